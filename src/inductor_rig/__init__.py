@@ -1,0 +1,3 @@
+"""Validate PyTorch Inductor and Triton stacks on every GPU at once."""
+
+__version__ = "0.1.0"

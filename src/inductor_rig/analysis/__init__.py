@@ -1,0 +1,1 @@
+"""Gates, comparisons and trends: pure functions over results."""

@@ -1,0 +1,1 @@
+"""Invoke tasks, Nox sessions and terminal output: parse, call, print."""

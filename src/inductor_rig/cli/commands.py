@@ -1,0 +1,153 @@
+"""How a function becomes an Invoke task, with its options parsed and its errors handled in one place.
+
+Task modules are imported by `invoke --list`, so they import the layers below inside their functions.
+"""
+
+import inspect
+import json
+import math
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from invoke.context import Context
+from invoke.tasks import Task
+
+from inductor_rig.errors import ExitCode, InputError, RigError, unknown
+
+Arguments = SimpleNamespace
+Command = Task[Callable[..., None]]
+
+
+@dataclass(frozen=True)
+class Option:
+    """Declared once, so that it means the same in every command that takes it."""
+
+    name: str
+    help: str
+    parse: Callable[[str], Any] = str
+    """Raises ValueError with what was expected, or an InputError."""
+    switch: bool = False
+    repeatable: bool = False
+    required: bool = False
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    def value(self, given: Any) -> Any:
+        """False or True for a switch, a tuple when repeatable, else None or the parsed text."""
+        if self.required and not given:
+            raise InputError(f"{self.flag} is required.", f"{self.flag}: {self.help}")
+        if self.repeatable:
+            return tuple(map(self._parsed, given or ()))
+        return given if self.switch or given is None else self._parsed(given)
+
+    def _parsed(self, text: str) -> Any:
+        try:
+            # An unset shell variable must not silently stand for the default.
+            if not text.strip():
+                raise ValueError("a value")
+            return self.parse(text)
+        except ValueError as error:
+            raise InputError(f"{self.flag} cannot be {text[:80]!r}.", f"Give {error}.") from None
+
+
+JSON = Option("json", "Print one JSON object, and nothing else, on standard output.", switch=True)
+DRY_RUN = Option("dry_run", "Say what would be done, and do nothing.", switch=True)
+
+
+def command(*options: Option) -> Callable[[Callable[[Arguments], ExitCode]], Command]:
+    """Make a task, named after the function, that takes `options` and exits with what it returns."""
+
+    def decorate(function: Callable[[Arguments], ExitCode]) -> Command:
+        def run(context: Context, given: dict[str, Any]) -> ExitCode:
+            if context.remainder:
+                raise InputError(f"Unexpected words after `--`: {context.remainder}", "Leave the `--` out.")
+            if context.config.run.dry:
+                if DRY_RUN not in options:
+                    raise InputError(f"{function.__name__} has no dry run.", "Leave --dry out.")
+                given[DRY_RUN.name] = True
+            return function(Arguments(**{each.name: each.value(given.get(each.name)) for each in options}))
+
+        def body(context: Context, **given: Any) -> None:
+            switches = {each.name: False for each in options if each.switch}
+            exit_on_failure(lambda: run(context, switches | given))
+
+        body.__doc__ = function.__doc__
+        body.__name__ = function.__name__
+        body.__signature__ = _signature(options)  # type: ignore[attr-defined]
+        return Task(
+            body,
+            help={each.name: each.help for each in options},
+            iterable=[each.name for each in options if each.repeatable],
+            auto_shortflags=False,
+        )
+
+    return decorate
+
+
+def _signature(options: Sequence[Option]) -> inspect.Signature:
+    # Invoke reads a task's flags, and which of them take a value, from its signature's defaults.
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    flags = [inspect.Parameter(each.name, kind, default=False if each.switch else None) for each in options]
+    return inspect.Signature([inspect.Parameter("context", kind), *flags])
+
+
+def exit_on_failure(action: Callable[[], ExitCode]) -> None:
+    """Run `action`. SystemExit is the only way to get an exit code through both Invoke and Nox."""
+    # By default these end the process without running `finally` blocks.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        code = action()
+    except RigError as error:
+        print(f"error: {error}", file=sys.stderr)
+        code = error.exit_code
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        code = ExitCode.INTERRUPTED
+    if code:
+        raise SystemExit(int(code))
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.strip().isdecimal() or len(text) > 12 or int(text) < least:
+            raise ValueError(f"a whole number, {least} or more")
+        return int(text)
+
+    return parse
+
+
+def positive_number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise ValueError("a number above 0")
+    return number
+
+
+def one_of(what: str, *known: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in known:
+            raise unknown(what, text, known)
+        return text
+
+    return parse
+
+
+def comma_list(text: str) -> tuple[str, ...]:
+    if items := tuple(dict.fromkeys(item.strip() for item in text.split(",") if item.strip())):
+        return items
+    raise ValueError("names separated by commas")

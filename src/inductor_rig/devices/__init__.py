@@ -1,0 +1,1 @@
+"""Discovery, masks and leases, with one module per vendor."""

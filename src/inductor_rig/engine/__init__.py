@@ -1,0 +1,1 @@
+"""Scheduling and processes."""

@@ -1,0 +1,58 @@
+"""The error family and the exit codes. `cli.commands` is the one place that handles them."""
+
+import difflib
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    BAD_INPUT = 2
+    GATE_FAILED = 4
+    INCOMPLETE = 5
+    STACK_FAILED = 6
+    INTERRUPTED = 130
+
+
+class RigError(Exception):
+    """A failure that the user can act on: its cause, and what to try next."""
+
+    exit_code: ExitCode
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.remedy}" if self.remedy else self.cause
+
+
+class InputError(RigError):
+    """An option, a file or the machine does not allow what was asked."""
+
+    exit_code = ExitCode.BAD_INPUT
+
+
+class InfrastructureError(RigError):
+    """The work could not be finished, through no fault of the stack under test."""
+
+    exit_code = ExitCode.INCOMPLETE
+
+
+class StackError(RigError):
+    """A stack could not be built or verified."""
+
+    exit_code = ExitCode.STACK_FAILED
+
+
+def unknown(what: str, given: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest names as the remedy."""
+    by_lower = {name.lower(): name for name in sorted(known)}
+    shown = given[:80]
+    near = [by_lower[name] for name in difflib.get_close_matches(shown.lower(), by_lower, n=3)]
+    if near:
+        return InputError(f"Unknown {what} {shown!r}.", f"Did you mean {' or '.join(near)}?")
+    names = list(by_lower.values())
+    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+    return InputError(f"Unknown {what} {shown!r}.", f"Choose from: {', '.join(names[:12]) or 'none'}{more}.")

@@ -1,0 +1,140 @@
+"""The stored form of a run: `run.json`, written once, and `results.jsonl`, only ever appended to."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from inductor_rig import __version__
+from inductor_rig.documents import MIB, read_text, write_atomically
+from inductor_rig.errors import InfrastructureError, InputError
+from inductor_rig.results.records import Config, Interval, Job, Metric, Result
+from inductor_rig.results.rules import Rules
+from inductor_rig.results.runs import Plan, Run, Shard, StackRecord
+
+FORMAT = 1
+MANIFEST = "run.json"
+RESULTS = "results.jsonl"
+MANIFEST_LIMIT = 256 * MIB
+RESULTS_LIMIT = 2048 * MIB
+
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+
+
+def write_manifest(run: Run) -> None:
+    manifest = {
+        "format": FORMAT,
+        "tool": __version__,
+        "started": run.started,
+        "host": run.host,
+        "stacks": [asdict(stack) for stack in run.stacks],
+        "plan": asdict(run.plan),
+    }
+    write_atomically(run.path / MANIFEST, json.dumps(manifest, indent=1) + "\n")
+
+
+def read_run(folder: Path) -> Run:
+    """The run stored in `folder`, with whatever results it has so far."""
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(read_text(path, MANIFEST_LIMIT))
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{path} has format {manifest['format']}.", "Upgrade inductor-rig to read it.")
+        plan = _plan_from(manifest["plan"])
+        stacks = tuple(StackRecord(**stack) for stack in manifest["stacks"])
+        started, host = manifest["started"], manifest["host"]
+    except _DAMAGE as error:
+        raise InputError(f"{path} is damaged: {error!r}.", "Restore it from a copy.") from error
+    results, notes = _read_results(folder / RESULTS, {job.id: job for job in plan.jobs})
+    return Run(folder.resolve(), plan, results, stacks, started, host, notes)
+
+
+def _plan_from(stored: Mapping[str, Any]) -> Plan:
+    jobs = tuple(Job(Config(**job["config"]), job["model"], job["settings"]) for job in stored["jobs"])
+    shard = Shard(**stored["shard"]) if stored["shard"] else None
+    return Plan(jobs, stored["name"], Rules(**stored["rules"]), shard)
+
+
+def _read_results(path: Path, jobs: Mapping[str, Job]) -> tuple[tuple[Result, ...], tuple[str, ...]]:
+    if not path.exists():
+        return (), ()
+    lines = read_text(path, RESULTS_LIMIT).split("\n")
+    results = []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                stored = json.loads(line)
+                results.append(result_from(stored, jobs[stored["job"]]))
+        except _DAMAGE as error:
+            # Only the line being written when the machine stopped can lack its line end. Passing over
+            # any other could hide a failed attempt behind a later pass.
+            if number == len(lines):
+                return tuple(results), (f"{path}, line {number}: a half-written result was left out.",)
+            raise InputError(f"{path}, line {number} is damaged: {error!r}.", "Restore it.") from error
+    return tuple(results), ()
+
+
+def stored_form(result: Result) -> dict[str, Any]:
+    stored = {each.name: getattr(result, each.name) for each in fields(result)}
+    return stored | {
+        "job": result.job.id,
+        "metrics": {name: vars(metric) for name, metric in result.metrics.items()},
+        "intervals": [[each.hold, each.start, each.end] for each in result.intervals],
+    }
+
+
+def result_from(stored: Mapping[str, Any], job: Job) -> Result:
+    metrics = {
+        name: Metric(tuple(map(float, metric["samples"])), metric["unit"], metric["better"])
+        for name, metric in stored.get("metrics", {}).items()
+    }
+    intervals = tuple(Interval(*each) for each in stored.get("intervals", ()))
+    return Result(**{**stored, "job": job, "metrics": metrics, "intervals": intervals})
+
+
+class Journal:
+    """The writing end of `results.jsonl`."""
+
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self._path = path
+        self._descriptor = descriptor
+
+    def append(self, result: Result) -> None:
+        """Return only once the result is on disk."""
+        line = (json.dumps(stored_form(result), allow_nan=False) + "\n").encode()
+        try:
+            while line:
+                line = line[os.write(self._descriptor, line) :]
+            os.fsync(self._descriptor)
+        except OSError as error:
+            raise InfrastructureError(
+                f"Cannot write to {self._path}: {error.strerror}.",
+                "Earlier results are safe. Free some space, then resume the run.",
+            ) from error
+
+
+@contextmanager
+def open_journal(folder: Path) -> Iterator[Journal]:
+    """Become the one writer of the run in `folder`."""
+    path = folder / RESULTS
+    with path.open("a+b", buffering=0) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another command is still running {folder}.", "Wait for it to end.") from None
+        _mend_last_line(path, file.fileno())
+        yield Journal(path, file.fileno())
+
+
+def _mend_last_line(path: Path, descriptor: int) -> None:
+    content = path.read_bytes()
+    if last := content.rpartition(b"\n")[2]:
+        try:
+            json.loads(last)
+            os.write(descriptor, b"\n")
+        except ValueError:
+            os.ftruncate(descriptor, len(content) - len(last))

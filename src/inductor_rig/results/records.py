@@ -1,0 +1,169 @@
+"""Jobs and their results. A model, a kernel and a pytest benchmark all give the same record."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal
+
+DTYPES = ("float32", "float16", "bfloat16", "amp_bf16", "amp_fp16")
+MODES = ("inference", "training")
+ACCURACY = "accuracy"
+PERFORMANCE = "performance"
+
+PASS = "pass"
+SKIP = "pass_due_to_skip"
+NOT_RUN = "not_run"
+INFRA_ERROR = "infra_error"
+
+COUNTERS = (
+    "calls_captured",
+    "unique_graphs",
+    "graph_breaks",
+    "unique_graph_breaks",
+    "autograd_captures",
+    "autograd_compiles",
+    "cudagraph_skips",
+)
+"""Dynamo's counters, as metrics under upstream's column names."""
+
+
+class Standing(StrEnum):
+    """What a status means for the totals."""
+
+    PASSED = "passed"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    MISSING = "missing"
+
+    @classmethod
+    def of(cls, status: str) -> "Standing":
+        # Outside harnesses keep inventing statuses, and one that is not known here is never a pass.
+        known = {PASS: cls.PASSED, SKIP: cls.SKIPPED, NOT_RUN: cls.MISSING, INFRA_ERROR: cls.MISSING}
+        return known.get(status, cls.FAILED)
+
+
+@dataclass(frozen=True, order=True)
+class Config:
+    """What a set of jobs has in common. Results of different configurations never merge."""
+
+    stack: str
+    suite: str
+    dtype: str
+    mode: str
+    device: str
+    scenario: str
+    variant: str = ""
+
+    @property
+    def series(self) -> tuple[str, ...]:
+        """Everything but the stack: what baselines, comparisons and trends match on."""
+        return (self.suite, self.dtype, self.mode, self.device, self.scenario, self.variant)
+
+    @property
+    def label(self) -> str:
+        return " ".join(part for part in self.series if part)
+
+    @property
+    def stem(self) -> str:
+        """The file name, less its suffix, that upstream's dashboards and Intel's nightly use."""
+        parts = ("inductor", self.variant, self.suite, self.dtype, self.mode, self.device, self.scenario)
+        return "_".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model under one configuration."""
+
+    config: Config
+    model: str
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Whatever else is needed to run it again, as JSON. Empty for results read from outside files."""
+
+    @cached_property
+    def id(self) -> str:
+        return f"{self.config.stack}/{self.config.stem}/{self.model}"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A measured quantity with every sample taken of it.
+
+    Names with a shared meaning: `latency` (of the code under test) and `eager_latency` in ms, `speedup`,
+    `compilation_latency` in s, `eager_peak_mem` and `dynamo_peak_mem` in GB, `compression_ratio`, the
+    accuracy `score`, and `COUNTERS`. What was not measured is absent, never zero.
+    """
+
+    samples: tuple[float, ...]
+    unit: str = ""
+    better: Literal["lower", "higher"] | None = None
+
+    @property
+    def value(self) -> float:
+        return statistics.median(self.samples)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A stretch of time, in seconds since the epoch, for which a job used its card."""
+
+    hold: Literal["shared", "alone"]
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """One attempt at a job."""
+
+    job: Job
+    status: str
+    reason: str = ""
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Facts that are not measurements, such as `batch_size`, `worst_tensor` and `reference`."""
+    void: bool = False
+    """The attempt says nothing about the job, as when a neighbour took the memory."""
+    started: float | None = None
+    finished: float | None = None
+    host: str = ""
+    card: str = ""
+    """The place on that host, such as `cuda:0` or `cpu`."""
+    hardware: str = ""
+    """The model of the card or processor. Timings are only comparable where it is equal."""
+    log: str = ""
+    """Relative to the run folder."""
+    intervals: tuple[Interval, ...] = ()
+
+    @property
+    def standing(self) -> Standing:
+        return Standing.of(self.status)
+
+    def value(self, metric: str) -> float | None:
+        return self.metrics[metric].value if metric in self.metrics else None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A planned job with all its attempts, oldest first."""
+
+    job: Job
+    attempts: tuple[Result, ...] = ()
+
+    @property
+    def verdicts(self) -> list[Result]:
+        """The attempts that say something about the job."""
+        return [each for each in self.attempts if not each.void and each.standing is not Standing.MISSING]
+
+    @cached_property
+    def result(self) -> Result:
+        """The attempt that counts. A later pass never hides a failure; it makes the job flaky."""
+        if verdicts := self.verdicts:
+            return next((each for each in verdicts if each.standing is not Standing.PASSED), verdicts[-1])
+        lost = [each for each in self.attempts if each.standing is Standing.MISSING]
+        return lost[-1] if lost else Result(self.job, NOT_RUN, "the job was planned but has no result")
+
+    @property
+    def flaky(self) -> bool:
+        return {Standing.PASSED, Standing.FAILED} <= {each.standing for each in self.verdicts}

@@ -1,0 +1,76 @@
+"""A run: the plan that was fixed before it began, and every attempt made since."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.results.records import Config, Job, Outcome, Result
+from inductor_rig.results.rules import Rules
+
+
+@dataclass(frozen=True)
+class StackRecord:
+    """What a run remembers of a stack."""
+
+    name: str
+    digest: str
+    device: str
+    source: Mapping[str, Any] = field(default_factory=dict)
+    """Enough to get the same environment again. Only `stacks` looks inside."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """As seen from inside: `python`, `torch`, `triton`, `ipex`, `oneapi`, `transformers`, `driver`, ..."""
+    commits: Mapping[str, str] = field(default_factory=dict)
+    """By component, where known."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    count: int
+    whole: Mapping[str, int] = field(default_factory=dict)
+    """The number of jobs in the whole plan, by `Config.stem`."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    jobs: tuple[Job, ...]
+    name: str = ""
+    rules: Rules = field(default_factory=Rules)
+    shard: Shard | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """One of our runs, or results read from outside files, which have no stacks and no host."""
+
+    path: Path
+    plan: Plan
+    results: tuple[Result, ...] = ()
+    stacks: tuple[StackRecord, ...] = ()
+    started: float | None = None
+    host: Mapping[str, Any] = field(default_factory=dict)
+    """`name`, `cores`, `memory` in bytes, `processor`, and `cards`, each with `label`, `name`, `id`."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the run should be told about how it was read, such as a torn last line."""
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def outcomes(self) -> tuple[Outcome, ...]:
+        """One for each planned job, whether or not it ran."""
+        attempts: defaultdict[Job, list[Result]] = defaultdict(list)
+        for result in self.results:
+            attempts[result.job].append(result)
+        return tuple(Outcome(job, tuple(attempts[job])) for job in self.plan.jobs)
+
+    @cached_property
+    def by_config(self) -> Mapping[Config, tuple[Outcome, ...]]:
+        grouped: defaultdict[Config, list[Outcome]] = defaultdict(list)
+        for outcome in self.outcomes:
+            grouped[outcome.job.config].append(outcome)
+        return {config: tuple(grouped[config]) for config in sorted(grouped)}

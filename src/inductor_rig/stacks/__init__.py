@@ -1,0 +1,1 @@
+"""Stack files, locking, source builds and environments."""

@@ -1,0 +1,19 @@
+"""A stack that is ready to run jobs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from inductor_rig.results.runs import StackRecord
+
+
+@dataclass(frozen=True)
+class Environment:
+    record: StackRecord
+    python: Path
+    variables: Mapping[str, str]
+    """The whole environment of a job, before its card's mask: no secrets, none of the tool's paths."""
+    checkouts: Mapping[str, Path] = field(default_factory=dict)
+    """The working trees of the components that are only checked out."""
+    imports: tuple[str, ...] = ()
+    """Modules that every job imports after torch, such as IPEX."""

@@ -1,0 +1,1 @@
+"""What a command does from start to end, composed from the layers below."""

@@ -1,0 +1,10 @@
+"""The Invoke tasks. `invoke --list` names them."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent / "src"))
+
+from inductor_rig.cli.program import namespace
+
+__all__ = ["namespace"]
