@@ -24,10 +24,24 @@ class Card:
     near_cpus: frozenset[int] = frozenset()
     """The CPUs of its NUMA node, where the topology is known."""
     driver: str = ""
+    handle: str = ""
+    """What the vendor's management tool calls it."""
 
     @property
     def label(self) -> str:
         return CPU if self.device == CPU else f"{self.device}:{self.index}"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The state of a card at one moment. Each field is None where the driver does not say."""
+
+    used_memory: int | None = None
+    """In bytes."""
+    temperature: float | None = None
+    """In degrees Celsius."""
+    pids: frozenset[int] | None = None
+    """As the driver numbers them, which inside a container may be as the host does."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,110 @@
+"""Finding the cards of this host, and choosing among them with `--gpus`."""
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from inductor_rig.devices import amd, intel, nvidia
+from inductor_rig.devices.cards import CPU, DEVICES, Card, Reading
+from inductor_rig.devices.machine import processor_name, this_machine
+from inductor_rig.devices.vendor import DriverError, Vendor
+from inductor_rig.errors import InputError, unknown
+
+__all__ = ["VENDORS", "cpu_card", "find_cards", "read_card", "select_cards", "this_machine"]
+
+VENDORS: Mapping[str, Vendor] = {"cuda": nvidia, "rocm": amd, "xpu": intel}
+"""By device, in the order of preference on a host that has several kinds."""
+
+_UNEXPECTED_ANSWER = (KeyError, TypeError, ValueError, AttributeError)
+_SYNTAX = "Give a range such as 0-3, a list such as 0,2, all, or none."
+
+
+def find_cards(device: str | None = None) -> tuple[Card, ...]:
+    """The GPUs that the inherited masks let through, of one device or of all."""
+    cards: list[Card] = []
+    faults = []
+    for vendor in _vendors(device):
+        try:
+            cards += vendor.find()
+        except DriverError as error:
+            faults.append(error)
+        except _UNEXPECTED_ANSWER as error:
+            faults.append(DriverError(vendor.TOOL, f"its answer has an unknown form ({error!r})."))
+    # A broken driver must not pass for a host without GPUs, but an unused vendor's tool may well fail.
+    if faults and not cards:
+        raise faults[0]
+    return tuple(cards)
+
+
+def select_cards(gpus: str | None, device: str | None = None) -> tuple[Card, ...]:
+    """The cards that `--gpus` names, for a stack's device if a stack was named."""
+    choice = None if gpus is None else gpus.strip().lower()
+    spans = [] if choice in (None, "all", "none") else _spans(str(choice))
+    if device == CPU and spans:
+        raise InputError(
+            f"--gpus {gpus} asks for GPUs, but the stack is for the CPU.", "Leave one of them out."
+        )
+    if choice == "none" or device == CPU:
+        return (cpu_card(),)
+    found = find_cards(device)
+    if not found and choice is None and device is None:
+        return (cpu_card(),)
+    if not found:
+        need = f"The stack needs a {device} GPU" if choice is None else f"--gpus {gpus} needs GPUs"
+        raise InputError(f"{need}, but {_findings(found, device)}.", "Give --gpus none to use the CPU.")
+    cards = tuple(card for card in found if card.device == found[0].device)
+    if absent := [max(span.start, len(cards)) for span in spans if span.stop > len(cards)]:
+        raise InputError(
+            f"--gpus {gpus} names GPU {absent[0]}, but {_findings(cards, device)}.",
+            f"Choose from {_span(cards)}. GPUs are counted from 0 within any inherited mask.",
+        )
+    return tuple(dict.fromkeys(cards[index] for span in spans for index in span)) or cards
+
+
+def cpu_card() -> Card:
+    mask = {name: value for vendor in VENDORS.values() for name, value in vendor.HIDE_ALL.items()}
+    return Card(CPU, 0, id=CPU, name=processor_name(), mask=mask)
+
+
+def read_card(card: Card) -> Reading:
+    """Never raises: a driver that gives no answer gives an empty reading."""
+    try:
+        return VENDORS[card.device].read(card) if card.device != CPU else Reading()
+    except (DriverError, *_UNEXPECTED_ANSWER):
+        return Reading()
+
+
+def _vendors(device: str | None) -> list[Vendor]:
+    if device is not None and device not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    return [vendor for name, vendor in VENDORS.items() if device in (None, name)]
+
+
+def _spans(text: str) -> list[range]:
+    spans = []
+    for part in text.split(","):
+        if not (match := re.fullmatch(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*)?", part)):
+            raise InputError(f"--gpus cannot be {text[:80]!r}.", _SYNTAX)
+        first, last = int(match[1]), int(match[2] or match[1])
+        if first > last:
+            raise InputError(f"--gpus {first}-{last} runs backwards.", f"Did you mean {last}-{first}?")
+        spans.append(range(first, last + 1))
+    return spans
+
+
+def _span(cards: Sequence[Card]) -> str:
+    return "0" if len(cards) == 1 else f"0-{len(cards) - 1}"
+
+
+def _findings(cards: Sequence[Card], device: str | None) -> str:
+    """What was found, and what may have kept more from being found."""
+    vendors = _vendors(cards[0].device if cards else device)
+    masks = dict.fromkeys(name for vendor in vendors for name in vendor.HIDE_ALL if name in os.environ)
+    notes = [f"{name}={os.environ[name]!r} is set" for name in masks]
+    if not cards and (tools := [vendor.TOOL for vendor in vendors if not shutil.which(vendor.TOOL)]):
+        notes.append(f"not on PATH: {', '.join(tools)}")
+    kinds = ", ".join(f"{count} × {name}" for name, count in Counter(card.name for card in cards).items())
+    found = f"found only {kinds}" if cards else f"found no {f'{device} ' if device else ''}GPU"
+    return f"{found} ({'; '.join(notes)})" if notes else found

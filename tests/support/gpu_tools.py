@@ -1,0 +1,112 @@
+"""Stand-ins for `nvidia-smi`, `amd-smi` and `xpu-smi`, which answer from the JSON file beside them.
+
+Each takes only the arguments that the real tool takes, and prints what it prints.
+"""
+
+import json
+import os
+import sys
+
+MIB = 2**20
+
+
+def nvidia_smi(gpus, arguments):
+    if not gpus:
+        print("No devices were found")
+        sys.exit(6)
+    if arguments == ["-L"]:
+        for index, gpu in enumerate(gpus):
+            print(f"GPU {index}: {gpu['name']} (UUID: GPU-{gpu['uuid']})")
+            for part in range(gpu["parts"]):
+                print(f"  MIG 1g.10gb     Device  {part}: (UUID: MIG-{part}{gpu['uuid'][1:]})")
+        return
+    query, form, *selection = arguments
+    assert form == "--format=csv,noheader,nounits"
+    for gpu in gpus:
+        if selection in ([], ["-i", f"GPU-{gpu['uuid']}"]):
+            if query == "--query-compute-apps=pid":
+                sys.stdout.writelines(f"{pid}\n" for pid in gpu["pids"])
+                continue
+            values = {
+                "uuid": f"GPU-{gpu['uuid']}",
+                "name": gpu["name"],
+                "memory.total": gpu["memory"] // MIB,
+                "memory.used": gpu["used_memory"] // MIB,
+                "temperature.gpu": gpu["temperature"] or "[N/A]",
+                "pci.bus_id": "0000" + gpu["address"].upper(),
+                "driver_version": "580.65.06",
+                "mig.mode.current": "Enabled" if gpu["parts"] else "Disabled",
+            }
+            print(", ".join(str(values[field]) for field in query.removeprefix("--query-gpu=").split(",")))
+
+
+def amd_smi(gpus, arguments):
+    def quantity(value, unit):
+        return "N/A" if value is None else {"value": value, "unit": unit}
+
+    def answer(index, gpu):
+        match arguments:
+            case ["list", "-e", "--json"]:
+                uuid = "GPU-" + gpu["uuid"].replace("-", "")[:16]
+                return {"bdf": gpu["address"], "node_id": gpu["node"], "partition_id": 0, "hip_uuid": uuid}
+            case ["static", "--asic", "--vram", "--driver", "--json"]:
+                return {
+                    "asic": {"market_name": gpu["name"]},
+                    "vram": {"size": quantity(gpu["memory"] // MIB, "MB")},
+                    "driver": {"name": "amdgpu", "version": "6.14.14"},
+                }
+            case ["metric", "--mem-usage", "--temperature", "--gpu", chosen, "--json"]:
+                return chosen == str(index) and {
+                    "mem_usage": {"used_vram": quantity(gpu["used_memory"] // MIB, "MB")},
+                    "temperature": {"edge": "N/A", "hotspot": quantity(gpu["temperature"], "C")},
+                }
+            case ["process", "--gpu", chosen, "--json"]:
+                found = [{"pid": pid} for pid in gpu["pids"]] or ["No running processes detected"]
+                return chosen == str(index) and {"process_list": [{"process_info": each} for each in found]}
+        sys.exit(f"Parameter {arguments} is invalid.")
+
+    answers = [{"gpu": index, **found} for index, gpu in enumerate(gpus) if (found := answer(index, gpu))]
+    print("WARNING: User is missing the following required groups: render")
+    print(json.dumps(answers if arguments[0] in ("list", "process") else {"gpu_data": answers}, indent=4))
+
+
+def xpu_smi(gpus, arguments):
+    def listed(index):
+        gpu = gpus[int(index)]
+        return {"device_id": int(index), "device_name": gpu["name"], "pci_bdf_address": gpu["address"]}
+
+    def metrics(gpu):
+        values = {"MEMORY_USED": gpu["used_memory"] / MIB, "GPU_CORE_TEMPERATURE": gpu["temperature"]}
+        return [
+            {"metrics_type": f"XPUM_STATS_{name}", "value": v} for name, v in values.items() if v is not None
+        ]
+
+    match arguments:
+        case ["discovery", "-j"]:
+            answer = {"device_list": [listed(index) for index in range(len(gpus))]}
+        case ["discovery", "-d", index, "-j"]:
+            answer = listed(index) | {
+                "driver_version": "I915_25.2.29",
+                "memory_physical_size_byte": str(gpus[int(index)]["memory"]),
+                "number_of_tiles": gpus[int(index)]["parts"] or 1,
+            }
+        case ["stats", "-d", index, "-j"]:
+            gpu = gpus[int(index)]
+            tiles = [{"tile_id": tile, "data_list": metrics(gpu)} for tile in range(gpu["parts"])]
+            answer = {"device_level": [], "tile_level": tiles} if tiles else {"device_level": metrics(gpu)}
+        case ["ps", "-d", index, "-j"]:
+            names = {os.getpid(): "xpu-smi"} | dict.fromkeys(gpus[int(index)]["pids"], "python")
+            processes = [{"process_id": pid, "process_name": name} for pid, name in names.items()]
+            answer = {"device_util_by_proc_list": processes}
+        case _:
+            sys.exit(f"The following arguments were not expected: {arguments}")
+    print(json.dumps(answer, indent=4))
+
+
+if __name__ == "__main__":
+    with open(sys.argv[0] + ".json") as file:  # noqa: PTH123 (pathlib would double the start-up time)
+        state = json.load(file)
+    if state["fault"]:
+        print(state["fault"])
+        sys.exit(9)
+    globals()[sys.argv[0].rpartition("/")[2].replace("-", "_")](state["gpus"], sys.argv[1:])

@@ -1,0 +1,87 @@
+"""Simulated GPUs. The product's real vendor code runs against stand-ins for the vendors' tools.
+
+    gpus = simulate_gpus(monkeypatch, tmp_path, "cuda", count=4)
+    gpus.set(2, used_memory=70 * GIB, pids=[4242])
+
+The simulation holds for the test's own process and for every command that it starts.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from inductor_rig.devices import nvidia
+from inductor_rig.documents import write_atomically
+
+GIB = 2**30
+TOOLS = {"cuda": "nvidia-smi", "rocm": "amd-smi", "xpu": "xpu-smi"}
+NAMES = {
+    "cuda": "NVIDIA H100 80GB HBM3",
+    "rocm": "AMD Instinct MI300X",
+    "xpu": "Intel(R) Data Center GPU Max 1550",
+}
+
+
+class SimulatedGpus:
+    def __init__(self, program, gpus):
+        self.program = program
+        self.gpus = gpus
+        self.fail("")
+
+    def set(self, index, **fields):
+        """Change a GPU: `used_memory`, `temperature`, `pids`, `name`, `memory`, `address`, `uuid`, `node`."""
+        assert fields.keys() <= self.gpus[index].keys()
+        self.gpus[index] |= fields
+        self.fail("")
+
+    def fail(self, message):
+        """From now on the tool prints `message` and exits with an error. An empty one mends it."""
+        write_atomically(self.program.with_suffix(".json"), json.dumps({"fault": message, "gpus": self.gpus}))
+
+    def uuid(self, index):
+        """What a job's CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES holds when it has this GPU."""
+        uuid = self.gpus[index]["uuid"]
+        return "GPU-" + (uuid.replace("-", "")[:16] if self.program.name == "amd-smi" else uuid)
+
+
+def simulate_gpus(monkeypatch, folder, device="cuda", count=4, memory=80 * GIB, parts=0):
+    """Give the host `count` GPUs, each split into `parts` MIG slices or tiles, and hide any real ones."""
+    programs = folder / "simulated-gpus"
+    if not programs.exists():
+        _hide_real_gpus(monkeypatch, programs)
+    gpus = [
+        {
+            "uuid": f"{index + 10:02x}c0ffee-1111-2222-3333-444455556666",
+            "name": NAMES[device],
+            "address": f"0000:{index + 0x1A:02x}:00.0",
+            "node": index + 2,
+            "memory": memory,
+            "parts": parts,
+            "used_memory": 0,
+            "temperature": 35,
+            "pids": [],
+        }
+        for index in range(count)
+    ]
+    return SimulatedGpus(_install(programs / TOOLS[device]), gpus)
+
+
+def _install(program):
+    program.write_text(f"#!{sys.executable} -IS\n" + Path(__file__).with_name("gpu_tools.py").read_text())
+    program.chmod(0o755)
+    return program
+
+
+def _hide_real_gpus(monkeypatch, programs):
+    programs.mkdir(parents=True)
+    for tool in TOOLS.values():
+        (programs / tool).write_text("#!/bin/sh\n")
+        (programs / tool).chmod(0o755)
+    # The loader stops at a library that is not one, so the product falls back to nvidia-smi.
+    (programs / "libnvidia-ml.so.1").write_text("not a library")
+    monkeypatch.setattr(nvidia, "_nvml_loads", lambda: False)
+    for variable in ("PATH", "LD_LIBRARY_PATH"):
+        monkeypatch.setenv(variable, str(programs), prepend=os.pathsep)
+    for variable in ("CUDA_DEVICE_ORDER", "ZE_FLAT_DEVICE_HIERARCHY", "ONEAPI_DEVICE_SELECTOR"):
+        monkeypatch.delenv(variable, raising=False)
