@@ -11,7 +11,7 @@ import os
 import sys
 from pathlib import Path
 
-from inductor_rig.devices import nvidia
+from inductor_rig.devices import intel, nvidia
 from inductor_rig.documents import write_atomically
 
 GIB = 2**30
@@ -83,5 +83,5 @@ def _hide_real_gpus(monkeypatch, programs):
     monkeypatch.setattr(nvidia, "_nvml_loads", lambda: False)
     for variable in ("PATH", "LD_LIBRARY_PATH"):
         monkeypatch.setenv(variable, str(programs), prepend=os.pathsep)
-    for variable in ("CUDA_DEVICE_ORDER", "ZE_FLAT_DEVICE_HIERARCHY", "ONEAPI_DEVICE_SELECTOR"):
+    for variable in ("CUDA_DEVICE_ORDER", intel.HIERARCHY, intel.BUS_ORDER, intel.SELECTOR):
         monkeypatch.delenv(variable, raising=False)

@@ -1,0 +1,73 @@
+import pytest
+
+from inductor_rig.devices.discovery import find_cards, read_card
+from inductor_rig.errors import InputError
+from support.gpus import GIB, simulate_gpus
+
+ROCR, HIP, CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
+
+
+@pytest.fixture
+def gpus(monkeypatch, tmp_path):
+    return simulate_gpus(monkeypatch, tmp_path, "rocm", count=4)
+
+
+def cards_under(monkeypatch, masks):
+    for name, mask in masks.items():
+        monkeypatch.setenv(name, mask)
+    return find_cards("rocm")
+
+
+@pytest.mark.parametrize(
+    ("masks", "physical"),
+    [
+        ({ROCR: "2,3"}, [2, 3]),
+        ({HIP: "3,0"}, [3, 0]),
+        ({CUDA: "1"}, [1]),
+        ({ROCR: "3,1,2", HIP: "2,0"}, [2, 3]),
+        ({ROCR: "0,1", HIP: "0,1", CUDA: "0,1"}, [0, 1]),
+        ({ROCR: "GPU-0cc0ffee11112222,0"}, [2, 0]),
+        ({ROCR: "", HIP: "0"}, []),
+        ({HIP: "-1"}, []),
+    ],
+    ids=str,
+)
+def test_the_layers_stack_and_a_job_gets_only_the_lower_one(gpus, monkeypatch, masks, physical):
+    expected = [{ROCR: gpus.uuid(index), HIP: None, CUDA: None} for index in physical]
+    assert [card.mask for card in cards_under(monkeypatch, masks)] == expected
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [{ROCR: "1", HIP: "1"}, {ROCR: "2,3", CUDA: "2,3"}, {ROCR: "1,2", HIP: "1,2"}, {HIP: "0", CUDA: "1"}],
+    ids=str,
+)
+def test_conflicting_masks_are_refused(gpus, monkeypatch, masks):
+    with pytest.raises(InputError, match="conflict") as refusal:
+        cards_under(monkeypatch, masks)
+    assert all(f"{name}={mask}" in refusal.value.cause for name, mask in masks.items())
+
+
+def test_a_mask_counts_in_the_runtimes_order_and_a_reading_in_the_tools(gpus, monkeypatch):
+    gpus.set(3, node=1, used_memory=GIB)
+    (card,) = cards_under(monkeypatch, {HIP: "0"})
+    assert card.mask[ROCR] == gpus.uuid(3)
+    assert read_card(card).used_memory == GIB
+
+
+def test_cards_that_share_a_uuid_are_masked_by_position(gpus):
+    gpus.set(2, uuid=gpus.gpus[1]["uuid"])
+    cards = find_cards()
+    assert [card.mask[ROCR] for card in cards] == [gpus.uuid(0), "1", "2", gpus.uuid(3)]
+    assert len({card.id for card in cards}) == 4
+
+
+def test_an_early_release_without_uuids_or_units(gpus):
+    gpus.program.write_text(
+        '#!/bin/sh\ncase "$1 $2" in\n'
+        '"list --json") echo \'[{"gpu": 0, "bdf": "0000:83:00.0"}]\';;\n'
+        'static*) echo \'[{"gpu": 0, "asic": {"market_name": "MI250X"}, "vram": {"size": 1024}}]\';;\n'
+        "*) exit 1;;\nesac\n"
+    )
+    (card,) = find_cards()
+    assert (card.name, card.memory, card.driver, card.mask[ROCR]) == ("MI250X", GIB, "", "0")

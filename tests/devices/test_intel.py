@@ -1,0 +1,79 @@
+import pytest
+
+from inductor_rig.devices.cards import Reading
+from inductor_rig.devices.discovery import find_cards, read_card
+from inductor_rig.errors import InputError
+from support.gpus import GIB, simulate_gpus
+
+MASK, HIERARCHY, SELECTOR = "ZE_AFFINITY_MASK", "ZE_FLAT_DEVICE_HIERARCHY", "ONEAPI_DEVICE_SELECTOR"
+
+
+@pytest.fixture
+def gpus(monkeypatch, tmp_path):
+    return simulate_gpus(monkeypatch, tmp_path, "xpu", count=2, memory=128 * GIB, parts=2)
+
+
+def cards_under(monkeypatch, variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return find_cards("xpu")
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, {"0": "0.0", "1": "0.1", "2": "1.0", "3": "1.1"}),
+        ({MASK: "3,1"}, {"1": "0.1", "3": "1.1"}),
+        ({MASK: "2,9", HIERARCHY: "COMBINED"}, {"2": "1.0"}),
+        ({MASK: "1,2,3", SELECTOR: "level_zero:1"}, {"2": "1.0"}),
+        ({MASK: "1", SELECTOR: "level_zero:*"}, {"1": "0.1"}),
+        ({HIERARCHY: "COMPOSITE"}, {"0": "0", "1": "1"}),
+        ({HIERARCHY: "COMPOSITE", MASK: "1,0.1"}, {"0.1": "0.1", "1": "1"}),
+    ],
+    ids=str,
+)
+def test_the_hierarchy_decides_what_an_ordinal_means(gpus, monkeypatch, variables, expected):
+    cards = cards_under(monkeypatch, variables)
+    assert [(card.mask[MASK], card.handle) for card in cards] == list(expected.items())
+    assert {card.mask[HIERARCHY] for card in cards} == {variables.get(HIERARCHY, "FLAT")}
+    assert [card.memory // GIB for card in cards] == [
+        64 if "." in each else 128 for each in expected.values()
+    ]
+    # A job that inherits nothing but the card's own mask finds that card alone.
+    assert [card.id for card in cards_under(monkeypatch, cards[-1].mask)] == [cards[-1].id]
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({MASK: "0.0"}, "COMPOSITE"),
+        ({MASK: "4"}, "none of the 4"),
+        ({MASK: "2", HIERARCHY: "COMPOSITE"}, "none of the 2"),
+        ({HIERARCHY: "flat"}, "Did you mean FLAT"),
+        ({MASK: "1", SELECTOR: "level_zero:1"}, "Cannot tell"),
+        ({SELECTOR: "opencl:gpu"}, "Cannot tell"),
+    ],
+    ids=str,
+)
+def test_settings_that_leave_no_known_gpu_are_refused(gpus, monkeypatch, variables, message):
+    with pytest.raises(InputError, match=message):
+        cards_under(monkeypatch, variables)
+
+
+def test_a_tile_has_one_id_in_either_hierarchy(gpus, monkeypatch):
+    last = find_cards()[3]
+    (tile,) = cards_under(monkeypatch, {HIERARCHY: "COMPOSITE", MASK: "1.1"})
+    assert (tile.id, tile.name) == (last.id, "Intel(R) Data Center GPU Max 1550 (one tile)")
+
+
+def test_a_tile_is_read_apart_from_its_card(gpus, monkeypatch):
+    gpus.set(1, used_memory=GIB, pids=[7])
+    assert read_card(find_cards()[3]) == Reading(GIB, 35, None)
+    assert read_card(cards_under(monkeypatch, {HIERARCHY: "COMPOSITE"})[1]) == Reading(2 * GIB, 35, {7})
+
+
+@pytest.mark.parametrize(("bus_order", "ordinal"), [("0", "0"), ("1", "1")])
+def test_an_integrated_gpu_takes_an_ordinal_but_no_jobs(monkeypatch, tmp_path, bus_order, ordinal):
+    simulate_gpus(monkeypatch, tmp_path, "xpu", count=2).set(0, address="0000:00:02.0", name="UHD Graphics")
+    (card,) = cards_under(monkeypatch, {"ZE_ENABLE_PCI_ID_DEVICE_ORDER": bus_order})
+    assert (card.handle, card.mask[MASK]) == ("1", ordinal)

@@ -1,0 +1,101 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from inductor_rig.devices.cards import Reading
+from inductor_rig.devices.discovery import find_cards, read_card, select_cards
+from inductor_rig.errors import InputError
+from support.gpus import GIB, simulate_gpus
+
+MASK = "CUDA_VISIBLE_DEVICES"
+
+
+@pytest.fixture
+def gpus(monkeypatch, tmp_path):
+    return simulate_gpus(monkeypatch, tmp_path, "cuda", count=4)
+
+
+def masks(cards):
+    return [card.mask[MASK] for card in cards]
+
+
+@pytest.mark.parametrize(
+    ("mask", "physical"),
+    [
+        ("2,3", [2, 3]),
+        ("3, 1", [3, 1]),
+        ("0,2,-1,1", [0, 2]),
+        ("1,9,2", [1]),
+        ("GPU-0dc0ffee-1111-2222-3333-444455556666,GPU-0a", [3, 0]),
+        ("", []),
+        ("-1", []),
+        ("NoDevFiles", []),
+    ],
+)
+def test_cards_are_counted_within_the_inherited_mask(gpus, monkeypatch, mask, physical):
+    monkeypatch.setenv(MASK, mask)
+    cards = find_cards()
+    assert masks(cards) == [gpus.uuid(index) for index in physical]
+    assert [card.index for card in cards] == list(range(len(physical)))
+
+
+def test_a_card_keeps_its_id_under_any_mask(gpus, monkeypatch):
+    (third,) = select_cards("2")
+    monkeypatch.setenv(MASK, "2,3")
+    assert select_cards("0")[0].id == third.id
+    with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES='2,3' is set"):
+        select_cards("2")
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [("1,1", "twice"), ("7", "none of the 4"), ("GPU-0", "none of the 4"), ("all", "none")],
+)
+def test_a_mistyped_mask_does_not_become_a_cpu_run(gpus, monkeypatch, mask, message):
+    monkeypatch.setenv(MASK, mask)
+    with pytest.raises(InputError, match=message):
+        select_cards(None)
+
+
+def test_indices_among_unlike_cards_need_the_bus_order(gpus, monkeypatch):
+    gpus.set(0, name="NVIDIA T400, 4GB")
+    assert find_cards()[0].name == "NVIDIA T400, 4GB"
+    monkeypatch.setenv(MASK, "1")
+    with pytest.raises(InputError, match="ambiguous"):
+        find_cards()
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    assert masks(find_cards()) == [gpus.uuid(1)]
+
+
+def test_each_mig_slice_is_a_card(monkeypatch, tmp_path):
+    simulate_gpus(monkeypatch, tmp_path, "cuda", count=2, parts=3)
+    cards = find_cards()
+    assert len({card.id for card in cards}) == 6
+    assert {(card.name, card.memory) for card in cards} == {("NVIDIA H100 80GB HBM3 MIG 1g.10gb", 10**10)}
+    assert read_card(cards[0]) == Reading()
+    monkeypatch.setenv(MASK, "1")
+    assert masks(find_cards()) == masks(cards[3:])
+    monkeypatch.setenv(MASK, ",".join(masks([cards[4], cards[0]])))
+    assert masks(find_cards()) == masks([cards[4], cards[0]])
+
+
+def test_nvml_is_asked_before_the_tool(gpus, tmp_path):
+    """The real bindings, over a library with a whole GPU, a forbidden one, and one with a MIG slice."""
+    library = gpus.program.with_name("libnvidia-ml.so.1")
+    subprocess.run(
+        ["c++", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("nvml.cpp")], check=True
+    )
+    script = (
+        "import json; from inductor_rig.devices.discovery import *; "
+        "print(json.dumps([[c.id, c.name, c.memory, c.driver, *vars(read_card(c)).values()] "
+        "for c in find_cards()], default=sorted))"
+    )
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    assert json.loads(subprocess.check_output([sys.executable, "-c", script], env=variables)) == [
+        ["GPU-whole", "H200", 140 * GIB, "580.1", 2 * GIB, 41, [4242]],
+        ["MIG-slice", "H200 MIG 1g.18gb", 16 * GIB, "580.1", 2 * GIB, None, None],
+    ]
