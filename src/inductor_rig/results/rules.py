@@ -1,9 +1,13 @@
 """The gates that a run is judged by, as stored with its plan."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
-from inductor_rig.results.records import Config
+from inductor_rig.errors import InputError, unknown
+from inductor_rig.results.config_names import DEVICES, SUITES
+from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
 
 
 @dataclass(frozen=True)
@@ -14,13 +18,97 @@ class Rules:
     """Floors by selector: words joined by dots, such as `amp_fp16.training`. The empty one fits all."""
     count_skips: bool = False
     min_speedup: float | None = None
+    baseline: str | None = None
+    history: str | None = None
+    series: str | None = None
+    """The one series of a `data.js` to use as history."""
+    since: str | None = None
+    """The first run of the history that counts, which is how an intended slowdown is accepted."""
+    alert_threshold: float | None = None
+    """A ratio: 2.0 alerts on more than twice as slow."""
+    max_new_graph_breaks: int | None = None
+    min_captured: float | None = None
+    """A ratio: the share of the baseline's captured calls that each model must keep."""
+    allow_unlike: bool = False
+    """Compare timings even where the batch size or the hardware differs."""
+    partial: bool = False
+    """The run was narrowed on purpose, so the models that it leaves out are not lost coverage."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            holds, expected = _VALUES[each.name]
+            if value is not each.default and not holds(value):
+                raise InputError(f"The rule {each.name} cannot be {value!r:.80}.", f"Give {expected}.")
+
+    def overridden_by(self, given: Self) -> Self:
+        """These rules, with each one that `given` sets replaced whole."""
+        unset = vars(Rules())
+        return replace(self, **{name: value for name, value in vars(given).items() if value != unset[name]})
 
     def floor(self, config: Config) -> int | None:
         """The floor of the most specific selector that fits; among equals, the highest."""
-        words = {"", *config.series}
-        fitting = [
-            (len(selector.split(".")) if selector else 0, count)
-            for selector, count in self.min_pass.items()
-            if words.issuperset(selector.split("."))
-        ]
+        fitting = [(len(_words(each)), count) for each, count in self.min_pass.items() if _fits(each, config)]
         return max(fitting)[1] if fitting else None
+
+    def idle_selectors(self, configs: Iterable[Config]) -> list[str]:
+        """Those that fit none of `configs`."""
+        configs = set(configs)
+        return [each for each in self.min_pass if each and not any(_fits(each, config) for config in configs)]
+
+    def check(self, configs: Iterable[Config]) -> None:
+        """Refuse rules that could never take effect on a run of `configs`."""
+        known = {*SUITES, *DTYPES, *MODES, *DEVICES, ACCURACY, PERFORMANCE}
+        known.update(word for config in configs for word in config.series if word)
+        for selector in self.min_pass:
+            if strange := sorted(_words(selector) - known):
+                raise unknown("--min-pass selector", strange[0], known)
+        for name, needed in _NEEDS.items():
+            if getattr(self, name) is not None and not any(getattr(self, each) for each in needed):
+                flags = " or ".join(f"--{each}" for each in needed)
+                raise InputError(f"--{name.replace('_', '-')} has nothing to compare with.", f"Add {flags}.")
+
+
+def _words(selector: str) -> set[str]:
+    return set(selector.split(".")) if selector else set()
+
+
+def _fits(selector: str, config: Config) -> bool:
+    return _words(selector) <= set(config.series)
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_positive(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < math.inf
+
+
+def _are_floors(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(map(_is_count, value.values()))
+
+
+_SWITCH = (lambda value: isinstance(value, bool), "true or false")
+_TEXT = (lambda value: isinstance(value, str) and bool(value), "text in quotes")
+_VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "min_pass": (_are_floors, "a whole number for each selector"),
+    "count_skips": _SWITCH,
+    "min_speedup": (_is_positive, "a number above 0"),
+    "baseline": _TEXT,
+    "history": _TEXT,
+    "series": _TEXT,
+    "since": _TEXT,
+    "alert_threshold": (_is_positive, "a ratio, such as 2.0 for 200%"),
+    "max_new_graph_breaks": (_is_count, "a whole number, 0 or more"),
+    "min_captured": (_is_positive, "a ratio, such as 0.95 for 95%"),
+    "allow_unlike": _SWITCH,
+    "partial": _SWITCH,
+}
+_NEEDS = {
+    "alert_threshold": ("history", "baseline"),
+    "series": ("history",),
+    "since": ("history",),
+    "max_new_graph_breaks": ("baseline",),
+    "min_captured": ("baseline",),
+}

@@ -1,0 +1,117 @@
+"""What a model's own history expects of tonight's run."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from itertools import pairwise
+
+from inductor_rig.analysis.baselines import Expectation
+from inductor_rig.analysis.series import Point, Series
+from inductor_rig.analysis.steps import find_steps, noise
+from inductor_rig.analysis.timings import (
+    PROCESS_NOISE,
+    SMALLEST_CHANGE,
+    TimingChange,
+    level,
+    timed,
+    verdict_on,
+)
+from inductor_rig.results.harness_csv import FLAKY
+from inductor_rig.results.records import PASS, Outcome, Result, Standing
+from inductor_rig.results.rules import Rules
+
+WINDOW = 30
+"""How many of a model's latest runs are looked at."""
+RECENT = 10
+"""How many of those say what is normal for it."""
+DEVIATIONS = 4
+"""Wide, because a night judges hundreds of models and timings have long tails."""
+
+
+def expectation(series: Series) -> Expectation | None:
+    """A failure is known once it fills most of the recent runs, and flaky once it has come and gone twice."""
+    points = [each for each in series.points if Standing.of(each.status) is not Standing.MISSING][-WINDOW:]
+    if not points:
+        return None
+    recoveries = sum(
+        Standing.of(one.status) is Standing.FAILED and other.status == PASS for one, other in pairwise(points)
+    )
+    if recoveries >= 2:
+        return Expectation(FLAKY, f"failed and recovered {recoveries} times in {len(points)} runs")
+    recent = points[-RECENT:]
+    passes = sum(each.status == PASS for each in recent)
+    if recent[-1].status == PASS or 2 * passes >= len(recent):
+        return Expectation(PASS)
+    last_pass = next((each.run for each in reversed(points) if each.status == PASS), None)
+    return Expectation(recent[-1].status, f"last passed in {last_pass}" if last_pass else "")
+
+
+def comparable_points(series: Series, result: Result, rules: Rules) -> list[Point]:
+    def alike(ours: object, theirs: object) -> bool:
+        return rules.allow_unlike or not ours or not theirs or ours == theirs
+
+    batch_size = result.details.get("batch_size")
+    return [
+        point
+        for point in series.points
+        if (point.value or point.speedup)
+        and alike(batch_size, point.batch_size)
+        and alike(result.hardware, point.hardware)
+    ]
+
+
+def change_from_history(outcome: Outcome, series: Series, rules: Rules) -> TimingChange | None:
+    """The job's best attempt against its history, so that a slowdown must show in every attempt."""
+    if not (attempts := timed(outcome)):
+        return None
+    points = comparable_points(series, attempts[-1], rules)[-WINDOW:]
+    own = "latency" if series.unit == "ms" else "value"
+    if (past := [each.value for each in points if each.value]) and all(each.value(own) for each in attempts):
+        measure, unit, sign = own, series.unit, -1 if series.higher_is_better else 1
+    elif (past := [p.speedup for p in points if p.speedup]) and all(a.value("speedup") for a in attempts):
+        measure, unit, sign = "speedup", "x", -1
+    else:
+        return None
+    costs = [sign * math.log(value) for value in past]
+    cost = min(sign * math.log(level(each, measure, series.averaged)) for each in attempts)
+    margin = math.exp(DEVIATIONS * _scatter(costs))
+    if rules.alert_threshold:
+        normal, limit = _last_good(costs, math.log(rules.alert_threshold)), rules.alert_threshold
+    else:
+        normal, limit = _normal(costs), max(margin, SMALLEST_CHANGE)
+    ratio = math.exp(cost - normal)
+    return TimingChange(
+        *(
+            outcome.job.config,
+            outcome.job.model,
+            measure,
+            unit,
+            math.exp(sign * normal),
+            math.exp(sign * cost),
+        ),
+        *(ratio, ratio / margin, ratio * margin, verdict_on(ratio, limit), len(attempts)),
+        speedup_after=attempts[-1].value("speedup"),
+        note=f"limit {limit - 1:+.1%} from {len(costs)} earlier runs",
+    )
+
+
+def _scatter(costs: Sequence[float]) -> float:
+    """The model's noise, widened where a few runs cannot be trusted to show it."""
+    return math.hypot(noise(costs) * (1 + 2 / len(costs)), PROCESS_NOISE * math.sqrt(2) / len(costs))
+
+
+def _normal(costs: Sequence[float]) -> float:
+    """A gain is the new normal as soon as it lasts; a loss only once it fills most of the recent runs."""
+    recent = statistics.median_low(costs[-RECENT:])
+    steps = find_steps(costs)
+    return min(recent, statistics.median(costs[steps[-1][0] :])) if steps else recent
+
+
+def _last_good(costs: Sequence[float], limit: float) -> float:
+    """The latest value that did not itself raise an alert."""
+    good = earlier = costs[0]
+    for cost in costs[1:]:
+        # Going back to the level before a lone fast run is no regression to hold on to.
+        if min(cost - good, cost - earlier) <= limit + 1e-9:
+            earlier, good = good, cost
+    return good

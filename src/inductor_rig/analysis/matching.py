@@ -1,0 +1,50 @@
+"""Finding a configuration's counterpart in a baseline or a history."""
+
+from collections.abc import Collection, Mapping
+
+from inductor_rig.errors import InputError
+from inductor_rig.results.records import Config
+
+# What upstream's bare `--amp` means on each device.
+_AMP = {"cpu": "amp_bf16", "cuda": "amp_fp16", "rocm": "amp_fp16", "xpu": "amp_fp16"}
+
+
+def counterpart(
+    config: Config, models: Collection[str], candidates: Mapping[Config, Collection[str]]
+) -> Config | None:
+    """The candidate that agrees with `config` on everything that both state, the stack apart.
+
+    Of several, it is the one that agrees on most; the stack only decides within a matrix.
+    """
+    ranked = sorted(
+        (
+            (_agreement(config, other), other)
+            for other, theirs in candidates.items()
+            if _fits(config, other, shares_models=any(model in theirs for model in models))
+        ),
+        reverse=True,
+    )
+    if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
+        names = " and ".join(repr(f"{other.stack} {other.label}".strip()) for _, other in ranked[:2])
+        raise InputError(
+            f"Both {names} could be the counterpart of {config.label!r}.",
+            "Name one file, or choose with --series, --suite, --dtype, --mode or --device.",
+        )
+    return ranked[0][1] if ranked else None
+
+
+def _fits(ours: Config, theirs: Config, shares_models: bool) -> bool:
+    # A series in a data.js has a free title and no other field, so only its benchmarks identify it.
+    titled = not (theirs.dtype or theirs.mode or theirs.device)
+    if ours.suite != theirs.suite and not (shares_models and (titled or not ours.suite or not theirs.suite)):
+        return False
+    device = ours.device or theirs.device
+    dtypes = [_AMP.get(device, "amp") if each.dtype == "amp" else each.dtype for each in (ours, theirs)]
+    stated = (dtypes, (ours.mode, theirs.mode), (ours.device, theirs.device))
+    agree = all(one == other or not one or not other for one, other in stated)
+    return agree and (ours.scenario, ours.variant) == (theirs.scenario, theirs.variant)
+
+
+def _agreement(ours: Config, theirs: Config) -> tuple[int, bool]:
+    equal = sum(one == other for one, other in zip(ours.series, theirs.series, strict=True))
+    return equal, ours.stack == theirs.stack

@@ -1,0 +1,140 @@
+"""Setting each configuration of a run against a baseline and a history."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from inductor_rig.analysis.baselines import Expectation, StatusChange, status_changes
+from inductor_rig.analysis.comparison import paired_configs
+from inductor_rig.analysis.history_gate import change_from_history, comparable_points, expectation
+from inductor_rig.analysis.matching import counterpart
+from inductor_rig.analysis.series import Series, collect_series, point_of
+from inductor_rig.analysis.timings import TimingChange, differences, timed, timing_change, verdict_on
+from inductor_rig.results.records import PERFORMANCE, Config, Outcome
+from inductor_rig.results.rules import Rules
+from inductor_rig.results.runs import Run
+
+BASELINE_THRESHOLD = 1.10
+"""One earlier run says nothing of a model's noise, so only a plain slowdown against it is red."""
+
+
+@dataclass(frozen=True)
+class References:
+    """What judging needs from outside the run."""
+
+    baseline: Run | None = None
+    history: Sequence[Run] = ()
+    """The runs before this one, oldest first."""
+    today: date = date.min
+    unplanned: bool = False
+    """The run is a folder of outside files, so nothing says what it should have held."""
+    notes: tuple[str, ...] = ()
+
+    def lost_configs(self, run: Run) -> list[Config]:
+        """Those that the baseline ran and `run` did not. Tables cover more than any one run does."""
+        if not self.baseline or run.plan.shard:
+            return []
+        paired = paired_configs(self.baseline, run).values()
+        ran = self.baseline.by_config.items()
+        return [c for c, outcomes in ran if c not in paired and "expected" not in outcomes[0].result.details]
+
+
+NO_REFERENCES = References()
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the references say of one configuration."""
+
+    has_expectations: bool = False
+    changes: Sequence[StatusChange] = ()
+    timings: Sequence[TimingChange] = ()
+    unlike: Sequence[str] = ()
+    series: Sequence[Series] = ()
+    notes: Sequence[str] = ()
+
+
+def findings(run: Run, rules: Rules, references: References) -> dict[Config, Findings]:
+    baseline = references.baseline
+    pairs = paired_configs(baseline, run) if baseline else {}
+    past: defaultdict[Config, dict[str, Series]] = defaultdict(dict)
+    for series in collect_series(references.history):
+        past[series.config][series.model] = series
+    found = {}
+    for config, outcomes in run.by_config.items():
+        base = (
+            {each.job.model: each for each in baseline.by_config[pairs[config]]}
+            if baseline and config in pairs
+            else {}
+        )
+        other = counterpart(config, [each.job.model for each in outcomes], past)
+        history = past[other] if other else {}
+        expected = {model: Expectation.of(each) for model, each in base.items()} or _expected(
+            history, outcomes, run
+        )
+        timings, unlike = (
+            _timings(outcomes, base, history, rules) if config.scenario == PERFORMANCE else ([], [])
+        )
+        sources = (("baseline", rules.baseline, base), ("history", rules.history, history))
+        found[config] = Findings(
+            bool(expected),
+            status_changes(config, outcomes, expected, rules, references.today) if expected else (),
+            sorted(timings, key=lambda each: -each.ratio),
+            unlike,
+            [
+                _extended(history[each.job.model], each, run, len(references.history))
+                for each in outcomes
+                if each.job.model in history
+            ],
+            [
+                f"the {name} has nothing for this configuration"
+                for name, asked, has in sources
+                if asked and not has
+            ],
+        )
+    return found
+
+
+def _expected(history: Mapping[str, Series], outcomes: Sequence[Outcome], run: Run) -> dict[str, Expectation]:
+    """A model is missed only if the latest run had it: old histories are full of retired ones."""
+    latest = max((series.points[-1].position for series in history.values()), default=0)
+    present = {each.job.model for each in outcomes}
+    current = (
+        each for each in history.values() if each.model in present or each.points[-1].position == latest
+    )
+    return {series.model: expected for series in current if (expected := expectation(series))}
+
+
+def _timings(
+    outcomes: Sequence[Outcome], base: Mapping[str, Outcome], history: Mapping[str, Series], rules: Rules
+) -> tuple[list[TimingChange], list[str]]:
+    """The changes, and the models whose only earlier timings are of another batch size or hardware."""
+    timings, unlike = [], []
+    for outcome in filter(timed, outcomes):
+        model = outcome.job.model
+        series = history.get(model)
+        earlier = timed(base[model]) if model in base else []
+        if series and (change := change_from_history(outcome, series, rules)):
+            timings.append(change)
+        elif earlier and not rules.allow_unlike and (found := differences(earlier[-1], outcome.result)):
+            unlike.append(f"{model} ({' and '.join(found)})")
+        elif earlier and (change := _change_from_baseline(outcome, base[model], rules)):
+            timings.append(change)
+        elif series and comparable_points(series, outcome.result, replace(rules, allow_unlike=True)):
+            unlike.append(f"{model} (no earlier run has its batch size and hardware)")
+    return timings, unlike
+
+
+def _change_from_baseline(outcome: Outcome, base: Outcome, rules: Rules) -> TimingChange | None:
+    """The best attempt counts, so that a slowdown must show in every one."""
+    changes = [timing_change(timed(base), [attempt], BASELINE_THRESHOLD) for attempt in timed(outcome)]
+    if not (best := min(filter(None, changes), key=lambda each: each.ratio, default=None)):
+        return None
+    verdict = verdict_on(best.ratio, rules.alert_threshold) if rules.alert_threshold else best.verdict
+    return replace(best, verdict=verdict, attempts=len(changes))
+
+
+def _extended(series: Series, outcome: Outcome, run: Run, position: int) -> Series:
+    points = (*series.points, point_of(outcome.result, position, run.name))
+    return replace(series, config=outcome.job.config, points=points)

@@ -1,0 +1,129 @@
+"""Each model's results over a history, kept small enough for thousands of runs, and their steps."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from inductor_rig.analysis.steps import find_steps
+from inductor_rig.results.records import PASS, Config, Result, Standing
+from inductor_rig.results.runs import Run
+
+LASTING_STATUS = 2
+
+StepKind = Literal["slower", "faster", "broke", "fixed"]
+
+
+class Point(NamedTuple):
+    position: int
+    """Of the run within the history."""
+    run: str
+    stack: str
+    status: str
+    value: float | None
+    """In the series' unit: the latency, or whatever else a data.js measures."""
+    speedup: float | None
+    batch_size: object
+    hardware: str
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: StepKind
+    point: Point
+    """The first of the new level or status."""
+    previous: Point
+    before: float | None = None
+    after: float | None = None
+    unit: str = ""
+    ratio: float | None = None
+    """Above 1 is slower."""
+
+    @property
+    def run(self) -> str:
+        return self.point.run
+
+
+@dataclass(frozen=True)
+class Series:
+    config: Config
+    """Its stack is empty, except for the stacks of a matrix."""
+    model: str
+    points: Sequence[Point] = field(repr=False)
+    unit: str = "ms"
+    higher_is_better: bool = False
+    averaged: bool = False
+    """The values are means, as in a data.js, and not medians."""
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        found = [*self._status_steps(), *self._timing_steps()]
+        return tuple(sorted(found, key=lambda step: step.point.position))
+
+    def _status_steps(self) -> Iterator[Step]:
+        judged = (each for each in self.points if Standing.of(each.status) is not Standing.MISSING)
+        spells = [list(spell) for _, spell in groupby(judged, key=lambda each: each.status == PASS)]
+        # The newest spell counts however short it is: nothing says yet that it will end.
+        lasting = [each for each in spells if len(each) >= LASTING_STATUS or each is spells[-1]]
+        if len(lasting) == 1 and len(spells) == 2:
+            lasting = spells
+        for earlier, later in zip(lasting, lasting[1:], strict=False):
+            if (earlier[0].status == PASS) != (later[0].status == PASS):
+                yield Step("fixed" if later[0].status == PASS else "broke", later[0], earlier[-1])
+
+    def _timing_steps(self) -> Iterator[Step]:
+        # Another batch size or card is another series, not a step.
+        alike: defaultdict[object, list[Point]] = defaultdict(list)
+        for point in self.points:
+            if point.value or point.speedup:
+                alike[point.batch_size, point.hardware].append(point)
+        for points in alike.values():
+            yield from _steps([(p, p.value) for p in points if p.value], self.unit, self.higher_is_better)
+            if not all(point.value for point in points):
+                # The oldest harnesses wrote no latency, so there the speedup has to do.
+                by_speedup = _steps([(p, p.speedup) for p in points if p.speedup], "x", True)
+                yield from (step for step in by_speedup if not (step.point.value and step.previous.value))
+
+
+def _steps(measured: Sequence[tuple[Point, float]], unit: str, higher_is_better: bool) -> Iterator[Step]:
+    for index, before, after in find_steps([math.log(value) for _, value in measured]):
+        ratio = math.exp(before - after if higher_is_better else after - before)
+        point, previous = measured[index][0], measured[index - 1][0]
+        kind: StepKind = "slower" if ratio > 1 else "faster"
+        yield Step(kind, point, previous, math.exp(before), math.exp(after), unit, ratio)
+
+
+def collect_series(runs: Iterable[Run]) -> list[Series]:
+    """`runs` are oldest first, and need not all fit in memory."""
+    found: dict[Config, dict[str, tuple[Series, list[Point]]]] = {}
+    for position, run in enumerate(runs):
+        name = run.name
+        for config, outcomes in run.by_config.items():
+            key = config if len(run.stacks) > 1 else replace(config, stack="")
+            models = found.setdefault(key, {})
+            for outcome in outcomes:
+                result, model = outcome.result, outcome.job.model
+                if model not in models:
+                    points: list[Point] = []
+                    models[model] = Series(key, model, points), points
+                series, points = models[model]
+                points.append(point_of(result, position, name))
+                if (metric := result.metrics.get("value")) and series.unit != metric.unit:
+                    higher = metric.better == "higher"
+                    models[model] = replace(series, unit=metric.unit, higher_is_better=higher), points
+                elif result.details.get("averaged") and not series.averaged:
+                    models[model] = replace(series, averaged=True), points
+    return [series for config in sorted(found) for series, _ in found[config].values()]
+
+
+def point_of(result: Result, position: int, run: str) -> Point:
+    value = speedup = None
+    if result.status == PASS and result.metrics:
+        value, speedup = result.value("latency") or result.value("value"), result.value("speedup")
+    batch_size = result.details.get("batch_size")
+    return Point(
+        position, run, result.job.config.stack, result.status, value, speedup, batch_size, result.hardware
+    )

@@ -1,0 +1,68 @@
+"""What a file's name says about the configuration of the results in it."""
+
+import re
+from dataclasses import astuple
+
+from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
+
+SUITES = ("huggingface", "timm_models", "torchbench")
+DEVICES = ("cpu", "cuda", "rocm", "xpu", "mps", "hpu", "npu", "mtia", "xla")
+UNSAID = Config("", "", "", "", "", "")
+"""An empty field is one that neither the file nor the user stated."""
+
+_FIELDS = {
+    "scenario": (ACCURACY, PERFORMANCE),
+    "device": DEVICES,
+    "mode": MODES,
+    "dtype": (*DTYPES, "amp"),
+    "suite": (*SUITES, "timm"),
+}
+_VARIANTS = (
+    *("no_cudagraphs", "with_cudagraphs", "cudagraphs", "dynamic", "freezing", "max_autotune"),
+    *("cpp_wrapper", "aot_inductor", "aot_eager", "export"),
+)
+_SERIAL = re.compile(r"\d*|(shard|part|partition|card)\d*|\d+of\d+", re.IGNORECASE)
+_CUT = "|"
+
+
+def config_in_name(stem: str) -> Config:
+    """Read names such as `inductor_no_cudagraphs_huggingface_amp_training_cuda_accuracy`.
+
+    Any field may be absent, and dates, shard numbers and suffixes around the name do not matter.
+    """
+    rest = "_" + re.sub(r"[\W_]+", "_", stem) + "_"
+    said = {}
+    for name, words in _FIELDS.items():
+        # The last one, because a suite of the user's own may have such a word in its name.
+        found = re.match(rf".*_({'|'.join(words)})_", rest, re.IGNORECASE)
+        said[name] = found[1].lower() if found else ""
+        if found:
+            rest = rest[: found.start(1)] + _CUT + rest[found.end(1) :]
+    if said["suite"] == "timm":
+        said["suite"] = "timm_models"
+    known, free = _other_words(rest)
+    if said["suite"] and said["mode"]:
+        return Config("", **said, variant=free)
+    if said["dtype"] and said["mode"] and said["scenario"]:
+        said["suite"] = re.sub(rf"^(({'|'.join(_VARIANTS)})_)+", "", free)
+        return Config("", **said, variant=free.removesuffix(said["suite"]).rstrip("_"))
+    return Config("", **said, variant=known)
+
+
+def _other_words(rest: str) -> tuple[str, str]:
+    """The well-known variants anywhere in `rest`; and the same with every word inside the name proper."""
+
+    def variants(text: str) -> list[str]:
+        return re.findall(rf"(?<=_)(?:{'|'.join(_VARIANTS)})(?=_)", text.lower())
+
+    inside, _, after = rest.rpartition(_CUT)
+    before = ""
+    if backend := re.search(r"(?<!_aot)_inductor(?=_)", inside, re.IGNORECASE):
+        before, inside = inside[: backend.end()], inside[backend.end() :]
+    words = [word for word in re.split(r"[_|]", inside) if not _SERIAL.fullmatch(word)]
+    return "_".join(variants(rest)), "_".join([*variants(before), *words, *variants(after)])
+
+
+def completed(config: Config, fallback: Config) -> Config:
+    """`config`, with its empty fields taken from `fallback`."""
+    return Config(*(own or other for own, other in zip(astuple(config), astuple(fallback), strict=True)))

@@ -1,0 +1,190 @@
+"""The CSVs of upstream's harness, and the expected-accuracy tables of PyTorch, Intel and `accept`."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from inductor_rig.results.csv_columns import Row, named_rows
+from inductor_rig.results.records import (
+    ACCURACY,
+    COUNTERS,
+    DTYPES,
+    NOT_RUN,
+    PASS,
+    PERFORMANCE,
+    Config,
+    Job,
+    Metric,
+    Result,
+    Standing,
+)
+from inductor_rig.results.sheets import Sheet
+
+FLAKY = "flaky"
+"""In an expected table: the model may pass or fail."""
+
+Columns = Mapping[str, tuple[str, str, Literal["lower", "higher"] | None]]
+TIMINGS: Columns = {"speedup": ("speedup", "x", "higher"), "abs_latency": ("latency", "ms", "lower")}
+MEASUREMENTS: Columns = {
+    **TIMINGS,
+    "compilation_latency": ("compilation_latency", "s", "lower"),
+    "compression_ratio": ("compression_ratio", "x", "higher"),
+    "eager_peak_mem": ("eager_peak_mem", "GB", "lower"),
+    "dynamo_peak_mem": ("dynamo_peak_mem", "GB", "lower"),
+    **{name: (name, "", None) for name in COUNTERS},
+}
+"""By column: the metric, its unit and its direction."""
+
+_FAILED = "fail_to_run"
+_RENAMED = {"eager_variation": "eager_two_runs_differ"}
+_BLANKS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
+# These backends do not go through Dynamo, so its counters stay at zero when all is well.
+_WITHOUT_DYNAMO = re.compile(r"aot_inductor|export|torchscript|^eager$")
+_WORST_FIRST = (Standing.FAILED, Standing.MISSING, Standing.SKIPPED, Standing.PASSED)
+
+
+def read_harness_csv(path: Path, config: Config) -> list[Result]:
+    """One result for each model in the file. The file fills in what `config` leaves empty."""
+    return without_duplicates(results_in(Sheet(path), config))[0]
+
+
+def results_in(sheet: Sheet, config: Config, columns: Columns = MEASUREMENTS) -> Iterator[Result]:
+    """One result for each row, or for each cell of a table with a column for each dtype."""
+    rows = list(named_rows(sheet, config.scenario))
+    several_devices = len({row.get("dev", "").lower() for _, row in rows}) > 1
+    for line, row in rows:
+        if not row.get("name"):
+            raise sheet.error(line, "the row names no model", "Complete the row, or remove it.")
+        # The name of the file comes first, because ROCm's rows say `cuda`.
+        device = row.get("dev", "").lower() if several_devices or not config.device else config.device
+        if "batch_size" in row or "dev" in row or "speedup" in row:
+            timed = "speedup" in row or ("accuracy" not in row and _is_timed(rows, config))
+            job = _job(config, config.dtype, device, PERFORMANCE if timed else ACCURACY, row["name"])
+            yield _measured(sheet, line, row, job, columns)
+        else:
+            yield from _expected(sheet, line, row, config)
+
+
+def _is_timed(rows: Sequence[tuple[int, Row]], config: Config) -> bool:
+    return config.scenario == PERFORMANCE if config.scenario else any("speedup" in row for _, row in rows)
+
+
+@lru_cache(maxsize=4096)
+def _job(config: Config, dtype: str, device: str, scenario: str, model: str) -> Job:
+    return Job(replace(config, dtype=dtype, device=device, scenario=scenario), model)
+
+
+def _measured(sheet: Sheet, line: int, row: Row, job: Job, columns: Columns) -> Result:
+    status, reason = _verdict(sheet, line, row, job.config.scenario)
+    if status != PASS:
+        # The other cells of a failure are padding, and so is its batch size of 0.
+        return Result(job, status, reason)
+    uncounted = row.get("unique_graphs") == row.get("calls_captured") == "0"
+    if uncounted and not _WITHOUT_DYNAMO.search(job.config.variant):
+        return Result(job, "not_compiled", "the harness reported a pass, but captured no graph")
+    details = {"batch_size": _batch_size(size)} if (size := row.get("batch_size")) else {}
+    return Result(job, PASS, "", _metrics(sheet, line, row, columns), details)
+
+
+def _verdict(sheet: Sheet, line: int, row: Row, scenario: str) -> tuple[str, str]:
+    cell = row.get("speedup" if scenario == PERFORMANCE else "accuracy") or row.get("status", "")
+    if cell == PASS and scenario == ACCURACY:
+        return PASS, ""
+    number = sheet.number(cell, line)
+    if "tag" in row and row.get("batch_size") == "0" and not number and not re.match(r"[a-zA-Z]", cell):
+        # Failure rows leave the tag out, so their status lands in its column.
+        cell = row["tag"]
+        number = sheet.number(cell, line)
+    if not cell:
+        return NOT_RUN, "the row has no result"
+    if number is None:
+        if scenario == PERFORMANCE and (cell[0].isdigit() or _status(cell) == PASS):
+            raise sheet.error(line, f"the speedup {cell[:40]!r} is not a number", "Correct the cell.")
+        return _status(cell), ""
+    if scenario == ACCURACY:
+        return _FAILED, "the harness wrote a number in place of a status"
+    latency = sheet.number(row.get("abs_latency", ""), line)
+    if 0 < number < math.inf and (latency is None or 0 < latency < math.inf):
+        return PASS, ""
+    return _FAILED, "the harness recorded no valid timing"
+
+
+def _status(cell: str) -> str:
+    status = re.sub(r"\s+", "_", cell.lower())
+    return _RENAMED.get(status) or re.sub(r"(?<![a-z])oom$", "OOM", status)
+
+
+@lru_cache(maxsize=256)
+def _batch_size(cell: str) -> int | str:
+    whole = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", re.sub(r"(?<=\d)[.,\s](?=\d{3}$)", "", cell))
+    return int(whole[1]) if whole else cell
+
+
+def _metrics(sheet: Sheet, line: int, row: Row, columns: Columns) -> dict[str, Metric]:
+    metrics = {}
+    for column, (name, unit, better) in columns.items():
+        cell = row.get(column, "")
+        number = sheet.number(cell, line) if cell else None
+        if number is None and cell.lower() not in _BLANKS:
+            raise sheet.error(line, f"the {column} {cell[:40]!r} is not a number", "Correct the cell.")
+        # Only a counter can truly be zero. Elsewhere zero is how the harness writes "not measured".
+        if number is not None and math.isfinite(number) and (number or not unit):
+            metrics[name] = Metric((number,), unit, better)
+    if columns is MEASUREMENTS and "latency" in metrics and "speedup" in metrics:
+        eager = metrics["latency"].value * metrics["speedup"].value
+        metrics["eager_latency"] = Metric((eager,), "ms", "lower")
+    return metrics
+
+
+def _expected(sheet: Sheet, line: int, row: Row, config: Config) -> Iterator[Result]:
+    details: dict[str, Any] = {"expected": True}
+    details |= {name: row[name] for name in ("link", "expires") if row.get(name)}
+    try:
+        date.fromisoformat(details.get("expires", "2000-01-01"))
+    except ValueError:
+        raise sheet.error(line, f"{row['expires'][:40]!r} is not a date", "Write it as YYYY-MM-DD.") from None
+    by_dtype = {dtype: row[dtype] for dtype in DTYPES if row.get(dtype)}
+    for dtype, cell in (by_dtype or {config.dtype: row.get("status") or row.get("accuracy", "")}).items():
+        if not cell:
+            raise sheet.error(line, f"{row['name'][:80]!r} has no status", "Complete the row, or remove it.")
+        job = _job(config, dtype, config.device, config.scenario or ACCURACY, row["name"])
+        status = _status(cell) if sheet.number(cell, line) is None else _FAILED
+        metrics = _metrics(sheet, line, row, MEASUREMENTS) if status == PASS else {}
+        yield Result(job, status, row.get("reason", ""), metrics, details)
+
+
+def without_duplicates(results: Iterable[Result]) -> tuple[list[Result], list[str]]:
+    """One result for each job, and a note on each job that had several rows."""
+    by_job: defaultdict[Job, list[Result]] = defaultdict(list)
+    for result in results:
+        by_job[result.job].append(result)
+    merged, notes = [], []
+    for job, rows in by_job.items():
+        if len(rows) == 1:
+            merged += rows
+            continue
+        result, note = _merged(rows)
+        merged.append(result)
+        notes.append(f"{job.config.label}: {job.model} has {note}.")
+    return merged, notes
+
+
+def _merged(rows: Sequence[Result]) -> tuple[Result, str]:
+    if len(statuses := dict.fromkeys(row.status for row in rows)) > 1:
+        worst = min(rows, key=lambda row: _WORST_FIRST.index(row.standing))
+        conflict = f"{len(rows)} duplicate rows that conflict ({', '.join(statuses)})"
+        return replace(worst, reason=conflict), f"{conflict}; {worst.status} counts"
+    last = rows[-1]
+    alike = [row for row in rows if row.details.get("batch_size") == last.details.get("batch_size")]
+    metrics = {
+        name: replace(metric, samples=tuple(row.metrics[name].value for row in alike if name in row.metrics))
+        for name, metric in last.metrics.items()
+    }
+    which = "" if len(alike) == len(rows) else ", of which those with the last batch size count"
+    return replace(last, metrics=metrics), f"{len(rows)} duplicate rows{which}"

@@ -1,0 +1,106 @@
+"""A history: a folder of runs or a `data.js`, in order, with each run read only when it is wanted."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from inductor_rig.errors import InputError, unknown
+from inductor_rig.results import data_js
+from inductor_rig.results.config_names import UNSAID
+from inductor_rig.results.harness_csv import TIMINGS
+from inductor_rig.results.journal import MANIFEST, read_run
+from inductor_rig.results.records import Config
+from inductor_rig.results.runs import Run
+from inductor_rig.results.sources import may_hold_results, open_run, result_files
+
+RUN_LIMIT = 100_000
+
+_DATA_JS = ("data.js", "dev/bench/data.js")
+_NOT_RUNS = ("expected", "__MACOSX")
+
+
+@dataclass(frozen=True)
+class PastRun:
+    path: Path
+    started: float | None
+    read: Callable[[], Run]
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+
+def open_history(path: Path, defaults: Config = UNSAID, series: str | None = None) -> list[PastRun]:
+    """Oldest first: runs that record no time by name, then the others by time."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.", "Give a folder of runs, or a data.js.")
+    file = next((each for each in (path, *(path / name for name in _DATA_JS)) if each.is_file()), None)
+    if file:
+        runs = list(_entries(file, series))
+    elif series:
+        raise InputError(f"{path} is not a data.js, so it has no series.", "Leave --series out.")
+    elif (path / MANIFEST).exists():
+        raise InputError(f"{path} is one run, not a history.", "Give the folder above it, or use --baseline.")
+    else:
+        runs = list(_children(path.resolve(), defaults))
+    return sorted(runs, key=lambda run: (run.started or 0, _natural(str(run.path))))
+
+
+def _natural(name: str) -> list[int | str]:
+    """So that `run_9` comes before `run_10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,30})", name))]
+
+
+def _entries(file: Path, series: str | None) -> Iterator[PastRun]:
+    by_series = data_js.read_document(file)["entries"]
+    if series and series not in by_series:
+        raise unknown("series", series, by_series)
+    for name in [series] if series else by_series:
+        for entry in by_series[name]:
+            commit, started = data_js.entry_time(entry, name, file)
+            yield PastRun(file / commit, started, partial(data_js.entry_run, entry, name, file))
+
+
+def _children(folder: Path, defaults: Config) -> Iterator[PastRun]:
+    try:
+        children = [each for each in folder.iterdir() if each.name[0] != "." and each.name not in _NOT_RUNS]
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}.", "Give a folder of runs.") from error
+    if len(children) > RUN_LIMIT:
+        raise InputError(f"{folder} holds more than {RUN_LIMIT:,} entries.", "Is it the right folder?")
+    # Resolved, so that `latest` is not a second copy of the run that it points at.
+    for child in dict.fromkeys(each.resolve() for each in children):
+        if child.is_dir() or (child.is_file() and may_hold_results(child)):
+            yield from _runs_in(child, defaults)
+
+
+def _runs_in(child: Path, defaults: Config) -> Iterator[PastRun]:
+    files = list(result_files(child))
+    for file in files:
+        if file.is_dir():
+            yield PastRun(file, _recorded_time(file / MANIFEST), partial(read_run, file))
+    if others := [file for file in files if not file.is_dir()]:
+        # pytest-benchmark saves each of its runs as one file, in a folder for each interpreter.
+        timed = others[0].suffix == ".json"
+        for path in others if timed and len(others) > 1 else [child]:
+            started = _pytest_time(path, defaults) if timed else None
+            yield PastRun(path, started, partial(open_run, [path], defaults, TIMINGS))
+
+
+def _recorded_time(manifest: Path) -> float | None:
+    # The time comes before the plan, which is nearly all of the file.
+    try:
+        with manifest.open("rb") as file:
+            found = re.search(rb'"started": *([0-9]+(\.[0-9]+)?)[,\s}]', file.read(512))
+        return float(found[1]) if found else read_run(manifest.parent).started
+    except (OSError, InputError):
+        return None
+
+
+def _pytest_time(path: Path, defaults: Config) -> float | None:
+    try:
+        return open_run([path], defaults).started
+    except InputError:
+        return None

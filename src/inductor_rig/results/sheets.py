@@ -1,0 +1,85 @@
+"""Delimited text as it comes back from spreadsheets and editors."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from inductor_rig.documents import MIB, read_text
+from inductor_rig.errors import InputError
+
+SIZE_LIMIT = 16 * MIB
+LINE_LIMIT = 100_000
+
+_DELIMITERS = ",;\t|"
+# A mark before exactly three digits may group thousands, so only other numbers tell the decimal mark.
+_DECIMAL = re.compile(r"-?(?:0([.,])\d+|[\d.,' ]*\d([.,])(?:\d{1,2}|\d{4,})|\d+[.,]\d{3}([.,])\d+)")
+_GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
+
+
+class Sheet:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        text = read_text(path, SIZE_LIMIT)
+        if text.count("\n") > LINE_LIMIT:
+            raise InputError(f"{path} has more than {LINE_LIMIT:,} lines.", "Is it the right file?")
+        self._delimiter = _delimiter(text)
+        self._plain = self._delimiter == "," and '"' not in text
+        self.rows = list(self._split(text))
+        """Line number and cells, without blank rows, `#` comments, stray spaces and empty last cells."""
+
+    def _split(self, text: str) -> Iterator[tuple[int, list[str]]]:
+        # Comments go first, as a lone quote in one would swallow the rows below it.
+        lines = ("\n" if line.lstrip().startswith("#") else line for line in io.StringIO(text))
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
+        line = 1
+        try:
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if reader.line_num > line and cells and cells[-1].count(self._delimiter) > 1:
+                    raise self.error(line, "a quote is never closed", "Close or remove it.")
+                if cells and not cells[0].startswith("#"):
+                    yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise self.error(line, str(error), "Look for a quote that is never closed.") from error
+
+    def error(self, line: int, cause: str, remedy: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {cause}.", remedy)
+
+    def number(self, cell: str, line: int) -> float | None:
+        """None if the cell is not a number."""
+        if not self._plain:
+            cell = self._respelled(cell, line)
+        try:
+            return float(cell)
+        except ValueError:
+            return None
+
+    def _respelled(self, cell: str, line: int) -> str:
+        cell = _GROUPING.sub("", cell).replace("\u2212", "-")
+        if grouped := re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*", cell):
+            marks = self._decimal_marks or {"," if self._delimiter == ";" and grouped[1] == "," else ""}
+            if grouped[1] == "," and marks == {""}:
+                raise self.error(line, f"{cell!r} may be a decimal or thousands", "Use a decimal point.")
+            if marks != {""} and grouped[1] not in marks:
+                return cell.replace(grouped[1], "")
+        if cell.rfind(",") > cell.rfind("."):
+            return cell.replace(".", "").replace(",", ".")
+        return cell.replace(",", "")
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        numbers = (_DECIMAL.fullmatch(cell) for _, cells in self.rows for cell in cells)
+        return {mark for number in numbers if number for mark in number.groups() if mark}
+
+
+def _delimiter(text: str) -> str:
+    """The mark that most often stands next to a word, which a decimal comma never does."""
+    sample = re.sub(r"(?m)^\s*#.*", "", text[:4096])
+    found = re.findall(r"(?:[^\W\d]|\") *([,;\t|])", sample)
+    return max(_DELIMITERS, key=found.count)
