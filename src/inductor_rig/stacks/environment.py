@@ -6,6 +6,8 @@ from pathlib import Path
 
 from inductor_rig.results.runs import StackRecord
 
+IPEX_MODULE = "intel_extension_for_pytorch"
+
 
 @dataclass(frozen=True)
 class Environment:
@@ -17,3 +19,5 @@ class Environment:
     """The working trees of the components that are only checked out."""
     imports: tuple[str, ...] = ()
     """Modules that every job imports after torch, such as IPEX."""
+    distributions: Mapping[str, str] = field(default_factory=dict)
+    """What was installed when it was built or adopted, which `verify` expects to find again."""

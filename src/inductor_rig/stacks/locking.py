@@ -1,0 +1,224 @@
+"""Resolving, once and before anything is built, every ref and version that a stack leaves open."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from inductor_rig.errors import InputError, unknown
+from inductor_rig.stacks import flavours, git, oneapi, recipes, torch_pins, trees
+from inductor_rig.stacks.locked import LockedComponent, LockedStack, Patches
+from inductor_rig.stacks.requirements import name_of, read_requirements
+from inductor_rig.stacks.resolution import Request, Wanted, resolve
+from inductor_rig.stacks.schema import IPEX, ONEAPI, PINNED, TORCH, TRITON, Component, Stack, split_patch
+from inductor_rig.stacks.steps import Say, quiet
+from inductor_rig.stacks.store import file_digest
+from inductor_rig.stacks.toolchain import compiler_version
+
+__all__ = ["LockedStack", "lock", "lock_alone"]
+
+
+def lock(stack: Stack, requirements: Sequence[str] = (), say: Say = quiet) -> LockedStack:
+    """`requirements` names what the suites need. The stack's own packages and components win over them."""
+    return _Locker(stack, requirements, say).lock([name for name in stack.components if name != ONEAPI])
+
+
+def lock_alone(stack: Stack, name: str, say: Say = quiet) -> LockedStack:
+    """A stack of one component and what it is built against, with the wheel that the whole stack would have."""
+    locker = _Locker(replace(stack, packages=(), requirements=(), env={}), (), say)
+    needs_torch = locker.component(name).needs_torch and TORCH in stack.components
+    locked = locker.lock([TORCH, name] if needs_torch else [name])
+    components = {each: replace(component, post_install=()) for each, component in locked.components.items()}
+    return replace(locked, components=components)
+
+
+class _Locker:
+    """Locks each component when it is first needed, since one may depend on another's tree."""
+
+    def __init__(self, stack: Stack, suite_requirements: Sequence[str], say: Say) -> None:
+        self.stack = stack
+        self.say = say
+        self.oneapi = oneapi.choose(stack)
+        self._suite_packages = [line for name in suite_requirements for line in read_requirements(name)]
+        self._origins: dict[str, LockedComponent] = {}
+
+    def lock(self, names: Sequence[str]) -> LockedStack:
+        stack = self.stack
+        # What is local or in git comes first, so that a mistake there is found before any index is asked.
+        components = {name: self.component(name) for name in names if not stack.components[name].version}
+        if IPEX in names:
+            self._check_pairing(self._stated_release(TORCH), self._stated_release(IPEX))
+        packages = self._resolve(names)
+        for name in names:
+            if name not in components:
+                origin = self._origin(name)
+                components[name] = replace(origin, version=packages[origin.distribution])
+        if IPEX in names and stack.components[TORCH].floats + stack.components[IPEX].floats:
+            torch, ipex = (components[name].version or self._stated_release(name) for name in (TORCH, IPEX))
+            self._check_pairing(torch, ipex)
+        return LockedStack(
+            name=stack.name,
+            python=stack.python,
+            device=stack.device,
+            components={name: components[name] for name in names},
+            packages=packages,
+            oneapi=self.oneapi,
+            indexes=stack.indexes,
+            public_indexes=flavours.public_indexes(stack),
+            env=stack.env,
+            pass_env=stack.pass_env,
+        )
+
+    def component(self, name: str) -> LockedComponent:
+        given, origin = self.stack.components[name], self._origin(name)
+        if not given.from_source:
+            return origin
+        read = trees.reader(origin)
+        origin = replace(origin, patches=tuple(map(self._patches, given.patches)))
+        folder = given.subdirectory or recipes.build_folder(name, read)
+        if given.install and recipes.is_project(read, folder):
+            build_env = recipes.shaping_variables(name, self.stack.device, read) | dict(given.build_env)
+            return replace(
+                origin,
+                subdirectory=folder,
+                build_env=build_env,
+                build_requires=given.build_requires,
+                compiler=compiler_version({**os.environ, **build_env}),
+                needs_torch=recipes.needs_torch(name, read, folder),
+            )
+        if given.install and (name in recipes.RECIPES or given.subdirectory):
+            raise InputError(
+                f"{name} has no setup.py or pyproject.toml {f'in {folder} ' * bool(folder)}at {origin.commit or origin.path}.",
+                "Check its repository and commit.",
+            )
+        return replace(origin, install=False)
+
+    def _origin(self, name: str) -> LockedComponent:
+        if name not in self._origins:
+            given = self.stack.components[name]
+            distribution = name_of(flavours.distribution(name, given, self.stack.device))
+            base = LockedComponent(distribution, post_install=given.post_install)
+            if given.wheel:
+                base = _lock_wheel(base, Path(given.wheel))
+            elif given.path:
+                root = Path(given.path)
+                base = replace(
+                    base, path=given.path, sha256=trees.local_digest(root), commit=trees.local_commit(root)
+                )
+            elif given.from_git:
+                base = self._lock_commit(name, given, base)
+            self._origins[name] = base
+        return self._origins[name]
+
+    def _lock_commit(self, name: str, given: Component, base: LockedComponent) -> LockedComponent:
+        recipe, device = recipes.recipe_for(name), self.stack.device
+        repo = given.repo or recipe.default_repo(device)
+        ref = given.commit or given.branch or "HEAD"
+        if given.commit == PINNED:
+            files = recipe.xpu_pin_files if device == "xpu" and recipe.xpu_pin_files else recipe.pin_files
+            ref = torch_pins.pinned_commit(name, files, self._torch, self.say)
+        commit = git.resolve_ref(repo, ref, self.say)
+        recorded = git.submodules_of(repo, commit) if given.submodules else {}
+        for path in given.submodules.keys() - recorded.keys():
+            raise unknown(f"submodule of {name}", path, recorded)
+        submodules = {
+            path: git.resolve_ref(recorded[path][0], ref, self.say) for path, ref in given.submodules.items()
+        }
+        # The distribution's name is the build's to choose, and must not make the wheel's key depend on the device.
+        distribution = TRITON if name == TRITON else base.distribution
+        return replace(base, distribution=distribution, repo=repo, commit=commit, submodules=submodules)
+
+    @cached_property
+    def _torch(self) -> LockedStack:
+        """The stack's torch alone, to read its pins from."""
+        stack, torch = self.stack, self._origin(TORCH)
+        if stack.components[TORCH].version:
+            torch = replace(torch, version=self._resolve([TORCH], alone=True)[torch.distribution])
+        public = flavours.public_indexes(stack)
+        return LockedStack(
+            "", stack.python, stack.device, {TORCH: torch}, indexes=stack.indexes, public_indexes=public
+        )
+
+    def _patches(self, entry: str) -> Patches:
+        holder, pattern = split_patch(entry)
+        if not holder:
+            return trees.lock_patches(pattern)
+        origin = self._origin(holder)
+        if origin.path:
+            return trees.lock_patches(str(Path(origin.path, pattern)))
+        return trees.lock_patches(pattern, origin.repo, origin.commit)
+
+    def _resolve(self, names: Sequence[str], alone: bool = False) -> dict[str, str]:
+        stack = self.stack
+        indexed = {name: stack.components[name] for name in names if stack.components[name].version}
+        wanted = {
+            name: Wanted(self._origin(name).distribution, each.version) for name, each in indexed.items()
+        }
+        if TORCH in wanted and "_torch" in vars(self):
+            # A nightly published between two look-ups must not part torch from the commit that it pins.
+            wanted[TORCH] = replace(wanted[TORCH], version=f"==={self._torch.components[TORCH].version}")
+        supplied = {self._origin(name).distribution for name in names if name not in indexed}
+        supplied.update(flavours.TRITON_DISTRIBUTIONS if TRITON in stack.components else ())
+        supplied.update(oneapi.PIP_RUNTIME if self.oneapi and self.oneapi.toolkit else ())
+        request = Request(
+            python=stack.python,
+            device=stack.device,
+            flavour=flavours.torch_flavour(stack),
+            components=wanted,
+            packages=[]
+            if alone
+            else self._packages(supplied | {each.distribution for each in wanted.values()}),
+            without=sorted(supplied),
+            indexes=stack.indexes,
+            public_indexes=flavours.public_indexes(stack),
+            floats=any(each.floats for each in indexed.values()),
+        )
+        return resolve(request, self.say)
+
+    def _packages(self, taken: set[str]) -> list[str]:
+        stack = self.stack
+        from_files = [line for name in stack.requirements for line in read_requirements(name)]
+        implied = ["pip"] * any(each.post_install for each in stack.components.values())
+        if self.oneapi and not self.oneapi.toolkit:
+            implied.append(f"{oneapi.runtime_distribution(self.oneapi)}=={self.oneapi.version}.*")
+        chosen: set[str] = set()
+        for layer in (stack.packages, from_files, self._suite_packages, implied):
+            chosen.update(line for line in layer if name_of(line) not in taken)
+            # A bare name asks for a package, and leaves its version to whoever pins one.
+            taken = taken | {name_of(line) for line in layer if re.search(r"[<>=~]", line.partition(";")[0])}
+        return sorted(chosen)
+
+    def _stated_release(self, name: str) -> str:
+        """A component's version as far as it is known without an index or a build."""
+        if (given := self.stack.components.get(name)) is None:
+            raise InputError("IPEX needs torch, and the stack has none.", "Add [components.torch].")
+        if given.wheel:
+            return Path(given.wheel).name.split("-")[1]
+        if given.version:
+            return str(flavours.exact(given) or "")
+        # torch's file says 2.8.0a0. IPEX's has a line for each number, after a comment.
+        text = re.sub(r"#.*", "", trees.reader(self._origin(name))("version.txt") or "")
+        return ".".join(re.findall(r"\d+", text)[:2])
+
+    def _check_pairing(self, torch: str, ipex: str) -> None:
+        """IPEX declares no requirement on torch, and aborts at import beside another minor version."""
+        if torch and ipex and torch.split(".")[:2] != ipex.split(".")[:2]:
+            raise InputError(
+                f"IPEX {ipex} does not work with torch {torch}.",
+                f"It needs torch {'.'.join(ipex.split('.')[:2])}. The last IPEX release is for torch 2.8.",
+            )
+
+
+def _lock_wheel(base: LockedComponent, path: Path) -> LockedComponent:
+    sha256 = file_digest(path)
+    try:
+        distribution = parse_wheel_filename(path.name)[0]
+    except InvalidWheelFilename:
+        raise InputError(
+            f"{path} is not named as a wheel is.", "Give it back the name that its build gave it."
+        ) from None
+    return replace(base, distribution=distribution, wheel=str(path), sha256=sha256)

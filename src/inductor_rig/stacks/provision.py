@@ -1,0 +1,107 @@
+"""The three ways to an environment: building a locked stack, adopting an interpreter, reopening a record."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from inductor_rig.errors import InputError, StackError
+from inductor_rig.results.runs import StackRecord
+from inductor_rig.stacks.assembly import assemble, environment_in
+from inductor_rig.stacks.environment import IPEX_MODULE, Environment
+from inductor_rig.stacks.locked import LockedStack
+from inductor_rig.stacks.schema import IPEX
+from inductor_rig.stacks.steps import Say
+from inductor_rig.stacks.store import BYTECODE, COMPILE_CACHES, ENVIRONMENTS, Entry, digest_of
+from inductor_rig.stacks.trees import changed, local_digest
+from inductor_rig.stacks.variables import inherited, prepended
+from inductor_rig.stacks.verification import inventory, verify
+
+__all__ = ["adopt", "in_use", "provide", "reopen", "verify"]
+
+_INTERPRETER = "interpreter"
+
+
+@contextmanager
+def provide(locked: LockedStack, say: Say) -> Iterator[Environment]:
+    """Build the environment or reuse it. While it is open, `clean` leaves it and its caches alone."""
+    entry = Entry(ENVIRONMENTS, locked.digest)
+    # The interpreter that it links to may have been uninstalled.
+    python = entry.path / "venv" / "bin" / "python"
+    with entry.ready(lambda folder: assemble(locked, folder, say), say, lambda _: python.exists()) as facts:
+        with in_use(environment_in(entry.path, locked, facts)) as environment:
+            yield environment
+
+
+@contextmanager
+def in_use(environment: Environment) -> Iterator[Environment]:
+    """Keep `clean` away from an environment's caches. `provide` and `reopen` do so by themselves."""
+    digest = environment.record.digest
+    with Entry(COMPILE_CACHES, digest).held(), Entry(BYTECODE, digest).held():
+        yield environment
+
+
+def adopt(python: str, device: str) -> Environment:
+    """An existing interpreter as a stack. Nothing is ever written into its installation."""
+    path = _interpreter(python)
+    variables = prepended(inherited(), "PATH", path.parent)
+    try:
+        seen = inventory(path, variables)
+    except StackError as error:
+        raise InputError(
+            error.cause, error.remedy or "Give --python an interpreter that has torch."
+        ) from None
+    if not seen.torch_source:
+        raise InputError(
+            f"{path} has no torch.", "Install it there, or leave --python out to have a stack built."
+        )
+    digest = digest_of([seen.python, seen.distributions, seen.torch_source, device])
+    if seen.torch_compiled:
+        variables["PYTHONDONTWRITEBYTECODE"] = "1"
+    else:
+        variables["PYTHONPYCACHEPREFIX"] = str(Entry(BYTECODE, digest).path)
+    record = StackRecord("python", digest, device, source={_INTERPRETER: str(path)}, versions=seen.versions)
+    imports = (IPEX_MODULE,) if IPEX in seen.versions else ()
+    return Environment(record, path, variables, imports=imports, distributions=seen.distributions)
+
+
+@contextmanager
+def reopen(record: StackRecord, say: Say) -> Iterator[Environment]:
+    """The environment that a run used, built again if it is gone."""
+    if _INTERPRETER in record.source:
+        environment = adopt(record.source[_INTERPRETER], record.device)
+        if environment.record.digest != record.digest:
+            raise InputError(
+                f"What is installed in {environment.python} has changed since the run.", "Start a new run."
+            )
+        opened = in_use(environment)
+    else:
+        locked = LockedStack.from_document(record.source)
+        if locked.digest != record.digest:
+            raise InputError(
+                f"The run's record of the stack {record.name} has been altered.", "Start a new run."
+            )
+        for component in locked.components.values():
+            # A tree that is used where it lies has no copy in the environment to vouch for it.
+            if (
+                component.path
+                and not component.install
+                and local_digest(Path(component.path)) != component.sha256
+            ):
+                raise changed(component.path)
+        opened = provide(locked, say)
+    with opened as environment:
+        yield replace(environment, record=replace(environment.record, name=record.name))
+
+
+def _interpreter(python: str) -> Path:
+    # Not resolved: the target of a virtual environment's link knows nothing of its packages.
+    path = Path(python).expanduser() if os.sep in python else Path(shutil.which(python) or python)
+    path = (path / "bin" / "python" if path.is_dir() else path).absolute()
+    if not path.is_file() or not os.access(path, os.X_OK):
+        raise InputError(
+            f"There is no interpreter at {python}.", "Give the path of one, such as .venv/bin/python."
+        )
+    return path

@@ -1,0 +1,168 @@
+"""Choosing the version of every package that a stack takes from an index."""
+
+import json
+import os
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from packaging.version import Version
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.documents import write_atomically
+from inductor_rig.locations import home
+from inductor_rig.stacks import flavours
+from inductor_rig.stacks.credentials import redact
+from inductor_rig.stacks.flavours import ANY, TORCH_FAMILY, pin
+from inductor_rig.stacks.installer import Indexes, Installer, find_python
+from inductor_rig.stacks.requirements import name_of, specifier
+from inductor_rig.stacks.schema import NIGHTLY, TORCH, TRITON
+from inductor_rig.stacks.steps import Log, Say
+from inductor_rig.stacks.store import RESOLUTIONS, digest_of
+from inductor_rig.stacks.user_sources import pip_settings
+
+_MOST_FLAVOURS = 12
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A component that comes from an index."""
+
+    distribution: str
+    version: str
+
+
+@dataclass(frozen=True)
+class Request:
+    python: str
+    device: str
+    flavour: str
+    components: Mapping[str, Wanted]
+    packages: Sequence[str]
+    without: Sequence[str]
+    """Packages that the stack supplies in another way."""
+    indexes: Indexes
+    public_indexes: Indexes
+    floats: bool
+
+
+class _Unsatisfied(Exception):
+    def __init__(self, cause: str, elsewhere: bool = True) -> None:
+        self.cause = cause
+        self.elsewhere = elsewhere
+        """Whether the makers' indexes could have what is missing."""
+
+
+def resolve(request: Request, say: Say) -> dict[str, str]:
+    """Versions by package. Unless the request floats, the answer is remembered and uv is not asked again."""
+    if not request.components and not request.packages:
+        return {}
+    key = digest_of([redact(json.dumps(asdict(replace(request, public_indexes=())))), platform.machine()])
+    memo = home() / RESOLUTIONS / f"{key}.json"
+    if not request.floats:
+        try:
+            return dict(json.loads(memo.read_bytes()))
+        except (OSError, ValueError):
+            pass
+    say("Resolving package versions")
+    log = Log.begin(f"resolve-{key}-{os.getpid()}")
+    versions = _search(request, Installer(find_python(request.python, log), log), say)
+    write_atomically(memo, json.dumps(versions))
+    log.path.unlink(missing_ok=True)
+    return versions
+
+
+def _search(request: Request, installer: Installer, say: Say) -> dict[str, str]:
+    own, log = tuple(request.indexes), installer.log
+    # A stack that names indexes and asks for the newest release means the newest that they have.
+    tiers = [own] if request.floats else [(), own]
+    cause = ""
+    for indexes in dict.fromkeys([*tiers, (*own, *request.public_indexes)]):
+        try:
+            return _resolve(request, installer, indexes)
+        except _Unsatisfied as failure:
+            cause = failure.cause
+            if indexes == own and not failure.elsewhere:
+                break
+    else:
+        if request.flavour == request.device == CPU and (versions := _any_flavour(request, installer)):
+            say(
+                f"No CPU build of torch {versions[TORCH]} is within reach: taking a larger build that runs on CPU too"
+            )
+            return versions
+    remedy = (
+        "Check the versions, and your pip and uv sources. A pin in the stack's `packages` replaces a suite's."
+    )
+    if constraint := pip_settings().get("constraint"):
+        remedy += f" pip's constraints apply: {redact(constraint)}."
+    raise log.error(cause, remedy)
+
+
+def _any_flavour(request: Request, installer: Installer) -> dict[str, str] | None:
+    if TORCH not in request.components:
+        return None
+    try:
+        return _resolve(replace(request, flavour=ANY), installer, request.indexes)
+    except _Unsatisfied:
+        return None
+
+
+def _resolve(request: Request, installer: Installer, indexes: Indexes) -> dict[str, str]:
+    chosen = {name: _choose(name, request, installer, indexes) for name in request.components}
+    versions = {name_of(request.components[name].distribution): version for name, version in chosen.items()}
+    # Triton stays out of the resolution, because torch pins another.
+    together = [pin(request.components[name].distribution, chosen[name]) for name in chosen if name != TRITON]
+    if not together and not request.packages:
+        return versions
+    nightly = TORCH in chosen and Version(chosen[TORCH]).is_prerelease
+    options = [f"--prerelease-package={name}=allow" for name in TORCH_FAMILY if nightly]
+    start = installer.log.path.stat().st_size
+    found = installer.resolve([*together, *request.packages], indexes, *options, without=request.without)
+    if found is None:
+        reason = installer.log.path.read_bytes()[start:].decode(errors="replace").partition("\n")[2]
+        asked = ", ".join([*together, *request.packages][:8]).replace("===", "==")
+        raise _Unsatisfied(
+            f"packages: {asked} cannot be had together.", bool(re.search("torch|triton", reason))
+        )
+    if TORCH in found:
+        _match_torch(found, installer, indexes)
+    return found | versions
+
+
+def _choose(name: str, request: Request, installer: Installer, indexes: Indexes) -> str:
+    """The newest version of a component that the request allows, in the right flavour."""
+    wanted = request.components[name]
+    asked = wanted.distribution + specifier(wanted.version)
+    flavour = request.flavour if name == TORCH else ANY
+    if flavour not in ("", ANY) and re.fullmatch(r"[\w-]+==[\w.]+", asked):
+        asked += f"+{flavour}"
+    requirements = [asked]
+    for _ in range(_MOST_FLAVOURS):
+        found = installer.resolve(requirements, indexes, "--no-deps") or {}
+        if (version := found.get(name_of(wanted.distribution))) is None:
+            break
+        if wanted.version == NIGHTLY and name != TRITON and not Version(version).is_devrelease:
+            installer.log.write(f"The newest {name} there, {version}, is not a nightly.\n")
+            break
+        if flavours.suits(version, flavour, request.device):
+            return version
+        installer.log.write(f"{name} {version} is not a build for {flavour or request.device}.\n")
+        if "+" not in version:
+            break
+        requirements.append(f"{wanted.distribution}!={version}")
+    for_device = f" for {request.flavour or request.device}" if name == TORCH else ""
+    raise _Unsatisfied(f"{name}: no {wanted.distribution} {wanted.version}{for_device} was found.")
+
+
+def _match_torch(versions: dict[str, str], installer: Installer, indexes: Indexes) -> None:
+    """Give torchvision and torchaudio the flavour of torch: beside another they install, and fail to import."""
+    local = Version(versions[TORCH]).local
+    for name in versions.keys() & TORCH_FAMILY:
+        version = Version(versions[name])
+        if version.local != local:
+            versions[name] = version.public + (f"+{local}" if local else "")
+            if not installer.resolve([pin(name, versions[name])], indexes, "--no-deps"):
+                raise _Unsatisfied(
+                    f"{name}: torch {versions[TORCH]} needs {versions[name]}, which was not found."
+                )

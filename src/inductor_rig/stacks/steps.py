@@ -1,0 +1,122 @@
+"""Running the programs that make a stack, with their output in a log."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from inductor_rig.errors import StackError
+from inductor_rig.locations import home
+from inductor_rig.stacks.credentials import redact
+
+Say = Callable[[str], None]
+Command = Sequence[str | Path]
+
+TAIL_LINES = 25
+_LINE_LIMIT = 1 << 20
+_GRACE_SECONDS = 2
+# Its standard input closes when this process dies, even by SIGKILL. SIGTERM comes first because ninja
+# gives each compiler a process group of its own, and must be let to end them.
+_WATCHDOG = f'read _ || {{ kill -TERM -"$0" && sleep {_GRACE_SECONDS} && kill -KILL -"$0"; }}'
+
+
+def quiet(_message: str) -> None:
+    """A `Say` for callers that show no progress."""
+
+
+@dataclass(frozen=True)
+class Log:
+    path: Path
+
+    @classmethod
+    def begin(cls, name: str) -> "Log":
+        path = home() / "logs" / f"{name}.log"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("")
+        return cls(path)
+
+    def write(self, text: str) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a", errors="replace") as file:
+            file.write(redact(text))
+
+    def attempt(
+        self,
+        command: Command,
+        variables: Mapping[str, str],
+        cwd: Path | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Run `command` and return its exit code. Nothing that it started outlives it, or this process."""
+        self.write(f"$ {shlex.join(map(str, command))}\n")
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self.write(f"{command[0]}: {error.strerror}\n")
+            return 127
+        copier = threading.Thread(target=self._copy, args=(process.stdout,), daemon=True)
+        copier.start()
+        with _supervised(process):
+            try:
+                process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                self.write(f"No answer within {timeout:g} s.\n")
+        # A daemon that left the group, such as a compiler cache's, may keep the pipe open for ever.
+        copier.join(_GRACE_SECONDS)
+        return process.returncode
+
+    def run(
+        self, failure: str, command: Command, variables: Mapping[str, str], cwd: Path | None = None
+    ) -> None:
+        if self.attempt(command, variables, cwd):
+            raise self.error(failure)
+
+    def error(self, cause: str, remedy: str = "") -> StackError:
+        """The error for a failed step, showing the end of the log."""
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - 64 * 1024))
+            lines = file.read().decode(errors="replace").splitlines()[-TAIL_LINES:]
+        tail = [f"  | {line[:400]}" for line in lines]
+        return StackError(redact(cause), "\n".join(filter(None, [*tail, f"Log: {self.path}", remedy])))
+
+    def _copy(self, stream: IO[bytes]) -> None:
+        with stream:
+            while line := stream.readline(_LINE_LIMIT):
+                # With the disk full the pipe must still be drained, or the program would hang.
+                with contextlib.suppress(OSError):
+                    self.write(line.decode(errors="replace"))
+
+
+@contextlib.contextmanager
+def _supervised(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    watchdog = subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG, str(process.pid)],
+        env={"PATH": os.defpath},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield
+    finally:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, number)
+                process.wait(_GRACE_SECONDS)
+        process.wait()
+        watchdog.communicate(b"\n")

@@ -1,0 +1,145 @@
+"""Folders that are named by their content, built under a lock, and marked ready last."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.documents import write_atomically
+from inductor_rig.errors import InputError, StackError
+from inductor_rig.locations import home
+from inductor_rig.stacks.steps import Say, quiet
+
+ENVIRONMENTS, WHEELS, CHECKOUTS, MIRRORS = "envs", "wheels", "checkouts", "mirrors"
+RESOLUTIONS, BYTECODE, DOWNLOADS = "resolutions", "bytecode", "downloads"
+COMPILE_CACHES = "caches"
+
+Facts = Mapping[str, Any]
+
+
+def digest_of(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.", "Check the path.") from error
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    name: str
+
+    @classmethod
+    def all(cls, kind: str) -> list["Entry"]:
+        return [cls(kind, path.name) for path in sorted((home() / kind).glob("*/"))]
+
+    @property
+    def path(self) -> Path:
+        return home() / self.kind / self.name
+
+    @property
+    def _marker(self) -> Path:
+        return self.path / "ready.json"
+
+    def facts(self) -> Facts | None:
+        """What its build left in the marker. None unless it is ready."""
+        try:
+            facts = json.loads(self._marker.read_bytes())
+        except (OSError, ValueError):
+            return None
+        return facts if isinstance(facts, dict) else None
+
+    def last_used(self) -> float:
+        try:
+            return self._marker.stat().st_mtime
+        except OSError:
+            return self.path.stat().st_mtime if self.path.exists() else 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep `remove` away from it."""
+        with self._lock("use", fcntl.LOCK_SH):
+            with suppress(OSError):
+                os.utime(self._marker)
+            yield
+
+    @contextmanager
+    def changing(self, say: Say = quiet) -> Iterator[None]:
+        """Be the only one who writes to it."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self._lock("build", fcntl.LOCK_EX | fcntl.LOCK_NB))
+            except BlockingIOError:
+                say(f"Waiting for another command that is building {self.path}")
+                stack.enter_context(self._lock("build", fcntl.LOCK_EX))
+            yield
+
+    @contextmanager
+    def ready(
+        self,
+        build: Callable[[Path], Facts],
+        say: Say = quiet,
+        intact: Callable[[Facts], bool] = lambda _: True,
+    ) -> Iterator[Facts]:
+        """Hold it, having built it if need be."""
+        with self.held():
+            if (facts := self.facts()) is None or not intact(facts):
+                with self.changing(say):
+                    if (facts := self.facts()) is None or not intact(facts):
+                        facts = self._build(build)
+            yield facts
+
+    @contextmanager
+    def if_unused(self) -> Iterator[bool]:
+        """Whether nobody holds it. If so, nobody can until the block ends."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self._lock("use", fcntl.LOCK_EX | fcntl.LOCK_NB))
+                unused = True
+            except BlockingIOError:
+                unused = False
+            yield unused
+
+    def erase(self) -> None:
+        # The marker goes first, so that an interrupted removal leaves nothing that looks ready.
+        self._marker.unlink(missing_ok=True)
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def _build(self, build: Callable[[Path], Facts]) -> Facts:
+        try:
+            self.erase()
+            self.path.mkdir(parents=True, exist_ok=True)
+            facts = build(self.path)
+            write_atomically(self._marker, json.dumps(facts))
+        except BaseException as error:
+            self.erase()
+            if isinstance(error, OSError):
+                raise StackError(f"Building {self.path} failed: {error}.", "Is the disk full?") from error
+            raise
+        return facts
+
+    @contextmanager
+    def _lock(self, purpose: str, operation: int) -> Iterator[None]:
+        # Lock files live apart and are never removed: a waiter would be left holding a deleted one.
+        path = home() / "locks" / f"{self.kind}-{self.name}.{purpose}"
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = path.open("a+")
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {home()}: {error.strerror}.", "Set INDUCTOR_RIG_HOME to a folder of yours."
+            ) from error
+        with file:
+            fcntl.flock(file, operation)
+            yield

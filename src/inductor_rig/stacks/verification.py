@@ -1,0 +1,109 @@
+"""Looking at an environment from inside, through `worker/probe.py`."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.errors import StackError
+from inductor_rig.locations import WORKER
+from inductor_rig.results.runs import StackRecord
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.locked import LockedStack
+from inductor_rig.stacks.schema import TRITON
+from inductor_rig.stacks.steps import Log
+
+PROBE = WORKER.with_name("probe.py")
+_PROBE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What the package metadata says. Taking one imports none of the packages."""
+
+    python: str
+    distributions: Mapping[str, str]
+    """The version, then a space and a digest of the files, by name."""
+    versions: Mapping[str, str]
+    """Under the names that records use."""
+    triton_providers: Sequence[str]
+    torch_source: str
+    """A digest of torch's version.py, which notices a rebuilt editable install. Empty without torch."""
+    torch_compiled: bool
+
+
+def inventory(python: Path, variables: Mapping[str, str]) -> Inventory:
+    command: list[str | Path] = [python, "-B", PROBE, "inventory"]
+    try:
+        answer = subprocess.run(
+            command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, timeout=120, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise StackError(f"python: {python} does not run: {error}.") from error
+    try:
+        # A sitecustomize module may have printed first.
+        return Inventory(**json.loads(answer.stdout.splitlines()[-1]))
+    except (IndexError, TypeError, ValueError):
+        output = answer.stderr.decode(errors="replace")[-1000:]
+        raise StackError(f"python: {python} is not a working Python 3.8 or later.", output.strip()) from None
+
+
+def verify(environment: Environment, mask: Mapping[str, str | None]) -> StackRecord:
+    """Check that nothing has changed, that it imports, and that the card behind `mask` computes."""
+    variables = {
+        name: value for name, value in {**environment.variables, **mask}.items() if value is not None
+    }
+    log = Log.begin(f"verify-{environment.record.digest}-{os.urandom(4).hex()}")
+    request = {"compute": True, "needs_triton": environment.record.device != CPU}
+    record = _probe(environment, variables, request, log)
+    log.path.unlink(missing_ok=True)
+    return record
+
+
+def verify_build(environment: Environment, stack: LockedStack, log: Log) -> StackRecord:
+    """The checks that need no card, so that a stack can be built on a host that has none."""
+    installed = {name: entry.split()[0] for name, entry in environment.distributions.items()}
+    for name, component in stack.components.items():
+        found = installed.get(component.distribution, "nothing")
+        if component.version and found.lower() != component.version.lower():
+            raise log.error(f"{name}: {found} is installed, where the lock says {component.version}.")
+    request = {
+        "needs_triton": TRITON in stack.components and stack.components[TRITON].install,
+        "thorough": True,
+        "sycl": bool(stack.oneapi and not stack.oneapi.toolkit),
+    }
+    return _probe(environment, environment.variables, request, log)
+
+
+def _probe(
+    environment: Environment, variables: Mapping[str, str], request: Mapping[str, Any], log: Log
+) -> StackRecord:
+    record = environment.record
+    with tempfile.TemporaryDirectory(prefix="inductor-rig-") as name:
+        exchange = Path(name, "probe.json")
+        expected = {
+            "device": record.device,
+            "imports": environment.imports,
+            "expected": environment.distributions,
+        }
+        exchange.write_text(json.dumps({"request": {**request, **expected}, "component": "python"}))
+        code = log.attempt(
+            [environment.python, PROBE, "check", exchange], variables, Path(name), _PROBE_SECONDS
+        )
+        answer = json.loads(exchange.read_text())
+    if code or not answer.get("done"):
+        problem = answer.get("problem") or f"it ended the interpreter with exit code {code}."
+        raise log.error(
+            f"{answer['component']} in the stack {record.name}: {problem}", answer.get("remedy", "")
+        )
+    # A commit from the lock is full, where the packages know at best a short one.
+    return replace(
+        record,
+        versions={**record.versions, **answer["versions"]},
+        commits={**answer["commits"], **record.commits},
+    )
