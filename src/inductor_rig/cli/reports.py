@@ -1,0 +1,80 @@
+"""The task that shows results and writes their reports."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_json
+from inductor_rig.cli.gate_options import (
+    CONFIG_OPTIONS,
+    GATE_OPTIONS,
+    RUN,
+    absolute_path,
+    defaults_from,
+    rules_from,
+    run_from,
+)
+from inductor_rig.errors import ExitCode, InputError
+from inductor_rig.results.rules import Rules
+
+if TYPE_CHECKING:
+    from inductor_rig.analysis.gates import Judgement
+
+TO = Option("to", "Write every report into this folder.", lambda text: Path(absolute_path(text)))
+
+
+@command(RUN, TO, JSON, *GATE_OPTIONS, *CONFIG_OPTIONS)
+def summary(arguments: Arguments) -> ExitCode:
+    """Show the results of a run or of harness CSVs, and exit 0 whatever the verdict."""
+    from inductor_rig.reporting.markdown import append_step_summary
+
+    judgement = _judgement(arguments)
+    if arguments.to:
+        _write(judgement, arguments.to, [Path(absolute_path(each)) for each in arguments.run])
+    append_step_summary(judgement)
+    if arguments.json:
+        print_json(judgement.as_json())
+    else:
+        from inductor_rig.cli.screen import show_judgement
+
+        show_judgement(judgement)
+    return ExitCode.OK
+
+
+def _judgement(arguments: Arguments) -> "Judgement":
+    from inductor_rig.analysis.gates import Check
+    from inductor_rig.workflows.judging import assess
+
+    run, given = run_from(arguments), rules_from(arguments)
+    stored = run.plan.rules
+    rules = stored.overridden_by(given)
+    used = {rules.baseline, rules.history} - {given.baseline, given.history}
+    if not (lost := sorted(path for path in used if path and not Path(path).exists())):
+        return assess(run, rules, defaults_from(arguments))
+    # A run that was copied from another machine can still be read, but it cannot be called green.
+    counts = Rules(stored.min_pass, stored.count_skips, stored.min_speedup)
+    judgement = assess(run, counts.overridden_by(given), defaults_from(arguments))
+    gaps = (
+        Check(None, f"it was judged against {path}, which is not here", ExitCode.INCOMPLETE) for path in lost
+    )
+    return replace(judgement, checks=(*gaps, *judgement.checks))
+
+
+def _write(judgement: "Judgement", folder: Path, sources: list[Path]) -> None:
+    from inductor_rig.reporting import inductor_log
+    from inductor_rig.reporting.repeating import shown_path
+    from inductor_rig.reporting.reports import PAGE, write_reports
+    from inductor_rig.results.journal import MANIFEST
+
+    if any(each.exists() and not each.is_dir() for each in (folder, *folder.parents)):
+        raise InputError(f"--to {folder} cannot be a folder: a file is in the way.", "Give another folder.")
+    if (folder / MANIFEST).exists() and folder != judgement.run.path:
+        raise InputError(f"{folder} holds another run.", "Give --to a folder of its own.")
+    # Outside CSVs are the only record of their results: ours must neither replace nor join them.
+    export = folder / inductor_log.NAME
+    outside = (each for each in sources if not (each / MANIFEST).exists())
+    overlaps = any(each.is_relative_to(export) or export.is_relative_to(each) for each in outside)
+    write_reports(judgement, folder, tables=not overlaps)
+    remark = " The CSVs were not written again, as they would be among those read." if overlaps else ""
+    print(f"Wrote {shown_path(folder / PAGE)} and the other reports.{remark}", file=sys.stderr)

@@ -1,0 +1,197 @@
+"""What there is to say about a judgement, worded once for the screen, the Markdown and the page."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from inductor_rig.analysis.baselines import Kind, StatusChange
+from inductor_rig.analysis.causes import Cause, causes
+from inductor_rig.analysis.gates import Judgement
+from inductor_rig.analysis.tallies import Tally
+from inductor_rig.analysis.timings import TimingChange
+from inductor_rig.errors import ExitCode
+from inductor_rig.reporting.repeating import Commands
+from inductor_rig.reporting.text import counted, figure, times
+from inductor_rig.results.records import Config, Job, Outcome, Standing
+
+Tone = Literal["passed", "failed", "missing", "neutral"]
+
+TONES: Mapping[ExitCode, Tone] = defaultdict(
+    lambda: "missing", {ExitCode.OK: "passed", ExitCode.GATE_FAILED: "failed"}
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One entry of a list: `tag` says in a word or two what kind it is."""
+
+    tone: Tone
+    tag: str
+    subject: str
+    place: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """Its text comes from outside, so whoever prints it must escape it."""
+
+    judgement: Judgement
+
+    @cached_property
+    def commands(self) -> Commands:
+        return Commands(self.judgement.run)
+
+    @cached_property
+    def stacks(self) -> list[str]:
+        return sorted({each.config.stack for each in self.judgement.tallies})
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.stacks) > 1
+
+    def label(self, config: Config) -> str:
+        return f"{config.label} on {config.stack}" if self.is_matrix and config.stack else config.label
+
+    @property
+    def tone(self) -> Tone:
+        return TONES[self.judgement.exit_code]
+
+    @property
+    def headline(self) -> str:
+        outcomes = self.judgement.run.outcomes
+        if not outcomes:
+            return "no jobs were planned"
+        counts = Counter(each.result.standing for each in outcomes)
+        words = {
+            Standing.FAILED: "failed",
+            Standing.SKIPPED: "skipped",
+            Standing.MISSING: "without a verdict",
+        }
+        others = [f"{counts[standing]:,} {word}" for standing, word in words.items() if counts[standing]]
+        return ", ".join([f"{counts[Standing.PASSED]:,} of {counted(len(outcomes), 'job')} passed", *others])
+
+    @cached_property
+    def _changes(self) -> Mapping[Job, StatusChange]:
+        return {Job(each.config, each.model): each for each in self.judgement.changes}
+
+    def is_known(self, outcome: Outcome) -> bool:
+        """Whether the baseline or the history expects this job to fail."""
+        change = self._changes.get(outcome.job)
+        return change is not None and not change.red and outcome.result.standing is Standing.FAILED
+
+    def remark(self, outcome: Outcome) -> str:
+        """Such as `new failure` or `flaky`."""
+        change = self._changes.get(outcome.job)
+        return change.kind if change and change.kind is not Kind.MISSING else "flaky" * outcome.flaky
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        """What is not expected comes first, among the causes and within each."""
+        found = (
+            replace(cause, outcomes=tuple(sorted(cause.outcomes, key=self.is_known)))
+            for cause in causes(self.judgement.run.outcomes)
+        )
+        return sorted(found, key=lambda cause: (never_ran(cause), self.is_known(cause.outcomes[0])))
+
+    @cached_property
+    def news(self) -> list[Line]:
+        """What differs from the baseline or the history: the stack, then the bad, then the rest."""
+        judgement = self.judgement
+        lines = [
+            *(self._status_line(each) for each in judgement.changes if each.kind is not Kind.KNOWN_FAILURE),
+            *(self._timing_line(each) for each in judgement.timings if each.verdict != "same"),
+        ]
+        stack = [
+            Line(
+                "neutral",
+                "stack",
+                each.component,
+                "",
+                f"{each.before or 'absent'} → {each.after or 'absent'}",
+            )
+            for each in judgement.stack_changes
+        ]
+        return stack + sorted(lines, key=lambda line: line.tone != "failed")
+
+    def _status_line(self, change: StatusChange) -> Line:
+        tone: Tone = "failed" if change.red else "passed" if change.kind is Kind.FIXED else "neutral"
+        move = f"{change.was or 'absent'} → {change.now or 'absent'}" if change.was != change.now else ""
+        detail = "; ".join(filter(None, [move, change.note])) or str(change.now)
+        return Line(tone, change.kind, change.model, self.label(change.config), detail)
+
+    def _timing_line(self, change: TimingChange) -> Line:
+        slower = change.verdict == "slower"
+        move = f"{change.measure} {figure(change.before)} → {figure(change.after, change.unit)}"
+        confirmed = f"in each of {change.attempts} attempts" if slower and change.attempts > 1 else ""
+        detail = "; ".join(filter(None, [f"{change.ratio - 1:+.1%}: {move}", confirmed, change.note]))
+        return Line(
+            "failed" if slower else "passed", change.verdict, change.model, self.label(change.config), detail
+        )
+
+    @cached_property
+    def gates(self) -> list[Line]:
+        """Those that do not hold come first."""
+        tags = {"passed": "ok", "failed": "failed", "missing": "incomplete"}
+        return [
+            Line(tone, tags[tone], self.label(check.config) if check.config else "the run", "", check.message)
+            for check in sorted(self.judgement.checks, key=lambda check: -check.exit_code)
+            for tone in [TONES[check.exit_code]]
+        ]
+
+    @cached_property
+    def _worst_checks(self) -> Mapping[Config | None, ExitCode]:
+        return {
+            each.config: each.exit_code for each in sorted(self.judgement.checks, key=lambda c: c.exit_code)
+        }
+
+    def tone_of(self, config: Config) -> Tone:
+        return TONES[self._worst_checks.get(config, ExitCode.OK)]
+
+    def table(self) -> Iterator[list[tuple[str, Tone]]]:
+        """The totals, headings first: a row for each configuration, and in a matrix a column per stack."""
+        yield from self._stacks_side_by_side() if self.is_matrix else self._totals()
+
+    def _totals(self) -> Iterator[list[tuple[str, Tone]]]:
+        tallies = self.judgement.tallies
+        others = [
+            each for each in Standing if each is not Standing.PASSED and any(t.count(each) for t in tallies)
+        ]
+        timed = any(each.speedups for each in tallies)
+        headings = [
+            "Configuration",
+            "Passed",
+            *(each.title() for each in others),
+            *["Geomean speedup"] * timed,
+        ]
+        yield [(heading, "neutral") for heading in headings]
+        for each in tallies:
+            rest = [*(str(each.count(standing) or "") for standing in others), *[geomean(each)] * timed]
+            passed = (f"{each.count(Standing.PASSED)}/{each.total}", self.tone_of(each.config))
+            yield [(each.config.label, "neutral"), passed, *((text, "neutral") for text in rest)]
+
+    def _stacks_side_by_side(self) -> Iterator[list[tuple[str, Tone]]]:
+        rows: defaultdict[str, dict[str, tuple[str, Tone]]] = defaultdict(dict)
+        for each in sorted(self.judgement.tallies, key=lambda each: each.config.series):
+            text = ", ".join(filter(None, [f"{each.count(Standing.PASSED)}/{each.total}", geomean(each)]))
+            rows[each.config.label][each.config.stack] = (text, self.tone_of(each.config))
+        yield [(heading, "neutral") for heading in ("Configuration", *self.stacks)]
+        for label, cells in rows.items():
+            yield [(label, "neutral"), *(cells.get(stack, ("", "neutral")) for stack in self.stacks)]
+
+
+def model_names(outcomes: Sequence[Outcome], most: int = 12) -> str:
+    names = list(dict.fromkeys(outcome.job.model for outcome in outcomes))
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def geomean(tally: Tally) -> str:
+    """With the number of models, since one that fails drops out and may raise it."""
+    return f"{times(tally.geomean_speedup)} over {len(tally.speedups)}" if tally.speedups else ""
+
+
+def never_ran(cause: Cause) -> bool:
+    """Such jobs have nothing of their own to show, so a report only names them."""
+    return not any(outcome.attempts for outcome in cause.outcomes)

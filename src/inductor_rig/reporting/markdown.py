@@ -1,0 +1,125 @@
+"""`summary.md`, and GitHub's job summary."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from inductor_rig.analysis.causes import Cause
+from inductor_rig.analysis.gates import Judgement
+from inductor_rig.documents import MIB
+from inductor_rig.reporting.briefing import Briefing, Line, model_names, never_ran
+from inductor_rig.reporting.text import counted, one_line
+
+STEP_SUMMARY_LIMIT = MIB
+"""GitHub drops the whole of a step's summary that is any larger."""
+CAUSES_SHOWN = 30
+JOBS_PER_CAUSE = 10
+ROWS_SHOWN = 100
+
+_MARKS = {"passed": "✅ ", "failed": "❌ ", "missing": "⚠️ ", "neutral": ""}
+_CUT_SHORT = b"\n\n*Cut short here. The rest is in summary.md and report.html.*\n"
+# An underscore inside a word means nothing to Markdown, and most names here have one.
+_SPECIAL = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
+
+
+def summary(judgement: Judgement) -> str:
+    briefing = Briefing(judgement)
+    headings, *rows = ([_MARKS[tone] + _text(text) for text, tone in row] for row in briefing.table())
+    blocks = [
+        f"## {_MARKS[briefing.tone]}{judgement.verdict.title()}: {briefing.headline}",
+        *_stacks(judgement),
+        *_table(headings, rows),
+        *_lines("What is new", briefing.news),
+        *_failures(briefing),
+        *_lines("Gates", briefing.gates),
+        *(f"Note: {_text(note)}" for note in judgement.run.notes[:ROWS_SHOWN]),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def append_step_summary(judgement: Judgement) -> None:
+    """Add the summary to the file that `GITHUB_STEP_SUMMARY` names, if it is set, as far as there is room."""
+    if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
+        return
+    content = f"\n{summary(judgement)}".encode()
+    try:
+        with Path(path).open("ab") as file:
+            room = STEP_SUMMARY_LIMIT - os.fstat(file.fileno()).st_size
+            if len(content) > room:
+                content = content[: max(room - len(_CUT_SHORT), 0)].rpartition(b"\n\n")[0] + _CUT_SHORT
+            file.write(content if len(content) <= room else b"")
+    except OSError as error:
+        # The verdict must still reach the exit code.
+        print(f"warning: cannot add to GITHUB_STEP_SUMMARY ({path}): {error.strerror}.", file=sys.stderr)
+
+
+def _stacks(judgement: Judgement) -> Iterator[str]:
+    for stack in judgement.run.stacks[:ROWS_SHOWN]:
+        versions = ", ".join(f"{name} {version}" for name, version in stack.versions.items())
+        yield f"Stack {_code(one_line(stack.name))}" + (f": {_text(versions)}" if versions else "")
+
+
+def _failures(briefing: Briefing) -> Iterator[str]:
+    if briefing.causes:
+        yield "### Failures"
+    for cause in briefing.causes[:CAUSES_SHOWN]:
+        title = f"{counted(len(cause.outcomes), 'job')}: {_text(cause.status)}"
+        yield f"**{title}** {_text(cause.reason)}".rstrip()
+        yield "\n".join(_jobs(briefing, cause))
+    if rest := [outcome for cause in briefing.causes[CAUSES_SHOWN:] for outcome in cause.outcomes]:
+        yield f"{counted(len(rest), 'job')} with other causes: {_text(model_names(rest))}"
+
+
+def _jobs(briefing: Briefing, cause: Cause) -> Iterator[str]:
+    shown = () if never_ran(cause) else cause.outcomes[:JOBS_PER_CAUSE]
+    for outcome in shown:
+        result = outcome.result
+        reason = result.reason if result.reason != cause.reason else ""
+        facts = "; ".join(
+            filter(None, [briefing.label(outcome.job.config), briefing.remark(outcome), reason])
+        )
+        yield f"- {_text(outcome.job.model)} ({_text(facts)})" + _below(briefing.commands.next_for(outcome))
+    if rest := cause.outcomes[len(shown) :]:
+        names = _text(model_names(rest))
+        yield (
+            f"- {len(rest):,} more: {names}"
+            if shown
+            else f"- {names}{_below(briefing.commands.next_for(rest[0]))}"
+        )
+
+
+def _below(command: str) -> str:
+    return f"<br>{_code(command)}" if command else ""
+
+
+def _lines(title: str, lines: Sequence[Line]) -> Iterator[str]:
+    if lines:
+        yield f"### {title}"
+    rows = [
+        [
+            _MARKS[line.tone] + line.tag,
+            _text(f"{line.subject} ({line.place})" if line.place else line.subject),
+            _text(line.detail),
+        ]
+        for line in lines
+    ]
+    yield from _table(["", "About", "Detail"], rows)
+
+
+def _table(headings: Sequence[str], rows: Sequence[Iterable[str]]) -> Iterator[str]:
+    if rows:
+        shown = (headings, ["---"] * len(headings), *rows[:ROWS_SHOWN])
+        yield "\n".join(f"| {' | '.join(row)} |" for row in shown)
+    if len(rows) > ROWS_SHOWN:
+        yield f"And {len(rows) - ROWS_SHOWN:,} more."
+
+
+def _text(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", one_line(text, 600))
+
+
+def _code(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

@@ -1,0 +1,126 @@
+"""The geometry of the speedup and history charts. Positions are percentages of the plotted area."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from inductor_rig.analysis.gates import Judgement
+from inductor_rig.analysis.series import Point, Series, Step
+from inductor_rig.analysis.tallies import Tally
+from inductor_rig.reporting.text import figure
+from inductor_rig.results.records import PASS, Config, Outcome, Standing
+
+MOST_BARS = 100
+MOST_HISTORIES = 200
+
+
+@dataclass(frozen=True)
+class Bar:
+    outcome: Outcome
+    speedup: float
+    end: float
+    interval: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class SpeedupChart:
+    """On a logarithmic scale, so that half as fast is as long a bar as twice as fast."""
+
+    tally: Tally
+    bars: Sequence[Bar]
+    origin: float
+    ticks: Sequence[tuple[float, str]]
+
+
+def speedup_charts(tallies: Sequence[Tally]) -> list[SpeedupChart]:
+    """All on one scale."""
+    if not (speedups := [speedup for each in tallies for speedup in each.speedups]):
+        return []
+    least, most = math.log2(min(*speedups, 0.9)), math.log2(max(*speedups, 2))
+
+    def place(speedup: float) -> float:
+        return _percent(math.log2(speedup), least, most)
+
+    powers = range(math.ceil(least), math.floor(most) + 1)
+    ticks = [(place(2**power), figure(2**power, "x")) for power in powers[:: len(powers) // 8 + 1]]
+    return [SpeedupChart(each, _bars(each, place), place(1), ticks) for each in tallies if each.speedups]
+
+
+def _bars(tally: Tally, place: Callable[[float], float]) -> list[Bar]:
+    bars = []
+    for outcome in tally.outcomes:
+        result = outcome.result
+        if result.standing is Standing.PASSED and (speedup := result.value("speedup")):
+            low, high = result.details.get("speedup_interval") or (0, 0)
+            bars.append(Bar(outcome, speedup, place(speedup), (place(low), place(high)) if low > 0 else None))
+    bars.sort(key=lambda bar: bar.speedup)
+    return bars if len(bars) <= MOST_BARS else bars[: MOST_BARS // 2] + bars[-MOST_BARS // 2 :]
+
+
+@dataclass(frozen=True)
+class Dot:
+    point: Point
+    x: float
+    y: float
+    text: str
+
+
+@dataclass(frozen=True)
+class HistoryChart:
+    config: Config
+    model: str
+    line: Sequence[Dot]
+    """The runs that measured something."""
+    marks: Sequence[Dot]
+    """The runs that did not, along the bottom."""
+    steps: Sequence[tuple[float, Step]]
+    span: str
+    notable: bool
+
+
+def history_charts(judgement: Judgement) -> list[HistoryChart]:
+    """For the jobs that were timed or did not always pass: tonight's changes first, then the latest steps."""
+    tonight = {(each.config, each.model) for each in judgement.changes if each.red}
+    tonight |= {(each.config, each.model) for each in judgement.timings if each.verdict != "same"}
+
+    def interest(series: Series) -> tuple[bool, int]:
+        latest_step = max((step.point.position for step in series.steps), default=0)
+        return (series.config, series.model) in tonight, latest_step
+
+    eventful = (
+        s for s in judgement.series if any(p.value or p.speedup or p.status != PASS for p in s.points)
+    )
+    ranked = sorted(eventful, key=interest, reverse=True)
+    return [_history(series, any(interest(series))) for series in ranked[:MOST_HISTORIES]]
+
+
+def _history(series: Series, notable: bool) -> HistoryChart:
+    points = series.points
+    by_value = any(point.value for point in points)
+    unit = series.unit if by_value else "x"
+    values = {point: point.value if by_value else point.speedup for point in points}
+    measured = {point: value for point, value in values.items() if value}
+    low, high = _range(measured.values())
+
+    def across(point: Point) -> float:
+        return _percent(point.position, points[0].position, points[-1].position)
+
+    return HistoryChart(
+        series.config,
+        series.model,
+        [Dot(p, across(p), 100 - _percent(v, low, high), figure(v, unit)) for p, v in measured.items()],
+        [Dot(p, across(p), 100 if measured else 50, p.status) for p in points if p not in measured],
+        [(across(step.point), step) for step in series.steps],
+        f"{figure(min(measured.values()))} to {figure(max(measured.values()), unit)}" if measured else "",
+        notable,
+    )
+
+
+def _range(values: Iterable[float]) -> tuple[float, float]:
+    """With a margin, so that the noise of a steady model is not drawn as mountains."""
+    ordered = sorted(values) or [1]
+    return ordered[0] * 0.93, ordered[-1] * 1.07
+
+
+def _percent(value: float, low: float, high: float) -> float:
+    return round(100 * min(max((value - low) / (high - low or 1), 0), 1), 2)

@@ -1,0 +1,125 @@
+"""Filling the page's template."""
+
+import base64
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from markupsafe import Markup
+
+from inductor_rig import __version__
+from inductor_rig.analysis.gates import Judgement
+from inductor_rig.reporting import text
+from inductor_rig.reporting.briefing import Briefing, model_names, never_ran
+from inductor_rig.reporting.logs import excerpt, log_path
+from inductor_rig.reporting.page.charts import history_charts, speedup_charts
+from inductor_rig.reporting.page.grids import grids
+from inductor_rig.reporting.page.timeline import timeline
+from inductor_rig.results.records import Outcome, Result, Standing
+from inductor_rig.results.runs import Run
+
+_FILES = Path(__file__).parent
+_GIB = 2**30
+
+
+def page(judgement: Judgement, folder: Path) -> str:
+    """`folder` is where the page will be kept, which its links to logs start from."""
+    run, briefing = judgement.run, Briefing(judgement)
+    script = (_FILES / "page.js").read_text(encoding="utf-8")
+    home = folder.resolve()
+
+    def log_link(result: Result) -> str:
+        log = log_path(run, result)
+        return quote(os.path.relpath(log, home), errors="replace") if log else ""
+
+    def job(outcome: Outcome) -> dict[str, Any]:
+        return {
+            "model": text.one_line(outcome.job.model),
+            "config": text.one_line(briefing.label(outcome.job.config)),
+            "command": briefing.commands.next_for(outcome),
+            "log": log_link(outcome.result),
+            "facts": [(name, text.one_line(fact, 1000)) for name, fact in _facts(outcome) if fact],
+        }
+
+    return _template().render(
+        judgement=judgement,
+        run=run,
+        briefing=briefing,
+        started=run.started and datetime.fromtimestamp(run.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        machine=dict(_machine(run)),
+        grids=grids(judgement.tallies),
+        speedups=speedup_charts(judgement.tallies),
+        histories=history_charts(judgement),
+        timeline=timeline(run.results),
+        numbers={outcome.job: number for number, outcome in enumerate(run.outcomes)},
+        jobs=[job(outcome) for outcome in run.outcomes],
+        log_excerpt=lambda result: excerpt(log) if (log := log_path(run, result)) else "",
+        style=Markup((_FILES / "page.css").read_text(encoding="utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FILES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: text.printable(value) if type(value) is str else value,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    for function in (text.counted, text.duration, text.one_line, text.times, model_names, never_ran):
+        environment.filters[function.__name__] = function
+    environment.globals |= {"Standing": Standing, "version": __version__}
+    return environment.get_template("page.html")
+
+
+def _facts(outcome: Outcome) -> Iterator[tuple[str, str]]:
+    """Whatever the job recorded, so that a new kind of job needs nothing here."""
+    result = outcome.result
+    yield "status", result.status
+    yield "reason", result.reason
+    if len(outcome.attempts) > 1:
+        yield "attempts", ", ".join(each.status + " (not counted)" * each.void for each in outcome.attempts)
+    for name, metric in result.metrics.items():
+        remark = f", median of {len(metric.samples)}" if len(metric.samples) > 1 else ""
+        if name == "compilation_latency" and result.details.get("compiled_under_load"):
+            remark += ", under load"
+        yield name.replace("_", " "), text.figure(metric.value, metric.unit) + remark
+    for name, value in result.details.items():
+        if name != "compiled_under_load":
+            yield name.replace("_", " "), _plain(value)
+    took = text.duration(result.finished - result.started) if result.started and result.finished else ""
+    yield "ran", ", ".join(filter(None, [took, result.host, result.card, result.hardware]))
+
+
+def _plain(value: object) -> str:
+    match value:
+        case float():
+            return text.figure(value)
+        case list() | tuple():
+            return ", ".join(map(_plain, value))
+        case dict():
+            return ", ".join(f"{name} {_plain(each)}" for name, each in value.items())
+    return "" if value is None else str(value)
+
+
+def _machine(run: Run) -> Iterator[tuple[str, str]]:
+    host = run.host
+    cards = Counter(card["name"] for card in host.get("cards", ()) if card["label"] != "cpu")
+    facts = {
+        "host": host.get("name"),
+        "GPUs": ", ".join(f"{count} × {name}" for name, count in cards.items()),
+        "processor": host.get("processor"),
+        "cores": host.get("cores"),
+        "memory": host.get("memory") and f"{host['memory'] / _GIB:.0f} GiB",
+    }
+    yield from ((name, str(fact)) for name, fact in facts.items() if fact)

@@ -1,0 +1,90 @@
+"""When each job ran on each card, laid out in lanes so that jobs which shared a card do not overlap."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from inductor_rig.reporting.text import duration
+from inductor_rig.results.records import Result
+
+PAUSE = 600
+"""Seconds. A longer stretch without any job, as before a resume, is cut out."""
+
+_TICK_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 24 * 3600)
+_MOST_TICKS = 9
+
+
+@dataclass(frozen=True)
+class Span:
+    """One attempt. Times are seconds since the first one began."""
+
+    result: Result
+    start: float
+    end: float
+    alone: tuple[tuple[float, float], ...]
+    """The stretches for which it had the card to itself."""
+
+
+@dataclass(frozen=True)
+class Track:
+    card: str
+    hardware: str
+    lanes: Sequence[Sequence[Span]]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    seconds: float
+    tracks: Sequence[Track]
+
+    @property
+    def ticks(self) -> list[tuple[int, str]]:
+        fitting = (step for step in _TICK_STEPS if self.seconds / step <= _MOST_TICKS)
+        step = next(fitting, int(self.seconds / _MOST_TICKS))
+        marks = range(0, int(self.seconds) + 1, step)
+        return [(at, duration(at).removesuffix(" 00 s").removesuffix(" 00 min")) for at in marks]
+
+
+def timeline(results: Sequence[Result]) -> Timeline:
+    spans = list(_spans(results))
+    by_card = defaultdict(list)
+    for span in spans:
+        if span.result.card:
+            by_card[span.result.host, span.result.card].append(span)
+    several_hosts = len({host for host, _ in by_card}) > 1
+    tracks = [
+        Track(f"{host} {card}" if several_hosts else card, own[0].result.hardware, _lanes(own))
+        # By length first, so that cuda:10 follows cuda:9.
+        for (host, card), own in sorted(
+            by_card.items(), key=lambda item: (item[0][0], len(item[0][1]), item[0])
+        )
+    ]
+    return Timeline(max((span.end for span in spans), default=0), tracks)
+
+
+def _spans(results: Sequence[Result]) -> Iterator[Span]:
+    timed = [(each.started, each.finished, each) for each in results if each.started and each.finished]
+    origin = latest = 0.0
+    for started, finished, result in sorted(timed, key=lambda each: each[0]):
+        if started - latest > PAUSE or not latest:
+            origin += started - latest
+        latest = max(latest, started, finished)
+        alone = tuple(
+            (each.start - origin, each.end - origin) for each in result.intervals if each.hold == "alone"
+        )
+        yield Span(result, started - origin, max(started, finished) - origin, alone)
+
+
+def _lanes(spans: Sequence[Span]) -> list[list[Span]]:
+    lanes: list[list[Span]] = []
+    ends: list[tuple[float, int]] = []
+    for span in spans:
+        if ends and ends[0][0] <= span.start:
+            _, lane = heapq.heappop(ends)
+        else:
+            lane = len(lanes)
+            lanes.append([])
+        lanes[lane].append(span)
+        heapq.heappush(ends, (span.end, lane))
+    return lanes

@@ -1,0 +1,58 @@
+"""The commands that a report offers: to repeat one job, and to finish a run."""
+
+import shlex
+from collections import defaultdict
+from pathlib import Path
+
+from inductor_rig.reporting.logs import run_folder
+from inductor_rig.reporting.text import printable
+from inductor_rig.results.merging import MergedRun
+from inductor_rig.results.records import ACCURACY, Config, Job, Outcome, Standing
+from inductor_rig.results.runs import Run
+
+_NARROWING = {"stack": "--stack", "dtype": "--dtypes", "mode": "--modes"}
+
+
+class Commands:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._program = _program()
+        self._configs: defaultdict[str, list[Config]] = defaultdict(list)
+        for job in run.plan.jobs:
+            self._configs[job.model].append(job.config)
+
+    def next_for(self, outcome: Outcome) -> str:
+        """`repro` for a job with a verdict, else `resume`. Empty where there is no run to give them."""
+        folder = run_folder(self._run, outcome.result)
+        # Only a result says which of several merged runs a job came from.
+        if folder is None or (isinstance(self._run, MergedRun) and not outcome.attempts):
+            return ""
+        words = ["resume", "--run", shown_path(folder)]
+        if outcome.result.standing is not Standing.MISSING:
+            words = ["repro", *words[1:], *self._naming(outcome.job)]
+        return printable(shlex.join([self._program, *words])).replace("\n", "\ufffd")
+
+    def _naming(self, job: Job) -> list[str]:
+        """Only the options that it takes to tell `job` from the model's other jobs."""
+        config = job.config
+        words = ["--models", job.model]
+        rivals = [other for other in self._configs[job.model] if other.scenario == config.scenario]
+        for field, flag in _NARROWING.items():
+            value = getattr(config, field)
+            if any(getattr(other, field) != value for other in rivals):
+                words += [flag, value]
+        return words if config.scenario == ACCURACY else [*words, "--scenario", config.scenario]
+
+
+def shown_path(path: Path) -> str:
+    """From the current folder where it lies below it."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def _program() -> str:
+    try:
+        ours = b"inductor_rig" in Path("tasks.py").read_bytes()
+    except OSError:
+        ours = False
+    return "invoke" if ours else "inductor-rig"

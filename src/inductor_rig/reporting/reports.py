@@ -1,0 +1,41 @@
+"""Every report of a run. All of them are derived from its results, and can be written again."""
+
+from pathlib import Path
+
+from inductor_rig.analysis.gates import Judgement
+from inductor_rig.documents import write_atomically
+from inductor_rig.errors import InfrastructureError
+from inductor_rig.reporting import inductor_log
+from inductor_rig.reporting.junit import junit
+from inductor_rig.reporting.markdown import append_step_summary, summary
+from inductor_rig.reporting.page.rendering import page
+from inductor_rig.reporting.text import file_name
+from inductor_rig.results.records import PERFORMANCE
+
+__all__ = ["PAGE", "append_step_summary", "write_reports"]
+
+PAGE = "report.html"
+
+
+def write_reports(judgement: Judgement, folder: Path, *, tables: bool = True) -> None:
+    """Without `tables`, `inductor_log` gets no CSVs or logs, only the workbooks."""
+    try:
+        write_atomically(folder / "summary.md", summary(judgement))
+        write_atomically(folder / "junit.xml", junit(judgement))
+        write_atomically(folder / PAGE, page(judgement, folder))
+        stacks = sorted({each.config.stack for each in judgement.tallies})
+        for stack in stacks:
+            parent = folder / "stacks" / file_name(stack or "unknown") if len(stacks) > 1 else folder
+            own = [each for each in judgement.tallies if each.config.stack == stack]
+            if tables:
+                inductor_log.write_all(judgement.run, own, parent / inductor_log.NAME)
+            if any(each.config.scenario == PERFORMANCE for each in own):
+                # pandas takes longer to load than all the other reports take to write.
+                from inductor_rig.reporting.workbook import write_workbooks
+
+                write_workbooks(own, parent / inductor_log.NAME)
+    except OSError as error:
+        raise InfrastructureError(
+            f"Cannot write the reports to {folder}: {error.strerror}.",
+            "The results are safe. `summary --run RUN --to DIR` writes the reports again.",
+        ) from error
