@@ -35,6 +35,9 @@ class Expectation:
     @classmethod
     def of(cls, outcome: Outcome) -> "Expectation":
         result = outcome.result
+        if PASS in result.details.get("conflict", ()):
+            # Rows that disagree must not excuse a failure any more than they may hide one.
+            return cls(PASS, result.reason)
         expires = result.details.get("expires")
         accepted = (result.reason, result.details.get("link", "")) if "expected" in result.details else ()
         return cls(

@@ -7,9 +7,10 @@ from datetime import date
 from typing import Any
 
 from inductor_rig.analysis.baselines import Expectation, StatusChange, status_changes
-from inductor_rig.analysis.matching import counterpart
+from inductor_rig.analysis.matching import counterpart, models_by_config
 from inductor_rig.analysis.timings import SMALLEST_CHANGE, TimingChange, differences, timed, timing_change
 from inductor_rig.errors import InputError
+from inductor_rig.results.merging import gaps_in
 from inductor_rig.results.records import PERFORMANCE, Config, Outcome
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
@@ -70,6 +71,11 @@ class Comparison:
     only_base: tuple[Config, ...]
     only_head: tuple[Config, ...]
 
+    @property
+    def notes(self) -> list[str]:
+        sides = (("base", self.base), ("head", self.head))
+        return [f"In {name}: {note}" for name, run in sides for note in (*gaps_in(run), *run.notes)]
+
     def as_json(self) -> dict[str, Any]:
         return {
             "base": str(self.base.path),
@@ -78,7 +84,7 @@ class Comparison:
             "configs": [each.as_json() for each in self.configs],
             "only_base": [asdict(each) for each in self.only_base],
             "only_head": [asdict(each) for each in self.only_head],
-            "notes": [*self.base.notes, *self.head.notes],
+            "notes": self.notes,
         }
 
 
@@ -102,10 +108,7 @@ def compare(
 
 def paired_configs(base: Run, head: Run) -> dict[Config, Config]:
     """From each configuration of `head` to its counterpart. Runs that share none are refused."""
-    theirs, ours = (
-        {config: {each.job.model for each in outcomes} for config, outcomes in run.by_config.items()}
-        for run in (base, head)
-    )
+    theirs, ours = models_by_config(base), models_by_config(head)
     pairs = {config: other for config in ours if (other := counterpart(config, ours[config], theirs))}
     if ours and not pairs:
         has, needs = ("; ".join(config.label for config in list(each)[:4]) for each in (theirs, ours))
@@ -149,22 +152,23 @@ def unlike_models(old: Mapping[str, Outcome], new: Mapping[str, Outcome]) -> Ite
 
 
 def stack_changes(base: Run, head: Run) -> tuple[StackChange, ...]:
+    return changed_facts(stack_facts(base), stack_facts(head))
+
+
+def changed_facts(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[StackChange, ...]:
     """Nothing where either run does not record its stack."""
-    if not (base.stacks and head.stacks):
-        return ()
-    old, new = _stack_facts(base), _stack_facts(head)
-    changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+    changed = [name for name in {**old, **new} if old and new and old.get(name) != new.get(name)]
     # The digest also covers patches and build settings, but says less than any other difference.
     named = [name for name in changed if not name.endswith("digest")] or changed
     return tuple(StackChange(name, old.get(name), new.get(name)) for name in named)
 
 
-def _stack_facts(run: Run) -> dict[str, str]:
-    facts = {}
+def stack_facts(run: Run) -> dict[str, str]:
+    facts: dict[str, str] = {}
     for stack in run.stacks:
         prefix = f"{stack.name}: " if len(run.stacks) > 1 else ""
         own = {**stack.versions, **{f"{name} commit": commit for name, commit in stack.commits.items()}}
         facts |= {prefix + name: value for name, value in {**own, "stack digest": stack.digest}.items()}
-    if hardware := sorted({result.hardware for result in run.results if result.hardware}):
-        facts["hardware"] = ", ".join(hardware)
+    if facts and (hardware := {result.hardware for result in run.results} - {""}):
+        facts["hardware"] = ", ".join(sorted(hardware))
     return facts

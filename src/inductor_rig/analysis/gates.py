@@ -151,6 +151,8 @@ def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
         yield _gate(config, False, f"slower: {_listed(slower)}")
     elif found.timings:
         yield _gate(config, True, f"none of {len(found.timings)} timings is slower")
+    if found.older_slowdowns:
+        yield _gate(config, True, f"still slow from earlier runs: {_listed(found.older_slowdowns)}")
     if found.unlike:
         message = f"not comparable without --allow-unlike: {_listed(found.unlike)}"
         yield Check(config, message, ExitCode.INCOMPLETE)

@@ -65,13 +65,15 @@ def change_from_history(outcome: Outcome, series: Series, rules: Rules) -> Timin
     if not (attempts := timed(outcome)):
         return None
     points = comparable_points(series, attempts[-1], rules)[-WINDOW:]
-    own = "latency" if series.unit == "ms" else "value"
-    if (past := [each.value for each in points if each.value]) and all(each.value(own) for each in attempts):
-        measure, unit, sign = own, series.unit, -1 if series.higher_is_better else 1
-    elif (past := [p.speedup for p in points if p.speedup]) and all(a.value("speedup") for a in attempts):
-        measure, unit, sign = "speedup", "x", -1
-    else:
+    sources = (
+        (series.measure, series.unit, series.higher_is_better, [p.value for p in points if p.value]),
+        ("speedup", "x", True, [p.speedup for p in points if p.speedup]),
+    )
+    usable = [each for each in sources if each[3] and all(attempt.value(each[0]) for attempt in attempts)]
+    if not usable:
         return None
+    measure, unit, higher_is_better, past = usable[0]
+    sign = -1 if higher_is_better else 1
     costs = [sign * math.log(value) for value in past]
     cost = min(sign * math.log(level(each, measure, series.averaged)) for each in attempts)
     margin = math.exp(DEVIATIONS * _scatter(costs))

@@ -1,12 +1,18 @@
 """Finding a configuration's counterpart in a baseline or a history."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import Config
+from inductor_rig.results.runs import Run
 
 # What upstream's bare `--amp` means on each device.
 _AMP = {"cpu": "amp_bf16", "cuda": "amp_fp16", "rocm": "amp_fp16", "xpu": "amp_fp16"}
+
+
+def models_by_config(run: Run) -> dict[Config, set[str]]:
+    return {config: {each.job.model for each in outcomes} for config, outcomes in run.by_config.items()}
 
 
 def counterpart(
@@ -34,6 +40,9 @@ def counterpart(
 
 
 def _fits(ours: Config, theirs: Config, shares_models: bool) -> bool:
+    # A file's name cannot say where a variant of the user's own ends and their suite begins.
+    if re.split(r"[\W_]+", ours.stem) == re.split(r"[\W_]+", theirs.stem):
+        return True
     # A series in a data.js has a free title and no other field, so only its benchmarks identify it.
     titled = not (theirs.dtype or theirs.mode or theirs.device)
     if ours.suite != theirs.suite and not (shares_models and (titled or not ours.suite or not theirs.suite)):

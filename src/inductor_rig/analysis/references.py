@@ -1,5 +1,6 @@
 """Setting each configuration of a run against a baseline and a history."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +8,17 @@ from datetime import date
 
 from inductor_rig.analysis.baselines import Expectation, StatusChange, status_changes
 from inductor_rig.analysis.comparison import paired_configs
-from inductor_rig.analysis.history_gate import change_from_history, comparable_points, expectation
-from inductor_rig.analysis.matching import counterpart
+from inductor_rig.analysis.history_gate import RECENT, change_from_history, comparable_points, expectation
+from inductor_rig.analysis.matching import counterpart, models_by_config
 from inductor_rig.analysis.series import Series, collect_series, point_of
-from inductor_rig.analysis.timings import TimingChange, differences, timed, timing_change, verdict_on
+from inductor_rig.analysis.timings import (
+    SMALLEST_CHANGE,
+    TimingChange,
+    differences,
+    timed,
+    timing_change,
+    verdict_on,
+)
 from inductor_rig.results.records import PERFORMANCE, Config, Outcome
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
@@ -53,57 +61,69 @@ class Findings:
     unlike: Sequence[str] = ()
     series: Sequence[Series] = ()
     notes: Sequence[str] = ()
+    older_slowdowns: Sequence[str] = ()
 
 
 def findings(run: Run, rules: Rules, references: References) -> dict[Config, Findings]:
-    baseline = references.baseline
-    pairs = paired_configs(baseline, run) if baseline else {}
+    base: defaultdict[Config, dict[str, Outcome]] = defaultdict(dict)
+    if baseline := references.baseline:
+        for config, other in paired_configs(baseline, run).items():
+            base[config] = {each.job.model: each for each in baseline.by_config[other]}
     past: defaultdict[Config, dict[str, Series]] = defaultdict(dict)
     for series in collect_series(references.history):
         past[series.config][series.model] = series
     found = {}
-    for config, outcomes in run.by_config.items():
-        base = (
-            {each.job.model: each for each in baseline.by_config[pairs[config]]}
-            if baseline and config in pairs
-            else {}
-        )
-        other = counterpart(config, [each.job.model for each in outcomes], past)
-        history = past[other] if other else {}
-        expected = {model: Expectation.of(each) for model, each in base.items()} or _expected(
-            history, outcomes, run
-        )
-        timings, unlike = (
-            _timings(outcomes, base, history, rules) if config.scenario == PERFORMANCE else ([], [])
-        )
-        sources = (("baseline", rules.baseline, base), ("history", rules.history, history))
-        found[config] = Findings(
-            bool(expected),
-            status_changes(config, outcomes, expected, rules, references.today) if expected else (),
-            sorted(timings, key=lambda each: -each.ratio),
-            unlike,
-            [
-                _extended(history[each.job.model], each, run, len(references.history))
-                for each in outcomes
-                if each.job.model in history
-            ],
-            [
-                f"the {name} has nothing for this configuration"
-                for name, asked, has in sources
-                if asked and not has
-            ],
-        )
+    for config, models in models_by_config(run).items():
+        history = past[match] if (match := counterpart(config, models, past)) else {}
+        found[config] = _findings(run, config, base[config], history, rules, references)
     return found
 
 
-def _expected(history: Mapping[str, Series], outcomes: Sequence[Outcome], run: Run) -> dict[str, Expectation]:
-    """A model is missed only if the latest run had it: old histories are full of retired ones."""
-    latest = max((series.points[-1].position for series in history.values()), default=0)
-    present = {each.job.model for each in outcomes}
-    current = (
-        each for each in history.values() if each.model in present or each.points[-1].position == latest
+def _findings(
+    run: Run,
+    config: Config,
+    base: Mapping[str, Outcome],
+    history: Mapping[str, Series],
+    rules: Rules,
+    references: References,
+) -> Findings:
+    outcomes = run.by_config[config]
+    expected = {model: Expectation.of(each) for model, each in base.items()} or _expected(history, outcomes)
+    changes = status_changes(config, outcomes, expected, rules, references.today) if expected else []
+    timings, unlike = _timings(outcomes, base, history, rules) if config.scenario == PERFORMANCE else ([], [])
+    position = len(references.history)
+    series = [_extended(history[o.job.model], o, run, position) for o in outcomes if o.job.model in history]
+    sources = (("baseline", rules.baseline, base), ("history", rules.history, history))
+    notes = [
+        f"the {name} has nothing for this configuration" for name, asked, has in sources if asked and not has
+    ]
+    red = {each.model for each in timings if each.verdict == "slower"}
+    older = [note for each in series if each.model not in red and (note := _older_slowdown(each))]
+    return Findings(
+        bool(expected), changes, sorted(timings, key=lambda t: -t.ratio), unlike, series, notes, older
     )
-    return {series.model: expected for series in current if (expected := expectation(series))}
+
+
+def _expected(history: Mapping[str, Series], outcomes: Sequence[Outcome]) -> dict[str, Expectation]:
+    """A model is missed only while it is recent: old histories are full of retired ones."""
+    runs = sorted({point.position for series in history.values() for point in series.points})[-RECENT:]
+    present = {each.job.model for each in outcomes}
+
+    def is_current(series: Series) -> bool:
+        return series.model in present or 2 * sum(p.position in runs for p in series.points) >= len(runs)
+
+    return {
+        each.model: found for each in history.values() if is_current(each) and (found := expectation(each))
+    }
+
+
+def _older_slowdown(series: Series) -> str:
+    """So that a regression does not become the normal level in silence."""
+    steps = [step for step in series.steps if step.ratio]
+    ratio = math.prod(step.ratio for step in steps if step.ratio)
+    if steps and steps[-1].kind == "slower" and ratio > SMALLEST_CHANGE:
+        return f"{series.model} {ratio - 1:+.1%} since {steps[-1].run}"
+    return ""
 
 
 def _timings(

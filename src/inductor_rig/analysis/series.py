@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.steps import find_steps
@@ -53,6 +53,7 @@ class Series:
     """Its stack is empty, except for the stacks of a matrix."""
     model: str
     points: Sequence[Point] = field(repr=False)
+    measure: str = "latency"
     unit: str = "ms"
     higher_is_better: bool = False
     averaged: bool = False
@@ -70,7 +71,7 @@ class Series:
         lasting = [each for each in spells if len(each) >= LASTING_STATUS or each is spells[-1]]
         if len(lasting) == 1 and len(spells) == 2:
             lasting = spells
-        for earlier, later in zip(lasting, lasting[1:], strict=False):
+        for earlier, later in pairwise(lasting):
             if (earlier[0].status == PASS) != (later[0].status == PASS):
                 yield Step("fixed" if later[0].status == PASS else "broke", later[0], earlier[-1])
 
@@ -111,9 +112,12 @@ def collect_series(runs: Iterable[Run]) -> list[Series]:
                     models[model] = Series(key, model, points), points
                 series, points = models[model]
                 points.append(point_of(result, position, name))
-                if (metric := result.metrics.get("value")) and series.unit != metric.unit:
+                if (metric := result.metrics.get("value")) and series.measure != "value":
                     higher = metric.better == "higher"
-                    models[model] = replace(series, unit=metric.unit, higher_is_better=higher), points
+                    models[model] = (
+                        replace(series, measure="value", unit=metric.unit, higher_is_better=higher),
+                        points,
+                    )
                 elif result.details.get("averaged") and not series.averaged:
                     models[model] = replace(series, averaged=True), points
     return [series for config in sorted(found) for series, _ in found[config].values()]

@@ -1,28 +1,139 @@
-"""Finding lasting steps in a noisy series."""
+"""Finding lasting steps in a noisy series of logarithms.
+
+Medians on either side of each run propose steps. Each is then moved to where it best divides its
+neighbourhood, and the weakest is dropped, until all that remain stand out from the noise around them.
+"""
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
-from statistics import median
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from statistics import NormalDist, median
+from typing import NamedTuple
 
 LASTING = 3
+"""Runs that a level must hold for. Anything shorter is a blip."""
 SMALLEST = math.log(1.05)
+SIGNIFICANCE = 4.0
+"""In standard errors. High, because every run of every model is a chance of a false alarm."""
+REACH = 12
+"""The most runs on either side that a level is taken from."""
+OUTAGE = math.log(1.5)
+
+# The upper quartile sees a timing that flips between two modes, which the median can miss.
+_QUARTILE_OF_JUMPS = NormalDist().inv_cdf(0.875) * math.sqrt(2)
+_MEDIAN_ERROR = math.sqrt(math.pi / 2)
+
+
+class Shift(NamedTuple):
+    start: int
+    """The first index of the new level."""
+    before: float
+    after: float
+
+    @property
+    def size(self) -> float:
+        return self.after - self.before
 
 
 def noise(values: Sequence[float]) -> float:
-    """The standard deviation of one run. Differences between neighbours keep steps out of it."""
-    jumps = [abs(after - before) for before, after in pairwise(values)]
-    return median(jumps) * 1.4826 / math.sqrt(2) if jumps else 0.0
+    """The standard deviation of one run. Taking it from the jumps between neighbours keeps steps out."""
+    jumps = sorted(abs(after - before) for before, after in pairwise(values))
+    return jumps[3 * (len(jumps) - 1) // 4] / _QUARTILE_OF_JUMPS if jumps else 0.0
 
 
-def find_steps(values: Sequence[float]) -> list[tuple[int, float, float]]:
-    """The first index of each new level, with the levels before and after. `values` are logarithms."""
-    limit = max(SMALLEST, 3 * noise(values))
-    steps, start = [], 0
-    for index in range(LASTING, len(values) - LASTING + 1):
-        if index - start >= LASTING:
-            before, after = median(values[max(start, index - 5) : index]), values[index : index + LASTING]
-            if min(after) > before + limit or max(after) < before - limit:
-                steps.append((index, before, median(after)))
-                start = index
-    return steps
+def find_steps(values: Sequence[float]) -> list[Shift]:
+    """In order. The end of an outage can be both: a recovery, and a loss against the level before it."""
+    shifts = _shifts(values)
+    outages = [(one, other) for one, other in pairwise(shifts) if _is_outage(one, other)]
+    if not outages:
+        return shifts
+    # An outage would hide any smaller step near it, so the rest is searched with the outages cut out.
+    edges = {edge.start: edge for outage in outages for edge in outage}
+    cut = {index for one, other in outages for index in range(one.start, other.start)}
+    kept = [index for index in range(len(values)) if index not in cut]
+    others = (each._replace(start=kept[each.start]) for each in _shifts([values[index] for index in kept]))
+    new = [each for each in others if each.start not in edges or each.size * edges[each.start].size < 0]
+    return sorted([*edges.values(), *new], key=lambda each: each.start)
+
+
+def _is_outage(one: Shift, other: Shift) -> bool:
+    """A short spell far from the level, most of which is then undone."""
+    undone = abs(one.size + other.size) < abs(one.size) / 3
+    return undone and other.start - one.start <= REACH and abs(one.size) > OUTAGE
+
+
+def _shifts(values: Sequence[float]) -> list[Shift]:
+    if len(values) < 2 * LASTING - 1 or max(values) - min(values) <= SMALLEST:
+        return []
+    bounds = [0, *_proposals(values), len(values)]
+
+    def near(at: int, distance: int) -> range:
+        return range(max(at - distance, 1), min(at + distance, len(bounds) - 1))
+
+    for at in near(0, len(bounds)):
+        bounds[at] = _best_split(values, *bounds[at - 1 : at + 2])
+    rated = [_rated(values, *bounds[at - 1 : at + 2]) for at in near(0, len(bounds))]
+    while rated and (weakest := min(rated))[0] <= 1:
+        gone = rated.index(weakest) + 1
+        del bounds[gone], rated[gone - 1]
+        for at in near(gone, 1):
+            bounds[at] = _best_split(values, *bounds[at - 1 : at + 2])
+        for at in near(gone, 2):
+            rated[at - 1] = _rated(values, *bounds[at - 1 : at + 2])
+    return [shift for _, shift in rated]
+
+
+def _proposals(values: Sequence[float]) -> Iterator[int]:
+    """Places in each stretch over which the median of three ahead differs from that of three behind."""
+    ahead = [sorted(three)[1] for three in zip(values, values[1:], values[2:], strict=False)]
+    least = max(SMALLEST / 2, 1.5 * noise(values))
+
+    def direction(index: int) -> int:
+        change = ahead[index] - ahead[max(index - 3, 0)]
+        return (change > least) - (change < -least)
+
+    for sign, indices in groupby(range(2, len(ahead)), direction):
+        if sign:
+            stretch = list(indices)
+            yield from stretch[1::LASTING] or stretch
+
+
+def _best_split(values: Sequence[float], low: int, split: int, high: int) -> int:
+    """Where the runs stop being nearer the old level and start being nearer the new."""
+    low, high = max(low, split - REACH), min(high, split + REACH)
+    old, new = median(values[low:split]), median(values[split:high])
+    # A run far from both levels says nothing about where one ends.
+    far = abs(new - old)
+    best, least, cost = split, math.inf, 0.0
+    for index in range(low, high - 1):
+        cost += min(abs(values[index] - old), far) - min(abs(values[index] - new), far)
+        if cost <= least:
+            best, least = index + 1, cost
+    return best
+
+
+def _rated(values: Sequence[float], low: int, split: int, high: int) -> tuple[float, Shift]:
+    """The strength is above 1 for a step that lasts, is large enough to matter, and is beyond the noise."""
+    scatter = _MEDIAN_ERROR * noise(values[max(split - 2 * REACH, 0) : split + 2 * REACH])
+
+    def view(reach: int) -> tuple[Shift, float, Sequence[float]]:
+        before, after = values[max(low, split - reach) : split], values[split : min(high, split + reach)]
+        error = scatter * math.sqrt(1 / len(before) + 1 / len(after))
+        return Shift(split, median(before), median(after)), max(SMALLEST, SIGNIFICANCE * error), after
+
+    shift, needed, _ = view(REACH)
+    strength = abs(shift.size) / needed
+    if strength <= 1:
+        # Many runs see through noise, but few see a sharp step in a level that also wanders.
+        sharp, needed, after = view(LASTING)
+        gap = max(min(after) - sharp.before, sharp.before - max(after))
+        strength, shift = max((strength, shift), (gap / needed, sharp))
+    return (strength if _lasts(values, low, shift, high) else -1 / (1 + strength)), shift
+
+
+def _lasts(values: Sequence[float], low: int, shift: Shift, high: int) -> bool:
+    """A level may be one run short where the series comes from further back, or goes further on."""
+    earlier, later = values[max(low - LASTING, 0) : low], values[high : high + LASTING]
+    came_further = not earlier or (shift.before - median(earlier)) * shift.size > 0
+    goes_further = bool(later) and (median(later) - shift.after) * shift.size > 0
+    return shift.start - low >= LASTING - came_further and high - shift.start >= LASTING - goes_further

@@ -6,8 +6,12 @@ from invoke.collection import Collection
 from invoke.program import Program
 
 from inductor_rig import __version__
+from inductor_rig.cli import judging, reports, running
 
-namespace = Collection()
+namespace = Collection(running.accuracy, running.perf, running.nightly, running.resume, running.repro)
+namespace.add_task(reports.summary)
+for task in (judging.gate, judging.accept, judging.compare, judging.trend):
+    namespace.add_task(task)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,7 +1,9 @@
 """What a file's name says about the configuration of the results in it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import astuple
+from urllib.parse import quote, unquote
 
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
 
@@ -61,6 +63,20 @@ def _other_words(rest: str) -> tuple[str, str]:
         before, inside = inside[: backend.end()], inside[backend.end() :]
     words = [word for word in re.split(r"[_|]", inside) if not _SERIAL.fullmatch(word)]
     return "_".join(variants(rest)), "_".join([*variants(before), *words, *variants(after)])
+
+
+def config_comment(config: Config) -> str:
+    """A line that states what a name cannot when both the suite and the variant are the user's own."""
+    stated = {name: getattr(config, name) for name in (*reversed(_FIELDS), "variant")}
+    return "# " + " ".join(f"{name}={quote(value, safe='+')}" for name, value in stated.items())
+
+
+def config_in_comments(comments: Iterable[str]) -> Config | None:
+    pattern = "# " + " ".join(rf"{name}=(?P<{name}>\S*)" for name in (*reversed(_FIELDS), "variant"))
+    for comment in comments:
+        if found := re.fullmatch(pattern, comment):
+            return Config("", **{name: unquote(value) for name, value in found.groupdict().items()})
+    return None
 
 
 def completed(config: Config, fallback: Config) -> Config:

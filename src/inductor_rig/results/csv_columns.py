@@ -47,7 +47,7 @@ def named_rows(sheet: Sheet, scenario: str) -> Iterator[tuple[int, Row]]:
     header: list[str] = []
     started = False
     for index, (line, cells) in enumerate(sheet.rows):
-        if cells[0] not in DEVICES and "name" in map(str.lower, cells):
+        if cells[0] not in DEVICES and "name" in map(str.lower, cells) and (not started or _as_header(cells)):
             header, started = _checked_header(sheet, line, cells), True
         elif header and len(cells) <= len(header):
             if len(cells) > 1 or not _precedes_header(sheet, index):

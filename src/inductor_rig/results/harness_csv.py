@@ -179,7 +179,8 @@ def _merged(rows: Sequence[Result]) -> tuple[Result, str]:
     if len(statuses := dict.fromkeys(row.status for row in rows)) > 1:
         worst = min(rows, key=lambda row: _WORST_FIRST.index(row.standing))
         conflict = f"{len(rows)} duplicate rows that conflict ({', '.join(statuses)})"
-        return replace(worst, reason=conflict), f"{conflict}; {worst.status} counts"
+        details = {**worst.details, "conflict": list(statuses)}
+        return replace(worst, reason=conflict, details=details), f"{conflict}; {worst.status} counts"
     last = rows[-1]
     alike = [row for row in rows if row.details.get("batch_size") == last.details.get("batch_size")]
     metrics = {

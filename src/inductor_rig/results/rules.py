@@ -59,8 +59,10 @@ class Rules:
     def check(self, configs: Iterable[Config]) -> None:
         """Refuse rules that could never take effect on a run of `configs`."""
         known = {*SUITES, *DTYPES, *MODES, *DEVICES, ACCURACY, PERFORMANCE}
-        known.update(word for config in configs for word in config.series if word)
-        for selector in self.min_pass:
+        own = {word for config in configs for word in config.series if word}
+        known |= own
+        # Until there are jobs, any word may still turn out to name a suite of the user's own.
+        for selector in self.min_pass if own else ():
             if strange := sorted(_words(selector) - known):
                 raise unknown("--min-pass selector", strange[0], known)
         for name, needed in _NEEDS.items():

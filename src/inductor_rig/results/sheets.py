@@ -17,6 +17,12 @@ _DELIMITERS = ",;\t|"
 # A mark before exactly three digits may group thousands, so only other numbers tell the decimal mark.
 _DECIMAL = re.compile(r"-?(?:0([.,])\d+|[\d.,' ]*\d([.,])(?:\d{1,2}|\d{4,})|\d+[.,]\d{3}([.,])\d+)")
 _GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
+_ACTIVE = re.compile(r"'*[=+\-@#]")
+
+
+def guarded(cell: str) -> str:
+    """Text that a spreadsheet will not run as a formula, and that `Sheet` reads back as it was."""
+    return f"'{cell}" if _ACTIVE.match(cell) else cell
 
 
 class Sheet:
@@ -27,26 +33,38 @@ class Sheet:
             raise InputError(f"{path} has more than {LINE_LIMIT:,} lines.", "Is it the right file?")
         self._delimiter = _delimiter(text)
         self._plain = self._delimiter == "," and '"' not in text
+        self.comments: list[tuple[int, str]] = []
         self.rows = list(self._split(text))
         """Line number and cells, without blank rows, `#` comments, stray spaces and empty last cells."""
 
     def _split(self, text: str) -> Iterator[tuple[int, list[str]]]:
-        # Comments go first, as a lone quote in one would swallow the rows below it.
-        lines = ("\n" if line.lstrip().startswith("#") else line for line in io.StringIO(text))
-        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
+        reader = csv.reader(self._without_comments(text), delimiter=self._delimiter, skipinitialspace=True)
+        has_guards = "'" in text
         line = 1
         try:
             for row in reader:
                 cells = [cell.strip() for cell in row]
+                if has_guards:
+                    cells = [
+                        cell[1:] if cell[:1] == "'" and _ACTIVE.match(cell, 1) else cell for cell in cells
+                    ]
                 while cells and not cells[-1]:
                     cells.pop()
                 if reader.line_num > line and cells and cells[-1].count(self._delimiter) > 1:
                     raise self.error(line, "a quote is never closed", "Close or remove it.")
-                if cells and not cells[0].startswith("#"):
+                if cells:
                     yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:
             raise self.error(line, str(error), "Look for a quote that is never closed.") from error
+
+    def _without_comments(self, text: str) -> Iterator[str]:
+        # Comments go first, as a lone quote in one would swallow the rows below it.
+        for number, line in enumerate(io.StringIO(text), 1):
+            if line.lstrip(' \t"').startswith("#"):
+                self.comments.append((number, line.strip(f' \t\n"{self._delimiter}')))
+                line = "\n"
+            yield line
 
     def error(self, line: int, cause: str, remedy: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}.", remedy)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.config_names import UNSAID, completed, config_in_name
+from inductor_rig.results.config_names import UNSAID, completed, config_in_comments, config_in_name
 from inductor_rig.results.csv_columns import holds_results
 from inductor_rig.results.harness_csv import MEASUREMENTS, Columns, results_in, without_duplicates
 from inductor_rig.results.journal import MANIFEST, RESULTS, read_run
@@ -113,6 +113,7 @@ def _read_sheets(given: Sequence[Path], files: Sequence[Path], defaults: Config,
             # Nothing says that such files belong together, so each is a suite of its own.
             config = replace(config, suite=file.stem)
         sheet = Sheet(file)
+        config = config_in_comments(text for _, text in sheet.comments) or config
         if file not in given and not config.scenario and not holds_results(sheet):
             notes.append(f"{file} holds no harness results, and was passed over.")
         elif results := list(results_in(sheet, config, columns)):

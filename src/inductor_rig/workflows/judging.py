@@ -7,23 +7,31 @@ from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement, judge
 from inductor_rig.analysis.history_gate import WINDOW
-from inductor_rig.analysis.matching import counterpart
+from inductor_rig.analysis.matching import counterpart, models_by_config
 from inductor_rig.analysis.references import References
+from inductor_rig.analysis.trends import Trend, trend
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.results.config_names import UNSAID
+from inductor_rig.results.config_names import UNSAID, config_in_name
 from inductor_rig.results.histories import PastRun, open_history
+from inductor_rig.results.merging import gaps_in
 from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.sources import open_run
 
+_A_HISTORY = "Give a folder with one folder or file for each run, or a data.js."
+
 
 def assess(run: Run, rules: Rules, defaults: Config = UNSAID) -> Judgement:
     """`defaults` says what the names of outside files in the baseline and the history do not."""
-    rules.check(run.by_config)
-    notes: list[str] = []
+    other_shards = map(config_in_name, run.plan.shard.whole if run.plan.shard else ())
+    rules.check([*run.by_config, *other_shards])
     baseline = open_run([Path(rules.baseline)], defaults) if rules.baseline else None
-    history = _recent_history(run, Path(rules.history), rules, defaults, notes) if rules.history else []
+    notes = _remarks(baseline, "the baseline") if baseline else []
+    history = []
+    if rules.history:
+        past = _since(open_history(Path(rules.history), defaults, rules.series), rules.since)
+        history = _recent(run, _before(run, past), notes)
     unplanned = not run.stacks and not run.host and run.path.is_dir()
     return judge(run, rules, References(baseline, history, date.today(), unplanned, tuple(notes)))
 
@@ -33,7 +41,17 @@ def check_rules(plan: Plan, rules: Rules) -> None:
     assess(Run(Path("planned"), plan), rules)
 
 
-def runs_since(history: Sequence[PastRun], name: str | None) -> Sequence[PastRun]:
+def find_trend(
+    path: Path, defaults: Config, series: str | None, since: str | None
+) -> tuple[Trend, list[str]]:
+    """The trend, and notes on the runs that could not be read whole."""
+    if not (history := _since(open_history(path, defaults, series), since)):
+        raise InputError(f"{path} holds no runs.", _A_HISTORY)
+    notes: list[str] = []
+    return trend(_readable(history, notes)), notes
+
+
+def _since(history: Sequence[PastRun], name: str | None) -> Sequence[PastRun]:
     """`name` is a run's, or the start of one, such as a short commit id."""
     if name is None:
         return history
@@ -44,44 +62,49 @@ def runs_since(history: Sequence[PastRun], name: str | None) -> Sequence[PastRun
     return history[names.index(first) :]
 
 
-def readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
-    """One damaged night is noted, and does not make the rest of a history useless."""
-    for past in history:
-        try:
-            yield past.read()
-        except InputError as error:
-            notes.append(f"{past.name} was left out of the history: {error.cause}")
+def _before(run: Run, history: Sequence[PastRun]) -> list[PastRun]:
+    """A run inside its history is judged by what came before it."""
+    own = (at for at, each in enumerate(history) if each.path == run.path or each.path in run.path.parents)
+    # As in github-action-benchmark, a commit is not its own history; and neither is a copy of the run.
+    commits = {result.details.get("commit") for result in run.results}
+    copied = run.started if run.stacks else None
+    earlier = history[: next(own, len(history))]
+    return [each for each in earlier if each.name not in commits and not (copied and each.started == copied)]
 
 
-def _recent_history(run: Run, path: Path, rules: Rules, defaults: Config, notes: list[str]) -> list[Run]:
-    """The latest runs before `run`: enough of them to fill the window of each configuration."""
-    history = runs_since(open_history(path, defaults, rules.series), rules.since)
-    paths = [each.path for each in history]
-    if run.path in paths:
-        history = history[: paths.index(run.path)]
-    own = _models(run)
-    commits = _commits(run) if path.suffix == ".js" else set()
+def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]:
+    """Enough of the latest runs to fill the window of each configuration, oldest first."""
+    own = models_by_config(run)
     seen: Counter[Config] = Counter()
-    recent, read = [], 0
-    for past in readable(reversed(history), notes):
-        read += 1
-        theirs = _models(past)
-        shared = [config for config in own if counterpart(config, own[config], theirs)]
-        is_copy = bool(run.stacks) and past.started == run.started
-        if any(seen[config] < WINDOW for config in shared) and not is_copy and past.name not in commits:
+    recent = []
+    for past in _readable(reversed(history), notes):
+        theirs = models_by_config(past)
+        if wanted := [c for c in own if seen[c] < WINDOW and counterpart(c, own[c], theirs)]:
             recent.append(past)
-            seen.update(shared)
-        if all(seen[config] >= WINDOW for config in own):
+            seen.update(wanted)
+        if all(seen[config] == WINDOW for config in own):
             break
-    if history and not read:
-        raise InputError(f"No run in {path} can be read. {notes[0]}", "Give a folder of runs, or a data.js.")
     return recent[::-1]
 
 
-def _models(run: Run) -> dict[Config, set[str]]:
-    return {config: {each.job.model for each in outcomes} for config, outcomes in run.by_config.items()}
+def _readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
+    """One damaged night is noted, and does not make the rest of a history useless."""
+    read, failure = False, None
+    for past in history:
+        try:
+            run = past.read()
+        except InputError as error:
+            failure = error
+            notes.append(f"{past.name} is left out of the history: {error.cause}")
+        else:
+            read = True
+            notes += _remarks(run, past.name)
+            yield run
+    if failure and not read:
+        raise InputError(f"No run of the history can be read. {failure.cause}", failure.remedy)
 
 
-def _commits(run: Run) -> set[str]:
-    """As in github-action-benchmark, a commit is not its own history."""
-    return {commit for result in run.results if (commit := result.details.get("commit"))}
+def _remarks(run: Run, name: str) -> list[str]:
+    remarks = [*gaps_in(run), *run.notes]
+    more = f" ({len(remarks) - 1} more; `summary` lists them)" if len(remarks) > 1 else ""
+    return [f"in {name}: {remark}{more}" for remark in remarks[:1]]
