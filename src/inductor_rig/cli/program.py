@@ -6,11 +6,11 @@ from invoke.collection import Collection
 from invoke.program import Program
 
 from inductor_rig import __version__
-from inductor_rig.cli import judging, reports, running
+from inductor_rig.cli import judging, reports, running, stack_tasks
 
 namespace = Collection(running.accuracy, running.perf, running.nightly, running.resume, running.repro)
 namespace.add_task(reports.summary)
-for task in (judging.gate, judging.accept, judging.compare, judging.trend):
+for task in (judging.gate, judging.accept, judging.compare, judging.trend, *stack_tasks.TASKS):
     namespace.add_task(task)
 
 

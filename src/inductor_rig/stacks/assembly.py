@@ -63,6 +63,7 @@ def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
     record = verify_build(environment_in(folder, stack, {"distributions": distributions}), stack, log)
     return {
         "name": stack.name,
+        "device": stack.device,
         "versions": record.versions,
         "commits": record.commits,
         "distributions": distributions,

@@ -19,7 +19,7 @@ TRITON_DISTRIBUTIONS = (
 
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
 _INTEL_INDEX = "https://pytorch-extension.intel.com/release-whl/stable/{device}/us/"
-_USUAL = {CPU: "cpu", "xpu": "xpu", "cuda": "cu130", "rocm": "rocm7.1"}
+_USUAL = {CPU: "cpu", "xpu": "xpu", "cuda": "cu130", "rocm": "rocm7.2"}
 
 
 def exact(component: Component) -> Version | None:

@@ -11,6 +11,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.stacks import flavours, git, oneapi, recipes, torch_pins, trees
+from inductor_rig.stacks.catalogue import note_origin
 from inductor_rig.stacks.locked import LockedComponent, LockedStack, Patches
 from inductor_rig.stacks.requirements import name_of, read_requirements
 from inductor_rig.stacks.resolution import Request, Wanted, resolve
@@ -24,7 +25,9 @@ __all__ = ["LockedStack", "lock", "lock_alone"]
 
 def lock(stack: Stack, requirements: Sequence[str] = (), say: Say = quiet) -> LockedStack:
     """`requirements` names what the suites need. The stack's own packages and components win over them."""
-    return _Locker(stack, requirements, say).lock([name for name in stack.components if name != ONEAPI])
+    locked = _Locker(stack, requirements, say).lock([name for name in stack.components if name != ONEAPI])
+    note_origin(stack, locked.digest)
+    return locked
 
 
 def lock_alone(stack: Stack, name: str, say: Say = quiet) -> LockedStack:
@@ -33,7 +36,7 @@ def lock_alone(stack: Stack, name: str, say: Say = quiet) -> LockedStack:
     needs_torch = locker.component(name).needs_torch and TORCH in stack.components
     locked = locker.lock([TORCH, name] if needs_torch else [name])
     components = {each: replace(component, post_install=()) for each, component in locked.components.items()}
-    return replace(locked, components=components)
+    return replace(locked, name=f"{name}-alone", components=components)
 
 
 class _Locker:

@@ -83,7 +83,8 @@ RECIPES = {
         requirement_files=("python/requirements.txt",),
         shaping_variables=(
             r"LLVM_(SYSPATH|INCLUDE_DIRS|LIBRARY_DIR)|JSON_SYSPATH|TRITON_(BUILD_(?!WITH_CCACHE)\w+|CODEGEN_\w+"
-            r"|WHEEL_\w+|PLUGIN_DIRS|OFFLINE_BUILD|INTEL_LLVM_DIR|APPEND_CMAKE_ARGS|REL_BUILD_WITH_ASSERTS)"
+            r"|WHEEL_\w+|PLUGIN_DIRS|OFFLINE_BUILD|INTEL_LLVM_DIR|APPEND_CMAKE_ARGS|REL_BUILD_WITH_ASSERTS"
+            r"|USE_ASSERT_ENABLED_LLVM)"
         ),
     ),
     IPEX: Recipe(

@@ -6,12 +6,11 @@ import platform
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from packaging.version import Version
 
 from inductor_rig.devices.cards import CPU
-from inductor_rig.documents import write_atomically
-from inductor_rig.locations import home
 from inductor_rig.stacks import flavours
 from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.flavours import ANY, TORCH_FAMILY, pin
@@ -19,7 +18,7 @@ from inductor_rig.stacks.installer import Indexes, Installer, find_python
 from inductor_rig.stacks.requirements import name_of, specifier
 from inductor_rig.stacks.schema import NIGHTLY, TORCH, TRITON
 from inductor_rig.stacks.steps import Log, Say
-from inductor_rig.stacks.store import RESOLUTIONS, digest_of
+from inductor_rig.stacks.store import RESOLUTIONS, Entry, digest_of
 from inductor_rig.stacks.user_sources import pip_settings
 
 _MOST_FLAVOURS = 12
@@ -59,18 +58,18 @@ def resolve(request: Request, say: Say) -> dict[str, str]:
     if not request.components and not request.packages:
         return {}
     key = digest_of([redact(json.dumps(asdict(replace(request, public_indexes=())))), platform.machine()])
-    memo = home() / RESOLUTIONS / f"{key}.json"
-    if not request.floats:
-        try:
-            return dict(json.loads(memo.read_bytes()))
-        except (OSError, ValueError):
-            pass
-    say("Resolving package versions")
-    log = Log.begin(f"resolve-{key}-{os.getpid()}")
-    versions = _search(request, Installer(find_python(request.python, log), log), say)
-    write_atomically(memo, json.dumps(versions))
-    log.path.unlink(missing_ok=True)
-    return versions
+
+    def search(_folder: Path | None = None) -> dict[str, str]:
+        say("Resolving package versions")
+        log = Log.begin(f"resolve-{key}-{os.getpid()}")
+        versions = _search(request, Installer(find_python(request.python, log), log), say)
+        log.path.unlink(missing_ok=True)
+        return versions
+
+    if request.floats:
+        return search()
+    with Entry(RESOLUTIONS, key).ready(search, say) as versions:
+        return dict(versions)
 
 
 def _search(request: Request, installer: Installer, say: Say) -> dict[str, str]:

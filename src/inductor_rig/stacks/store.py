@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,7 +19,8 @@ from inductor_rig.stacks.steps import Say, quiet
 
 ENVIRONMENTS, WHEELS, CHECKOUTS, MIRRORS = "envs", "wheels", "checkouts", "mirrors"
 RESOLUTIONS, BYTECODE, DOWNLOADS = "resolutions", "bytecode", "downloads"
-COMPILE_CACHES = "caches"
+COMPILE_CACHES, LOGS = "caches", "logs"
+DIGEST = "[0-9a-f]{16}"
 
 Facts = Mapping[str, Any]
 
@@ -42,7 +44,9 @@ class Entry:
 
     @classmethod
     def all(cls, kind: str) -> list["Entry"]:
-        return [cls(kind, path.name) for path in sorted((home() / kind).glob("*/"))]
+        """Only those with a digest for a name: the home may be a folder that has an `envs` of its own."""
+        folders = sorted((home() / kind).glob("*/"))
+        return [cls(kind, path.name) for path in folders if re.fullmatch(f"(.+-)?{DIGEST}", path.name)]
 
     @property
     def path(self) -> Path:
@@ -68,7 +72,7 @@ class Entry:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keep `remove` away from it."""
+        """Keep `clean` away from it."""
         with self._lock("use", fcntl.LOCK_SH):
             with suppress(OSError):
                 os.utime(self._marker)

@@ -1,5 +1,6 @@
 """Building a component's wheel from source, once for each key."""
 
+import platform
 import re
 import shutil
 import tomllib
@@ -18,11 +19,11 @@ from inductor_rig.stacks.locked import LockedStack
 from inductor_rig.stacks.requirements import name_of
 from inductor_rig.stacks.schema import TORCH, TRITON
 from inductor_rig.stacks.steps import Log, Say
-from inductor_rig.stacks.store import DOWNLOADS, WHEELS, Entry, Facts, file_digest
+from inductor_rig.stacks.store import DOWNLOADS, WHEELS, Entry, Facts, digest_of, file_digest
 from inductor_rig.stacks.toolchain import require_compiler
 from inductor_rig.stacks.variables import extended, inherited, inside
 
-_TRITON_DOWNLOADS = Entry(DOWNLOADS, TRITON)
+_TRITON_DOWNLOADS = Entry(DOWNLOADS, f"triton-{digest_of(platform.machine())}")
 
 
 @contextmanager
@@ -63,7 +64,10 @@ def _build(stack: LockedStack, name: str, folder: Path, say: Say) -> Facts:
         python = create_venv(work / "venv", stack.python, log)
         installer = Installer(python, log, (stack.indexes, stack.public_indexes))
         _install_build_tools(stack, name, work / name, torch, installer)
-        held.enter_context(_TRITON_DOWNLOADS.held())
+        if name == TRITON:
+            # Its build deletes a downloaded LLVM that is not the one it pins, so two cannot share at once.
+            held.enter_context(_TRITON_DOWNLOADS.held())
+            held.enter_context(_TRITON_DOWNLOADS.changing(say))
         failure = f"{name}: the build of {component.commit[:10] or component.path} failed."
         if script := recipes.preparation(name, stack.device):
             log.run(failure, [python, *script], variables, project)

@@ -1,0 +1,29 @@
+"""The Nox sessions that build stacks and wheels. Each is its Invoke task, so both take the same options."""
+
+import contextlib
+
+import nox
+
+from inductor_rig.cli.program import main
+from inductor_rig.stacks.catalogue import named_stacks
+
+
+def _register(name: str, summary: str, *words: str) -> None:
+    def run(session: nox.Session) -> None:
+        with contextlib.chdir(session.invoked_from):
+            main([*words, *session.posargs])
+
+    run.__doc__ = summary
+    nox.session(run, name=name, venv_backend="none", default=False)
+
+
+# With nox.parametrize a bare `nox -s env` would build every stack in envs/, for every vendor's GPUs.
+_register("env", "Build the stack for the devices found, or the one that `-- --stack` names.", "env")
+for _id, _ in named_stacks():
+    _register(f"env({_id})", f"Build the stack {_id}.", "env", "--stack", _id)
+for _name, _title in (("triton", "Triton"), ("torch", "torch"), ("ipex", "IPEX")):
+    _register(
+        f"build_{_name}",
+        f"Build {_title}'s wheel: `-- --commit REF [--repo URL] [--stack S]`.",
+        f"build-{_name}",
+    )

@@ -1,0 +1,218 @@
+"""Checking that a machine can build stacks and run jobs, with a remedy for each fault."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from inductor_rig.devices.cards import Card
+from inductor_rig.devices.discovery import VENDORS, find_cards, read_card, this_machine
+from inductor_rig.errors import InputError
+from inductor_rig.locations import home
+from inductor_rig.stacks import oneapi
+from inductor_rig.stacks.catalogue import named_stacks
+from inductor_rig.stacks.credentials import redact
+from inductor_rig.stacks.toolchain import compiler_version, require_compiler
+from inductor_rig.stacks.user_sources import uv_settings
+
+GIB = 2**30
+_ROOM_FOR_A_STACK = 15 * GIB
+_ROOM_FOR_ANYTHING = 2 * GIB
+_DRIVER_FOR_CUDA_13 = 580
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
+_PCI_VENDORS = {"cuda": "0x10de", "rocm": "0x1002", "xpu": "0x8086"}
+_PCI_GPU_CLASSES = ("0x03", "0x12")
+_DEVICE_FILES = {"rocm": ("kfd", "dri/renderD*"), "xpu": ("dri/renderD*",)}
+_SOURCES = (
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "UV_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "UV_FIND_LINKS",
+    "UV_CONSTRAINT",
+)
+_OPENMP_PROGRAM = (
+    "#include <omp.h>\n#include <optional>\nint main() { return std::optional(omp_get_max_threads()) < 1; }"
+)
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAULT = "fault"
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    level: Level
+    text: str
+    remedy: str = ""
+
+
+def examine() -> Iterator[Finding]:
+    machine = this_machine()
+    yield Finding(
+        "machine", Level.OK, f"{machine.processor}, {machine.cores} cores, {machine.memory / GIB:.0f} GiB"
+    )
+    checks = {
+        "devices": _devices,
+        "masks": _masks,
+        "compiler": _compiler,
+        "tools": _tools,
+        "oneapi": _oneapi,
+        "sources": _sources,
+        "stacks": _stack_files,
+        "disk": _disk,
+    }
+    for topic, check in checks.items():
+        try:
+            yield from check()
+        except InputError as error:
+            yield Finding(topic, Level.FAULT, error.cause, error.remedy)
+
+
+def _devices() -> Iterator[Finding]:
+    found = False
+    for device, vendor in VENDORS.items():
+        try:
+            cards = find_cards(device)
+        except InputError as error:
+            yield Finding("devices", Level.FAULT, error.cause, error.remedy)
+            continue
+        found = found or bool(cards)
+        yield from map(_card, cards)
+        if cards:
+            yield from _driver(cards[0])
+        elif not shutil.which(vendor.TOOL) and _on_pci_bus(device):
+            text = f"The PCI bus has a GPU that may serve as {device}, but {vendor.TOOL} is not on PATH."
+            yield Finding("devices", Level.WARNING, text, f"To use it, install its driver and {vendor.TOOL}.")
+    if not found:
+        yield Finding("devices", Level.OK, "No GPU is visible, so jobs run on the CPU.")
+
+
+def _card(card: Card) -> Finding:
+    text = f"{card.label}: {card.name}" + (f", {card.memory / GIB:.0f} GiB" if card.memory else "")
+    used = read_card(card).used_memory or 0
+    if used > max(GIB, (card.memory or 0) // 10):
+        text += f", of which {used / GIB:.0f} GiB are taken"
+        return Finding(
+            "devices", Level.WARNING, text, "Timings need it idle: end its users, or choose with --gpus."
+        )
+    return Finding("devices", Level.OK, text)
+
+
+def _driver(card: Card) -> Iterator[Finding]:
+    text, major = f"{card.device} driver {card.driver or 'of unknown version'}", card.driver.partition(".")[0]
+    if card.device == "cuda" and major.isdecimal() and int(major) < _DRIVER_FOR_CUDA_13:
+        remedy = f"Update it to {_DRIVER_FOR_CUDA_13} or later, or add --set torch.flavour=cu126."
+        yield Finding("drivers", Level.WARNING, f"{text} is too old for the CUDA 13 build of torch.", remedy)
+    else:
+        yield Finding("drivers", Level.OK, text)
+    for pattern in _DEVICE_FILES.get(card.device, ()):
+        files = list(Path("/dev").glob(pattern))
+        if files and not any(os.access(file, os.R_OK | os.W_OK) for file in files):
+            remedy = "Join the group that owns it, usually `render`, and log in again."
+            yield Finding("drivers", Level.FAULT, f"{files[0]} cannot be opened.", remedy)
+
+
+def _on_pci_bus(device: str) -> bool:
+    return any(
+        (folder / "vendor").read_text().strip() == _PCI_VENDORS[device]
+        and (folder / "class").read_text().startswith(_PCI_GPU_CLASSES)
+        for folder in _PCI_DEVICES.glob("*")
+    )
+
+
+def _masks() -> Iterator[Finding]:
+    names = dict.fromkeys(name for vendor in VENDORS.values() for name in vendor.HIDE_ALL)
+    masks = {name: os.environ[name] for name in names if name in os.environ}
+    for name, value in masks.items():
+        if value.strip() in ("", "-1") and name != "ZE_AFFINITY_MASK":
+            yield Finding(
+                "masks", Level.WARNING, f"{name}={value!r} hides every GPU.", "Unset it to use them."
+            )
+        else:
+            yield Finding("masks", Level.OK, f"{name}={value}: --gpus counts within it.")
+    if {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"} <= masks.keys():
+        text = "HIP_VISIBLE_DEVICES counts within ROCR_VISIBLE_DEVICES, so the two may leave no GPU."
+        yield Finding("masks", Level.WARNING, text, "Keep one of them.")
+    if not masks:
+        yield Finding("masks", Level.OK, "None is set.")
+
+
+def _compiler() -> Iterator[Finding]:
+    require_compiler(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["-std=c++17", "-fopenmp", "-x", "c++", "-", "-o", f"{folder}/program"]
+        command = [*shlex.split(os.environ.get("CXX") or "g++"), *options]
+        done = subprocess.run(command, input=_OPENMP_PROGRAM, capture_output=True, text=True, check=False)
+    if done.returncode:
+        text = f"{compiler_version(os.environ)} cannot build C++17 with OpenMP: {done.stderr.strip()[:200]}"
+        yield Finding("compiler", Level.FAULT, text, "Install a newer g++, or for clang its libomp.")
+    else:
+        yield Finding("compiler", Level.OK, compiler_version(os.environ))
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        text = "This Python has no Python.h, which Inductor and Triton compile against."
+        yield Finding("compiler", Level.FAULT, text, "Install its headers, such as the python3-dev package.")
+
+
+def _tools() -> Iterator[Finding]:
+    uses = {"git": "components from source need it", "ccache": "it speeds up building a second commit"}
+    for tool, use in uses.items():
+        if path := shutil.which(tool):
+            yield Finding("tools", Level.OK, path)
+        else:
+            yield Finding("tools", Level.WARNING, f"{tool} is not on PATH.", f"Install it: {use}.")
+
+
+def _oneapi() -> Iterator[Finding]:
+    toolkits = {
+        root: versions for root in oneapi.toolkit_roots() if (versions := oneapi.toolkit_versions(root))
+    }
+    for root, versions in toolkits.items():
+        yield Finding("oneapi", Level.OK, f"{root}: {', '.join(versions)}")
+    if not toolkits:
+        yield Finding("oneapi", Level.OK, "No toolkit. Only building torch or IPEX for XPU needs one.")
+    if os.environ.keys() & {"SETVARS_COMPLETED", "CMPLR_ROOT"}:
+        text = "A toolkit is active in this shell. Stacks clean it out, but --python inherits it."
+        yield Finding(
+            "oneapi", Level.WARNING, text, "With torch's XPU wheels and --python, use a fresh shell."
+        )
+
+
+def _sources() -> Iterator[Finding]:
+    options, variables = uv_settings()
+    given = [*options, *(f"{name}={redact(variables[name])}" for name in _SOURCES if variables.get(name))]
+    yield from (Finding("sources", Level.OK, text) for text in given or ["uv's configuration, or else PyPI"])
+
+
+def _stack_files() -> Iterator[Finding]:
+    stacks = dict(named_stacks())
+    errors = [each for each in stacks.values() if isinstance(each, InputError)]
+    yield Finding("stacks", Level.OK, f"{len(stacks) - len(errors)} in envs/")
+    yield from (Finding("stacks", Level.FAULT, error.cause, error.remedy) for error in errors)
+
+
+def _disk() -> Iterator[Finding]:
+    for folder, variable in ((home(), "INDUCTOR_RIG_HOME"), (Path(tempfile.gettempdir()), "TMPDIR")):
+        existing = next(each for each in (folder, *folder.parents) if each.exists())
+        free = shutil.disk_usage(existing).free
+        text = f"{folder}: {free / GIB:.0f} GiB free"
+        remedy = f"Free some with `invoke clean`, or set {variable} to a larger disk."
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            yield Finding(
+                "disk", Level.FAULT, f"{folder} cannot be written.", f"Set {variable} to a folder of yours."
+            )
+        elif free < _ROOM_FOR_ANYTHING:
+            yield Finding("disk", Level.FAULT, text, remedy)
+        elif free < _ROOM_FOR_A_STACK and folder == home():
+            yield Finding("disk", Level.WARNING, f"{text}, which a GPU stack and its caches can fill", remedy)
+        else:
+            yield Finding("disk", Level.OK, text)
