@@ -44,7 +44,7 @@ def stored(folder, results, rules=None, started=START):
         for number, each in enumerate(results):
             if each.status != "not_run":
                 log = f"logs/{number}.log"
-                (folder / log).write_text(f"output of {each.job.model}\n{each.reason}\n")
+                (folder / log).write_text(f"output of {each.job.model}\n{each.reason}\n", errors="replace")
                 times = {"started": started + number, "finished": started + number + 3}
                 journal.append(replace(each, log=each.log or log, card=f"xpu:{number % 2}", **times))
     return read_run(folder)

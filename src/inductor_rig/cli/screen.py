@@ -1,5 +1,7 @@
 """The final screen of a run. What needs attention comes first, and the verdict last."""
 
+import io
+import sys
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -26,6 +28,9 @@ _LOG_WIDTH = 400
 
 def show_judgement(judgement: Judgement) -> None:
     briefing = Briefing(judgement)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the locale cannot spell must not cost the run its exit code.
+        sys.stdout.reconfigure(errors="replace")
     # Lines are left for the terminal to wrap, so that a command can be copied in one piece.
     console = Console(highlight=False, soft_wrap=True)
     if not console.is_terminal:

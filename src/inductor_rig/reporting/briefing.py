@@ -1,10 +1,10 @@
 """What there is to say about a judgement, worded once for the screen, the Markdown and the page."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.baselines import Kind, StatusChange
 from inductor_rig.analysis.causes import Cause, causes
@@ -18,9 +18,18 @@ from inductor_rig.results.records import Config, Job, Outcome, Standing
 
 Tone = Literal["passed", "failed", "missing", "neutral"]
 
-TONES: Mapping[ExitCode, Tone] = defaultdict(
-    lambda: "missing", {ExitCode.OK: "passed", ExitCode.GATE_FAILED: "failed"}
-)
+_TONES: Mapping[ExitCode, Tone] = {
+    ExitCode.OK: "passed",
+    ExitCode.GATE_FAILED: "failed",
+    ExitCode.INCOMPLETE: "missing",
+}
+_GATE_WORDS = {"passed": "ok", "failed": "failed", "missing": "incomplete"}
+_NOT_PASSED = {Standing.FAILED: "failed", Standing.SKIPPED: "skipped", Standing.MISSING: "without a verdict"}
+
+
+class Cell(NamedTuple):
+    text: str
+    tone: Tone = "neutral"
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class Briefing:
 
     @property
     def tone(self) -> Tone:
-        return TONES[self.judgement.exit_code]
+        return _TONES[self.judgement.exit_code]
 
     @property
     def headline(self) -> str:
@@ -65,12 +74,9 @@ class Briefing:
         if not outcomes:
             return "no jobs were planned"
         counts = Counter(each.result.standing for each in outcomes)
-        words = {
-            Standing.FAILED: "failed",
-            Standing.SKIPPED: "skipped",
-            Standing.MISSING: "without a verdict",
-        }
-        others = [f"{counts[standing]:,} {word}" for standing, word in words.items() if counts[standing]]
+        others = [
+            f"{counts[standing]:,} {word}" for standing, word in _NOT_PASSED.items() if counts[standing]
+        ]
         return ", ".join([f"{counts[Standing.PASSED]:,} of {counted(len(outcomes), 'job')} passed", *others])
 
     @cached_property
@@ -134,11 +140,16 @@ class Briefing:
     @cached_property
     def gates(self) -> list[Line]:
         """Those that do not hold come first."""
-        tags = {"passed": "ok", "failed": "failed", "missing": "incomplete"}
         return [
-            Line(tone, tags[tone], self.label(check.config) if check.config else "the run", "", check.message)
+            Line(
+                tone,
+                _GATE_WORDS[tone],
+                self.label(check.config) if check.config else "the run",
+                "",
+                check.message,
+            )
             for check in sorted(self.judgement.checks, key=lambda check: -check.exit_code)
-            for tone in [TONES[check.exit_code]]
+            for tone in [_TONES[check.exit_code]]
         ]
 
     @cached_property
@@ -148,38 +159,37 @@ class Briefing:
         }
 
     def tone_of(self, config: Config) -> Tone:
-        return TONES[self._worst_checks.get(config, ExitCode.OK)]
+        return _TONES[self._worst_checks.get(config, ExitCode.OK)]
 
-    def table(self) -> Iterator[list[tuple[str, Tone]]]:
+    def table(self) -> list[list[Cell]]:
         """The totals, headings first: a row for each configuration, and in a matrix a column per stack."""
-        yield from self._stacks_side_by_side() if self.is_matrix else self._totals()
+        headings, rows = self._stacks_side_by_side() if self.is_matrix else self._totals()
+        return [[Cell(heading) for heading in headings], *rows]
 
-    def _totals(self) -> Iterator[list[tuple[str, Tone]]]:
-        tallies = self.judgement.tallies
-        others = [
-            each for each in Standing if each is not Standing.PASSED and any(t.count(each) for t in tallies)
+    def _totals(self) -> tuple[list[str], list[list[Cell]]]:
+        rows = [
+            {
+                "Configuration": Cell(each.config.label),
+                "Passed": Cell(f"{each.count(Standing.PASSED)}/{each.total}"),
+                **{standing.title(): Cell(str(each.count(standing) or "")) for standing in _NOT_PASSED},
+                "Geomean speedup": Cell(_geomean(each)),
+                "Gates": Cell(_GATE_WORDS[self.tone_of(each.config)], self.tone_of(each.config)),
+            }
+            for each in self.judgement.tallies
         ]
-        timed = any(each.speedups for each in tallies)
-        headings = [
-            "Configuration",
-            "Passed",
-            *(each.title() for each in others),
-            *["Geomean speedup"] * timed,
-        ]
-        yield [(heading, "neutral") for heading in headings]
-        for each in tallies:
-            rest = [*(str(each.count(standing) or "") for standing in others), *[geomean(each)] * timed]
-            passed = (f"{each.count(Standing.PASSED)}/{each.total}", self.tone_of(each.config))
-            yield [(each.config.label, "neutral"), passed, *((text, "neutral") for text in rest)]
+        headings = [name for name in (rows[0] if rows else ()) if any(row[name].text for row in rows)]
+        return headings, [[row[name] for name in headings] for row in rows]
 
-    def _stacks_side_by_side(self) -> Iterator[list[tuple[str, Tone]]]:
-        rows: defaultdict[str, dict[str, tuple[str, Tone]]] = defaultdict(dict)
+    def _stacks_side_by_side(self) -> tuple[list[str], list[list[Cell]]]:
+        rows: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
         for each in sorted(self.judgement.tallies, key=lambda each: each.config.series):
-            text = ", ".join(filter(None, [f"{each.count(Standing.PASSED)}/{each.total}", geomean(each)]))
-            rows[each.config.label][each.config.stack] = (text, self.tone_of(each.config))
-        yield [(heading, "neutral") for heading in ("Configuration", *self.stacks)]
-        for label, cells in rows.items():
-            yield [(label, "neutral"), *(cells.get(stack, ("", "neutral")) for stack in self.stacks)]
+            tone = self.tone_of(each.config)
+            totals = ", ".join(filter(None, [f"{each.count(Standing.PASSED)}/{each.total}", _geomean(each)]))
+            rows[each.config.label][each.config.stack] = Cell(f"{totals}: {_GATE_WORDS[tone]}", tone)
+        return ["Configuration", *self.stacks], [
+            [Cell(label), *(cells.get(stack, Cell("")) for stack in self.stacks)]
+            for label, cells in rows.items()
+        ]
 
 
 def model_names(outcomes: Sequence[Outcome], most: int = 12) -> str:
@@ -187,7 +197,7 @@ def model_names(outcomes: Sequence[Outcome], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def geomean(tally: Tally) -> str:
+def _geomean(tally: Tally) -> str:
     """With the number of models, since one that fails drops out and may raise it."""
     return f"{times(tally.geomean_speedup)} over {len(tally.speedups)}" if tally.speedups else ""
 

@@ -21,7 +21,8 @@ ROWS_SHOWN = 100
 _MARKS = {"passed": "✅ ", "failed": "❌ ", "missing": "⚠️ ", "neutral": ""}
 _CUT_SHORT = b"\n\n*Cut short here. The rest is in summary.md and report.html.*\n"
 # An underscore inside a word means nothing to Markdown, and most names here have one.
-_SPECIAL = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
+_SPECIAL = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?![\d.])")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")
 
 
 def summary(judgement: Judgement) -> str:
@@ -117,7 +118,7 @@ def _table(headings: Sequence[str], rows: Sequence[Iterable[str]]) -> Iterator[s
 
 
 def _text(text: str) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", one_line(text, 600))
+    return _LIST_NUMBER.sub(r"\g<0>\\", _SPECIAL.sub(r"\\\g<0>", one_line(text, 600)))
 
 
 def _code(text: str) -> str:

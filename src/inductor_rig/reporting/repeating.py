@@ -7,10 +7,17 @@ from pathlib import Path
 from inductor_rig.reporting.logs import run_folder
 from inductor_rig.reporting.text import printable
 from inductor_rig.results.merging import MergedRun
-from inductor_rig.results.records import ACCURACY, Config, Job, Outcome, Standing
+from inductor_rig.results.records import Config, Job, Outcome, Standing
 from inductor_rig.results.runs import Run
 
-_NARROWING = {"stack": "--stack", "dtype": "--dtypes", "mode": "--modes"}
+_NARROWING = {
+    "stack": "--stack",
+    "suite": "--suite",
+    "dtype": "--dtypes",
+    "mode": "--modes",
+    "scenario": "--scenario",
+    "variant": "--variant",
+}
 
 
 class Commands:
@@ -34,14 +41,15 @@ class Commands:
 
     def _naming(self, job: Job) -> list[str]:
         """Only the options that it takes to tell `job` from the model's other jobs."""
-        config = job.config
         words = ["--models", job.model]
-        rivals = [other for other in self._configs[job.model] if other.scenario == config.scenario]
+        rivals = self._configs[job.model]
         for field, flag in _NARROWING.items():
-            value = getattr(config, field)
-            if any(getattr(other, field) != value for other in rivals):
-                words += [flag, value]
-        return words if config.scenario == ACCURACY else [*words, "--scenario", config.scenario]
+            value = getattr(job.config, field)
+            alike = [other for other in rivals if getattr(other, field) == value]
+            if len(alike) < len(rivals):
+                words += [flag, value or "default"]
+            rivals = alike
+        return words
 
 
 def shown_path(path: Path) -> str:

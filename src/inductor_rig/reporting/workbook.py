@@ -31,7 +31,13 @@ _SUITE_COLUMNS = {"torchbench": "torchbench", "huggingface": "huggingface", "tim
 _COVERED, _CLIPPED, _ACCURATE = "Models in geomean", "Geomean clipped at 1x", "Accuracy pass rate"
 
 _SHEET_NAME_LIMIT = 31
-_NUMBER_FORMATS = {"batch_size": "0", "inductor": "0.000000", "eager": "0.000000", "compile_s": "0.0"}
+_NUMBER_FORMATS = {
+    "batch_size": "0",
+    "inductor": "0.000000",
+    "eager": "0.000000",
+    "compile_s": "0.0",
+    "other_programs": "0",
+}
 _WIDEST_COLUMN = 70
 
 
@@ -52,13 +58,14 @@ def _workbook(suite: str, tallies: Sequence[Tally]) -> bytes:
     # Intel's layout has room for one device and variant. Any other is named in its sheets and rows.
     main = min(_setting(each.config) for each in tallies if each.config.scenario == PERFORMANCE)
     content = io.BytesIO()
-    with pandas.ExcelWriter(content, engine="openpyxl") as writer:
-        for each in sorted(tallies, key=lambda each: each.config.scenario != PERFORMANCE):
-            _add_details(writer, _sheet_name(each.config, main, writer.book.sheetnames), each)
-        rows = _summary_rows(suite, tallies, main)
-        sheet = _add_table(writer, "Summary", rows)
-        for first in range(2, len(rows) + 2, 2):
-            sheet.merge_cells(f"A{first}:A{first + 1}")
+    writer = pandas.ExcelWriter(content, engine="openpyxl")
+    for each in sorted(tallies, key=lambda each: each.config.scenario != PERFORMANCE):
+        _add_details(writer, _sheet_name(each.config, main, writer.book.sheetnames), each)
+    rows = _summary_rows(suite, tallies, main)
+    sheet = _add_table(writer, "Summary", rows)
+    for first in range(2, len(rows) + 2, 2):
+        sheet.merge_cells(f"A{first}:A{first + 1}")
+    writer.close()
     return content.getvalue()
 
 
@@ -83,8 +90,8 @@ def _add_details(writer: Any, name: str, tally: Tally) -> None:
     results = sorted((each.result for each in tally.outcomes), key=lambda each: each.job.model.lower())
     row_of = _accuracy_row if tally.config.scenario == ACCURACY else _performance_row
     sheet = _add_table(writer, name, [row_of(each) for each in results], offset=1)
-    head = _style(bold=True, bg_color="DCE6F1", horizontal_alignment="center").to_openpyxl_style()
-    for place, text in (("A1", "Model suite"), ("C1", "target"), ("G1", tally.config.label)):
+    head = _style(bold=True, bg_color="DCE6F1").to_openpyxl_style()
+    for place, text in (("A1", "Model suite"), ("B1", ""), ("C1", "target"), ("G1", tally.config.label)):
         sheet[place].style = head
         _set_text(sheet[place], one_line(text))
     last = sheet.cell(2, sheet.max_column).column_letter
@@ -111,9 +118,8 @@ def _performance_row(result: Result) -> Row:
         "speedup_low": low,
         "speedup_high": high,
         "compile_s": result.value("compilation_latency"),
-        "compiled_under_load": {True: "yes", False: "no", None: ""}[
-            result.details.get("compiled_under_load")
-        ],
+        "compiled_under_load": "yes" if result.details.get("compiled_under_load") else None,
+        "other_programs": result.details.get("other_programs") or None,
         "compression_ratio": measured.value("compression_ratio"),
         "reason": result.reason,
     }
@@ -141,7 +147,7 @@ def _summary_rows(suite: str, tallies: Sequence[Tally], main: tuple[str, bool, s
         other = "" if _setting(config) == main else f"{config.device} {config.variant}"
         label = f"{_DTYPE_LABELS.get(config.dtype, config.dtype)} {config.mode.title()} {other}"
         places.setdefault(one_line(label), {})[config.scenario] = each
-    column = _SUITE_COLUMNS.get(suite, f"{one_line(suite)} ")
+    column = _SUITE_COLUMNS.get(suite, f"{one_line(suite)} suite")
     blank = dict.fromkeys([_SCENARIO, "Comp Item", "Date", "Compiler", *_SUITE_COLUMNS.values(), column])
     blank |= {"Compiler": "inductor", _COVERED: None, _CLIPPED: None, _ACCURATE: None}
     rows = []
@@ -180,9 +186,11 @@ def _add_table(writer: Any, name: str, rows: Sequence[Mapping[str, Any]], offset
         if any(isinstance(value, int | float) for value in table[column]):
             style = _style(number_format=_NUMBER_FORMATS.get(column, "0.000"), horizontal_alignment="right")
             frame.apply_column_style(column, style, use_default_formats=False)
+        elif column in (_SCENARIO, "name", "worst_tensor", "reason"):
+            frame.apply_column_style(column, _style(horizontal_alignment="left"))
     if "status" in table:
         failed = frame.index[table["status"].map(Standing.of) != Standing.PASSED]
-        frame.apply_style_by_indexes(failed, _style(bg_color="FBE3E1"), cols_to_style=["name", "status"])
+        frame.apply_style_by_indexes(failed, _style(bg_color="FBE3E1"), cols_to_style="status")
     frame.apply_headers_style(_style(bold=True, bg_color="DCE6F1"))
     frame.to_excel(writer, sheet_name=name, startrow=offset, startcol=offset)
     sheet = writer.sheets[name]
@@ -205,5 +213,5 @@ def _set_text(cell: Any, text: str) -> None:
 
 
 def _style(**changes: object) -> Any:
-    plain = {"font": "Calibri", "font_size": 11, "horizontal_alignment": "left", "border_type": "hair"}
+    plain = {"font": "Calibri", "font_size": 11, "border_type": None}
     return Styler(**plain | {"wrap_text": False, "shrink_to_fit": False} | changes)

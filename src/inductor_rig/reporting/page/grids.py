@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
+from inductor_rig.analysis.gates import Judgement
 from inductor_rig.analysis.tallies import Tally
 from inductor_rig.reporting.text import figure, times
-from inductor_rig.results.records import Config, Outcome, Standing
+from inductor_rig.results.records import Config, Job, Outcome, Standing
 
 _FAILED_FIRST = {Standing.FAILED: -3e18, Standing.MISSING: -2e18, Standing.SKIPPED: -1e18}
 
@@ -20,7 +22,8 @@ class Cell:
     """What its column sorts by. The worst is the lowest."""
     heat: int = 8
     """The strength of its colour, in percent."""
-    slow: bool = False
+    flag: Literal["", "slow", "regressed"] = ""
+    """For a pass: whether it is slower than eager, or than it used to be."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Row:
     @property
     def troubled(self) -> bool:
         return any(
-            cell and (cell.slow or cell.outcome.result.standing is not Standing.PASSED) for cell in self.cells
+            cell and (cell.flag or cell.outcome.result.standing is not Standing.PASSED) for cell in self.cells
         )
 
 
@@ -42,15 +45,22 @@ class Grid:
     rows: Sequence[Row]
 
 
-def grids(tallies: Sequence[Tally]) -> list[Grid]:
+def grids(judgement: Judgement) -> list[Grid]:
+    slower = {Job(each.config, each.model) for each in judgement.timings if each.verdict == "slower"}
     by_suite = defaultdict(list)
-    for each in sorted(tallies, key=lambda each: (each.config.scenario, each.config.series)):
+    for each in sorted(judgement.tallies, key=lambda each: (each.config.scenario, each.config.series)):
         by_suite[each.config.suite].append(each)
-    return [_grid(suite, own) for suite, own in sorted(by_suite.items())]
+    return [_grid(suite, own, slower) for suite, own in sorted(by_suite.items())]
 
 
-def _grid(suite: str, tallies: Sequence[Tally]) -> Grid:
-    columns = [{outcome.job.model: _cell(outcome) for outcome in each.outcomes} for each in tallies]
+def _grid(suite: str, tallies: Sequence[Tally], slower: Container[Job]) -> Grid:
+    def marked(outcome: Outcome) -> Cell:
+        cell = _cell(outcome)
+        return (
+            replace(cell, text=f"▼ {cell.text}", heat=18, flag="regressed") if outcome.job in slower else cell
+        )
+
+    columns = [{outcome.job.model: marked(outcome) for outcome in each.outcomes} for each in tallies]
     models = sorted({model for column in columns for model in column}, key=lambda name: (name.lower(), name))
     rows = [Row(model, [column.get(model) for column in columns]) for model in models]
     return Grid(suite, _headings([each.config for each in tallies]), rows)
@@ -72,7 +82,7 @@ def _cell(outcome: Outcome) -> Cell:
         )
     if speedup := result.value("speedup"):
         heat = 8 + round(min(abs(math.log2(speedup)) * 8, 20))
-        return Cell(outcome, times(speedup), speedup, heat, slow=speedup < 1)
+        return Cell(outcome, times(speedup), speedup, heat, "slow" if speedup < 1 else "")
     if (latency := result.value("latency")) is not None:
         return Cell(outcome, figure(latency, result.metrics["latency"].unit), -latency)
     score = result.value("score")

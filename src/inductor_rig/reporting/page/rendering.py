@@ -53,7 +53,7 @@ def page(judgement: Judgement, folder: Path) -> str:
         briefing=briefing,
         started=run.started and datetime.fromtimestamp(run.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         machine=dict(_machine(run)),
-        grids=grids(judgement.tallies),
+        grids=grids(judgement),
         speedups=speedup_charts(judgement.tallies),
         histories=history_charts(judgement),
         timeline=timeline(run.results),
