@@ -57,6 +57,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is nested too deeply.", "Is it the right file?") from error
 
 
+def read_yaml(path: Path) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_load(read_text(path, TOML_LIMIT))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}", "Correct that line.") from error
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace `path` in one step, so that a reader or a crash finds the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,34 @@
+# /// script
+# dependencies = [
+#   "filelock", "invoke>=3.0", "jinja2", "nox>=2026.10.20", "nvidia-ml-py", "packaging", "pandas>=2.2,<3",
+#   "psutil", "pydantic>=2.9", "pyyaml", "rich", "styleframe>=4.2,<5", "uv>=0.13",
+# ]
+# ///
+"""The Nox sessions. `nox -l` names them; bare `nox` runs the project's own checks."""
+
+import sys
+from pathlib import Path
+
+import nox
+
+sys.path.insert(0, str(Path(__file__).parent / "src"))
+
+import inductor_rig.cli.sessions
+import inductor_rig.cli.stack_sessions  # noqa: F401
+
+
+@nox.session(venv_backend="uv|virtualenv", reuse_venv=True)
+def tests(session: nox.Session) -> None:
+    """Run the tests. Arguments after `--` go to pytest."""
+    session.install("-r", "requirements/dev.txt")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(venv_backend="uv|virtualenv", reuse_venv=True)
+def lint(session: nox.Session) -> None:
+    """Check style, types and the import layers."""
+    session.install("-r", "requirements/dev.txt")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports", env={"PYTHONPATH": "src"})

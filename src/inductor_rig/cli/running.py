@@ -1,0 +1,133 @@
+"""The tasks that run jobs."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inductor_rig.cli import run_options as options
+from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_json, whole_number
+from inductor_rig.cli.gate_options import GATE_OPTIONS, LATEST, rules_from
+from inductor_rig.errors import ExitCode
+from inductor_rig.results.records import ACCURACY, PERFORMANCE
+
+if TYPE_CHECKING:
+    from inductor_rig.analysis.gates import Judgement
+    from inductor_rig.workflows.rerunning import Rerun
+    from inductor_rig.workflows.running import Intent, Request
+
+_STORED_RUN = Option("run", "The run's folder. Default: reports/latest.", Path)
+_REPEAT = Option("repeat", "How many times to run each job. Default: 1.", whole_number(1))
+_VARIANT = Option("variant", "Only this variant, such as dynamic, or `default`.")
+_RERUN_OPTIONS = (_STORED_RUN, *options.STACK_OPTIONS, *options.MACHINE_OPTIONS, *GATE_OPTIONS, JSON)
+
+
+@command(*options.RUN_OPTIONS)
+def accuracy(arguments: Arguments) -> ExitCode:
+    """Check compiled models against a higher-precision reference, on every GPU at once."""
+    return start(options.request_from(arguments, ACCURACY), arguments)
+
+
+@command(*options.RUN_OPTIONS)
+def perf(arguments: Arguments) -> ExitCode:
+    """Time compiled models against eager: compiled together, timed alone."""
+    return start(options.request_from(arguments, PERFORMANCE), arguments)
+
+
+@command(*options.RUN_OPTIONS)
+def nightly(arguments: Arguments) -> ExitCode:
+    """Accuracy and performance on one stack, as one run."""
+    return start(options.request_from(arguments, ACCURACY, PERFORMANCE), arguments)
+
+
+@command(*_RERUN_OPTIONS)
+def resume(arguments: Arguments) -> ExitCode:
+    """Run the jobs of a stopped run that have no verdict yet."""
+    from inductor_rig.cli.progress import TerminalProgress
+    from inductor_rig.workflows import rerunning
+
+    return conclude(rerunning.resume(_rerun_from(arguments), TerminalProgress(arguments.json)), arguments)
+
+
+@command(
+    replace(options.MODELS, required=True),
+    options.SUITE,
+    options.DTYPES_OPTION,
+    options.MODES_OPTION,
+    options.SCENARIO,
+    _VARIANT,
+    _REPEAT,
+    *_RERUN_OPTIONS,
+    options.OUT,
+)
+def repro(arguments: Arguments) -> ExitCode:
+    """Repeat jobs of a run exactly, alone and with a cold cache."""
+    from inductor_rig.cli.progress import TerminalProgress
+    from inductor_rig.workflows import rerunning
+
+    rerun = _rerun_from(arguments)
+    run = rerunning.stored_run(rerun.folder)
+    narrowing = {
+        "suite": [Path(suite).stem for suite in arguments.suite or ()],
+        "dtype": arguments.dtypes or (),
+        "mode": arguments.modes or (),
+        "scenario": [arguments.scenario] if arguments.scenario else (),
+        "variant": [arguments.variant.replace("default", "")] if arguments.variant else (),
+    }
+    if arguments.stack in [stack.name for stack in run.stacks] and not arguments.set:
+        narrowing["stack"] = [arguments.stack]
+        rerun = replace(rerun, choice=replace(rerun.choice, stack=None))
+    jobs = rerunning.chosen_jobs(run, arguments.models, narrowing)
+    progress = TerminalProgress(arguments.json)
+    return conclude(rerunning.repro(rerun, jobs, arguments.repeat or 1, arguments.out, progress), arguments)
+
+
+def _rerun_from(arguments: Arguments) -> "Rerun":
+    from inductor_rig.workflows.rerunning import Rerun
+
+    return Rerun(
+        arguments.run or LATEST, options.choice_from(arguments), rules_from(arguments), arguments.timeout
+    )
+
+
+def start(request: "Request", arguments: Arguments) -> ExitCode:
+    from inductor_rig.cli.progress import TerminalProgress
+    from inductor_rig.workflows import running
+
+    intent = running.intend(request)
+    progress = TerminalProgress(arguments.json)
+    progress.say(intent.headline)
+    if arguments.dry_run:
+        _show_forecast(intent, arguments.json)
+        return ExitCode.OK
+    return conclude(running.run(intent, progress), arguments)
+
+
+def conclude(judgement: "Judgement", arguments: Arguments) -> ExitCode:
+    from inductor_rig.cli.screen import show_judgement
+    from inductor_rig.reporting.reports import append_step_summary
+
+    append_step_summary(judgement)
+    if arguments.json:
+        print_json(judgement.as_json())
+    else:
+        show_judgement(judgement)
+    return judgement.exit_code
+
+
+def _show_forecast(intent: "Intent", as_json: bool) -> None:
+    from inductor_rig.reporting.text import duration
+    from inductor_rig.workflows.running import forecast
+
+    expected = forecast(intent.plan, intent.setting.allotment) if intent.plan else None
+    if as_json:
+        jobs = expected and [
+            {**asdict(job.config), "model": job.model, "seconds": s} for job, s in expected.jobs
+        ]
+        print_json({"jobs": jobs, "estimated_seconds": expected and expected.seconds})
+    elif expected is None:
+        print("Only the built stack can list these jobs, and a dry run builds nothing.")
+    else:
+        for job, seconds in expected.jobs:
+            print(f"{duration(seconds):>12}  {job.model}  {job.config.stack}: {job.config.label}")
+        total = f"{len(expected.jobs)} jobs, up to {expected.slots} at once"
+        print(f"{total}: an estimated {duration(expected.seconds)}, once the stack is built.")

@@ -1,0 +1,122 @@
+"""What all commands on one host have claimed of it, so that their budgets hold together.
+
+Each command keeps one locked file in a folder that the whole host shares. The kernel drops the lock when
+the command dies, and its claims go with it.
+"""
+
+import fcntl
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from inductor_rig.errors import InputError
+
+# Neither the home, which hosts may share and users do not, nor TMPDIR, which CI jobs set for themselves.
+_DEFAULT_FOLDER = "/tmp/inductor-rig-leases"
+# A stopped command must not keep its place in the line.
+_PATIENCE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One job's share: a core, and bytes of the host's memory and of one card's."""
+
+    card: str
+    memory: int
+    card_memory: int
+
+
+@dataclass
+class Account:
+    """One command's entry."""
+
+    claims: list[Claim] = field(default_factory=list)
+    timing_cpus: dict[str, list[int]] = field(default_factory=dict)
+    """By card. No job of any command compiles on them."""
+    waiting_since: float | None = None
+    """When it began to wait for a core."""
+    written: float = 0.0
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.waiting_since is not None and time.time() - self.written < _PATIENCE_SECONDS
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._folder = Path(os.environ.get("INDUCTOR_RIG_LEASES") or _DEFAULT_FOLDER).absolute()
+        self._path = self._folder / f"{uuid.uuid4().hex}.account"
+        self.own = Account()
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with suppress(PermissionError):
+                self._folder.chmod(0o777)
+            self._guard = self._open(self._folder / "ledger.lock")
+            with self._guarded():
+                self._file = self._open(self._path)
+                fcntl.flock(self._file, fcntl.LOCK_EX)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep leases in {self._folder}: {error.strerror}.",
+                "Set INDUCTOR_RIG_LEASES to a local folder that every command on this host can write.",
+            ) from error
+
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)
+        os.close(self._file)
+        os.close(self._guard)
+
+    def lock_files(self, name: str) -> list[str]:
+        """The lock and the turnstile by which workers hold a card or the machine."""
+        paths = [self._folder / f"{name}.{suffix}" for suffix in ("lock", "turnstile")]
+        for path in paths:
+            os.close(self._open(path))
+        return list(map(str, paths))
+
+    @contextmanager
+    def transaction(self) -> Iterator[Sequence[Account]]:
+        """Give the other commands' accounts, and publish `own` before any of them can change."""
+        with self._guarded():
+            paths = (path for path in self._folder.glob("*.account") if path != self._path)
+            yield [account for path in paths if (account := _live_account(path))]
+            self.own.written = time.time()
+            content = json.dumps(vars(self.own), default=vars).encode()
+            os.ftruncate(self._file, os.pwrite(self._file, content, 0))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        fcntl.flock(self._guard, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._guard, fcntl.LOCK_UN)
+
+    @staticmethod
+    def _open(path: Path) -> int:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        with suppress(PermissionError):
+            os.fchmod(descriptor, 0o666)
+        return descriptor
+
+
+def _live_account(path: Path) -> Account | None:
+    with ExitStack() as stack, suppress(FileNotFoundError, ValueError):
+        file = stack.enter_context(path.open("rb"))
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return _account_from(json.load(file))
+        path.unlink()
+    return None
+
+
+def _account_from(stored: Mapping[str, object]) -> Account:
+    account = Account()
+    vars(account).update(stored)
+    account.claims = [Claim(**claim) for claim in vars(account)["claims"]]
+    return account

@@ -1,0 +1,105 @@
+"""Deciding whether one more job fits the host, and on which card."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from inductor_rig.devices.cards import CPU, Card, Machine
+from inductor_rig.devices.leases import Account, Claim
+
+_USABLE_SHARE = 0.92
+_MOST_COMPILE_THREADS = 16
+_UNKNOWN_CARD_MEMORY = 16 << 30
+
+
+class Budget:
+    """The host as one transaction of the ledger sees it."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        own: Account,
+        others: Sequence[Account],
+        limit: int | None,
+        foreign_memory: Mapping[str, int],
+    ) -> None:
+        self._machine = machine
+        self._own = own
+        self._others = others
+        self._limit = limit
+        self._foreign_memory = foreign_memory
+        self.claims = [claim for account in (own, *others) for claim in account.claims]
+
+    @property
+    def _timing_cpus(self) -> dict[str, list[int]]:
+        return {card: cpus for each in (self._own, *self._others) for card, cpus in each.timing_cpus.items()}
+
+    @property
+    def compile_cpus(self) -> frozenset[int]:
+        usable = frozenset().union(*self._machine.cpu_groups)
+        return usable.difference(*self._timing_cpus.values()) or usable
+
+    @property
+    def cores(self) -> int:
+        return min(self._machine.cores, len(self.compile_cpus))
+
+    @property
+    def slots(self) -> int:
+        return self._limit or self.cores
+
+    def compile_threads(self, share_of_work: float) -> int:
+        """More than one only for a job that would otherwise still be running when the cores fall idle."""
+        due = share_of_work * (self.cores - sum(len(each.claims) for each in self._others))
+        # Only part of a compilation is parallel, so a job can use more threads than it has cores.
+        threads = max(int(2 * due) if due > 1.2 else 1, self.cores // self.slots)
+        return min(threads, self.cores, _MOST_COMPILE_THREADS)
+
+    def has_turn(self) -> bool:
+        """Whether a slot is free, and no command with fewer jobs is waiting for it."""
+        since = self._own.waiting_since or time.time()
+        place = (len(self._own.claims), since)
+        ahead = any(
+            (len(each.claims), each.waiting_since or 0) < place for each in self._others if each.is_waiting
+        )
+        turn = len(self.claims) < self.slots and not ahead
+        self._own.waiting_since = None if turn else since
+        return turn
+
+    def card_for(self, memory: int, card_memory: int, cards: Sequence[Card]) -> Card | None:
+        """The least busy card with room. What has nothing to share with always has room."""
+        if (
+            self.claims
+            and sum(each.memory for each in self.claims) + memory > _USABLE_SHARE * self._machine.memory
+        ):
+            return None
+        jobs = Counter(claim.card for claim in self.claims)
+        taken = Counter[str]()
+        for claim in self.claims:
+            taken[claim.card] += claim.card_memory
+        roomy = (
+            each for each in cards if not jobs[each.id] or taken[each.id] + card_memory <= self._room(each)
+        )
+        return min(roomy, key=lambda card: (jobs[card.id], taken[card.id]), default=None)
+
+    def _room(self, card: Card) -> float:
+        return _USABLE_SHARE * (card.memory or _UNKNOWN_CARD_MEMORY) - self._foreign_memory.get(card.id, 0)
+
+    def add(self, claim: Claim) -> None:
+        self._own.claims.append(claim)
+        self.claims.append(claim)
+
+    def set_cpus_aside(self, card: Card, cards: int) -> None:
+        """Whole cores near the card for its timed sections; none where that would take half the machine."""
+        if card.device != CPU and card.id not in self._own.timing_cpus:
+            self._own.timing_cpus[card.id] = self._timing_cpus.get(card.id) or self._spare_cpus(card, cards)
+
+    def _spare_cpus(self, card: Card, cards: int) -> list[int]:
+        total = sum(map(len, self._machine.cpu_groups))
+        # Backward runs on a thread of its own, so two are better where they can be had.
+        wanted = 2 if total >= 4 * cards else 1
+        free = [group for group in self._machine.cpu_groups if group <= self.compile_cpus]
+        chosen: set[int] = set()
+        for group in sorted(free, key=lambda group: (group <= card.near_cpus, min(group)), reverse=True):
+            if len(chosen) < wanted:
+                chosen |= group
+        return sorted(chosen) if 2 * (len(self.compile_cpus) - len(chosen)) >= total else []

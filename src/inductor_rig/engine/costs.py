@@ -1,0 +1,59 @@
+"""What jobs took before on this host, which orders the queue and sizes their claims."""
+
+import heapq
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from inductor_rig.devices.cards import Card
+from inductor_rig.documents import write_atomically
+from inductor_rig.locations import home
+from inductor_rig.results.records import Job
+from inductor_rig.suites.launches import EVERYTHING, Demand
+
+_MOST_REMEMBERED = 50_000
+
+
+class Costs:
+    """Only ever a guess, so a missing or damaged file is no error."""
+
+    def __init__(self) -> None:
+        self._path = home() / "costs.json"
+        self._known = self._read()
+        self._learnt: dict[str, Demand] = {}
+
+    def _read(self) -> dict[str, Demand]:
+        try:
+            stored = json.loads(self._path.read_bytes())
+            return {key: Demand(float(a), int(b), int(c)) for key, (a, b, c) in stored.items()}
+        except (OSError, ValueError, TypeError, AttributeError):
+            return {}
+
+    def of(self, job: Job) -> Demand:
+        return self._known.get(_key(job)) or Demand(**job.settings.get("demand", {}))
+
+    def learn(self, job: Job, demand: Demand) -> None:
+        self._learnt[_key(job)] = demand
+
+    def save(self) -> None:
+        if self._learnt:
+            older = [item for item in self._read().items() if item[0] not in self._learnt]
+            kept = [*older, *self._learnt.items()][-_MOST_REMEMBERED:]
+            stored = {key: [round(each.seconds, 2), each.memory, each.card_memory] for key, each in kept}
+            with suppress(OSError):
+                write_atomically(self._path, json.dumps(stored))
+
+    def wall_seconds(self, jobs: Iterable[Job], slots: int, cards: Sequence[Card]) -> float:
+        """How long the jobs would take, longest first, if memory never kept a slot empty."""
+        demands = list(map(self.of, jobs))
+        if demands and all(demand.card_memory >= EVERYTHING for demand in demands):
+            slots = min(slots, len(cards))
+        durations = sorted((demand.seconds for demand in demands), reverse=True)
+        ends = [0.0] * max(1, min(slots, len(durations)))
+        for seconds in durations:
+            heapq.heapreplace(ends, ends[0] + seconds)
+        return max(ends)
+
+
+def _key(job: Job) -> str:
+    return f"{job.settings.get('harness')}/{job.config.stem}/{job.model}"

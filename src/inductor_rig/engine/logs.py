@@ -1,0 +1,65 @@
+"""A job's log: its beginning and its end, however much it prints in between."""
+
+import hashlib
+import itertools
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from inductor_rig.errors import InfrastructureError
+from inductor_rig.results.records import Job
+
+_HEAD = 256 * 1024
+_TAIL = 512 * 1024
+_LONGEST_NAME = 120
+
+
+class Log:
+    def __init__(self, run_folder: Path, job: Job) -> None:
+        """Each attempt gets a new file."""
+        folder = run_folder / "logs" / job.config.stack / job.config.stem
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for attempt in itertools.count(1):
+                path = folder / f"{_file_name(job.model)}.{attempt}.log"
+                with suppress(FileExistsError):
+                    self._file = path.open("xb", buffering=0)
+                    break
+        except OSError as error:
+            raise InfrastructureError(
+                f"Cannot write a log in {folder}: {error.strerror}.",
+                "Earlier results are safe. Free some space, then resume the run.",
+            ) from error
+        self.relative_path = str(path.relative_to(run_folder))
+        self._size = 0
+        self._tail = bytearray()
+
+    def write(self, data: bytes) -> None:
+        room = max(0, _HEAD - self._size)
+        self._store(data[:room])
+        self._size += len(data)
+        self._tail += data
+        del self._tail[:-_TAIL]
+
+    def ending(self) -> str:
+        return self._tail[-8192:].decode(errors="replace")
+
+    def close(self, postscript: str = "") -> None:
+        if (unwritten := self._size - _HEAD) > _TAIL:
+            self._store(f"\n[{unwritten - _TAIL} bytes of output left out]\n".encode())
+        if unwritten > 0:
+            self._store(bytes(self._tail[-unwritten:]))
+        self._store(postscript.encode(errors="replace"))
+        self._file.close()
+
+    def _store(self, data: bytes) -> None:
+        # On a full disk it is the journal that stops the run, with a message.
+        with suppress(OSError):
+            self._file.write(data)
+
+
+def _file_name(model: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_.-]|^\.", "_", model)[:_LONGEST_NAME]
+    return (
+        safe if safe == model else f"{safe}-{hashlib.sha256(model.encode(errors='replace')).hexdigest()[:8]}"
+    )

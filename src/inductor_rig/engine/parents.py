@@ -1,0 +1,103 @@
+"""The engine's end of a fork parent. This is the only module that starts or signals jobs' processes."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from inductor_rig.locations import WORKER
+
+MARKER = "INDUCTOR_RIG_WORKER"
+"""In the environment of every process that a job consists of, so that it can be told from strangers."""
+
+_SECONDS_TO_LEAVE = 10
+
+
+class Parent:
+    """One for each stack and card, so that the card's mask is in place before any library loads."""
+
+    def __init__(
+        self, python: Path, variables: Mapping[str, str], preload: Mapping[str, Any] | None, log: Path
+    ) -> None:
+        self.forks = preload is not None
+        self.ready = False
+        self.began = time.monotonic()
+        self._log = log
+        self.socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs, log.open("wb") as output:
+            # Its own session keeps the terminal's Ctrl-C from the jobs, which the engine ends in order.
+            self._process = subprocess.Popen(
+                [python, "-u", WORKER, "parent", str(theirs.fileno()), json.dumps(preload)],
+                env={**variables, MARKER: "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+
+    def start(self, number: int, request: Mapping[str, Any], descriptors: Sequence[int]) -> None:
+        self._send({"job": number, "request": request}, descriptors)
+
+    def signal(self, number: int, signal_number: int) -> None:
+        self._send({"job": number, "signal": signal_number})
+
+    def _send(self, message: Mapping[str, Any], descriptors: Sequence[int] = ()) -> None:
+        # If it is dead, `events` says so next.
+        with suppress(ConnectionError):
+            socket.send_fds(self.socket, [json.dumps(message).encode()], descriptors)
+
+    def events(self) -> Iterator[dict[str, Any]]:
+        while True:
+            try:
+                data = self.socket.recv(65536, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return
+            except ConnectionError:
+                data = b""
+            if not data:
+                yield {"event": "died"}
+                return
+            yield json.loads(data)
+
+    def last_words(self) -> str:
+        with suppress(OSError):
+            return self._log.read_text(errors="replace").strip()[-2000:]
+        return ""
+
+    def dismiss(self) -> None:
+        """Ask it to end its jobs and leave."""
+        self.socket.close()
+        self._process.terminate()
+
+    def wait(self) -> None:
+        # While it imports it has no jobs, and may be too deep in a library to heed the request.
+        try:
+            self._process.wait(_SECONDS_TO_LEAVE if self.ready else 0.5)
+        except subprocess.TimeoutExpired:
+            kill_group(self.pid)
+            self._process.wait()
+
+
+def kill_group(leader: int) -> None:
+    """For the processes that a dead parent can no longer end."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def pin(pid: int, cpus: frozenset[int], descendants: bool) -> None:
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        for each in [process, *(process.children(recursive=True) if descendants else ())]:
+            with suppress(psutil.Error, OSError):
+                for thread in each.threads():
+                    os.sched_setaffinity(thread.id, cpus)

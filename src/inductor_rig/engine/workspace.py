@@ -1,0 +1,71 @@
+"""Scratch folders and compile caches, and the variables that point a worker at them."""
+
+import fcntl
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from inductor_rig.engine.orders import Order
+from inductor_rig.results.records import PERFORMANCE
+from inductor_rig.results.runs import StackRecord
+from inductor_rig.stacks.store import COMPILE_CACHES, Entry
+
+_PREFIX = "inductor-rig-scratch-"
+_IN_USE = "in-use"
+
+
+class Workspace:
+    """Lasts as long as one command. What a killed command left is removed by the next."""
+
+    def __init__(self, warm_cache: bool) -> None:
+        self._warm_cache = warm_cache
+        _sweep()
+        self.root = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        # Locked before it has the name that others look for.
+        self._lock = (self.root / "starting").open("w")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        (self.root / "starting").rename(self.root / _IN_USE)
+
+    def close(self) -> None:
+        remove(self.root)
+        self._lock.close()
+
+    def scratch(self, number: int) -> Path:
+        (folder := self.root / str(number)).mkdir()
+        return folder
+
+    def parent_variables(self, stack: StackRecord) -> dict[str, str]:
+        """Trial builds and precompiled headers depend on no model, so they are kept with the stack."""
+        (folder := _kept(stack) / "toolchain").mkdir(parents=True, exist_ok=True)
+        return {"TMPDIR": str(folder), **_cache_variables(folder)}
+
+    def job_variables(self, stack: StackRecord, scratch: Path, order: Order) -> dict[str, str]:
+        caches = {"cold": scratch, "shared": self.root / stack.digest, "warm": _kept(stack) / "warm"}
+        return {"TMPDIR": str(scratch), **_cache_variables(caches[self.cache_state(order)])}
+
+    def cache_state(self, order: Order) -> str:
+        """`shared` is empty when the command starts, and serves all of its jobs on that stack."""
+        if self._warm_cache and not order.cold:
+            return "warm"
+        # A compile time means nothing if a neighbour has already built some of the kernels.
+        return "cold" if order.cold or order.job.config.scenario == PERFORMANCE else "shared"
+
+
+def _kept(stack: StackRecord) -> Path:
+    return Entry(COMPILE_CACHES, stack.digest).path
+
+
+def _cache_variables(folder: Path) -> dict[str, str]:
+    return {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"), "TRITON_CACHE_DIR": str(folder / "triton")}
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sweep() -> None:
+    for marker in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_IN_USE}"):
+        with suppress(OSError), marker.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            remove(marker.parent)

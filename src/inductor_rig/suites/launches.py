@@ -1,0 +1,48 @@
+"""What the engine needs to know of a job, whatever kind it is."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.results.records import Result
+
+DEFAULT_TIMEOUT = 1800.0
+SCRATCH = "{scratch}"
+"""Stands for the job's scratch folder in an outside program's arguments."""
+GIB = 1 << 30
+EVERYTHING = 1 << 60
+"""A demand of this many bytes fits beside no other, which is how a job runs alone."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A guess at what a job takes, until it has run on this host."""
+
+    seconds: float = 20.0
+    memory: int = 3 * GIB // 2
+    card_memory: int = 2 * GIB
+
+
+def _as_reported(result: Result, scratch: Path, log_ending: str) -> Result:
+    return result
+
+
+@dataclass(frozen=True)
+class Launch:
+    runner: str
+    """A module of `worker`, or a file, whose `run(job)` does the job."""
+    parameters: Mapping[str, Any]
+    imports: tuple[str, ...] = ()
+    """Imported, in this order, before the runner."""
+    preload: tuple[str, ...] = ()
+    """Worth importing once for all jobs: `module` or `module:name`."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    probe: str = "health"
+    """The runner that tells whether the card is to blame for a failure."""
+    interpret: Callable[[Result, Path, str], Result] = _as_reported
+    """Makes the result from the worker's verdict, the files in its scratch folder and the end of its log."""
+
+
+def torch_device(device: str) -> str:
+    return "cuda" if device == "rocm" else device

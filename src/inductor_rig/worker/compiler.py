@@ -1,0 +1,126 @@
+"""Setting up `torch.compile` for a job, and seeing what it did."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+from typing import Any, Callable, ContextManager
+
+import torch
+import torch._dynamo
+import torch._inductor.config
+
+from .job import Job, load_file
+from .verdicts import Failure
+
+# These are private to torch and vary between its versions, so each is wrapped where it exists.
+_COMPILING = (
+    "torch._dynamo.convert_frame:_compile",
+    "torch._inductor.compile_fx:fx_codegen_and_compile",
+)
+_BENCHMARKING = (
+    "torch._inductor.runtime.triton_heuristics:CachingAutotuner.benchmark_all_configs",
+    "torch._inductor.triton_heuristics:CachingAutotuner.benchmark_all_configs",
+    "torch._inductor.runtime.benchmarking:Benchmarker.benchmark_cpu",
+    "torch._inductor.runtime.benchmarking:TritonBenchmarker.benchmark_gpu",
+    "torch._inductor.runtime.benchmarking:InductorBenchmarker.benchmark_gpu",
+    "torch._inductor.select_algorithm:AlgorithmSelectorCache.benchmark_choices",
+    "triton.testing:do_bench",
+)
+
+
+class Compiler:
+    def __init__(self, job: Job, timed: bool) -> None:
+        self._job = job
+        self._operations = 0
+        settings = job.parameters
+        self.dynamic = settings.get("shapes") == "dynamic"
+        self.cudagraphs = settings.get("cudagraphs", True) and job.device == "cuda"
+        torch._dynamo.config.suppress_errors = False
+        config = torch._inductor.config
+        config.triton.cudagraphs = self.cudagraphs
+        config.compile_threads = job.compile_threads
+        if settings.get("freezing"):
+            config.freezing = True
+        for target in _COMPILING:
+            _wrap(target, job.holds.away)
+        for target in _BENCHMARKING if timed else ():
+            _wrap(target, job.holds.alone)
+        if job.device != "cpu":
+            # The pool's own imports then overlap the eager runs.
+            with contextlib.suppress(ImportError, AttributeError):
+                importlib.import_module("torch._inductor.async_compile").maybe_warm_pool()
+
+    def compile(self, function: Callable[..., Any], batch_size: int) -> Callable[..., Any]:
+        inner = self._backend()
+
+        def backend(graph: Any, example_inputs: list[Any]) -> Any:
+            self._operations += sum(map(_computes, graph.graph.nodes))
+            return inner(graph, example_inputs)
+
+        # A batch of 1 is always specialised, so there the other sizes are left open instead.
+        options = {"dynamic": True} if self.dynamic and batch_size == 1 else {}
+        compiled: Callable[..., Any] = torch.compile(function, backend=backend, **options)
+        return compiled
+
+    def compile_aside(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For what is not the model, and so does not count as the model having been compiled."""
+        compiled: Callable[..., Any] = torch.compile(function, backend=self._backend())
+        return compiled
+
+    def _backend(self) -> Any:
+        name = self._job.parameters.get("backend", "inductor")
+        path, _, function = name.rpartition(":")
+        if path:
+            return getattr(load_file(path), function)
+        return importlib.import_module("torch._dynamo.backends.registry").lookup_backend(name)
+
+    def require_graph(self) -> None:
+        if not self._operations:
+            raise Failure("not_compiled", "no operation of the model reached the compiler")
+
+    @staticmethod
+    def compilations() -> int:
+        counters = torch._dynamo.utils.counters
+        return int(counters["frames"]["total"] + counters["stats"]["unique_graphs"])
+
+    def record_counters(self) -> None:
+        counters = torch._dynamo.utils.counters
+        breaks = +counters["graph_break"]
+        for name, count in {
+            "calls_captured": counters["stats"]["calls_captured"],
+            "unique_graphs": counters["stats"]["unique_graphs"],
+            "graph_breaks": sum(breaks.values()),
+            "unique_graph_breaks": len(breaks),
+            "autograd_captures": counters["compiled_autograd"]["captures"],
+            "autograd_compiles": counters["compiled_autograd"]["compiles"],
+            "cudagraph_skips": counters["inductor"]["cudagraph_skips"],
+        }.items():
+            self._job.verdict.measure(name, count)
+        for reason, count in breaks.most_common(10):
+            print(f"graph break x{count}:", str(reason).strip().partition("\n")[0])
+
+
+def _computes(node: Any) -> bool:
+    """Dynamo also makes graphs that only enter autocast or switch gradients off."""
+    target = str(node.target)
+    return node.op.startswith("call_") and "autocast" not in target and "grad_enabled" not in target
+
+
+def _wrap(target: str, context: Callable[[], ContextManager[None]]) -> None:
+    module, _, path = target.partition(":")
+    *owners, name = path.split(".")
+    try:
+        owner = functools.reduce(getattr, owners, importlib.import_module(module))
+        original = vars(owner)[name]
+    except (ImportError, AttributeError, KeyError):
+        return
+    function = getattr(original, "__func__", original)
+
+    @functools.wraps(function)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        with context():
+            return function(*args, **kwargs)
+
+    setattr(owner, name, wrapped if function is original else type(original)(wrapped))

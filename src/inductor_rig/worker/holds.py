@@ -1,0 +1,97 @@
+"""Compile together, time alone: a job's hold on its card, among all commands on the host.
+
+A job holds its card `shared` while it computes, `alone` while anything is timed, and is `away` while it
+only compiles. The kernel keeps the locks, so a job that dies holds nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import time
+from pathlib import Path
+from typing import Callable, Iterator, Sequence
+
+
+class _Lock:
+    """A readers-writer lock with a turnstile, so that a stream of readers cannot starve a writer."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._files = [os.open(path, os.O_RDONLY | os.O_NOFOLLOW) for path in paths]
+        self._mode = fcntl.LOCK_UN
+
+    def set(self, mode: int) -> None:
+        if self._files and mode != self._mode:
+            lock, turnstile = self._files
+            # Two holders that both waited to upgrade would wait for each other.
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            if mode != fcntl.LOCK_UN:
+                fcntl.flock(turnstile, fcntl.LOCK_EX)
+                fcntl.flock(lock, mode)
+                fcntl.flock(turnstile, fcntl.LOCK_UN)
+        self._mode = mode
+
+
+class Holds:
+    def __init__(
+        self,
+        send: Callable[..., None],
+        machine: Sequence[str] = (),
+        card: Sequence[str] = (),
+        timing_cpus: Sequence[int] = (),
+    ) -> None:
+        """Without CPUs set aside for timing, being alone means having the whole machine."""
+        self._send = send
+        self._machine = _Lock(machine)
+        self._card = _Lock(card)
+        self._timing_cpus = timing_cpus
+        self._hold = "away"
+        self.waited = 0.0
+        self.settle: Callable[[], None] = lambda: None
+        """Waits for the work already sent to the card."""
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        with self._while("alone"):
+            yield
+
+    @contextlib.contextmanager
+    def away(self) -> Iterator[None]:
+        with self._while("alone" if self._hold == "alone" else "away"):
+            yield
+
+    @contextlib.contextmanager
+    def _while(self, hold: str) -> Iterator[None]:
+        before = self._hold
+        self.change_to(hold)
+        try:
+            yield
+        finally:
+            self.change_to(before)
+
+    def change_to(self, hold: str) -> None:
+        if hold == self._hold:
+            return
+        if self._hold != "away":
+            self.settle()
+        began = time.time()
+        self._send(event="hold", hold="waiting", at=began)
+        if self._hold == "alone" and self._timing_cpus:
+            _pin(os.sched_getaffinity(os.getppid()))
+        # The machine is always taken before the card, so no two jobs wait for each other.
+        self._card.set(fcntl.LOCK_UN)
+        self._machine.set(fcntl.LOCK_EX if hold == "alone" and not self._timing_cpus else fcntl.LOCK_SH)
+        self._card.set({"away": fcntl.LOCK_UN, "shared": fcntl.LOCK_SH, "alone": fcntl.LOCK_EX}[hold])
+        self._hold = hold
+        now = time.time()
+        self.waited += now - began
+        self._send(event="hold", hold=hold, at=now)
+        if hold == "alone" and self._timing_cpus:
+            _pin(set(self._timing_cpus))
+
+
+def _pin(cpus: set[int]) -> None:
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), cpus)

@@ -1,0 +1,128 @@
+"""One job's process, from its request to its verdict."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import importlib
+import importlib.util
+import json
+import os
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+from .holds import Holds
+from .verdicts import Failure, Verdict, failure_of
+
+STACK_DUMP = "stack-dump.txt"
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a runner gets. It fills in `verdict` as it goes, so that a failure keeps what was learnt."""
+
+    parameters: dict[str, Any]
+    device: str
+    """As torch calls it, so `cuda` on AMD too."""
+    scratch: Path
+    compile_threads: int
+    alone: bool
+    """No neighbour can be the cause if the memory runs out."""
+    holds: Holds
+    verdict: Verdict
+    channel: Channel
+
+
+class Channel:
+    """Events for the engine, one JSON object a line. A job started by hand has none."""
+
+    def __init__(self, descriptor: int | None) -> None:
+        self._file = None
+        if descriptor is not None:
+            os.set_inheritable(descriptor, False)
+            self._file = os.fdopen(descriptor, "w")
+
+    def send(self, **event: object) -> None:
+        if self._file:
+            self._file.write(json.dumps(event, allow_nan=False) + "\n")
+            self._file.flush()
+
+
+def run(request: dict[str, Any]) -> NoReturn:
+    channel = Channel(request.get("channel"))
+    job = Job(
+        request["parameters"],
+        request["device"],
+        Path(request.get("scratch", ".")),
+        request.get("compile_threads", 1),
+        request.get("alone", True),
+        Holds(channel.send, **request.get("holds", {})),
+        Verdict(),
+        channel,
+    )
+    _prepare_process(request)
+    try:
+        job.holds.change_to("shared")
+        for name in request.get("imports", ()):
+            importlib.import_module(name)
+        _runner(request["runner"]).run(job)
+    except SystemExit as exit_request:
+        # An exit is no verdict, whatever its code.
+        traceback.print_exc()
+        _exit(exit_request.code if isinstance(exit_request.code, int) else int(bool(exit_request.code)))
+    except Exception as error:
+        failure = error if isinstance(error, Failure) else failure_of(error, "fail_to_run")
+        if cause := (failure.__cause__ if failure is error else error):
+            traceback.print_exception(type(cause), cause, cause.__traceback__)
+        job.verdict.fail(failure)
+    if "channel" not in request:
+        print(f"{job.verdict.status}: {job.verdict.reason}".rstrip(": "), file=sys.stderr)
+    channel.send(event="verdict", **vars(job.verdict))
+    # The lock itself goes with the process, so that the driver's teardown disturbs no timing.
+    channel.send(event="hold", hold="away", at=time.time())
+    _exit(int(job.verdict.status != "pass"))
+
+
+def _prepare_process(request: dict[str, Any]) -> None:
+    os.environ.update(request.get("variables", {}))
+    tempfile.tempdir = None
+    faulthandler.enable()
+    if "scratch" in request:
+        # A file of its own, which a flood of output cannot push out of the log.
+        dump = os.open(Path(request["scratch"], STACK_DUMP), os.O_WRONLY | os.O_CREAT, 0o644)
+        faulthandler.register(signal.SIGUSR1, dump)
+    # The compiler makes millions of long-lived objects, and at the default thresholds spends a good part
+    # of its time looking through them for cycles.
+    gc.set_threshold(200_000, 20, 100)
+
+
+def _runner(name: str) -> ModuleType:
+    return load_file(name) if name.endswith(".py") else importlib.import_module(f".{name}", __package__)
+
+
+def load_file(path: str) -> ModuleType:
+    """Import a user's file, which may import its neighbours, under a name that hides no package."""
+    name = "inductor_rig_file_" + "".join(letter if letter.isalnum() else "_" for letter in path)
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None and spec.loader is not None
+        sys.path.append(str(Path(path).parent))
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _exit(code: int) -> NoReturn:
+    # Tearing down torch and the driver in good order takes seconds, and can hang.
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code & 0xFF)

@@ -1,0 +1,70 @@
+"""What the fork parent does once, so that no job has to. None of it may touch a device."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import sys
+
+# Private to torch, and different in each version: one that is missing is simply not preloaded.
+_COMPILER_MODULES = (
+    "torch._dynamo",
+    "torch._inductor.compile_fx",
+    "torch._inductor.fx_passes.fuse_attention",
+    "torch._inductor.fx_passes.pad_mm",
+    "torch._inductor.fx_passes.misc_patterns",
+    "torch._inductor.scheduler",
+    "torch._inductor.select_algorithm",
+    "torch._inductor.codegen.cpp",
+    "torch._inductor.codegen.cpp_wrapper_cpu",
+    "torch._inductor.codegen.cuda_combined_scheduling",
+    "torch._inductor.codegen.triton",
+    "torch._inductor.cudagraph_trees",
+    "torch._inductor.runtime.triton_heuristics",
+)
+# Each keeps its answer for the life of the process: hashes of torch's and Triton's own files, and the
+# trial builds that find the processor's vector instructions.
+_PROBES = ("torch._inductor.codecache:torch_key",)
+_GPU_PROBES = ("torch._inductor.runtime.triton_compat:triton_key",)
+_CPU_PROBES = ("torch._inductor.cpu_vec_isa:pick_vec_isa",)
+
+
+def load(imports: list[str], device: str) -> None:
+    """Import `module` or `module:name` for each of `imports`. Raise if forking is then unsafe."""
+    gc.disable()
+    # Otherwise asking whether there is a GPU initialises the driver, which no forked child survives.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    for name in imports:
+        _try(name)
+    if "torch" in sys.modules:
+        for name in _COMPILER_MODULES:
+            _try(name)
+        for name in _PROBES + (_CPU_PROBES if device == "cpu" else _GPU_PROBES):
+            _try(name, call=True)
+        if _device_is_touched():
+            raise RuntimeError("the imports initialised a device, so jobs cannot be forked")
+    # The collector would otherwise walk, and so copy, all these objects again in every job.
+    gc.freeze()
+    gc.enable()
+
+
+def _try(name: str, call: bool = False) -> None:
+    module, _, attribute = name.partition(":")
+    try:
+        found = importlib.import_module(module)
+        if attribute:
+            value = getattr(found, attribute)
+            if call:
+                value()
+    except Exception as error:
+        # The job that needs it meets the same error, and reports it as its own.
+        print(f"not preloaded: {name}: {error!r}", flush=True)
+
+
+def _device_is_touched() -> bool:
+    torch = sys.modules["torch"]
+    if (pid := os.fork()) == 0:
+        backends = (getattr(torch, name, None) for name in ("cuda", "xpu"))
+        os._exit(any(getattr(backend, "_is_in_bad_fork", bool)() for backend in backends))
+    return os.waitpid(pid, 0)[1] != 0

@@ -1,0 +1,119 @@
+"""Running a model eagerly, at its own precision and a higher one, to learn what the compiler must give."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, Iterator
+
+import torch
+
+from .accelerator import Accelerator, reseed
+from .job import Job
+from .models import Subject
+from .scores import Yardstick, all_finite, require_finite, sizes
+from .steps import PRECISIONS, Precision, Step, cast, forward_of, fresh_inputs, projection
+from .verdicts import failure_of, is_out_of_memory
+
+# The error that is always allowed, relative to a tensor's size: about one rounding in the half
+# precisions. In float32, kernels that sum in another order or use faster functions differ by more.
+_FLOORS = {torch.bfloat16: 2e-3, torch.float16: 2.5e-4, torch.float32: 2e-6}
+_FLOORS_AGAINST_EAGER = {torch.bfloat16: 8e-3, torch.float16: 2e-3, torch.float32: 1e-4}
+_LOSS_SCALES = [2.0**power for power in range(18, -12, -2)]
+_TELLING_OUTPUT = 64
+_NUDGED_RUNS = 4
+
+
+@dataclass(frozen=True)
+class Expectation:
+    subject: Subject
+    yardstick: Yardstick
+    reference: str
+    loss_scale: float
+    eager_peak: int
+
+
+@dataclass(frozen=True)
+class EagerRuns:
+    job: Job
+    subject: Subject
+    precision: Precision
+    training: bool
+
+    def expectation(self) -> Expectation:
+        accelerator = Accelerator(self.job.device)
+        name, reference = self._reference()
+        self.job.verdict.details["card_memory"] = accelerator.peak_reserved()
+        accelerator.reset_peak()
+        scale = self._loss_scale()
+        reseed()
+        untouched = accelerator.random_state()
+        eager = self._run(self.precision, scale)
+        peak, draws_numbers = accelerator.peak(), accelerator.random_state() != untouched
+        require_finite(sizes(eager), "eager_fail_to_run", "eager")
+
+        lowest = self.precision.lowest
+        if reference:
+            yardstick = Yardstick(reference, eager, scale, _FLOORS[lowest], self._nudged(eager, scale))
+            # A seed gives other random numbers at another precision. Such a reference is far from both
+            # sides, and would excuse any error.
+            if not draws_numbers or yardstick.relative_error("output") < 4 * _FLOORS_AGAINST_EAGER[lowest]:
+                return Expectation(self.subject, yardstick, name, scale, peak)
+        unscaled = {
+            key: each.float() / scale if key.endswith(".grad") else each for key, each in eager.items()
+        }
+        yardstick = Yardstick(
+            _narrowed(unscaled), eager, scale, _FLOORS_AGAINST_EAGER[lowest], self._nudged(eager, scale)
+        )
+        return Expectation(self.subject, yardstick, "eager", scale, peak)
+
+    def _run(self, precision: Precision, loss_scale: float = 1.0, nudge: int = 0) -> dict[str, Any]:
+        # A copy, as a step may change the model's buffers.
+        model = copy.deepcopy(self.subject.model)
+        if nudge:
+            torch.manual_seed(nudge)
+            rounding = torch.finfo(precision.lowest).eps / 2
+            for weights in (each.detach() for each in model.parameters() if each.is_floating_point()):
+                weights.copy_(
+                    weights * (1 + rounding * (torch.rand_like(weights, dtype=torch.float32) * 2 - 1))
+                )
+        twin = cast(replace(self.subject, model=model), precision)
+        step = Step(
+            twin, forward_of(model, precision, self.job.device), self.training, projection, loss_scale
+        )
+        inputs = fresh_inputs(twin)
+        reseed()
+        return step.observed(step(inputs), inputs)
+
+    def _reference(self) -> tuple[str, dict[str, Any]]:
+        """From the highest precision at which the model runs; empty if there is none above its own."""
+        for name in ("float64",) if self.precision.name == "float32" else ("float64", "float32"):
+            try:
+                if all_finite(tensors := _narrowed(self._run(PRECISIONS[name]))):
+                    return name, tensors
+                print(f"no {name} reference: it is not finite")
+            except Exception as error:
+                if is_out_of_memory(error) and not self.job.alone:
+                    raise
+                print(f"no {name} reference: {failure_of(error, '').reason}")
+        return "eager", {}
+
+    def _loss_scale(self) -> float:
+        """Small gradients vanish in float16 unless the loss is scaled up."""
+        if self.training and self.precision.lowest == torch.float16:
+            for scale in _LOSS_SCALES:
+                if all_finite(self._run(self.precision, scale)):
+                    # Less than eager survives, so that the compiled side has room to round differently.
+                    return scale / 4
+        return 1.0
+
+    def _nudged(self, eager: dict[str, Any], loss_scale: float) -> Iterator[dict[str, Any]]:
+        """Eager again with other roundings, where it gives too few numbers to show what its error is."""
+        outputs = (each for name, each in eager.items() if not name.endswith((".grad", ".buffer")))
+        if all(each.numel() < _TELLING_OUTPUT for each in outputs):
+            yield from (self._run(self.precision, loss_scale, nudge) for nudge in range(1, _NUDGED_RUNS + 1))
+
+
+def _narrowed(tensors: dict[str, Any]) -> dict[str, Any]:
+    """Kept in float32, which halves the memory and rounds far below every floor."""
+    return {name: each.float() if each.is_floating_point() else each for name, each in tensors.items()}

@@ -1,0 +1,62 @@
+"""What a job reports, and how an exception becomes a status."""
+
+from __future__ import annotations
+
+import math
+import re
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Iterator
+
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|OutOfMemory|MemoryError|can(no|')t allocate memory|bad_alloc"
+    r"|STATUS_ALLOC_FAILED|OUT_OF_(DEVICE|HOST)_MEMORY|Killed signal terminated program",
+    re.IGNORECASE,
+)
+_LONGEST_REASON = 400
+
+
+class Failure(Exception):
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(status, reason)
+        self.status = status
+        self.reason = reason
+
+
+@dataclass
+class Verdict:
+    status: str = ""
+    reason: str = ""
+    metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def measure(self, name: str, samples: float | list[float], unit: str = "", better: str = "") -> None:
+        values = samples if isinstance(samples, list) else [samples]
+        if values and all(map(math.isfinite, values)):
+            self.metrics[name] = {"samples": values, "unit": unit, "better": better or None}
+
+    def fail(self, failure: Failure) -> None:
+        self.status, self.reason = failure.status, failure.reason
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return bool(_OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"))
+
+
+def failure_of(error: BaseException, status: str) -> Failure:
+    if is_out_of_memory(error):
+        status = "OOM" if status == "fail_to_run" else "eager_1st_run_OOM"
+    # Dynamo's wrapper only says that the backend raised.
+    error = getattr(error, "inner_exception", None) or error
+    first_line = str(error).strip().partition("\n")[0]
+    return Failure(status, f"{type(error).__name__}: {first_line}".rstrip(": ")[:_LONGEST_REASON])
+
+
+@contextmanager
+def blamed_as(status: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure:
+        raise
+    except Exception as error:
+        raise failure_of(error, status) from error

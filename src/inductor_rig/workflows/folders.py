@@ -1,0 +1,57 @@
+"""Choosing the folder of a new run."""
+
+import itertools
+import os
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from inductor_rig.errors import InputError
+from inductor_rig.results.journal import MANIFEST
+from inductor_rig.suites.selection import file_safe
+
+REPORTS = Path("reports")
+LATEST = REPORTS / "latest"
+
+
+def require_free(out: Path | None) -> None:
+    if out is None:
+        return
+    if (out / MANIFEST).exists():
+        raise InputError(
+            f"{out} already holds a run.", f"Choose another --out, or finish it: resume --run {out}"
+        )
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} exists and is not an empty folder.", "Choose another --out.")
+    ancestor = next(each for each in (out, *out.absolute().parents) if each.exists())
+    if not ancestor.is_dir() or not os.access(ancestor, os.W_OK):
+        raise InputError(
+            f"Cannot create {out}: {ancestor} is not a writable folder.", "Choose another --out."
+        )
+
+
+def create_folder(out: Path | None, label: str) -> Path:
+    """Making `logs` is the claim, so two commands that start together never share a folder."""
+    require_free(out)
+    name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{file_safe(label)}"
+    numbered = (REPORTS / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+    for folder in [out] if out else numbered:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                (folder / "logs").mkdir()
+                return folder.resolve()
+        except OSError as error:
+            raise InputError(f"Cannot create {folder}: {error.strerror}.", "Choose another --out.") from error
+    raise InputError(f"Another command has just taken {out}.", "Choose another --out.")
+
+
+def point_latest_at(folder: Path) -> None:
+    """A convenience, so a folder that cannot be written, or a user's own `latest`, is left alone."""
+    draft = REPORTS / f".{uuid.uuid4().hex}"
+    if LATEST.is_symlink() or not LATEST.exists():
+        with suppress(OSError):
+            REPORTS.mkdir(exist_ok=True)
+            draft.symlink_to(folder.name if folder.parent == REPORTS.resolve() else folder)
+            draft.replace(LATEST)

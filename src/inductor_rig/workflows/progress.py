@@ -1,0 +1,20 @@
+"""How a workflow tells whoever started it what is going on."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from inductor_rig.engine.host import Activity
+from inductor_rig.results.records import Result
+
+
+class Progress(Protocol):
+    def say(self, message: str) -> None: ...
+
+    def begin(self, jobs: int) -> None:
+        """That many jobs have been queued."""
+
+    def update(self, activities: Sequence[Activity]) -> None: ...
+
+    def finished(self, result: Result) -> None: ...
+
+    def end(self) -> None: ...

@@ -1,0 +1,90 @@
+"""The stacks and the cards that a command works with."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from inductor_rig.devices.cards import Card
+from inductor_rig.devices.discovery import select_cards, this_machine
+from inductor_rig.engine.host import Allotment
+from inductor_rig.errors import InputError
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.files import Stack, load_stacks
+from inductor_rig.stacks.locking import lock
+from inductor_rig.stacks.provision import adopt, in_use, provide, verify
+from inductor_rig.stacks.toolchain import require_compiler
+from inductor_rig.suites.selection import Target
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The options that choose a stack and a share of the machine."""
+
+    stack: str | None = None
+    overrides: tuple[str, ...] = ()
+    python: str | None = None
+    gpus: str | None = None
+    jobs: int | None = None
+    warm_cache: bool = False
+
+    @property
+    def names_a_stack(self) -> bool:
+        return bool(self.stack or self.overrides or self.python)
+
+    def allotment(self, device: str | None) -> Allotment:
+        return Allotment(select_cards(self.gpus, device), this_machine(), self.jobs, self.warm_cache)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A choice that has been checked. Nothing has been built yet."""
+
+    allotment: Allotment
+    stacks: tuple[Stack, ...] = ()
+    adopted: Environment | None = None
+
+    @property
+    def card(self) -> Card:
+        return self.allotment.cards[0]
+
+    @property
+    def targets(self) -> list[Target]:
+        if self.adopted:
+            return [Target(self.adopted.record.name, self.card)]
+        return [Target(stack.name, self.card, frozenset(stack.env)) for stack in self.stacks]
+
+    def open(
+        self, requirements: Sequence[str], keep: ExitStack, say: Callable[[str], None]
+    ) -> dict[str, Environment]:
+        """Build or reuse every stack. They count as in use until `keep` closes."""
+        if self.adopted:
+            return {self.adopted.record.name: keep.enter_context(in_use(self.adopted))}
+        # All are locked first, so that a mistyped commit in the last does not wait for the first to build.
+        locked = {stack.name: lock(stack, requirements, say) for stack in self.stacks}
+        return {name: keep.enter_context(provide(each, say)) for name, each in locked.items()}
+
+
+def settle(choice: Choice) -> Setting:
+    if choice.python:
+        if choice.stack or choice.overrides:
+            raise InputError(
+                "--python is used as it is, so --stack and --set cannot apply.", "Give one or the other."
+            )
+        allotment = choice.allotment(None)
+        adopted = adopt(choice.python, allotment.cards[0].device)
+        require_compiler(adopted.variables)
+        return Setting(allotment, adopted=adopted)
+    if choice.stack:
+        stacks = load_stacks(choice.stack, choice.overrides)
+        allotment = choice.allotment(stacks[0].device)
+    else:
+        allotment = choice.allotment(None)
+        stacks = load_stacks(allotment.cards[0].device, choice.overrides)
+    for stack in stacks:
+        require_compiler({**os.environ, **stack.env})
+    return Setting(allotment, stacks)
+
+
+def verified(environments: dict[str, Environment], card: Card) -> dict[str, Environment]:
+    return {name: replace(each, record=verify(each, card.mask)) for name, each in environments.items()}

@@ -1,0 +1,86 @@
+"""A harness of simulated jobs, which run on the real engine in real processes."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from inductor_rig.devices.cards import Card, Machine
+from inductor_rig.devices.discovery import cpu_card
+from inductor_rig.engine.host import Allotment, Host
+from inductor_rig.engine.orders import Order
+from inductor_rig.results.records import Config, Job
+from inductor_rig.results.runs import StackRecord
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites import harnesses
+from inductor_rig.suites.launches import GIB, Launch
+
+RUNNER = str(Path(__file__).with_name("simulated_job.py"))
+harnesses.HARNESSES["simulated"] = __name__
+
+
+def prepare(jobs, environment, say):
+    pass
+
+
+def launch(job, environment):
+    preload = job.settings.get("preload", ("colorsys",))
+    return Launch(RUNNER, {"steps": job.settings["steps"]}, preload=preload, probe=RUNNER)
+
+
+def job(name, *steps, device="cuda", scenario="accuracy", timeout=60, seconds=1, card_memory=GIB, **more):
+    demand = {"seconds": seconds, "memory": more.pop("memory", GIB), "card_memory": card_memory}
+    settings = {"harness": "simulated", "steps": steps, "timeout": timeout, "demand": demand, **more}
+    return Job(Config("plain", "simulated", "float32", "inference", device, scenario), name, settings)
+
+
+def environments(**variables):
+    record = StackRecord("plain", "0" * 16, "cpu")
+    return {"plain": Environment(record, Path(sys.executable), {**os.environ, **variables})}
+
+
+def cards(count, memory=80 * GIB, first=0):
+    return tuple(
+        Card("cuda", index, f"GPU-{index}", "Simulated", memory, {"CUDA_VISIBLE_DEVICES": f"GPU-{index}"})
+        for index in range(first, first + count)
+    )
+
+
+def allotment(chosen=None, cores=4, memory=256 * GIB, jobs=None, **more):
+    """The cores are only counted. Processes are pinned to those that the test really has."""
+    groups = tuple(frozenset([cpu]) for cpu in sorted(os.sched_getaffinity(0)))
+    return Allotment(
+        chosen or (cpu_card(),), Machine("test", "Test", cores, memory, groups), jobs or cores, **more
+    )
+
+
+def run_all(jobs, share, folder=Path("run"), **variables):
+    results = []
+    with Host(share, environments(**variables)) as host:
+        host.submit([each if isinstance(each, Order) else Order(each) for each in jobs], folder.absolute())
+        while host.busy:
+            results += host.poll()
+    return results
+
+
+def most_at_once(results):
+    """By the jobs' own clocks, which the engine has no hand in."""
+    spans = [(each.details["work"][0][1], each.details["work"][-1][2]) for each in results]
+    return max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return found
+
+
+def alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,113 @@
+"""A runner that needs no torch. It acts out the steps in its parameters, in a real worker process."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+
+
+def run(job):
+    job.verdict.status = "pass"
+    job.verdict.details.update(
+        pid=os.getpid(),
+        masks={name: os.environ[name] for name in MASKS if name in os.environ},
+        threads=job.compile_threads,
+        preloaded="colorsys" in sys.modules,
+        cache_folder=os.environ["TORCHINDUCTOR_CACHE_DIR"],
+        work=[],
+    )
+    if card_is_sick():
+        job.verdict.status, job.verdict.reason = "fail_to_run", "RuntimeError: CUDA error: unknown error"
+        return
+    for name, *arguments in job.parameters.get("steps", ()):
+        globals()[name](job, *arguments)
+
+
+def card_is_sick():
+    folder = os.environ.get("SICK_CARDS")
+    return folder and Path(folder, os.environ["CUDA_VISIBLE_DEVICES"]).exists()
+
+
+def _work(job, kind, seconds):
+    began = time.time()
+    time.sleep(seconds)
+    job.verdict.details["work"].append([kind, began, time.time(), sorted(os.sched_getaffinity(0))])
+
+
+def compute(job, seconds):
+    _work(job, "compute", seconds)
+
+
+def build(job, seconds):
+    with job.holds.away():
+        _work(job, "build", seconds)
+
+
+def timed(job, seconds, latency=1.0):
+    with job.holds.alone():
+        _work(job, "timed", seconds)
+    job.verdict.measure("latency", [latency] * 5, "ms", "lower")
+    job.verdict.measure("speedup", 2 / latency, "x", "higher")
+
+
+def fail(job, status, reason="planted"):
+    job.verdict.status, job.verdict.reason = status, reason
+
+
+def unless_alone(job, name, *arguments):
+    if not job.alone:
+        globals()[name](job, *arguments)
+
+
+def once(job, marker, name, *arguments):
+    if not Path(marker).exists():
+        Path(marker).touch()
+        globals()[name](job, *arguments)
+
+
+def segfault(job):
+    ctypes.string_at(0)
+
+
+def leave(job, code):
+    os._exit(code)
+
+
+def hang(job):
+    time.sleep(600)
+
+
+def flood(job, megabytes):
+    print("the first line")
+    for _ in range(megabytes):
+        os.write(1, b"\xff\x1b[31m" + b"x" * (1 << 20))
+    print("\nthe last line")
+
+
+def spawn(job, pid_file, detached=False):
+    child = subprocess.Popen(["sleep", "600"], start_new_session=detached)
+    Path(f"{pid_file}.part").write_text(f"{os.getpid()} {os.getppid()} {child.pid}")
+    Path(f"{pid_file}.part").rename(pid_file)
+
+
+def killed(job):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def kill_parent(job):
+    os.kill(os.getppid(), signal.SIGKILL)
+    time.sleep(600)
+
+
+def poison_card(job):
+    Path(os.environ["SICK_CARDS"], os.environ["CUDA_VISIBLE_DEVICES"]).touch()
+    fail(job, "fail_to_run", "RuntimeError: CUDA error: unspecified launch failure")
+
+
+def need_memory(job, size):
+    job.channel.send(event="memory", card=size)
