@@ -1,7 +1,10 @@
 import subprocess
 from dataclasses import replace
 
+import pytest
+
 from inductor_rig.analysis.tallies import tally
+from inductor_rig.errors import InputError
 from inductor_rig.reporting.inductor_log import write_all, write_tables
 from inductor_rig.results.records import COUNTERS
 from inductor_rig.results.rules import Rules
@@ -104,6 +107,18 @@ def test_runs_can_add_to_one_folder(tmp_path):
     rows = (tmp_path / f"shared/{STEM}_accuracy.csv").read_text().splitlines()
     assert rows == ["dev,name,batch_size,accuracy", "xpu,Bert,0,pass", "xpu,T5,0,timeout", "xpu,GPT,0,pass"]
     assert (tmp_path / f"shared/{STEM}_accuracy.log").read_text().count("output of") == 4
+
+
+def test_adding_to_another_tools_table_loses_nothing(tmp_path):
+    run, table = stored(tmp_path / "run", [result("T5")]), tmp_path / f"{STEM}_accuracy.csv"
+    table.parent.mkdir(parents=True)
+    table.write_text("dev,name,batch_size,tag,accuracy\nxpu,Bert,1,old,pass\n")
+    write_tables(run, tally(run), tmp_path, add=True)
+    assert table.read_text() == "dev,name,batch_size,accuracy,tag\nxpu,Bert,1,pass,old\nxpu,T5,0,pass,0\n"
+    table.write_text(edited := "dev;name;batch_size;accuracy\nxpu;Bert;1;pass\n")
+    with pytest.raises(InputError, match="not a table of this kind"):
+        write_tables(run, tally(run), tmp_path, add=True)
+    assert table.read_text() == edited
 
 
 def test_hostile_names_stay_in_their_cell_and_folder(tmp_path):

@@ -23,7 +23,7 @@ def test_intels_sheets_columns_and_units(tmp_path):
     book = found["huggingface/Inductor_huggingface_E2E_Test_Report.xlsx"]
     assert book.sheetnames == ["amp_bf16_inference", "amp_bf16_inference_acc", "Summary"]
     assert values(book["amp_bf16_inference"], "A1:F5") == [
-        ["Model suite", None, "target", None, None, None],
+        ["Model suite", "xpu", "target", None, None, None],
         [None, "name", "batch_size", "speedup", "inductor", "eager"],
         [None, "albert", 16, 0.5, 0.004, 0.002],
         [None, "Bert", 16, 2, 0.05, 0.1],

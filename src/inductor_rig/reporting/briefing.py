@@ -77,6 +77,8 @@ class Briefing:
         others = [
             f"{counts[standing]:,} {word}" for standing, word in _NOT_PASSED.items() if counts[standing]
         ]
+        if known := sum(map(self.is_known, outcomes)):
+            others[0] += " as expected" if known == counts[Standing.FAILED] else f" ({known:,} as expected)"
         return ", ".join([f"{counts[Standing.PASSED]:,} of {counted(len(outcomes), 'job')} passed", *others])
 
     @cached_property

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from inductor_rig.analysis.tallies import Tally
 from inductor_rig.documents import MIB, read_text, write_atomically
+from inductor_rig.errors import InputError
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.text import file_name, one_line
 from inductor_rig.results.records import ACCURACY, COUNTERS, MODES, Config, Result, Standing
@@ -57,18 +58,30 @@ def _write_csv(tally: Tally, path: Path, add: bool) -> None:
     accuracy = tally.config.scenario == ACCURACY
     columns = _ACCURACY_COLUMNS if accuracy else _PERFORMANCE_COLUMNS
     extras = _ACCURACY_EXTRAS if accuracy else _PERFORMANCE_EXTRAS
-    earlier = csv.DictReader(io.StringIO(read_text(path, _TABLE_LIMIT))) if add and path.exists() else ()
-    rows = {row.get("name"): row for row in earlier}
+    rows = _earlier_rows(path, columns) if add and path.exists() else {}
+    kept = next(iter(rows.values()), ())
     rows |= {row["name"]: row for row in (_row(each.result, extras) for each in tally.outcomes)}
     # A column that nothing measured is left out, since zeros in it would read as measurements.
     measured = [name for name in extras if any(row.get(name) for row in rows.values())]
     text = io.StringIO()
     writer = csv.DictWriter(
-        text, [*columns, *measured], restval="0", extrasaction="ignore", lineterminator="\n"
+        text,
+        dict.fromkeys([*columns, *measured, *kept]),
+        restval="0",
+        extrasaction="ignore",
+        lineterminator="\n",
     )
     writer.writeheader()
     writer.writerows(rows.values())
     write_atomically(path, text.getvalue())
+
+
+def _earlier_rows(path: Path, columns: Sequence[str]) -> dict[str, dict[str, str]]:
+    reader = csv.DictReader(io.StringIO(read_text(path, _TABLE_LIMIT)), restval="0")
+    rows = list(reader)
+    if not set(columns) <= set(reader.fieldnames or columns) or any(None in row for row in rows):
+        raise InputError(f"Cannot add to {path}, which is not a table of this kind.", "Move it away.")
+    return {row["name"]: row for row in rows}
 
 
 def _row(result: Result, extras: Sequence[str]) -> dict[str, str]:

@@ -15,8 +15,8 @@ _LINE_LIMIT = 240
 
 def run_folder(run: Run, result: Result) -> Path | None:
     """The run that holds `result`, which for merged shards is its own shard. None for outside files."""
-    folder = Path(result.details.get("run", run.path))
-    return folder.resolve() if (folder / MANIFEST).is_file() else None
+    folder = Path(result.details["run"]) if "run" in result.details else run.path
+    return folder if (folder / MANIFEST).is_file() else None
 
 
 def log_path(run: Run, result: Result) -> Path | None:
@@ -27,10 +27,11 @@ def log_path(run: Run, result: Result) -> Path | None:
     if not result.log or not (folder := run_folder(run, result)):
         return None
     try:
-        path = (run.path / result.log).resolve()
-    except (OSError, ValueError, RuntimeError):
+        path = os.path.realpath(run.path / result.log, strict=True)
+    except (OSError, ValueError):
         return None
-    return path if path.is_relative_to(folder) and os.access(path, os.R_OK) and path.is_file() else None
+    is_log = path.startswith(f"{folder}{os.sep}") and os.access(path, os.R_OK)
+    return Path(path) if is_log and Path(path).is_file() else None
 
 
 def excerpt(path: Path) -> str:

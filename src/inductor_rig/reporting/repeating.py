@@ -2,6 +2,7 @@
 
 import shlex
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 from inductor_rig.reporting.logs import run_folder
@@ -24,6 +25,7 @@ class Commands:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._program = _program()
+        self._shown_path = cache(shown_path)
         self._configs: defaultdict[str, list[Config]] = defaultdict(list)
         for job in run.plan.jobs:
             self._configs[job.model].append(job.config)
@@ -34,7 +36,7 @@ class Commands:
         # Only a result says which of several merged runs a job came from.
         if folder is None or (isinstance(self._run, MergedRun) and not outcome.attempts):
             return ""
-        words = ["resume", "--run", shown_path(folder)]
+        words = ["resume", "--run", self._shown_path(folder)]
         if outcome.result.standing is not Standing.MISSING:
             words = ["repro", *words[1:], *self._naming(outcome.job)]
         return printable(shlex.join([self._program, *words])).replace("\n", "\ufffd")

@@ -4,7 +4,7 @@ import io
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ _NUMBER_FORMATS = {
     "other_programs": "0",
 }
 _WIDEST_COLUMN = 70
+_HEADING = {"bold": True, "bg_color": "DCE6F1"}
 
 
 def write_workbooks(tallies: Iterable[Tally], folder: Path) -> list[Path]:
@@ -89,14 +90,17 @@ def _sheet_name(config: Config, main: tuple[str, bool, str], taken: Sequence[str
 def _add_details(writer: Any, name: str, tally: Tally) -> None:
     results = sorted((each.result for each in tally.outcomes), key=lambda each: each.job.model.lower())
     row_of = _accuracy_row if tally.config.scenario == ACCURACY else _performance_row
-    sheet = _add_table(writer, name, [row_of(each) for each in results], offset=1)
-    head = _style(bold=True, bg_color="DCE6F1").to_openpyxl_style()
-    for place, text in (("A1", "Model suite"), ("B1", ""), ("C1", "target"), ("G1", tally.config.label)):
-        sheet[place].style = head
-        _set_text(sheet[place], one_line(text))
+    rows = [row_of(each) for each in results]
+    # Intel's five columns keep their places. A later one is left out where no job has anything for it.
+    columns = [key for at, key in enumerate(rows[0]) if at < 5 or any(row[key] for row in rows)]
+    sheet = _add_table(writer, name, [{key: row[key] for key in columns} for row in rows], offset=1)
     last = sheet.cell(2, sheet.max_column).column_letter
-    for block in ("A1:A2", "C1:F1", f"G1:{last}1"):
-        sheet.merge_cells(block)
+    for cell in sheet[1]:
+        cell.style = _style(**_HEADING).to_openpyxl_style()
+    sheet["A1"], sheet["C1"] = "Model suite", "target"
+    sheet.merge_cells("A1:A2")
+    sheet.merge_cells("C1:F1")
+    _set_text(sheet["B1"], one_line(f"{tally.config.device} {tally.config.variant}"))
     sheet.column_dimensions["A"].width = 13
     sheet.auto_filter.ref = f"B2:{last}{sheet.max_row}"
     sheet.freeze_panes = "C3"
@@ -177,21 +181,17 @@ def _geomeans(tally: Tally, column: str) -> Row:
     }
 
 
-def _add_table(writer: Any, name: str, rows: Sequence[Mapping[str, Any]], offset: int = 0) -> Any:
+def _add_table(writer: Any, name: str, rows: Sequence[Row], offset: int = 0) -> Any:
     """Write `rows` on a new sheet, `offset` cells from its top and left, and return the sheet."""
     cleaned = [{key: one_line(v) if isinstance(v, str) else v for key, v in row.items()} for row in rows]
     table = pandas.DataFrame(cleaned, dtype=object)
-    frame = StyleFrame(table, styler_obj=_style())
+    frame = StyleFrame(table)
     for column in table:
-        if any(isinstance(value, int | float) for value in table[column]):
-            style = _style(number_format=_NUMBER_FORMATS.get(column, "0.000"), horizontal_alignment="right")
-            frame.apply_column_style(column, style, use_default_formats=False)
-        elif column in (_SCENARIO, "name", "worst_tensor", "reason"):
-            frame.apply_column_style(column, _style(horizontal_alignment="left"))
+        frame.apply_column_style(column, _column_style(column, table[column]), use_default_formats=False)
     if "status" in table:
         failed = frame.index[table["status"].map(Standing.of) != Standing.PASSED]
         frame.apply_style_by_indexes(failed, _style(bg_color="FBE3E1"), cols_to_style="status")
-    frame.apply_headers_style(_style(bold=True, bg_color="DCE6F1"))
+    frame.apply_headers_style(_style(**_HEADING))
     frame.to_excel(writer, sheet_name=name, startrow=offset, startcol=offset)
     sheet = writer.sheets[name]
     for cells in sheet.iter_cols(min_row=offset + 1, min_col=offset + 1):
@@ -204,6 +204,13 @@ def _add_table(writer: Any, name: str, rows: Sequence[Mapping[str, Any]], offset
     sheet.sheet_properties.pageSetUpPr.fitToPage = True
     sheet.page_setup.fitToHeight = 0
     return sheet
+
+
+def _column_style(column: str, values: Iterable[object]) -> Any:
+    if any(isinstance(value, int | float) for value in values):
+        return _style(number_format=_NUMBER_FORMATS.get(column, "0.000"), horizontal_alignment="right")
+    is_prose = column in (_SCENARIO, "name", "worst_tensor", "reason")
+    return _style(horizontal_alignment="left" if is_prose else "center")
 
 
 def _set_text(cell: Any, text: str) -> None:
