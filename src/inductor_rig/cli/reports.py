@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_json
+from inductor_rig.cli.commands import JSON, Arguments, Option, command
 from inductor_rig.cli.gate_options import (
     CONFIG_OPTIONS,
     GATE_OPTIONS,
@@ -15,6 +15,7 @@ from inductor_rig.cli.gate_options import (
     rules_from,
     run_from,
 )
+from inductor_rig.cli.running import conclude
 from inductor_rig.errors import ExitCode, InputError
 from inductor_rig.results.rules import Rules
 
@@ -27,18 +28,10 @@ TO = Option("to", "Write every report into this folder.", lambda text: Path(abso
 @command(RUN, TO, JSON, *GATE_OPTIONS, *CONFIG_OPTIONS)
 def summary(arguments: Arguments) -> ExitCode:
     """Show the results of a run or of harness CSVs, and exit 0 whatever the verdict."""
-    from inductor_rig.reporting.markdown import append_step_summary
-
     judgement = _judgement(arguments)
     if arguments.to:
         _write(judgement, arguments.to, [Path(absolute_path(each)) for each in arguments.run])
-    append_step_summary(judgement)
-    if arguments.json:
-        print_json(judgement.as_json())
-    else:
-        from inductor_rig.cli.screen import show_judgement
-
-        show_judgement(judgement)
+    conclude(judgement, arguments)
     return ExitCode.OK
 
 

@@ -21,11 +21,12 @@ from inductor_rig.reporting.logs import excerpt, log_path
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.timeline import timeline
-from inductor_rig.results.records import Outcome, Result, Standing
+from inductor_rig.results.records import COUNTERS, Outcome, Result, Standing
 from inductor_rig.results.runs import Run
 
 _FILES = Path(__file__).parent
 _GIB = 2**30
+_MAIN_MEASURES = ("score", "speedup", "latency", "eager_latency")
 
 
 def page(judgement: Judgement, folder: Path) -> str:
@@ -89,11 +90,15 @@ def _facts(outcome: Outcome) -> Iterator[tuple[str, str]]:
     yield "reason", result.reason
     if len(outcome.attempts) > 1:
         yield "attempts", ", ".join(each.status + " (not counted)" * each.void for each in outcome.attempts)
-    for name, metric in result.metrics.items():
+    measures = (name for name in result.metrics if name not in COUNTERS)
+    for name in sorted(measures, key=lambda name: name not in _MAIN_MEASURES):
+        metric = result.metrics[name]
         remark = f", median of {len(metric.samples)}" if len(metric.samples) > 1 else ""
         if name == "compilation_latency" and result.details.get("compiled_under_load"):
             remark += ", under load"
         yield name.replace("_", " "), text.figure(metric.value, metric.unit) + remark
+    counters = {name.replace("_", " "): result.value(name) for name in COUNTERS if name in result.metrics}
+    yield "counters", _plain(counters)
     for name, value in result.details.items():
         if name != "compiled_under_load":
             yield name.replace("_", " "), _plain(value)
