@@ -101,6 +101,12 @@ def test_a_broken_driver_is_not_a_host_without_gpus(simulate, device):
     assert select_cards("none")[0].label == "cpu"
 
 
+def test_nvidias_mask_is_no_fault_of_an_amd_gpu_beside_it(simulate, monkeypatch):
+    simulate("rocm", count=1)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", simulate("cuda").uuid(3))
+    assert [card.label for card in find_cards()] == ["cuda:0"]
+
+
 def test_an_unused_vendors_tool_may_fail(simulate):
     simulate("rocm").fail("amdgpu not found in modules")
     simulate("xpu", count=1)

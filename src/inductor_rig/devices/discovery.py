@@ -30,6 +30,10 @@ def find_cards(device: str | None = None) -> tuple[Card, ...]:
             cards += vendor.find()
         except DriverError as error:
             faults.append(error)
+        except InputError:
+            # A mask meant for the GPUs already found: AMD's runtime reads NVIDIA's variable too.
+            if not cards:
+                raise
         except _UNEXPECTED_ANSWER as error:
             faults.append(DriverError(vendor.TOOL, f"its answer has an unknown form ({error!r})."))
     # A broken driver must not pass for a host without GPUs, but an unused vendor's tool may well fail.
