@@ -13,7 +13,7 @@ from inductor_rig.analysis.gates import Judgement
 from inductor_rig.reporting.briefing import Briefing, Line, model_names, never_ran
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repeating import shown_path
-from inductor_rig.reporting.text import counted, one_line
+from inductor_rig.reporting.text import counted, joined, one_line
 from inductor_rig.results.records import Outcome, Standing
 
 CAUSES_SHOWN = 20
@@ -41,7 +41,7 @@ def show_judgement(judgement: Judgement) -> None:
         console.print()
         console.print(_table(briefing), soft_wrap=False)
     _show_lines(console, "Gates", briefing.gates)
-    _show_lines(console, "Notes", [Line("neutral", "note", "", "", note) for note in judgement.run.notes])
+    _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in judgement.run.notes])
     verdict = (judgement.verdict.upper(), f"bold {_STYLES[briefing.tone]}")
     console.print(Text.assemble("\n", verdict, f": {briefing.headline}."))
 
@@ -92,8 +92,7 @@ def _show_lines(console: Console, title: str, lines: Sequence[Line]) -> None:
     shown = lines[:LINES_SHOWN]
     width = max(len(line.tag) for line in shown)
     for line in shown:
-        subject = f"{line.subject} ({line.place})" if line.place else line.subject
-        text = one_line(f"{subject}: {line.detail}" if subject else line.detail, 1000)
+        text = one_line(joined(": ", line.about, line.detail), 1000)
         console.print(Text.assemble("  ", (line.tag.ljust(width), _STYLES[line.tone]), "  ", text))
     if len(lines) > len(shown):
         console.print(Text(f"  and {len(lines) - len(shown):,} more; --json gives them all"))

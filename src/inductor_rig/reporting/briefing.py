@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.baselines import Kind, StatusChange
 from inductor_rig.analysis.causes import Cause, causes
-from inductor_rig.analysis.gates import Judgement
+from inductor_rig.analysis.gates import Check, Judgement
 from inductor_rig.analysis.tallies import Tally
 from inductor_rig.analysis.timings import TimingChange
 from inductor_rig.errors import ExitCode
 from inductor_rig.reporting.repeating import Commands
-from inductor_rig.reporting.text import counted, figure, times
+from inductor_rig.reporting.text import counted, figure, joined, times
 from inductor_rig.results.records import Config, Job, Outcome, Standing
 
 Tone = Literal["passed", "failed", "missing", "neutral"]
@@ -39,8 +39,12 @@ class Line:
     tone: Tone
     tag: str
     subject: str
-    place: str
     detail: str
+    place: str = ""
+
+    @property
+    def about(self) -> str:
+        return f"{self.subject} ({self.place})" if self.place else self.subject
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,9 @@ class Briefing:
     def remark(self, outcome: Outcome) -> str:
         """Such as `new failure` or `flaky`."""
         change = self._changes.get(outcome.job)
-        return change.kind if change and change.kind is not Kind.MISSING else "flaky" * outcome.flaky
+        if change and change.kind is not Kind.MISSING:
+            return change.kind
+        return Kind.FLAKY if outcome.flaky else ""
 
     @cached_property
     def causes(self) -> list[Cause]:
@@ -113,55 +119,43 @@ class Briefing:
             *(self._timing_line(each) for each in judgement.timings if each.verdict != "same"),
         ]
         stack = [
-            Line(
-                "neutral",
-                "stack",
-                each.component,
-                "",
-                f"{each.before or 'absent'} → {each.after or 'absent'}",
-            )
-            for each in judgement.stack_changes
+            Line("neutral", "stack", c.component, _move(c.before, c.after)) for c in judgement.stack_changes
         ]
         return stack + sorted(lines, key=lambda line: line.tone != "failed")
 
     def _status_line(self, change: StatusChange) -> Line:
         tone: Tone = "failed" if change.red else "passed" if change.kind is Kind.FIXED else "neutral"
-        move = f"{change.was or 'absent'} → {change.now or 'absent'}" if change.was != change.now else ""
-        detail = "; ".join(filter(None, [move, change.note])) or str(change.now)
-        return Line(tone, change.kind, change.model, self.label(change.config), detail)
+        detail = joined("; ", _move(change.was, change.now), change.note)
+        return Line(tone, change.kind, change.model, detail, self.label(change.config))
 
     def _timing_line(self, change: TimingChange) -> Line:
-        slower = change.verdict == "slower"
+        tone: Tone = "failed" if change.verdict == "slower" else "passed"
         move = f"{change.measure} {figure(change.before)} → {figure(change.after, change.unit)}"
-        confirmed = f"in each of {change.attempts} attempts" if slower and change.attempts > 1 else ""
-        detail = "; ".join(filter(None, [f"{change.ratio - 1:+.1%}: {move}", confirmed, change.note]))
-        return Line(
-            "failed" if slower else "passed", change.verdict, change.model, self.label(change.config), detail
+        confirmed = (
+            f"in each of {change.attempts} attempts" if tone == "failed" and change.attempts > 1 else ""
         )
+        detail = joined("; ", f"{change.ratio - 1:+.1%}: {move}", confirmed, change.note)
+        return Line(tone, change.verdict, change.model, detail, self.label(change.config))
 
     @cached_property
     def gates(self) -> list[Line]:
         """Those that do not hold come first."""
-        return [
-            Line(
-                tone,
-                _GATE_WORDS[tone],
-                self.label(check.config) if check.config else "the run",
-                "",
-                check.message,
-            )
-            for check in sorted(self.judgement.checks, key=lambda check: -check.exit_code)
-            for tone in [_TONES[check.exit_code]]
-        ]
+        return [self._gate_line(check) for check in self._worst_first]
+
+    def _gate_line(self, check: Check) -> Line:
+        tone = _TONES[check.exit_code]
+        return Line(
+            tone, _GATE_WORDS[tone], self.label(check.config) if check.config else "the run", check.message
+        )
 
     @cached_property
-    def _worst_checks(self) -> Mapping[Config | None, ExitCode]:
-        return {
-            each.config: each.exit_code for each in sorted(self.judgement.checks, key=lambda c: c.exit_code)
-        }
+    def _worst_first(self) -> list[Check]:
+        return sorted(self.judgement.checks, key=lambda check: -check.exit_code)
 
     def tone_of(self, config: Config) -> Tone:
-        return _TONES[self._worst_checks.get(config, ExitCode.OK)]
+        return next(
+            (_TONES[check.exit_code] for check in self._worst_first if check.config == config), "passed"
+        )
 
     def table(self) -> list[list[Cell]]:
         """The totals, headings first: a row for each configuration, and in a matrix a column per stack."""
@@ -186,7 +180,7 @@ class Briefing:
         rows: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
         for each in sorted(self.judgement.tallies, key=lambda each: each.config.series):
             tone = self.tone_of(each.config)
-            totals = ", ".join(filter(None, [f"{each.count(Standing.PASSED)}/{each.total}", _geomean(each)]))
+            totals = joined(", ", f"{each.count(Standing.PASSED)}/{each.total}", _geomean(each))
             rows[each.config.label][each.config.stack] = Cell(f"{totals}: {_GATE_WORDS[tone]}", tone)
         return ["Configuration", *self.stacks], [
             [Cell(label), *(cells.get(stack, Cell("")) for stack in self.stacks)]
@@ -197,6 +191,10 @@ class Briefing:
 def model_names(outcomes: Sequence[Outcome], most: int = 12) -> str:
     names = list(dict.fromkeys(outcome.job.model for outcome in outcomes))
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _move(before: str | None, after: str | None) -> str:
+    return " → ".join(dict.fromkeys([before or "absent", after or "absent"]))
 
 
 def _geomean(tally: Tally) -> str:

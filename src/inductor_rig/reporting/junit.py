@@ -1,12 +1,13 @@
 """`junit.xml`: a suite for each configuration, a case for each job, and a last suite for the gates."""
 
+from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from inductor_rig.analysis.gates import Judgement
 from inductor_rig.reporting.briefing import Briefing
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repeating import shown_path
-from inductor_rig.reporting.text import one_line, printable
+from inductor_rig.reporting.text import joined, one_line, printable
 from inductor_rig.results.records import Outcome, Standing
 
 _ELEMENTS = {"failed": "failure", "missing": "error", "skipped": "skipped"}
@@ -36,24 +37,21 @@ def _add_job(suite: Element, briefing: Briefing, outcome: Outcome) -> None:
         return
     # An expected failure is a skip here, as pytest's are, so that it does not turn a CI page red.
     tag = "skipped" if briefing.is_known(outcome) else _ELEMENTS[result.standing]
-    message = ": ".join(filter(None, [briefing.remark(outcome), result.status, result.reason]))
+    message = joined(": ", briefing.remark(outcome), result.status, result.reason)
     element = SubElement(case, tag, type=one_line(result.status), message=one_line(message, 1000))
     log = log_path(briefing.judgement.run, result)
     element.text = printable(
-        "\n".join(filter(None, [shown_path(log) if log else "", briefing.commands.next_for(outcome)]))
+        joined("\n", shown_path(log) if log else "", briefing.commands.next_for(outcome))
     )
 
 
 def _add_gates(suite: Element, briefing: Briefing) -> None:
     """One case for each configuration, whose name stays the same from night to night."""
-    cases: dict[str, Element] = {}
+    by_subject = defaultdict(list)
     for gate in briefing.gates:
-        if gate.subject not in cases:
-            cases[gate.subject] = SubElement(
-                suite, "testcase", classname="gates", name=one_line(gate.subject)
-            )
-            if gate.tone != "passed":
-                SubElement(cases[gate.subject], _ELEMENTS[gate.tone], message=one_line(gate.detail, 1000))
-        if gate.tone != "passed":
-            fault = cases[gate.subject][0]
-            fault.text = f"{fault.text or ''}{one_line(gate.detail, 1000)}\n"
+        by_subject[gate.subject].append(gate)
+    for subject, gates in by_subject.items():
+        case = SubElement(suite, "testcase", classname="gates", name=one_line(subject))
+        if broken := [gate for gate in gates if gate.tone != "passed"]:
+            message = one_line("; ".join(gate.detail for gate in broken), 2000)
+            SubElement(case, _ELEMENTS[broken[0].tone], message=message)

@@ -10,7 +10,7 @@ from inductor_rig.analysis.causes import Cause
 from inductor_rig.analysis.gates import Judgement
 from inductor_rig.documents import MIB
 from inductor_rig.reporting.briefing import Briefing, Line, model_names, never_ran
-from inductor_rig.reporting.text import counted, one_line
+from inductor_rig.reporting.text import counted, joined, one_line
 
 STEP_SUMMARY_LIMIT = MIB
 """GitHub drops the whole of a step's summary that is any larger."""
@@ -78,9 +78,7 @@ def _jobs(briefing: Briefing, cause: Cause) -> Iterator[str]:
     for outcome in shown:
         result = outcome.result
         reason = result.reason if result.reason != cause.reason else ""
-        facts = "; ".join(
-            filter(None, [briefing.label(outcome.job.config), briefing.remark(outcome), reason])
-        )
+        facts = joined("; ", briefing.label(outcome.job.config), briefing.remark(outcome), reason)
         yield f"- {_text(outcome.job.model)} ({_text(facts)})" + _below(briefing.commands.next_for(outcome))
     if rest := cause.outcomes[len(shown) :]:
         names = _text(model_names(rest))
@@ -98,14 +96,7 @@ def _below(command: str) -> str:
 def _lines(title: str, lines: Sequence[Line]) -> Iterator[str]:
     if lines:
         yield f"### {title}"
-    rows = [
-        [
-            _MARKS[line.tone] + line.tag,
-            _text(f"{line.subject} ({line.place})" if line.place else line.subject),
-            _text(line.detail),
-        ]
-        for line in lines
-    ]
+    rows = [[_MARKS[line.tone] + line.tag, _text(line.about), _text(line.detail)] for line in lines]
     yield from _table(["", "About", "Detail"], rows)
 
 

@@ -23,6 +23,11 @@ def file_name(text: str) -> str:
     return re.sub(r"^\.", "%2E", quote(text, safe="+=,@", errors="replace"))
 
 
+def joined(separator: str, *parts: str) -> str:
+    """Those of `parts` that are not empty."""
+    return separator.join(filter(None, parts))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count:,} {noun}s"
 

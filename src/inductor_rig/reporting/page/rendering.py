@@ -103,7 +103,7 @@ def _facts(outcome: Outcome) -> Iterator[tuple[str, str]]:
         if name != "compiled_under_load":
             yield name.replace("_", " "), _plain(value)
     took = text.duration(result.finished - result.started) if result.started and result.finished else ""
-    yield "ran", ", ".join(filter(None, [took, result.host, result.card, result.hardware]))
+    yield "ran", text.joined(", ", took, result.host, result.card, result.hardware)
 
 
 def _plain(value: object) -> str:
