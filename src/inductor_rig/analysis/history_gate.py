@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby
 
 from inductor_rig.analysis.baselines import Expectation
 from inductor_rig.analysis.series import Point, Series
@@ -28,15 +28,12 @@ DEVIATIONS = 4
 """Wide, because a night judges hundreds of models and timings have long tails."""
 
 
-def expectation(series: Series) -> Expectation | None:
-    """A failure is known once it fills most of the recent runs, and flaky once it has come and gone twice."""
+def expectation(series: Series, failing: bool) -> Expectation | None:
+    """A failure is known once it fills most of the recent runs. `failing` is how the model does now."""
     points = [each for each in series.points if Standing.of(each.status) is not Standing.MISSING][-WINDOW:]
     if not points:
         return None
-    recoveries = sum(
-        Standing.of(one.status) is Standing.FAILED and other.status == PASS for one, other in pairwise(points)
-    )
-    if recoveries >= 2:
+    if failing and (recoveries := _recoveries(points)):
         return Expectation(FLAKY, f"failed and recovered {recoveries} times in {len(points)} runs")
     recent = points[-RECENT:]
     passes = sum(each.status == PASS for each in recent)
@@ -44,6 +41,13 @@ def expectation(series: Series) -> Expectation | None:
         return Expectation(PASS)
     last_pass = next((each.run for each in reversed(points) if each.status == PASS), None)
     return Expectation(recent[-1].status, f"last passed in {last_pass}" if last_pass else "")
+
+
+def _recoveries(points: Sequence[Point]) -> int:
+    """How often a flaky model has recovered; 0 unless that is twice, from spells as long as this one."""
+    failures = [*(Standing.of(each.status) is Standing.FAILED for each in points), True]
+    *ended, current = (len(list(spell)) for failed, spell in groupby(failures) if failed)
+    return len(ended) if len(ended) >= 2 and current <= max(ended) else 0
 
 
 def comparable_points(series: Series, result: Result, rules: Rules) -> list[Point]:

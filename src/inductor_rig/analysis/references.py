@@ -19,7 +19,7 @@ from inductor_rig.analysis.timings import (
     timing_change,
     verdict_on,
 )
-from inductor_rig.results.records import PERFORMANCE, Config, Outcome
+from inductor_rig.results.records import PERFORMANCE, Config, Outcome, Standing
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 
@@ -107,14 +107,13 @@ def _findings(
 def _expected(history: Mapping[str, Series], outcomes: Sequence[Outcome]) -> dict[str, Expectation]:
     """A model is missed only while it is recent: old histories are full of retired ones."""
     runs = sorted({point.position for series in history.values() for point in series.points})[-RECENT:]
-    present = {each.job.model for each in outcomes}
-
-    def is_current(series: Series) -> bool:
-        return series.model in present or 2 * sum(p.position in runs for p in series.points) >= len(runs)
-
-    return {
-        each.model: found for each in history.values() if is_current(each) and (found := expectation(each))
+    now = {each.job.model: each.result.standing for each in outcomes}
+    expected = {
+        model: expectation(series, failing=now.get(model) is Standing.FAILED)
+        for model, series in history.items()
+        if model in now or 2 * sum(point.position in runs for point in series.points) >= len(runs)
     }
+    return {model: each for model, each in expected.items() if each}
 
 
 def _older_slowdown(series: Series) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.steps import find_steps
@@ -97,30 +97,39 @@ def _steps(measured: Sequence[tuple[Point, float]], unit: str, higher_is_better:
         yield Step(kind, point, previous, math.exp(before), math.exp(after), unit, ratio)
 
 
-def collect_series(runs: Iterable[Run]) -> list[Series]:
+def collect_series(runs: Iterable[Run], first_position: int = 0) -> list[Series]:
     """`runs` are oldest first, and need not all fit in memory."""
     found: dict[Config, dict[str, tuple[Series, list[Point]]]] = {}
-    for position, run in enumerate(runs):
+    for position, run in enumerate(runs, first_position):
         name = run.name
         for config, outcomes in run.by_config.items():
             key = config if len(run.stacks) > 1 else replace(config, stack="")
             models = found.setdefault(key, {})
             for outcome in outcomes:
-                result, model = outcome.result, outcome.job.model
-                if model not in models:
-                    points: list[Point] = []
-                    models[model] = Series(key, model, points), points
-                series, points = models[model]
-                points.append(point_of(result, position, name))
-                if (metric := result.metrics.get("value")) and series.measure != "value":
-                    higher = metric.better == "higher"
-                    models[model] = (
-                        replace(series, measure="value", unit=metric.unit, higher_is_better=higher),
-                        points,
-                    )
-                elif result.details.get("averaged") and not series.averaged:
-                    models[model] = replace(series, averaged=True), points
-    return [series for config in sorted(found) for series, _ in found[config].values()]
+                if outcome.job.model not in models:
+                    models[outcome.job.model] = _begin(key, outcome.result)
+                models[outcome.job.model][1].append(point_of(outcome.result, position, name))
+    return [series for models in found.values() for series, _ in models.values()]
+
+
+def _begin(config: Config, result: Result) -> tuple[Series, list[Point]]:
+    """A series measured as `result` is, and the list that its points go into."""
+    points: list[Point] = []
+    series = Series(config, result.job.model, points, averaged=bool(result.details.get("averaged")))
+    if metric := result.metrics.get("value"):
+        series = replace(
+            series, measure="value", unit=metric.unit, higher_is_better=metric.better == "higher"
+        )
+    return series, points
+
+
+def joined(stretches: Iterable[Iterable[Series]]) -> list[Series]:
+    """One series for each model, from those of consecutive stretches of a history."""
+    parts: defaultdict[tuple[Config, str], list[Series]] = defaultdict(list)
+    for series in chain.from_iterable(stretches):
+        parts[series.config, series.model].append(series)
+    ordered = (parts[key] for key in sorted(parts))
+    return [replace(each[0], points=[point for part in each for point in part.points]) for each in ordered]
 
 
 def point_of(result: Result, position: int, run: str) -> Point:

@@ -1,5 +1,6 @@
 """What changed over a history, with the changes that happened together as one event."""
 
+import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from inductor_rig.analysis.comparison import StackChange, changed_facts, stack_facts
-from inductor_rig.analysis.series import Series, Step, StepKind, collect_series
+from inductor_rig.analysis.series import Series, Step, StepKind, collect_series, joined
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
 
@@ -28,9 +29,16 @@ class Change:
         step = self.step
         return {
             **asdict(self.config),
-            "model": self.series.model, "run": step.run, "kind": step.kind,
-            "previous_run": step.previous.run, "was": step.previous.status, "now": step.point.status,
-            "before": step.before, "after": step.after, "unit": step.unit, "ratio": step.ratio,
+            "model": self.series.model,
+            "run": step.run,
+            "kind": step.kind,
+            "previous_run": step.previous.run,
+            "was": step.previous.status,
+            "now": step.point.status,
+            "before": step.before,
+            "after": step.after,
+            "unit": step.unit,
+            "ratio": step.ratio,
         }
 
 
@@ -58,7 +66,10 @@ class Event:
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "event": self.number, "kind": self.kind, "run": self.run, "models": len(self.changes),
+            "event": self.number,
+            "kind": self.kind,
+            "run": self.run,
+            "models": len(self.changes),
             "ratio": self.ratio,
             "whole_suite": bool(self.whole_suites),
             "stack_changes": [asdict(each) for each in self.stack_changes],
@@ -93,28 +104,46 @@ class Trend:
         }
 
 
-def trend(runs: Iterable[Run]) -> Trend:
+@dataclass(frozen=True)
+class RunFacts:
+    name: str
+    stack: Mapping[str, str]
+    sizes: Mapping[tuple[str, ...], int]
+    """The number of models, by `Config.series`."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """What a trend needs of some consecutive runs. Stretches can be surveyed side by side."""
+
+    runs: Mapping[int, RunFacts]
+    series: Sequence[Series]
+
+
+def survey(runs: Iterable[Run], first_position: int = 0) -> Stretch:
     """`runs` are oldest first. Only one is held at a time."""
-    names: list[str] = []
-    stacks: list[Mapping[str, str]] = []
-    sizes: list[dict[tuple[str, ...], int]] = []
+    facts = {}
 
     def noted() -> Iterator[Run]:
-        for run in runs:
-            names.append(run.name)
-            stacks.append(stack_facts(run))
-            sizes.append({config.series: len(outcomes) for config, outcomes in run.by_config.items()})
+        for position, run in enumerate(runs, first_position):
+            sizes = {config.series: len(outcomes) for config, outcomes in run.by_config.items()}
+            facts[position] = RunFacts(run.name, stack_facts(run), sizes)
             yield run
 
-    series = collect_series(noted())
+    return Stretch(facts, collect_series(noted(), first_position))
+
+
+def trend(stretches: Sequence[Stretch]) -> Trend:
+    runs = {position: facts for each in stretches for position, facts in each.runs.items()}
+    series = joined(each.series for each in stretches)
     events = []
     for number, ((position, kind), changes) in enumerate(sorted(_grouped(series).items()), 1):
         step = changes[0].step
-        moved = changed_facts(stacks[step.previous.position], stacks[step.point.position])
-        models = {c.series.config: sizes[c.step.point.position][c.config.series] for c in changes}
-        changes.sort(key=lambda each: -max(each.step.ratio or 1, 1 / (each.step.ratio or 1)))
-        events.append(Event(number, kind, names[position], tuple(changes), models, moved))
-    return Trend(tuple(names), series, tuple(events))
+        moved = changed_facts(runs[step.previous.position].stack, runs[step.point.position].stack)
+        models = {c.series.config: runs[c.step.point.position].sizes[c.config.series] for c in changes}
+        changes.sort(key=lambda each: -abs(math.log(each.step.ratio or 1)))
+        events.append(Event(number, kind, runs[position].name, tuple(changes), models, moved))
+    return Trend(tuple(each.name for each in runs.values()), series, tuple(events))
 
 
 def _grouped(series: Sequence[Series]) -> dict[tuple[int, StepKind], list[Change]]:
@@ -124,7 +153,10 @@ def _grouped(series: Sequence[Series]) -> dict[tuple[int, StepKind], list[Change
             groups[step.point.position, step.kind].append(Change(each, step))
     # Noise can place a timing's step one run early or late. A status has no such excuse.
     for position, kind in sorted(groups, key=lambda key: len(groups[key])):
+        own = groups[position, kind]
         crowd = max((groups.get((position + side, kind), []) for side in (-1, 1)), key=len)
-        if kind in ("slower", "faster") and len(crowd) >= max(CROWD, 2 * len(groups[position, kind])):
-            crowd += groups.pop((position, kind))
-    return groups
+        if kind in ("slower", "faster") and len(crowd) >= max(CROWD, 2 * len(own)):
+            configs = {each.series.config for each in crowd}
+            crowd += [each for each in own if each.series.config in configs]
+            own[:] = [each for each in own if each.series.config not in configs]
+    return {key: changes for key, changes in groups.items() if changes}

@@ -16,6 +16,9 @@ from inductor_rig.reporting.text import counted, one_line, times
 from inductor_rig.workflows.accepting import Update
 
 SHOWN = 6
+"""Models for each configuration of an event."""
+LISTED = 20
+"""Models for each direction of a comparison."""
 _STYLES = {"slower": "red", "broke": "red", "faster": "green", "fixed": "green"}
 
 Line = tuple[str, str]
@@ -49,7 +52,7 @@ def _aligned(rows: Sequence[tuple[Sequence[str], str]], indent: int = 1) -> list
 def _percent(ratio: float | None) -> str:
     if ratio is None:
         return ""
-    return f"{ratio:.1f}x" if ratio >= 3 else f"1/{1 / ratio:.1f}" if ratio <= 1 / 3 else f"{ratio - 1:+.1%}"
+    return f"{ratio:.1f}x" if ratio >= 3 else f"{ratio - 1:+.1%}"
 
 
 def _amount(value: float | None, unit: str) -> str:
@@ -104,10 +107,14 @@ def _timing_lines(compared: ConfigComparison, every_model: bool) -> list[Line]:
         )
         counts = f"{verdicts['slower']} slower, {verdicts['faster']} faster, {verdicts['same']} within noise"
         lines.append(_line(counts, "", 1))
-    if rows := [_timing_row(each) for each in timings if every_model or each.verdict != "same"]:
+    slower, faster = ([each for each in timings if each.verdict == kind] for kind in ("slower", "faster"))
+    shown = timings if every_model else [*slower[:LISTED], *faster[-LISTED:]]
+    if rows := [_timing_row(each) for each in shown]:
         lines += _aligned(
             [(("model", "base", "head", "change", "95% interval", "eager", "speedup", ""), "dim"), *rows]
         )
+    if (hidden := len(slower) + len(faster) - len(shown)) > 0:
+        lines.append(_line(f"and {hidden} smaller changes; --all lists them", "dim", 1))
     by_reason = defaultdict(list)
     for model, reason in compared.left_out.items():
         by_reason[reason].append(model)

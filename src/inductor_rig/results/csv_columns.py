@@ -1,6 +1,7 @@
 """Which column is which, in every layout that upstream's harness and the expected tables have had."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from inductor_rig.results.config_names import DEVICES
@@ -71,7 +72,7 @@ def _as_header(cells: Sequence[str]) -> list[str]:
 def _checked_header(sheet: Sheet, line: int, cells: Sequence[str]) -> list[str]:
     if not (header := _as_header(cells)):
         raise sheet.error(line, "the header names no column of results", _EXPECTED)
-    if twice := [name for name in header if name and header.count(name) > 1]:
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise sheet.error(line, f"two columns are named {twice[0]!r}", "Remove one.")
     return header
 
@@ -94,7 +95,10 @@ def _scenario_of(sheet: Sheet, header: Sequence[str]) -> str:
 def _layout(sheet: Sheet, line: int, cells: list[str], header: list[str], scenario: str) -> list[str]:
     # Old harnesses took the header from the first row, so a failure there left it too short for the rest.
     layout = _LAYOUTS[scenario].get(len(cells))
-    if layout and layout[: len(header)] == header:
+    split_decimals = (
+        header and scenario == PERFORMANCE and "".join(cells[3:5]).isdecimal() and cells[4:5] != ["0"]
+    )
+    if layout and layout[: len(header)] == header and not split_decimals:
         return layout
     if header:
         cause = f"{len(cells)} cells stand under a header of {len(header)}"

@@ -62,13 +62,12 @@ def _metrics(bench: Mapping[str, Any], bigger_is_better: bool) -> dict[str, Metr
     """Times and rates become `latency`, so that they compare across units and with our own runs."""
     # JavaScript writes NaN and infinity as null.
     value = math.nan if bench["value"] is None else float(bench["value"])
-    if not 0 < value < math.inf:
-        return {}
+    measured = 0 < value < math.inf
     # Go's unit carries any further measurements after a tab.
     unit = str(bench["unit"]).partition("\t")[0].strip()
     above, _, below = unit.partition("/")
     if bigger_is_better and above in ("iter", "ops") and below in _MILLISECONDS:
-        return {"latency": Metric((_MILLISECONDS[below] / value,), "ms", "lower")}
+        return {"latency": Metric((_MILLISECONDS[below] / value,), "ms", "lower")} if measured else {}
     if not bigger_is_better and above in _MILLISECONDS and below in ("", "op", "iter"):
-        return {"latency": Metric((_MILLISECONDS[above] * value,), "ms", "lower")}
-    return {"value": Metric((value,), unit, "higher" if bigger_is_better else "lower")}
+        return {"latency": Metric((_MILLISECONDS[above] * value,), "ms", "lower")} if measured else {}
+    return {"value": Metric((value if measured else 0.0,), unit, "higher" if bigger_is_better else "lower")}

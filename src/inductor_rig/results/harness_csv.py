@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -43,9 +44,11 @@ MEASUREMENTS: Columns = {
 
 _FAILED = "fail_to_run"
 _RENAMED = {"eager_variation": "eager_two_runs_differ"}
+_ZEROS = {"0", "0.0", "0.00", "0,0", "0,00"}
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
 # These backends do not go through Dynamo, so its counters stay at zero when all is well.
 _WITHOUT_DYNAMO = re.compile(r"aot_inductor|export|torchscript|^eager$")
+_LIKE_PASS = re.compile(r"p[as]{2,5}(ed|es|ing)?|ok|yes|true|success")
 _WORST_FIRST = (Standing.FAILED, Standing.MISSING, Standing.SKIPPED, Standing.PASSED)
 
 
@@ -57,22 +60,27 @@ def read_harness_csv(path: Path, config: Config) -> list[Result]:
 def results_in(sheet: Sheet, config: Config, columns: Columns = MEASUREMENTS) -> Iterator[Result]:
     """One result for each row, or for each cell of a table with a column for each dtype."""
     rows = list(named_rows(sheet, config.scenario))
-    several_devices = len({row.get("dev", "").lower() for _, row in rows}) > 1
+    devices = {
+        cell: cell.lower().partition(":")[0] for cell in {row.get("dev", "") for _, row in rows} if cell
+    }
+    # The name of the file comes first where it can, because ROCm's rows say `cuda`.
+    usual_device = config.device or min(devices.values(), default="")
+    if len(set(devices.values())) == 1:
+        devices = {}
+    usual_scenario = config.scenario or (
+        PERFORMANCE if any("speedup" in row for _, row in rows) else ACCURACY
+    )
     for line, row in rows:
         if not row.get("name"):
             raise sheet.error(line, "the row names no model", "Complete the row, or remove it.")
-        # The name of the file comes first, because ROCm's rows say `cuda`.
-        device = row.get("dev", "").lower() if several_devices or not config.device else config.device
         if "batch_size" in row or "dev" in row or "speedup" in row:
-            timed = "speedup" in row or ("accuracy" not in row and _is_timed(rows, config))
-            job = _job(config, config.dtype, device, PERFORMANCE if timed else ACCURACY, row["name"])
-            yield _measured(sheet, line, row, job, columns)
+            scenario = PERFORMANCE if "speedup" in row else ACCURACY if "accuracy" in row else usual_scenario
+            device = devices.get(row.get("dev", ""), usual_device)
+            yield _measured(
+                sheet, line, row, _job(config, config.dtype, device, scenario, row["name"]), columns
+            )
         else:
             yield from _expected(sheet, line, row, config)
-
-
-def _is_timed(rows: Sequence[tuple[int, Row]], config: Config) -> bool:
-    return config.scenario == PERFORMANCE if config.scenario else any("speedup" in row for _, row in rows)
 
 
 @lru_cache(maxsize=4096)
@@ -85,10 +93,10 @@ def _measured(sheet: Sheet, line: int, row: Row, job: Job, columns: Columns) -> 
     if status != PASS:
         # The other cells of a failure are padding, and so is its batch size of 0.
         return Result(job, status, reason)
-    uncounted = row.get("unique_graphs") == row.get("calls_captured") == "0"
+    uncounted = {row.get("unique_graphs"), row.get("calls_captured")} <= _ZEROS
     if uncounted and not _WITHOUT_DYNAMO.search(job.config.variant):
         return Result(job, "not_compiled", "the harness reported a pass, but captured no graph")
-    details = {"batch_size": _batch_size(size)} if (size := row.get("batch_size")) else {}
+    details = _batch_size(sheet, line, row.get("batch_size", ""))
     return Result(job, PASS, "", _metrics(sheet, line, row, columns), details)
 
 
@@ -106,7 +114,7 @@ def _verdict(sheet: Sheet, line: int, row: Row, scenario: str) -> tuple[str, str
     if number is None:
         if scenario == PERFORMANCE and (cell[0].isdigit() or _status(cell) == PASS):
             raise sheet.error(line, f"the speedup {cell[:40]!r} is not a number", "Correct the cell.")
-        return _status(cell), ""
+        return (status, "") if (status := _status(cell)) else (_FAILED, f"the cell reads {cell[:80]!r}")
     if scenario == ACCURACY:
         return _FAILED, "the harness wrote a number in place of a status"
     latency = sheet.number(row.get("abs_latency", ""), line)
@@ -115,22 +123,27 @@ def _verdict(sheet: Sheet, line: int, row: Row, scenario: str) -> tuple[str, str
     return _FAILED, "the harness recorded no valid timing"
 
 
-def _status(cell: str) -> str:
-    status = re.sub(r"\s+", "_", cell.lower())
+def _status(cell: str) -> str | None:
+    """None for text that cannot be a status, such as a number or a spreadsheet's error."""
+    status = re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", cell).lower().rstrip("."))
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,60}", status):
+        return None
     return _RENAMED.get(status) or re.sub(r"(?<![a-z])oom$", "OOM", status)
 
 
-@lru_cache(maxsize=256)
-def _batch_size(cell: str) -> int | str:
-    whole = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", re.sub(r"(?<=\d)[.,\s](?=\d{3}$)", "", cell))
-    return int(whole[1]) if whole else cell
+def _batch_size(sheet: Sheet, line: int, cell: str) -> dict[str, Any]:
+    """Modified harnesses write lists of shapes there, which are kept as text."""
+    size = None if cell.startswith(("[", "(")) else sheet.count(cell, line)
+    if size is None:
+        return {} if cell.lower() in _BLANKS else {"batch_size": cell}
+    return {"batch_size": int(size)} if 0 < size < math.inf else {}
 
 
 def _metrics(sheet: Sheet, line: int, row: Row, columns: Columns) -> dict[str, Metric]:
     metrics = {}
     for column, (name, unit, better) in columns.items():
         cell = row.get(column, "")
-        number = sheet.number(cell, line) if cell else None
+        number = (sheet.number if unit else sheet.count)(cell, line) if cell else None
         if number is None and cell.lower() not in _BLANKS:
             raise sheet.error(line, f"the {column} {cell[:40]!r} is not a number", "Correct the cell.")
         # Only a counter can truly be zero. Elsewhere zero is how the harness writes "not measured".
@@ -151,10 +164,12 @@ def _expected(sheet: Sheet, line: int, row: Row, config: Config) -> Iterator[Res
         raise sheet.error(line, f"{row['expires'][:40]!r} is not a date", "Write it as YYYY-MM-DD.") from None
     by_dtype = {dtype: row[dtype] for dtype in DTYPES if row.get(dtype)}
     for dtype, cell in (by_dtype or {config.dtype: row.get("status") or row.get("accuracy", "")}).items():
-        if not cell:
-            raise sheet.error(line, f"{row['name'][:80]!r} has no status", "Complete the row, or remove it.")
+        status = _FAILED if sheet.number(cell, line) == 0 else _status(cell)
+        # Any other word counts as a failure, and so a slip of the hand would excuse a real one.
+        if not status or (status != PASS and _LIKE_PASS.fullmatch(status)):
+            cause = f"{cell[:40]!r} is no status for {row['name'][:80]}"
+            raise sheet.error(line, cause, "Write pass, pass_due_to_skip, flaky, or the failure's status.")
         job = _job(config, dtype, config.device, config.scenario or ACCURACY, row["name"])
-        status = _status(cell) if sheet.number(cell, line) is None else _FAILED
         metrics = _metrics(sheet, line, row, MEASUREMENTS) if status == PASS else {}
         yield Result(job, status, row.get("reason", ""), metrics, details)
 

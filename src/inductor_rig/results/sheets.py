@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -28,7 +29,8 @@ def guarded(cell: str) -> str:
 class Sheet:
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = read_text(path, SIZE_LIMIT)
+        # Files joined with `cat` keep their byte-order marks.
+        text = read_text(path, SIZE_LIMIT).replace("\ufeff", "").replace("\u200b", "")
         if text.count("\n") > LINE_LIMIT:
             raise InputError(f"{path} has more than {LINE_LIMIT:,} lines.", "Is it the right file?")
         self._delimiter = _delimiter(text)
@@ -50,7 +52,7 @@ class Sheet:
                     ]
                 while cells and not cells[-1]:
                     cells.pop()
-                if reader.line_num > line and cells and cells[-1].count(self._delimiter) > 1:
+                if reader.line_num > line and any(self._delimiter in c.partition("\n")[2] for c in cells):
                     raise self.error(line, "a quote is never closed", "Close or remove it.")
                 if cells:
                     yield line, cells
@@ -78,8 +80,16 @@ class Sheet:
         except ValueError:
             return None
 
+    def count(self, cell: str, line: int) -> float | None:
+        """As `number`, where there are no decimals and so a mark can only group thousands."""
+        grouped = not cell.isdecimal() and re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", cell)
+        # A column of counts formatted with three decimals is told by the file's other numbers.
+        if grouped and grouped[1][0] not in self._decimal_marks:
+            return float(re.sub("[.,]", "", cell))
+        return self.number(cell, line)
+
     def _respelled(self, cell: str, line: int) -> str:
-        cell = _GROUPING.sub("", cell).replace("\u2212", "-")
+        cell = _GROUPING.sub("", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
         if grouped := re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*", cell):
             marks = self._decimal_marks or {"," if self._delimiter == ";" and grouped[1] == "," else ""}
             if grouped[1] == "," and marks == {""}:

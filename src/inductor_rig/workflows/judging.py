@@ -1,15 +1,20 @@
 """Fetching what the rules refer to, and judging a run against it."""
 
+import gc
+import os
+import signal
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from itertools import starmap
 from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement, judge
 from inductor_rig.analysis.history_gate import WINDOW
 from inductor_rig.analysis.matching import counterpart, models_by_config
 from inductor_rig.analysis.references import References
-from inductor_rig.analysis.trends import Trend, trend
+from inductor_rig.analysis.trends import Stretch, Trend, survey, trend
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.config_names import UNSAID, config_in_name
 from inductor_rig.results.histories import PastRun, open_history
@@ -18,6 +23,10 @@ from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.sources import open_run
+
+STRETCH = 50
+READERS = 4
+"""Processes for a long history, most of whose time goes into parsing samples."""
 
 _A_HISTORY = "Give a folder with one folder or file for each run, or a data.js."
 
@@ -47,8 +56,36 @@ def find_trend(
     """The trend, and notes on the runs that could not be read whole."""
     if not (history := _since(open_history(path, defaults, series), since)):
         raise InputError(f"{path} holds no runs.", _A_HISTORY)
+    pieces = [(history[first : first + STRETCH], first) for first in range(0, len(history), STRETCH)]
+    readers = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1, len(pieces) // 2, READERS)
+    if readers > 1:
+        import multiprocessing
+
+        with multiprocessing.Pool(readers, _prepare_reader) as pool:
+            surveyed = pool.starmap(_survey, pieces, chunksize=1)
+    else:
+        surveyed = list(starmap(_survey, pieces))
+    notes = [note for _, own in surveyed for note in own]
+    if not (found := trend([stretch for stretch, _ in surveyed])).runs:
+        raise _unreadable(notes[0])
+    return found, notes
+
+
+def _survey(history: Sequence[PastRun], first_position: int) -> tuple[Stretch, list[str]]:
     notes: list[str] = []
-    return trend(_readable(history, notes)), notes
+    return survey(_readable(history, notes), first_position), notes
+
+
+def _prepare_reader() -> None:
+    """Signals are the parent's to handle, and records have no cycles for the collector to find."""
+    gc.disable()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _unreadable(note: str) -> InputError:
+    return InputError(f"No run of the history can be read. {note}", _A_HISTORY)
 
 
 def _since(history: Sequence[PastRun], name: str | None) -> Sequence[PastRun]:
@@ -76,7 +113,7 @@ def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]
     """Enough of the latest runs to fill the window of each configuration, oldest first."""
     own = models_by_config(run)
     seen: Counter[Config] = Counter()
-    recent = []
+    recent, theirs = [], None
     for past in _readable(reversed(history), notes):
         theirs = models_by_config(past)
         if wanted := [c for c in own if seen[c] < WINDOW and counterpart(c, own[c], theirs)]:
@@ -84,24 +121,21 @@ def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]
             seen.update(wanted)
         if all(seen[config] == WINDOW for config in own):
             break
+    if history and theirs is None:
+        raise _unreadable(notes[-1])
     return recent[::-1]
 
 
 def _readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
     """One damaged night is noted, and does not make the rest of a history useless."""
-    read, failure = False, None
     for past in history:
         try:
             run = past.read()
         except InputError as error:
-            failure = error
             notes.append(f"{past.name} is left out of the history: {error.cause}")
         else:
-            read = True
             notes += _remarks(run, past.name)
             yield run
-    if failure and not read:
-        raise InputError(f"No run of the history can be read. {failure.cause}", failure.remedy)
 
 
 def _remarks(run: Run, name: str) -> list[str]:

@@ -1,0 +1,105 @@
+"""Real files, which are not ours to ship. These tests run when INDUCTOR_RIG_SAMPLES names their folder."""
+
+import csv
+import os
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from inductor_rig.errors import InputError
+from inductor_rig.results.config_names import UNSAID
+from inductor_rig.results.histories import open_history
+from inductor_rig.results.rules import Rules
+from inductor_rig.results.sources import open_run
+from inductor_rig.workflows.judging import assess, find_trend
+
+SAMPLES = Path(os.environ.get("INDUCTOR_RIG_SAMPLES", "")).resolve()
+pytestmark = pytest.mark.skipif("INDUCTOR_RIG_SAMPLES" not in os.environ, reason="needs INDUCTOR_RIG_SAMPLES")
+
+
+def passes_by_position(path):
+    """A second, naive reading: the models that pass, with their dtype where the table has several."""
+    header, *rows = (row for row in csv.reader(path.read_text().splitlines()) if row and row[0][0] != "#")
+    if header[0] == "name":
+        dtypes = header[1:] if header[1] != "accuracy" else [""]
+        return {
+            (row[0], dtype)
+            for row in rows
+            for dtype, cell in zip(dtypes, row[1:], strict=False)
+            if cell == "pass"
+        }
+    rows += [header] if header[0] != "dev" else []
+    good = [
+        (row[3] == "pass" and row[4:6] != ["0", "0"]) or (row[3][0].isdigit() and float(row[3]) > 0)
+        for row in rows
+    ]
+    failed = {row[1] for row, ok in zip(rows, good, strict=True) if not ok}
+    return {(row[1], "") for row in rows if row[1] not in failed}
+
+
+def test_every_csv_is_read_right():
+    paths = list(SAMPLES.rglob("*.csv"))
+    assert paths
+    for path in paths:
+        results = open_run([path]).results
+        several = len({each.job.config for each in results}) > 1
+        found = {(r.job.model, r.job.config.dtype if several else "") for r in results if r.status == "pass"}
+        assert found == passes_by_position(path), path
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "red"),
+    [
+        ("03-21", "03-22", {"deit_base_distilled_patch16_224"}),
+        (
+            "03-04",
+            "03-05",
+            {"Super_SloMo", "alexnet", "pytorch_CycleGAN_and_pix2pix", "pytorch_unet", "vgg16"},
+        ),
+    ],
+)
+def test_nights_are_red_for_the_right_models(base, head, red):
+    [base], [head] = (SAMPLES.glob(f"results/2023-{day}_*") for day in (base, head))
+    judgement = assess(open_run([head]), Rules(baseline=str(base)))
+    kind = "new failure" if len(red) == 1 else "missing"
+    assert {each.model for each in judgement.changes if each.red and each.kind == kind} == red
+    assert judgement.exit_code == 4
+
+
+def test_every_other_format_is_read_or_refused_with_a_reason():
+    for path in SAMPLES.glob("formats/*.json"):
+        if path.name.startswith("pytest"):
+            assert all(each.value("latency") > 0 for each in open_run([path]).results)
+        else:
+            with pytest.raises(InputError, match="pytest-benchmark's"):
+                open_run([path])
+    history = open_history(SAMPLES / "formats/data.js")
+    assert len(history) == (SAMPLES / "formats/data.js").read_text().count('"benches"')
+    assert all(result.metrics for each in history for result in each.read().results)
+
+
+def slowdowns(series, factor=lambda position: 1):
+    points = [p._replace(value=p.value and p.value * factor(p.position)) for p in series.points]
+    return {step.point.position for step in replace(series, points=points).steps if step.kind == "slower"}
+
+
+@pytest.mark.parametrize(("suite", "most"), [("huggingface", 40), ("timm_models", 110)])
+def test_steps_planted_in_real_history(suite, most):
+    trend, _ = find_trend(SAMPLES / "results/history-2023", UNSAID, None, None)
+    chance = random.Random(0)
+    untouched, found, dips = 0, [], []
+    for series in (each for each in trend.series if each.config.suite == suite):
+        own = slowdowns(series)
+        untouched += len(own)
+        places = [p.position for p in series.points if p.value and 5 <= p.position < len(trend.runs) - 5]
+        for at in chance.sample(places, min(len(places), 40)):
+            near = {at - 1, at, at + 1}
+            found.append(bool(near & slowdowns(series, lambda position, at=at: 1.1 if position >= at else 1)))
+            dips.append(
+                bool(near & slowdowns(series, lambda position, at=at: 1.25 if position == at else 1) - own)
+            )
+    recall, false_dips = sum(found) / len(found), sum(dips) / len(dips)
+    print(f"{suite}: {untouched} untouched; of {len(found)}, {recall:.1%} steps and {false_dips:.1%} dips")
+    assert (untouched <= most, recall >= 0.9, false_dips <= 0.02) == (True, True, True)
