@@ -1,11 +1,15 @@
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from inductor_rig.locations import home
+
 ROOT = Path(__file__).parents[1]
+REAL_HOME = str(home())
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 START = "import sys; sys.path[0] = sys.argv.pop(1); from inductor_rig.cli.program import main; main()"
 RIG = [sys.executable, "-c", START, str(ROOT / "src")]
@@ -33,4 +37,36 @@ def rig():
         )
 
     run.command = RIG
+    return run
+
+
+@pytest.fixture(scope="session")
+def stack_python():
+    """The interpreter of the shipped cpu stack. It is kept in the user's own home, so it is built once."""
+    from inductor_rig.stacks.files import load_stacks
+    from inductor_rig.stacks.locking import lock
+    from inductor_rig.stacks.provision import provide
+
+    with ExitStack() as keep:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("INDUCTOR_RIG_HOME", REAL_HOME)
+            [stack] = load_stacks(str(ROOT / "envs" / "cpu.toml"))
+            python = keep.enter_context(provide(lock(stack, ["huggingface"]), print)).python
+        yield python
+
+
+@pytest.fixture(scope="session")
+def torch_home(tmp_path_factory):
+    """Shared, so that Inductor's trial builds are paid for once."""
+    return tmp_path_factory.mktemp("torch-home")
+
+
+@pytest.fixture
+def on_torch(rig, stack_python, torch_home, monkeypatch):
+    """Run a task on real torch, on the CPU."""
+    monkeypatch.setenv("INDUCTOR_RIG_HOME", str(torch_home))
+
+    def run(task, *arguments, **variables):
+        return rig(task, "--python", stack_python, "--gpus", "none", *arguments, **variables)
+
     return run

@@ -122,3 +122,13 @@ def test_one_job_at_a_time_is_undisturbed_and_another_program_is_noticed(monkeyp
         stranger.kill()
     assert (quiet.details["compiled_under_load"], quiet.details["other_programs"]) == (False, 0)
     assert disturbed.details["other_programs"] == 1
+
+
+def test_a_cool_down_waits_for_the_temperature_up_to_a_limit(monkeypatch, tmp_path):
+    simulate_gpus(monkeypatch, tmp_path, count=1).set(0, temperature=70)
+    jobs = [job("too hot", ["cool", 50, 1]), job("cool enough", ["cool", 80, 30])]
+    found = {
+        each.job.model: each.details["cool_down"] for each in run_all(jobs, allotment(select_cards("0")))
+    }
+    assert found["too hot"]["celsius"] == 70
+    assert found["cool enough"]["seconds"] < 1 <= found["too hot"]["seconds"] < 5

@@ -111,3 +111,7 @@ def poison_card(job):
 
 def need_memory(job, size):
     job.channel.send(event="memory", card=size)
+
+
+def cool(job, celsius, seconds):
+    job.cool_down(celsius, seconds)

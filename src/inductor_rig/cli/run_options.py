@@ -16,6 +16,7 @@ from inductor_rig.cli.commands import (
 )
 from inductor_rig.cli.gate_options import GATE_OPTIONS, rules_from
 from inductor_rig.cli.options import GPUS, PYTHON, SET, STACK
+from inductor_rig.devices.cards import DEVICES
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE
 
 if TYPE_CHECKING:
@@ -93,12 +94,28 @@ TIMEOUT = Option("timeout", "Seconds that one job may take. Default: 1800.", pos
 WARM_CACHE = Option("warm_cache", "Keep the stack's compile cache from run to run.", switch=True)
 OUT = Option("out", "The folder for the run, new or empty. Default: a new one in reports/.", Path)
 
+EXPORT = Option("export", "Also add the CSVs and logs to this inductor_log, which commands may share.", Path)
+DEVICE = Option(
+    "device",
+    "cpu, cuda, rocm, xpu, or gpu for whichever is found. cpu,gpu runs on both. Default: the stack's.",
+    _some_of("device", *DEVICES, "gpu"),
+)
+
 STACK_OPTIONS = (STACK, SET, PYTHON)
 MACHINE_OPTIONS = (GPUS, JOBS, TIMEOUT, WARM_CACHE)
 JOB_OPTIONS = (PLAN, SUITE, MODELS, SKIP, DTYPES_OPTION, MODES_OPTION, SHAPES, CUDAGRAPHS, FREEZING, BACKEND)
 HARNESS_OPTIONS = (HARNESS, HARNESS_DIR, HARNESS_ARGS, ENV)
 VERDICT_OPTIONS = (*GATE_OPTIONS, OUT, JSON, DRY_RUN)
-RUN_OPTIONS = (*STACK_OPTIONS, *JOB_OPTIONS, *HARNESS_OPTIONS, SHARD, *MACHINE_OPTIONS, *VERDICT_OPTIONS)
+RUN_OPTIONS = (
+    *STACK_OPTIONS,
+    *JOB_OPTIONS,
+    *HARNESS_OPTIONS,
+    SHARD,
+    DEVICE,
+    *MACHINE_OPTIONS,
+    *VERDICT_OPTIONS,
+    EXPORT,
+)
 
 _FIELDS = {"suite": "suites", "env": "variables"}
 _SELECTING = (*JOB_OPTIONS[1:], *HARNESS_OPTIONS, SHARD, TIMEOUT)
@@ -108,7 +125,13 @@ def choice_from(arguments: Arguments) -> "Choice":
     from inductor_rig.workflows.setting import Choice
 
     return Choice(
-        arguments.stack, arguments.set, arguments.python, arguments.gpus, arguments.jobs, arguments.warm_cache
+        arguments.stack,
+        arguments.set,
+        arguments.python,
+        arguments.gpus,
+        arguments.jobs,
+        arguments.warm_cache,
+        getattr(arguments, "device", None) or (),
     )
 
 

@@ -91,7 +91,7 @@ def _rerun_from(arguments: Arguments) -> "Rerun":
 
 def start(request: "Request", arguments: Arguments) -> ExitCode:
     from inductor_rig.cli.progress import TerminalProgress
-    from inductor_rig.workflows import running
+    from inductor_rig.workflows import exporting, running
 
     intent = running.intend(request)
     progress = TerminalProgress(arguments.json)
@@ -99,7 +99,10 @@ def start(request: "Request", arguments: Arguments) -> ExitCode:
     if arguments.dry_run:
         _show_forecast(intent, arguments.json)
         return ExitCode.OK
-    return conclude(running.run(intent, progress), arguments)
+    judgement = running.run(intent, progress)
+    if folder := getattr(arguments, "export", None):
+        exporting.export(judgement, folder)
+    return conclude(judgement, arguments)
 
 
 def conclude(judgement: "Judgement", arguments: Arguments) -> ExitCode:

@@ -10,8 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from inductor_rig.devices.cards import CPU, Card
+from inductor_rig.devices.cards import CPU, Card, Reading
 from inductor_rig.devices.leases import Claim
+from inductor_rig.documents import write_atomically
 from inductor_rig.engine.logs import Log
 from inductor_rig.engine.orders import Waiting
 from inductor_rig.engine.parents import Parent
@@ -24,6 +25,7 @@ CONTEXT_MEMORY = 900 << 20
 
 _SECONDS_FOR_DUMP = 1.0
 _STACK_DUMP = "stack-dump.txt"
+_COOLED = "cooled.json"
 
 
 class Attempt:
@@ -61,6 +63,7 @@ class Attempt:
         self._intervals: list[Interval] = []
         self._hold_began = 0.0
         self._waited = 0.0
+        self._cooling: tuple[float, float, float] | None = None
         self._began = 0.0
         self._overdue_since: float | None = None
 
@@ -108,6 +111,8 @@ class Attempt:
                     self._change_hold(event["hold"], event["at"])
                 elif kind == "memory":
                     self._revise_claim(event["card"] + CONTEXT_MEMORY)
+                elif kind == "cool":
+                    self._cooling = (event["celsius"], event["seconds"], time.monotonic())
                 elif kind == "verdict":
                     self._verdict = event
 
@@ -125,6 +130,17 @@ class Attempt:
                 Interval("alone" if self.hold == "alone" else "shared", self._hold_began, at)
             )
         self.hold, self._hold_began = hold, at
+
+    def serve_cooling(self, read: Callable[[Card], Reading]) -> None:
+        """Let a job that waits for its card to cool go on, once it has or the job's patience is spent."""
+        if self._cooling:
+            celsius, patience, began = self._cooling
+            temperature, waited = read(self.card).temperature, time.monotonic() - began
+            if temperature is None or temperature <= celsius or waited >= patience:
+                self._cooling = None
+                write_atomically(
+                    self.scratch / _COOLED, json.dumps({"celsius": temperature, "seconds": waited})
+                )
 
     def enforce_deadline(self) -> None:
         assert self.parent is not None

@@ -92,7 +92,8 @@ class Host:
         """Start the imports for these jobs, while the caller does something else."""
         self._expect(jobs)
         for job, card in zip(jobs, self.allotment.cards[: self.allotment.machine.cores], strict=False):
-            self._processes.parent_for(Family.of(job, card))
+            if card.device == job.config.device:
+                self._processes.parent_for(Family.of(job, card))
 
     def submit(self, orders: Iterable[Order], folder: Path) -> None:
         """Their logs go to the run in `folder`."""
@@ -137,6 +138,7 @@ class Host:
             threads = budget.compile_threads(entry.demand.seconds / max(work, 1e-9))
             self._start(entry, self._launch(entry.order.job), card, claim, threads)
         for attempt in self._processes.attempts.values():
+            attempt.serve_cooling(self._neighbours.reading)
             attempt.crowded |= len(budget.claims) > 1
             if attempt.timed and attempt.started:
                 jobs = sum(claim.card == attempt.card.id for claim in budget.claims)
@@ -171,7 +173,7 @@ class Host:
 
     def _cards_for(self, order: Order) -> list[Card]:
         usable = (card for card in self.allotment.cards if card not in self._ward.retired)
-        return [card for card in usable if order.card in (None, card.label)]
+        return [c for c in usable if c.device == order.job.config.device and order.card in (None, c.label)]
 
     def _start(self, entry: Waiting, launch: Launch, card: Card, claim: Claim, threads: int) -> Attempt:
         number, order = next(self._numbers), entry.order

@@ -22,6 +22,7 @@ from .holds import Holds
 from .verdicts import Failure, Verdict, failure_of
 
 STACK_DUMP = "stack-dump.txt"
+COOLED = "cooled.json"
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,23 @@ class Job:
     verdict: Verdict
     channel: Channel
 
+    def cool_down(self, celsius: float, seconds: float) -> None:
+        """Wait until the card is no warmer than `celsius`, or `seconds` have passed."""
+        answer = self.scratch / COOLED
+        if self.channel.is_heard and self.device != "cpu":
+            # Only the engine can read every vendor's sensors.
+            self.channel.send(event="cool", celsius=celsius, seconds=seconds)
+            while not answer.exists():
+                time.sleep(0.05)
+            self.verdict.details["cool_down"] = json.loads(answer.read_text())
+            answer.unlink()
+
 
 class Channel:
     """Events for the engine, one JSON object a line. A job started by hand has none."""
 
     def __init__(self, descriptor: int | None) -> None:
+        self.is_heard = descriptor is not None
         self._file = None
         if descriptor is not None:
             os.set_inheritable(descriptor, False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement
+from inductor_rig.devices.cards import CPU
 from inductor_rig.engine.host import Allotment, Host
 from inductor_rig.engine.orders import Order
 from inductor_rig.errors import InputError, unknown
@@ -108,14 +109,10 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
 def _open(
     run: Run, jobs: Sequence[Job], choice: Choice, keep: ExitStack, progress: Progress
 ) -> tuple[Allotment, dict[str, Environment]]:
-    device = jobs[0].config.device if jobs else "cpu"
-    allotment = choice.allotment(device)
-    if allotment.cards[0].device != device:
-        raise InputError(
-            f"{run.path} ran on {device}, which --gpus {choice.gpus} rules out.", "Leave --gpus out."
-        )
+    choice = replace(choice, devices=tuple({job.config.device for job in jobs}) or (CPU,))
+    allotment = choice.allotment(None)
     if choice.names_a_stack:
-        setting = settle(replace(choice, gpus="none") if device == "cpu" else choice)
+        setting = settle(choice)
         requirements = sorted({name for job in run.plan.jobs for name in job.settings["requirements"]})
         return allotment, setting.open(requirements, keep, progress.say)
     needed = {job.config.stack for job in jobs}

@@ -49,7 +49,7 @@ class Intent:
         cards = self.setting.allotment.cards
         kinds = ", ".join(f"{count} × {name}" for name, count in Counter(card.name for card in cards).items())
         place = f"the CPU ({self.setting.allotment.machine.cores} cores)" if cards[0].device == CPU else kinds
-        stacks = ", ".join(target.stack for target in self.setting.targets)
+        stacks = ", ".join(dict.fromkeys(target.stack for target in self.setting.targets))
         scenarios = " and ".join(self.selection.scenarios)
         return f"Plan {self.selection.plan} ({scenarios}) on {place}, stack {stacks}."
 

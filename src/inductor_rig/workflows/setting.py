@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from inductor_rig.devices.cards import Card
+from inductor_rig.devices.cards import CPU, Card
 from inductor_rig.devices.discovery import select_cards, this_machine
 from inductor_rig.engine.host import Allotment
 from inductor_rig.errors import InputError
@@ -27,13 +27,27 @@ class Choice:
     gpus: str | None = None
     jobs: int | None = None
     warm_cache: bool = False
+    devices: tuple[str, ...] = ()
 
     @property
     def names_a_stack(self) -> bool:
         return bool(self.stack or self.overrides or self.python)
 
-    def allotment(self, device: str | None) -> Allotment:
-        return Allotment(select_cards(self.gpus, device), this_machine(), self.jobs, self.warm_cache)
+    def allotment(self, stack_device: str | None) -> Allotment:
+        """GPUs come first, so the first card says which stack is wanted."""
+        cards: list[Card] = []
+        for device in sorted(self.devices, key=CPU.__eq__):
+            if device == CPU:
+                cards += select_cards("none" if cards else self.gpus, CPU)
+            elif cards or self.gpus == "none" or (stack_device not in (None, device) and device != "gpu"):
+                given = ",".join(self.devices)
+                raise InputError(
+                    f"--device {given} does not fit the stack or --gpus.", "Name one kind of GPU."
+                )
+            else:
+                cards += select_cards(self.gpus or "all", stack_device if device == "gpu" else device)
+        chosen = tuple(cards) or select_cards(self.gpus, stack_device)
+        return Allotment(chosen, this_machine(), self.jobs, self.warm_cache)
 
 
 @dataclass(frozen=True)
@@ -50,9 +64,10 @@ class Setting:
 
     @property
     def targets(self) -> list[Target]:
+        cards = {card.device: card for card in reversed(self.allotment.cards)}.values()
         if self.adopted:
-            return [Target(self.adopted.record.name, self.card)]
-        return [Target(stack.name, self.card, frozenset(stack.env)) for stack in self.stacks]
+            return [Target(self.adopted.record.name, card) for card in cards]
+        return [Target(stack.name, card, frozenset(stack.env)) for stack in self.stacks for card in cards]
 
     def open(
         self, requirements: Sequence[str], keep: ExitStack, say: Callable[[str], None]

@@ -1,0 +1,133 @@
+"""Models, and a backend that miscompiles each in the way that its class names."""
+
+import torch
+from torch import nn
+from torch._dynamo.backends.registry import lookup_backend
+
+ACTIVATIONS = (nn.functional.gelu,)
+current = None
+
+
+class _ScaledGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context, values):
+        return values.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * 1.05
+
+
+def _one_element_off(output):
+    flat = output.clone().flatten()
+    flat[1234] += 0.5
+    return flat.view_as(output)
+
+
+def _after(graph, chosen, change):
+    for node in list(filter(chosen, graph.graph.nodes)):
+        with graph.graph.inserting_after(node):
+            changed = graph.graph.call_function(change, (node,))
+        node.replace_all_uses_with(changed, lambda user, changed=changed: user is not changed)
+    graph.recompile()
+
+
+def backend(graph, example_inputs):
+    if change := getattr(current, "activation", None):
+        _after(graph, lambda node: node.target in ACTIVATIONS, change)
+    if change := getattr(current, "result", None):
+        _after(graph, lambda node: any(user.op == "output" for user in node.users), change)
+    if getattr(current, "raises", False):
+        raise RuntimeError("the planted backend gave up")
+    return lookup_backend("aot_eager_decomp_partition")(graph, example_inputs)
+
+
+class Honest(nn.Module):
+    """A transformer block, with live dropout and a key bias whose gradient is zero on paper."""
+
+    def __init__(self):
+        super().__init__()
+        global current
+        current = type(self)
+        self.query, self.key, self.value = (nn.Linear(64, 64) for _ in range(3))
+        self.up, self.down = nn.Linear(64, 128), nn.Linear(128, 64)
+        self.dropout = nn.Dropout(0.2)
+        self.norm = nn.LayerNorm(64)
+
+    def forward(self, tokens):
+        weights = (self.query(tokens) @ self.key(tokens).transpose(1, 2) / 8).softmax(-1)
+        mixed = self.norm(tokens + self.dropout(weights) @ self.value(tokens))
+        return self.down(nn.functional.gelu(self.up(mixed)))
+
+    def get_example_inputs(self):
+        return (torch.randn(4, 32, 64),)
+
+
+class ActivationOff(Honest):
+    @staticmethod
+    def activation(values):
+        return values * 1.05
+
+
+class BackwardOff(Honest):
+    @staticmethod
+    def activation(values):
+        return _ScaledGradient.apply(values)
+
+
+class OneElementOff(Honest):
+    result = staticmethod(_one_element_off)
+
+
+class ExtraDimension(Honest):
+    @staticmethod
+    def result(output):
+        return output.unsqueeze(0)
+
+
+class OtherDtype(Honest):
+    @staticmethod
+    def result(output):
+        return output.double()
+
+
+class CompiledNaN(Honest):
+    @staticmethod
+    def result(output):
+        return output * float("nan")
+
+
+class BackendRaises(Honest):
+    raises = True
+
+
+class NoFloat64(Honest):
+    def forward(self, tokens):
+        if tokens.dtype == torch.float64:
+            raise RuntimeError("this device has no float64")
+        return super().forward(tokens)
+
+
+class NoFloat64AndOff(NoFloat64, ActivationOff):
+    pass
+
+
+class DrawsNoise(Honest):
+    def forward(self, tokens):
+        return super().forward(tokens + torch.randn_like(tokens))
+
+
+class DrawsNoiseAndOff(DrawsNoise, ActivationOff):
+    pass
+
+
+class TwoNumbers(Honest):
+    def forward(self, tokens):
+        return super().forward(tokens)[0, 0, :2]
+
+
+class TinyGradients(BackwardOff):
+    """Without loss scaling, every gradient of this one is zero in float16, and so is the fault."""
+
+    def forward(self, tokens):
+        return super().forward(tokens).float() * 1e-6

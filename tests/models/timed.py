@@ -1,0 +1,51 @@
+"""Models for performance jobs, and a backend that is wrong for one of them."""
+
+import itertools
+
+import torch
+from torch import nn
+
+wrong = False
+
+
+def backend(graph, example_inputs):
+    return (lambda *inputs: [each * 2 for each in graph(*inputs)]) if wrong else graph.forward
+
+
+class Steady(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Dropout(0.1), nn.Linear(64, 64))
+
+    def forward(self, values):
+        return self.layers(values)
+
+    def get_example_inputs(self):
+        return (torch.randn(32, 64),)
+
+
+class PlainlyWrong(Steady):
+    def __init__(self):
+        super().__init__()
+        global wrong
+        wrong = True
+
+
+class Recompiles(Steady):
+    calls = itertools.count()
+
+    def forward(self, values):
+        return self.inner(values, self.phase())
+
+    @torch.compiler.disable
+    def phase(self):
+        return "late" if next(self.calls) > 30 else "early"
+
+    def inner(self, values, phase):
+        return self.layers(values) * (1.0 if phase == "early" else 1.000001)
+
+
+class NeverCompiled(Steady):
+    @torch.compiler.disable
+    def forward(self, values):
+        return self.layers(values)

@@ -1,0 +1,81 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from support.gpus import simulate_gpus
+
+
+@pytest.fixture(autouse=True)
+def no_gpus(monkeypatch, tmp_path_factory):
+    simulate_gpus(monkeypatch, tmp_path_factory.mktemp("none"), count=0)
+
+
+def nothing_was_built():
+    return not list(Path(os.environ["INDUCTOR_RIG_HOME"]).glob("envs/*")) and not Path("reports").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("accuracy --models BertForMaskedML", "Did you mean BertForMaskedLM"),
+        ("accuracy --dtypes bf16", "Did you mean"),
+        ("accuracy --suite hugginface", "Did you mean huggingface"),
+        ("accuracy --suite absent.py", "No such file"),
+        ("accuracy --suite torchbench", "--harness upstream"),
+        ("accuracy --plan nighly", "Did you mean nightly"),
+        ("accuracy --stack cpuu", "cpu"),
+        ("accuracy --set torch.verison=2", "version"),
+        ("accuracy --gpus 3-0", "Did you mean 0-3"),
+        ("accuracy --gpus 0-999999999", "found no GPU"),
+        ("perf --gpus 0-3", "found no GPU"),
+        ("accuracy --jobs 0", "1 or more"),
+        ("accuracy --timeout nan", "above 0"),
+        ("accuracy --shard 4/4", "I from 0"),
+        ("accuracy --min-pass trainig=2", "Did you mean training"),
+        ("accuracy --baseline absent", "absent"),
+        ("accuracy --backend absent.py:f", "No such file"),
+        ("accuracy --python /no/python", "no interpreter"),
+        ("accuracy --harness-args=-n10", "--harness upstream"),
+        ("resume --run .", "not a run"),
+        ("repro --run .", "--models is required"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_built(rig, arguments, message):
+    done = rig(*arguments.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr and "Traceback" not in done.stderr
+    assert nothing_was_built()
+
+
+def test_a_missing_compiler_is_refused(rig):
+    done = rig("accuracy", CXX="/no/compiler")
+    assert (done.returncode, "/no/compiler" in done.stderr, nothing_was_built()) == (2, True, True)
+
+
+def test_an_existing_folder_is_never_overwritten(rig):
+    Path("out").mkdir()
+    Path("out/mine.txt").write_text("precious")
+    assert (
+        rig("accuracy", "--out", "out").returncode
+        == rig("accuracy", "--out", "out/mine.txt/x").returncode
+        == 2
+    )
+    assert [path.read_text() for path in Path("out").iterdir()] == ["precious"]
+
+
+@pytest.mark.parametrize("flag", ["--dry-run", "--dry"])
+def test_a_dry_run_names_the_plan_and_its_jobs_and_builds_nothing(rig, flag):
+    done = rig("accuracy", flag)
+    assert "Plan smoke" in done.stdout and "6 jobs" in done.stdout and "estimated" in done.stdout
+    assert nothing_was_built()
+
+
+def test_with_gpus_the_default_is_the_nightly_plan(rig, monkeypatch, tmp_path):
+    simulate_gpus(monkeypatch, tmp_path, count=4)
+    done = rig("perf", "--gpus", "0-3", "--dry-run", "--json")
+    jobs = json.loads(done.stdout)["jobs"]
+    assert "Plan nightly (performance) on 4 × NVIDIA H100" in done.stderr
+    assert (len(jobs), {(job["stack"], job["device"]) for job in jobs}) == (180, {("cuda", "cuda")})
+    assert [job["seconds"] for job in jobs] == sorted((job["seconds"] for job in jobs), reverse=True)

@@ -1,0 +1,45 @@
+import csv
+import statistics
+from pathlib import Path
+
+import pytest
+
+from support.runs import MODELS, results_by
+
+pytestmark = pytest.mark.torch
+
+
+def test_only_a_right_and_steady_compiled_model_has_a_speedup(on_torch):
+    suite = ("--suite", MODELS / "timed.py", "--backend", f"{MODELS / 'timed.py'}:backend")
+    done = on_torch("perf", *suite, "--out", "run")
+
+    assert done.returncode == 4, done.stdout + done.stderr
+    for (model, _), result in results_by("run", "mode").items():
+        assert (result.status, result.reason) == {
+            "Steady": ("pass", ""),
+            "PlainlyWrong": ("fail_accuracy", "output is plainly different from eager's"),
+            "Recompiles": ("fail_to_run", "the model was compiled again while it was being timed"),
+            "NeverCompiled": ("not_compiled", "no operation of the model reached the compiler"),
+        }[model]
+        assert ("speedup" in result.metrics) == (model == "Steady")
+
+
+def test_real_inductor_is_timed_by_upstreams_protocol_after_accuracy_has_failed(on_torch):
+    suite = ("--suite", MODELS / "timed.py", "--models", "Steady", "--modes", "inference", "--freezing")
+    done = on_torch("nightly", *suite, "--min-pass", "accuracy=2", "--jobs", "1", "--out", "run")
+
+    assert done.returncode == 4, done.stdout + done.stderr
+    result = results_by("run", "scenario")["Steady", "performance"]
+    eager, compiled = (result.metrics[name].samples for name in ("eager_latency", "latency"))
+    assert len(eager) == len(compiled) == 30
+    assert result.value("speedup") == statistics.median(eager) / statistics.median(compiled)
+    low, high = result.details["speedup_interval"]
+    assert low <= result.value("speedup") <= high
+    assert (result.details["batch_size"], result.details["compiled_under_load"]) == (32, False)
+    [timed] = [each for each in result.intervals if each.hold == "alone"]
+    assert timed.end - timed.start > (sum(eager) + sum(compiled)) / 1e3
+    [table] = Path("run/inductor_log").rglob("inductor_freezing_*_performance.csv")
+    [row] = csv.DictReader(table.read_text().splitlines())
+    assert float(row["abs_latency"]) == pytest.approx(statistics.median(compiled), abs=1e-6)
+    assert min(float(row[name]) for name in ("compilation_latency", "eager_peak_mem", "dynamo_peak_mem")) > 0
+    assert Path("run/inductor_log/timed/Inductor_timed_E2E_Test_Report.xlsx").exists()
