@@ -6,8 +6,9 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def no_public_index(tmp_path, monkeypatch):
-    monkeypatch.setenv("INDUCTOR_RIG_TORCH_INDEX", (tmp_path / "pytorch").as_uri())
+def no_public_index(request, tmp_path, monkeypatch):
+    if not request.node.get_closest_marker("heavy"):
+        monkeypatch.setenv("INDUCTOR_RIG_TORCH_INDEX", (tmp_path / "pytorch").as_uri())
 
 
 @pytest.fixture

@@ -162,7 +162,9 @@ def test_a_patch_saved_on_windows_applies(triton):
 
 
 def test_a_failed_build_shows_the_end_of_its_log_and_leaves_nothing(triton):
-    triton.commit(triton_project(on_build="print('noise\\n' * 999); raise SystemExit('LLVM is missing')"))
+    noisy = "print('noise\\n' * 999, 'LLVM is missing', flush=True)\n"
+    deep = "".join(f"def step{n}(): step{n + 1}()\n" for n in range(40))
+    triton.commit(triton_project(on_build=f"exec({noisy + deep + 'step0()'!r}, {{}})"))
     with pytest.raises(StackError, match=r"triton: the build of \w+ failed") as caught:
         built(locked(triton_from(triton)))
     assert "LLVM is missing" in caught.value.remedy
