@@ -8,7 +8,7 @@ from inductor_rig.analysis.gates import judge
 from inductor_rig.analysis.references import References
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Shard
-from support.nights import ACCURACY, PERFORMANCE, nights, result, run
+from support.nights import ACCURACY, PERFORMANCE, STACK, nights, result, run
 
 SKIP = "pass_due_to_skip"
 
@@ -189,3 +189,16 @@ def test_the_history_misses_a_recent_model_but_not_a_retired_one():
     history = nights(a=["pass"] * 12, lost=["pass"] * 11 + [None], retired=["pass"] * 3 + [None] * 9)
     judgement = judge(run(a="pass"), Rules(), References(history=history))
     assert [(each.model, each.red) for each in judgement.changes] == [("lost", True)]
+
+
+def test_a_matrix_in_the_history_gives_only_the_same_stack():
+    other = result("m", 50, replace(PERFORMANCE, stack="next"))
+    matrix = replace(run(other, m=10.1), stacks=(STACK, replace(STACK, name="next")))
+    judgement = judge(run(m=12), Rules(), References(history=[*nights(m=[10] * 3), matrix]))
+    assert [point.value for point in judgement.series[0].points] == [10, 10, 10, 10.1, 12]
+
+
+def test_a_rule_that_had_nothing_to_go_on_says_so():
+    judgement = against(run(m="pass"), run(m="pass"), min_captured=0.9, min_speedup=1, history="h")
+    said = " ".join(check.message for check in judgement.checks)
+    assert all(words in said for words in ("calls_captured", "minimum speedup", "history has nothing"))

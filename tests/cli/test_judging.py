@@ -42,11 +42,13 @@ def test_shards_are_judged_together_by_the_plans_gates(rig):
 
 def test_compare_reports_and_does_not_gate(rig):
     performance_csv("base", **{"[red]x\x1b[2J": 10, "same": 10, "gone": 10})
-    performance_csv("head", **{"[red]x\x1b[2J": 20, "same": 10})
+    performance_csv("head", **{"[red]x\x1b[2J": 20, "same": 10, "café": 1})
     shown = rig("compare", "--base", "base", "--head", "head")
     assert (shown.returncode, "\x1b" in shown.stdout) == (0, False)
     for expected in ("[red]x", "+100.0%", "2 shared models: latency +41.4%", "(only in base): gone"):
         assert expected in shown.stdout
+    plain = rig("compare", "--base", "base", "--head", "head", PYTHONIOENCODING="ascii")
+    assert "(only in head): caf?" in plain.stdout
     [config] = json.loads(rig("compare", "--base", "base", "--head", "head", "--json").stdout)["configs"]
     assert [each["verdict"] for each in config["timings"]] == ["slower", "same"]
 
@@ -79,6 +81,7 @@ def test_values(name, text, value):
     ("name", "text"),
     [
         *(("min_pass", text) for text in ("-1", "4.5", "training", "training=1,training=2", ",", "")),
+        *(("history", text) for text in ("x" * 300, "~no-such-user/x")),
         *(("alert_threshold", text) for text in ("2", "10%", "nan%", "%")),
     ],
 )

@@ -94,3 +94,8 @@ def test_bad_references_are_refused_before_a_run(rules):
     stored(run(name="timed", a=10))
     with pytest.raises(InputError, match=next(iter(rules.values()))):
         check_rules(run(a="pass").plan, Rules(**rules))
+
+
+def test_the_series_named_after_the_suite_wins_however_old_it_is():
+    history = str(data_js("data.js", huggingface=[1], other=[5] * 40))
+    assert assess(run(**{"bench.py::test_a": 1000}), Rules(history=history)).timings[0].ratio == 1

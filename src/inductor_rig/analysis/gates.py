@@ -74,8 +74,9 @@ class Judgement:
 
 def judge(run: Run, rules: Rules, references: References = NO_REFERENCES) -> Judgement:
     """A shard that has not been merged is judged alone."""
-    if run.plan.shard:
-        rules = replace(rules, partial=True)
+    if run.plan.shard and run.plan.shard.count > 1:
+        # The geomean of a few models says nothing of the whole plan's.
+        rules = replace(rules, partial=True, min_speedup=None)
     tallies = tally(run)
     found = findings(run, rules, references)
     checks = list(_run_checks(run, rules, references))
@@ -109,6 +110,8 @@ def _run_checks(run: Run, rules: Rules, references: References) -> Iterator[Chec
     for selector in [] if run.plan.shard else rules.idle_selectors(run.by_config):
         code = ExitCode.INCOMPLETE if unplanned else ExitCode.OK
         yield Check(None, f"the floor for {selector} fits no configuration of this run", code)
+    if rules.min_speedup is not None and all(config.scenario != PERFORMANCE for config in run.by_config):
+        yield Check(None, "nothing was timed, so the minimum speedup was not applied", ExitCode.OK)
     for config in references.lost_configs(run):
         yield _gate(None, not unplanned, f"{config.label} is in the baseline but missing from this run")
     yield from (Check(None, note, ExitCode.OK) for note in references.notes)

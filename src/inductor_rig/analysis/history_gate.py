@@ -69,14 +69,10 @@ def change_from_history(outcome: Outcome, series: Series, rules: Rules) -> Timin
     if not (attempts := timed(outcome)):
         return None
     points = comparable_points(series, attempts[-1], rules)[-WINDOW:]
-    sources = (
-        (series.measure, series.unit, series.higher_is_better, [p.value for p in points if p.value]),
-        ("speedup", "x", True, [p.speedup for p in points if p.speedup]),
-    )
-    usable = [each for each in sources if each[3] and all(attempt.value(each[0]) for attempt in attempts)]
-    if not usable:
+    found = _shared_measure(series, points, attempts)
+    if not found:
         return None
-    measure, unit, higher_is_better, past = usable[0]
+    measure, unit, higher_is_better, past = found
     sign = -1 if higher_is_better else 1
     costs = [sign * math.log(value) for value in past]
     cost = min(sign * math.log(level(each, measure, series.averaged)) for each in attempts)
@@ -87,18 +83,33 @@ def change_from_history(outcome: Outcome, series: Series, rules: Rules) -> Timin
         normal, limit = _normal(costs), max(margin, SMALLEST_CHANGE)
     ratio = math.exp(cost - normal)
     return TimingChange(
-        *(
-            outcome.job.config,
-            outcome.job.model,
-            measure,
-            unit,
-            math.exp(sign * normal),
-            math.exp(sign * cost),
-        ),
-        *(ratio, ratio / margin, ratio * margin, verdict_on(ratio, limit), len(attempts)),
+        outcome.job.config,
+        outcome.job.model,
+        measure,
+        unit,
+        before=math.exp(sign * normal),
+        after=math.exp(sign * cost),
+        ratio=ratio,
+        low=ratio / margin,
+        high=ratio * margin,
+        verdict=verdict_on(ratio, limit),
+        attempts=len(attempts),
         speedup_after=attempts[-1].value("speedup"),
         note=f"limit {limit - 1:+.1%} from {len(costs)} earlier runs",
     )
+
+
+def _shared_measure(
+    series: Series, points: Sequence[Point], attempts: Sequence[Result]
+) -> tuple[str, str, bool, list[float]] | None:
+    """Its name, its unit, whether higher is better, and its past values."""
+    values = [each.value for each in points if each.value]
+    if values and all(each.value(series.measure) for each in attempts):
+        return series.measure, series.unit, series.higher_is_better, values
+    speedups = [each.speedup for each in points if each.speedup]
+    if speedups and all(each.value("speedup") for each in attempts):
+        return "speedup", "x", True, speedups
+    return None
 
 
 def _scatter(costs: Sequence[float]) -> float:

@@ -22,14 +22,8 @@ def counterpart(
 
     Of several, it is the one that agrees on most; the stack only decides within a matrix.
     """
-    ranked = sorted(
-        (
-            (_agreement(config, other), other)
-            for other, theirs in candidates.items()
-            if _fits(config, other, shares_models=any(model in theirs for model in models))
-        ),
-        reverse=True,
-    )
+    fitting = (other for other, theirs in candidates.items() if fits(config, models, other, theirs))
+    ranked = sorted(((_agreement(config, other), other) for other in fitting), reverse=True)
     if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
         names = " and ".join(repr(f"{other.stack} {other.label}".strip()) for _, other in ranked[:2])
         raise InputError(
@@ -39,13 +33,14 @@ def counterpart(
     return ranked[0][1] if ranked else None
 
 
-def _fits(ours: Config, theirs: Config, shares_models: bool) -> bool:
+def fits(ours: Config, our_models: Collection[str], theirs: Config, their_models: Collection[str]) -> bool:
     # A file's name cannot say where a variant of the user's own ends and their suite begins.
     if re.split(r"[\W_]+", ours.stem) == re.split(r"[\W_]+", theirs.stem):
         return True
     # A series in a data.js has a free title and no other field, so only its benchmarks identify it.
     titled = not (theirs.dtype or theirs.mode or theirs.device)
-    if ours.suite != theirs.suite and not (shares_models and (titled or not ours.suite or not theirs.suite)):
+    unnamed = titled or not ours.suite or not theirs.suite
+    if ours.suite != theirs.suite and not (unnamed and any(model in their_models for model in our_models)):
         return False
     device = ours.device or theirs.device
     dtypes = [_AMP.get(device, "amp") if each.dtype == "amp" else each.dtype for each in (ours, theirs)]

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
 from inductor_rig.analysis.baselines import Expectation, StatusChange, status_changes
 from inductor_rig.analysis.comparison import paired_configs
 from inductor_rig.analysis.history_gate import RECENT, change_from_history, comparable_points, expectation
-from inductor_rig.analysis.matching import counterpart, models_by_config
-from inductor_rig.analysis.series import Series, collect_series, point_of
+from inductor_rig.analysis.matching import models_by_config
+from inductor_rig.analysis.series import Series, point_of, series_for
 from inductor_rig.analysis.timings import (
     SMALLEST_CHANGE,
     TimingChange,
@@ -69,14 +69,12 @@ def findings(run: Run, rules: Rules, references: References) -> dict[Config, Fin
     if baseline := references.baseline:
         for config, other in paired_configs(baseline, run).items():
             base[config] = {each.job.model: each for each in baseline.by_config[other]}
-    past: defaultdict[Config, dict[str, Series]] = defaultdict(dict)
-    for series in collect_series(references.history):
-        past[series.config][series.model] = series
-    found = {}
-    for config, models in models_by_config(run).items():
-        history = past[match] if (match := counterpart(config, models, past)) else {}
-        found[config] = _findings(run, config, base[config], history, rules, references)
-    return found
+    return {
+        config: _findings(
+            run, config, base[config], series_for(config, models, references.history), rules, references
+        )
+        for config, models in models_by_config(run).items()
+    }
 
 
 def _findings(
@@ -93,15 +91,27 @@ def _findings(
     timings, unlike = _timings(outcomes, base, history, rules) if config.scenario == PERFORMANCE else ([], [])
     position = len(references.history)
     series = [_extended(history[o.job.model], o, run, position) for o in outcomes if o.job.model in history]
-    sources = (("baseline", rules.baseline, base), ("history", rules.history, history))
-    notes = [
-        f"the {name} has nothing for this configuration" for name, asked, has in sources if asked and not has
-    ]
+    notes = list(_unchecked(config, base, history, rules, timed_any=bool(timings or unlike)))
     red = {each.model for each in timings if each.verdict == "slower"}
     older = [note for each in series if each.model not in red and (note := _older_slowdown(each))]
     return Findings(
         bool(expected), changes, sorted(timings, key=lambda t: -t.ratio), unlike, series, notes, older
     )
+
+
+def _unchecked(
+    config: Config, base: Mapping[str, Outcome], history: Mapping[str, Series], rules: Rules, timed_any: bool
+) -> Iterator[str]:
+    """A rule that had nothing to go on says so, as silence would read as a check that held."""
+    for name, asked, found in (("baseline", rules.baseline, base), ("history", rules.history, history)):
+        if asked and not found:
+            yield f"the {name} has nothing for this configuration"
+    if config.scenario == PERFORMANCE and (base or history) and not timed_any:
+        yield "no timing was compared"
+    limits = {"graph_breaks": rules.max_new_graph_breaks, "calls_captured": rules.min_captured}
+    for counter, limit in limits.items():
+        if base and limit is not None and not any(counter in each.result.metrics for each in base.values()):
+            yield f"the baseline does not record {counter}, so its limit was not applied"
 
 
 def _expected(history: Mapping[str, Series], outcomes: Sequence[Outcome]) -> dict[str, Expectation]:
@@ -156,4 +166,4 @@ def _change_from_baseline(outcome: Outcome, base: Outcome, rules: Rules) -> Timi
 
 def _extended(series: Series, outcome: Outcome, run: Run, position: int) -> Series:
     points = (*series.points, point_of(outcome.result, position, run.name))
-    return replace(series, config=outcome.job.config, points=points)
+    return replace(series, points=points)

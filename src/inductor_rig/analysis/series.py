@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, groupby, pairwise
 from typing import Literal, NamedTuple
 
+from inductor_rig.analysis.matching import counterpart, models_by_config
 from inductor_rig.analysis.steps import find_steps
-from inductor_rig.results.records import PASS, Config, Result, Standing
+from inductor_rig.results.records import PASS, Config, Outcome, Result, Standing
 from inductor_rig.results.runs import Run
 
 LASTING_STATUS = 2
@@ -50,7 +51,7 @@ class Step:
 @dataclass(frozen=True)
 class Series:
     config: Config
-    """Its stack is empty, except for the stacks of a matrix."""
+    """In a trend its stack is empty, except for the stacks of a matrix."""
     model: str
     points: Sequence[Point] = field(repr=False)
     measure: str = "latency"
@@ -67,10 +68,10 @@ class Series:
     def _status_steps(self) -> Iterator[Step]:
         judged = (each for each in self.points if Standing.of(each.status) is not Standing.MISSING)
         spells = [list(spell) for _, spell in groupby(judged, key=lambda each: each.status == PASS)]
-        # The newest spell counts however short it is: nothing says yet that it will end.
-        lasting = [each for each in spells if len(each) >= LASTING_STATUS or each is spells[-1]]
-        if len(lasting) == 1 and len(spells) == 2:
-            lasting = spells
+        # The newest spell counts however short it is, as nothing says yet that it will end. So does
+        # the oldest, if the only change since has held.
+        ends = (0, 1) if len(spells) == 2 else (len(spells) - 1,)
+        lasting = [each for at, each in enumerate(spells) if len(each) >= LASTING_STATUS or at in ends]
         for earlier, later in pairwise(lasting):
             if (earlier[0].status == PASS) != (later[0].status == PASS):
                 yield Step("fixed" if later[0].status == PASS else "broke", later[0], earlier[-1])
@@ -97,30 +98,50 @@ def _steps(measured: Sequence[tuple[Point, float]], unit: str, higher_is_better:
         yield Step(kind, point, previous, math.exp(before), math.exp(after), unit, ratio)
 
 
+_Growing = dict[str, tuple[Series, list[Point]]]
+"""By model: its series, and the list behind its points."""
+
+
 def collect_series(runs: Iterable[Run], first_position: int = 0) -> list[Series]:
     """`runs` are oldest first, and need not all fit in memory."""
-    found: dict[Config, dict[str, tuple[Series, list[Point]]]] = {}
+    found: dict[Config, _Growing] = {}
     for position, run in enumerate(runs, first_position):
-        name = run.name
         for config, outcomes in run.by_config.items():
             key = config if len(run.stacks) > 1 else replace(config, stack="")
-            models = found.setdefault(key, {})
-            for outcome in outcomes:
-                if outcome.job.model not in models:
-                    models[outcome.job.model] = _begin(key, outcome.result)
-                models[outcome.job.model][1].append(point_of(outcome.result, position, name))
+            _extend(found.setdefault(key, {}), key, outcomes, position, run.name)
     return [series for models in found.values() for series, _ in models.values()]
 
 
-def _begin(config: Config, result: Result) -> tuple[Series, list[Point]]:
-    """A series measured as `result` is, and the list that its points go into."""
-    points: list[Point] = []
-    series = Series(config, result.job.model, points, averaged=bool(result.details.get("averaged")))
-    if metric := result.metrics.get("value"):
-        series = replace(
-            series, measure="value", unit=metric.unit, higher_is_better=metric.better == "higher"
-        )
-    return series, points
+def series_for(config: Config, models: Collection[str], history: Sequence[Run]) -> dict[str, Series]:
+    """By model, the history of the counterpart of `config`. Of a matrix, only the same stack counts."""
+    candidates: defaultdict[Config, set[str]] = defaultdict(set)
+    for run in history:
+        for other, names in models_by_config(run).items():
+            candidates[replace(other, stack="")] |= names
+    match = counterpart(config, models, candidates)
+    found: _Growing = {}
+    for position, run in enumerate(history):
+        for other, outcomes in run.by_config.items():
+            if (
+                match
+                and other.series == match.series
+                and (len(run.stacks) < 2 or other.stack == config.stack)
+            ):
+                _extend(found, config, outcomes, position, run.name)
+    return {model: series for model, (series, _) in found.items()}
+
+
+def _extend(found: _Growing, key: Config, outcomes: Iterable[Outcome], position: int, run: str) -> None:
+    for outcome in outcomes:
+        model, result = outcome.job.model, outcome.result
+        if model not in found:
+            points: list[Point] = []
+            found[model] = Series(key, model, points, averaged=bool(result.details.get("averaged"))), points
+        series, points = found[model]
+        points.append(point_of(result, position, run))
+        if (metric := result.metrics.get("value")) and series.measure != "value":
+            higher = metric.better == "higher"
+            found[model] = replace(series, measure="value", unit=metric.unit, higher_is_better=higher), points
 
 
 def joined(stretches: Iterable[Iterable[Series]]) -> list[Series]:
@@ -129,7 +150,7 @@ def joined(stretches: Iterable[Iterable[Series]]) -> list[Series]:
     for series in chain.from_iterable(stretches):
         parts[series.config, series.model].append(series)
     ordered = (parts[key] for key in sorted(parts))
-    return [replace(each[0], points=[point for part in each for point in part.points]) for each in ordered]
+    return [replace(each[-1], points=[point for part in each for point in part.points]) for each in ordered]
 
 
 def point_of(result: Result, position: int, run: str) -> Point:

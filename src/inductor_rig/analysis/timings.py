@@ -78,9 +78,16 @@ def timing_change(
     least = math.hypot(*(_least_error(side, measure) for side in (before, after)))
     margin = math.exp(max(1.96 * least, _observed_margin(old, new)))
     eager = _typical(before, "eager_latency"), _typical(after, "eager_latency")
-    job = after[-1].job
     return TimingChange(
-        *(job.config, job.model, measure, metric.unit, first, second, ratio, ratio / margin, ratio * margin),
+        after[-1].job.config,
+        after[-1].job.model,
+        measure,
+        metric.unit,
+        before=first,
+        after=second,
+        ratio=ratio,
+        low=ratio / margin,
+        high=ratio * margin,
         verdict=verdict_on(ratio, max(threshold, margin)),
         attempts=len(after),
         eager_ratio=eager[1] / eager[0] if eager[0] and eager[1] else None,
@@ -125,5 +132,6 @@ def _observed_margin(old: Sequence[float], new: Sequence[float]) -> float:
     if not freedom:
         return 0.0
     squares = sum(len(side) * statistics.pvariance([math.log(each) for each in side]) for side in (old, new))
+    # Within 6% of the tabled 97.5% point, at any number of degrees of freedom.
     quantile = 1.96 + 2.4 / freedom + 3.0 / freedom**2 + 5.3 / freedom**5
     return min(quantile * math.sqrt(squares / freedom * (1 / len(old) + 1 / len(new))), 100.0)

@@ -28,7 +28,8 @@ Line = tuple[str, str]
 def _show(lines: Iterable[Line]) -> None:
     console = Console(highlight=False, soft_wrap=True)
     for text, style in lines:
-        console.print(Text(text, style))
+        # A job in the C locale cannot print every model's name, which is no reason to stop.
+        console.print(Text(text.encode(console.encoding, "replace").decode(console.encoding), style))
 
 
 def _line(text: str, style: str = "", indent: int = 0) -> Line:
@@ -126,9 +127,13 @@ def _timing_lines(compared: ConfigComparison, every_model: bool) -> list[Line]:
 def _timing_row(change: TimingChange) -> tuple[Sequence[str], str]:
     speedups = (change.speedup_before, change.speedup_after)
     cells = (
-        *(change.model, _amount(change.before, change.unit), _amount(change.after, change.unit)),
-        *(_percent(change.ratio), f"{_percent(change.low)} to {_percent(change.high)}"),
-        *(_percent(change.eager_ratio), " -> ".join(map(times, speedups)) if all(speedups) else ""),
+        change.model,
+        _amount(change.before, change.unit),
+        _amount(change.after, change.unit),
+        _percent(change.ratio),
+        f"{_percent(change.low)} to {_percent(change.high)}",
+        _percent(change.eager_ratio),
+        " -> ".join(map(times, speedups)) if all(speedups) else "",
         change.verdict,
     )
     return cells, _STYLES.get(change.verdict, "")

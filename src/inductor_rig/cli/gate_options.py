@@ -18,9 +18,11 @@ LATEST = Path("reports/latest")
 def absolute_path(text: str) -> str:
     # Links are followed now, as `reports/latest` moves on when the next run starts.
     try:
-        return str(Path(text).expanduser().resolve())
+        path = Path(text).expanduser().resolve()
+        path.exists()  # Raises for a name that is too long, or in a folder that cannot be searched.
+        return str(path)
     except (OSError, RuntimeError):
-        raise ValueError("a path") from None
+        raise ValueError("a path that can be reached") from None
 
 
 def _floors(text: str) -> dict[str, int]:
@@ -54,6 +56,7 @@ def _alert_threshold(text: str) -> float:
 RUN = Option(
     "run",
     f"A run, a folder tree of harness CSVs, or one file. Repeat it to merge shards. Default: {LATEST}.",
+    absolute_path,
     repeatable=True,
 )
 HISTORY = Option("history", "A folder of runs, or a data.js.", absolute_path)
@@ -107,4 +110,4 @@ def run_from(arguments: Arguments) -> "Run":
     """The run that `RUN` and `CONFIG_OPTIONS` name."""
     from inductor_rig.results.sources import open_run
 
-    return open_run([Path(each).expanduser() for each in arguments.run] or [LATEST], defaults_from(arguments))
+    return open_run([Path(each) for each in arguments.run] or [LATEST], defaults_from(arguments))

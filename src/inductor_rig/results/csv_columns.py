@@ -11,6 +11,7 @@ from inductor_rig.results.sheets import Sheet
 Row = dict[str, str]
 
 _VERDICTS = {"accuracy", "speedup", "status", *DTYPES}
+_EXPECTED = "Results have a `name` column, and `accuracy`, `speedup` or a column for each dtype."
 _START = ("dev", "name", "batch_size")
 _TIMES = ("speedup", "abs_latency", "compilation_latency", "compression_ratio")
 _MEMORY = ("eager_peak_mem", "dynamo_peak_mem")
@@ -61,9 +62,6 @@ def named_rows(sheet: Sheet, scenario: str) -> Iterator[tuple[int, Row]]:
         raise sheet.error(sheet.rows[0][0], "these are not harness results", _EXPECTED)
 
 
-_EXPECTED = "Results have a `name` column, and `accuracy`, `speedup` or a column for each dtype."
-
-
 def _as_header(cells: Sequence[str]) -> list[str]:
     names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
     return names if _VERDICTS.intersection(names) else []
@@ -82,19 +80,24 @@ def _precedes_header(sheet: Sheet, index: int) -> bool:
 
 
 def _is_bare_row(cells: Sequence[str]) -> bool:
-    return len(cells) >= 4 and cells[0].lower().partition(":")[0] in DEVICES
+    # A title may begin with CUDA too, so a row that was cut short must spell it as the harness does.
+    device = cells[0].lower() if len(cells) >= 4 else cells[0]
+    return len(cells) > 1 and device.partition(":")[0] in DEVICES
 
 
 def _scenario_of(sheet: Sheet, header: Sequence[str]) -> str:
     if header:
         return PERFORMANCE if "speedup" in header else ACCURACY
-    timed = any(_is_bare_row(cells) and sheet.number(cells[3], line) for line, cells in sheet.rows)
+    timed = any(
+        sheet.number(cells[3], line) for line, cells in sheet.rows if cells[3:] and _is_bare_row(cells)
+    )
     return PERFORMANCE if timed else ACCURACY
 
 
 def _layout(sheet: Sheet, line: int, cells: list[str], header: list[str], scenario: str) -> list[str]:
     # Old harnesses took the header from the first row, so a failure there left it too short for the rest.
     layout = _LAYOUTS[scenario].get(len(cells))
+    # Decimal commas without quotes lengthen a row too, and leave whole numbers where timings belong.
     split_decimals = (
         header and scenario == PERFORMANCE and "".join(cells[3:5]).isdecimal() and cells[4:5] != ["0"]
     )

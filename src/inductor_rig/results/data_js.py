@@ -1,6 +1,5 @@
 """The `data.js` in which github-action-benchmark keeps its history."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any
 from inductor_rig.documents import read_text
 from inductor_rig.errors import InputError
 from inductor_rig.results.config_names import UNSAID
+from inductor_rig.results.harness_csv import is_measurement
 from inductor_rig.results.json_documents import SIZE_LIMIT, expecting, parse_json
 from inductor_rig.results.records import PASS, PERFORMANCE, Job, Metric, Result
 from inductor_rig.results.runs import Plan, Run
@@ -61,13 +61,14 @@ def entry_run(entry: Any, series: str, path: Path) -> Run:
 def _metrics(bench: Mapping[str, Any], bigger_is_better: bool) -> dict[str, Metric]:
     """Times and rates become `latency`, so that they compare across units and with our own runs."""
     # JavaScript writes NaN and infinity as null.
-    value = math.nan if bench["value"] is None else float(bench["value"])
-    measured = 0 < value < math.inf
+    value = float(bench["value"] or 0)
     # Go's unit carries any further measurements after a tab.
     unit = str(bench["unit"]).partition("\t")[0].strip()
     above, _, below = unit.partition("/")
+    if not is_measurement(value):
+        return {}
     if bigger_is_better and above in ("iter", "ops") and below in _MILLISECONDS:
-        return {"latency": Metric((_MILLISECONDS[below] / value,), "ms", "lower")} if measured else {}
+        return {"latency": Metric((_MILLISECONDS[below] / value,), "ms", "lower")}
     if not bigger_is_better and above in _MILLISECONDS and below in ("", "op", "iter"):
-        return {"latency": Metric((_MILLISECONDS[above] * value,), "ms", "lower")} if measured else {}
-    return {"value": Metric((value if measured else 0.0,), unit, "higher" if bigger_is_better else "lower")}
+        return {"latency": Metric((_MILLISECONDS[above] * value,), "ms", "lower")}
+    return {"value": Metric((value,), unit, "higher" if bigger_is_better else "lower")}

@@ -52,6 +52,11 @@ _LIKE_PASS = re.compile(r"p[as]{2,5}(ed|es|ing)?|ok|yes|true|success")
 _WORST_FIRST = (Standing.FAILED, Standing.MISSING, Standing.SKIPPED, Standing.PASSED)
 
 
+def is_measurement(value: object) -> bool:
+    """A positive number, of a size that leaves any ratio of two of them finite."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and 1e-30 < value < 1e30
+
+
 def read_harness_csv(path: Path, config: Config) -> list[Result]:
     """One result for each model in the file. The file fills in what `config` leaves empty."""
     return without_duplicates(results_in(Sheet(path), config))[0]
@@ -61,7 +66,7 @@ def results_in(sheet: Sheet, config: Config, columns: Columns = MEASUREMENTS) ->
     """One result for each row, or for each cell of a table with a column for each dtype."""
     rows = list(named_rows(sheet, config.scenario))
     devices = {
-        cell: cell.lower().partition(":")[0] for cell in {row.get("dev", "") for _, row in rows} if cell
+        cell: _word(cell.partition(":")[0]) for cell in {row.get("dev", "") for _, row in rows} if cell
     }
     # The name of the file comes first where it can, because ROCm's rows say `cuda`.
     usual_device = config.device or min(devices.values(), default="")
@@ -118,14 +123,18 @@ def _verdict(sheet: Sheet, line: int, row: Row, scenario: str) -> tuple[str, str
     if scenario == ACCURACY:
         return _FAILED, "the harness wrote a number in place of a status"
     latency = sheet.number(row.get("abs_latency", ""), line)
-    if 0 < number < math.inf and (latency is None or 0 < latency < math.inf):
+    if is_measurement(number) and (latency is None or is_measurement(latency)):
         return PASS, ""
     return _FAILED, "the harness recorded no valid timing"
 
 
+def _word(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", cell).lower().rstrip("."))
+
+
 def _status(cell: str) -> str | None:
     """None for text that cannot be a status, such as a number or a spreadsheet's error."""
-    status = re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", cell).lower().rstrip("."))
+    status = _word(cell)
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,60}", status):
         return None
     return _RENAMED.get(status) or re.sub(r"(?<![a-z])oom$", "OOM", status)
@@ -136,7 +145,7 @@ def _batch_size(sheet: Sheet, line: int, cell: str) -> dict[str, Any]:
     size = None if cell.startswith(("[", "(")) else sheet.count(cell, line)
     if size is None:
         return {} if cell.lower() in _BLANKS else {"batch_size": cell}
-    return {"batch_size": int(size)} if 0 < size < math.inf else {}
+    return {"batch_size": int(size)} if is_measurement(size) else {}
 
 
 def _metrics(sheet: Sheet, line: int, row: Row, columns: Columns) -> dict[str, Metric]:

@@ -26,6 +26,8 @@ class PastRun:
     path: Path
     started: float | None
     read: Callable[[], Run]
+    series: str = ""
+    """Its title in a data.js."""
 
     @property
     def name(self) -> str:
@@ -60,7 +62,7 @@ def _entries(file: Path, series: str | None) -> Iterator[PastRun]:
     for name in [series] if series else by_series:
         for entry in by_series[name]:
             commit, started = data_js.entry_time(entry, name, file)
-            yield PastRun(file / commit, started, partial(data_js.entry_run, entry, name, file))
+            yield PastRun(file / commit, started, partial(data_js.entry_run, entry, name, file), name)
 
 
 def _children(folder: Path, defaults: Config) -> Iterator[PastRun]:

@@ -1,7 +1,6 @@
 """What the readers of outside JSON have in common."""
 
 import json
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +29,3 @@ def expecting(layout: str, place: object) -> Iterator[None]:
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"it has no field {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise InputError(f"{place} is not as {layout} writes it: {cause}.", "Restore the file.") from error
-
-
-def is_duration(value: Any) -> bool:
-    return type(value) in (int, float) and 0 < value < math.inf

@@ -8,8 +8,8 @@ from typing import Any
 
 from inductor_rig.documents import read_text
 from inductor_rig.errors import InputError
-from inductor_rig.results.harness_csv import without_duplicates
-from inductor_rig.results.json_documents import SIZE_LIMIT, expecting, is_duration, parse_json
+from inductor_rig.results.harness_csv import is_measurement, without_duplicates
+from inductor_rig.results.json_documents import SIZE_LIMIT, expecting, parse_json
 from inductor_rig.results.records import PASS, PERFORMANCE, Config, Job, Metric, Result
 from inductor_rig.results.runs import Plan, Run
 
@@ -50,10 +50,10 @@ def _refuse_other_formats(text: str, path: Path) -> None:
 def _result(benchmark: Mapping[str, Any], config: Config, hardware: str, commit: str) -> Result:
     job = Job(config, str(benchmark.get("fullname") or benchmark["name"]))
     stats = benchmark["stats"]
-    if not is_duration(stats["mean"]):
+    if not is_measurement(stats["mean"]):
         return Result(job, "fail_to_run", f"the mean time is {stats['mean']!r:.40}")
     rounds = stats.get("data") or []
-    whole = len(rounds) == stats.get("rounds") and rounds and all(map(is_duration, rounds))
+    whole = len(rounds) == stats.get("rounds") and rounds and all(map(is_measurement, rounds))
     samples = tuple(seconds * 1000 for seconds in (rounds if whole else [stats["mean"]]))
     details = {"averaged": not whole, "commit": commit}
     return Result(job, PASS, "", {"latency": Metric(samples, "ms", "lower")}, details, hardware=hardware)

@@ -108,6 +108,6 @@ class Sheet:
 
 def _delimiter(text: str) -> str:
     """The mark that most often stands next to a word, which a decimal comma never does."""
-    sample = re.sub(r"(?m)^\s*#.*", "", text[:4096])
+    sample = re.sub(r"(?m)^\s*#.*", "", text[:2048])
     found = re.findall(r"(?:[^\W\d]|\") *([,;\t|])", sample)
     return max(_DELIMITERS, key=found.count)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement, judge
 from inductor_rig.analysis.history_gate import WINDOW
-from inductor_rig.analysis.matching import counterpart, models_by_config
+from inductor_rig.analysis.matching import fits, models_by_config
 from inductor_rig.analysis.references import References
 from inductor_rig.analysis.trends import Stretch, Trend, survey, trend
 from inductor_rig.errors import InputError, unknown
@@ -110,18 +110,20 @@ def _before(run: Run, history: Sequence[PastRun]) -> list[PastRun]:
 
 
 def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]:
-    """Enough of the latest runs to fill the window of each configuration, oldest first."""
+    """Enough of the latest runs of each series to fill the window of each configuration."""
     own = models_by_config(run)
-    seen: Counter[Config] = Counter()
-    recent, theirs = [], None
-    for past in _readable(reversed(history), notes):
-        theirs = models_by_config(past)
-        if wanted := [c for c in own if seen[c] < WINDOW and counterpart(c, own[c], theirs)]:
-            recent.append(past)
-            seen.update(wanted)
-        if all(seen[config] == WINDOW for config in own):
-            break
-    if history and theirs is None:
+    recent, read = [], 0
+    for series in dict.fromkeys(each.series for each in history):
+        seen: Counter[Config] = Counter()
+        for past in _readable((each for each in reversed(history) if each.series == series), notes):
+            read += 1
+            theirs = models_by_config(past).items()
+            if wanted := [c for c in own if seen[c] < WINDOW and any(fits(c, own[c], *t) for t in theirs)]:
+                recent.append(past)
+                seen.update(wanted)
+            if all(seen[config] == WINDOW for config in own):
+                break
+    if history and not read:
         raise _unreadable(notes[-1])
     return recent[::-1]
 
