@@ -146,9 +146,8 @@ class Benchmark:
             if (before := self.figures(base)) and (after := self.figures(head)):
                 ratio = before["seconds"] / after["seconds"]
                 times = f"{after['seconds']:.1f} s against {before['seconds']:.1f} s"
-                print(
-                    f"{self.options.scenario}, {len(after['models'])} models: {head} is {ratio:.2f}x {base} ({times})"
-                )
+                subject = f"{self.options.scenario}, {len(after['models'])} models"
+                print(f"{subject}: {head} is {ratio:.2f}x {base} ({times})")
                 compare(base, before["models"], head, after["models"])
 
 

@@ -65,6 +65,7 @@ def torch_home(tmp_path_factory):
 def on_torch(rig, stack_python, torch_home, monkeypatch):
     """Run a task on real torch, on the CPU."""
     monkeypatch.setenv("INDUCTOR_RIG_HOME", str(torch_home))
+    (torch_home / "costs.json").unlink(missing_ok=True)
 
     def run(task, *arguments, **variables):
         return rig(task, "--python", stack_python, "--gpus", "none", *arguments, **variables)

@@ -125,7 +125,7 @@ def test_timing_cores_are_whole_and_near_their_card():
 
 
 def test_caches_start_cold_and_only_accuracy_jobs_share_one():
-    jobs = [job("a"), job("b"), job("timed", scenario="performance"), Order(job("retry"), cold=True)]
+    jobs = [job("a"), job("b"), job("timed", scenario="performance"), Order(job("retry"), cache="cold")]
 
     def caches(**how):
         results = run_all(jobs, allotment(cards(1), **how))

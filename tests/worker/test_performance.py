@@ -15,9 +15,9 @@ def test_only_a_right_and_steady_compiled_model_has_a_speedup(on_torch):
 
     assert done.returncode == 4, done.stdout + done.stderr
     for (model, _), result in results_by("run", "mode").items():
-        assert (result.status, result.reason) == {
+        assert (result.status, result.reason.rpartition("plainly ")[2]) == {
             "Steady": ("pass", ""),
-            "PlainlyWrong": ("fail_accuracy", "output is plainly different from eager's"),
+            "PlainlyWrong": ("fail_accuracy", "different from eager's"),
             "Recompiles": ("fail_to_run", "the model was compiled again while it was being timed"),
             "NeverCompiled": ("not_compiled", "no operation of the model reached the compiler"),
         }[model]

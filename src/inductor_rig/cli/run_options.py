@@ -73,6 +73,7 @@ SCENARIO = Option("scenario", "accuracy or performance.", one_of("scenario", ACC
 SHAPES = Option(
     "shapes", "static (default), dynamic, or both by commas.", _some_of("shape", "static", "dynamic")
 )
+VARIANT = Option("variant", "Only this variant of a stored run, such as dynamic, or `default`.")
 CUDAGRAPHS = Option(
     "cudagraphs", "on (default) or off.", lambda text: one_of("setting", "on", "off")(text) == "on"
 )

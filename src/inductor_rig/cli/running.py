@@ -12,12 +12,13 @@ from inductor_rig.results.records import ACCURACY, PERFORMANCE
 
 if TYPE_CHECKING:
     from inductor_rig.analysis.gates import Judgement
+    from inductor_rig.results.records import Job
+    from inductor_rig.results.runs import Run
     from inductor_rig.workflows.rerunning import Rerun
     from inductor_rig.workflows.running import Intent, Request
 
 _STORED_RUN = Option("run", "The run's folder. Default: reports/latest.", Path)
 _REPEAT = Option("repeat", "How many times to run each job. Default: 1.", whole_number(1))
-_VARIANT = Option("variant", "Only this variant, such as dynamic, or `default`.")
 _RERUN_OPTIONS = (_STORED_RUN, *options.STACK_OPTIONS, *options.MACHINE_OPTIONS, *GATE_OPTIONS, JSON)
 
 
@@ -41,11 +42,17 @@ def nightly(arguments: Arguments) -> ExitCode:
 
 @command(*_RERUN_OPTIONS)
 def resume(arguments: Arguments) -> ExitCode:
-    """Run the jobs of a stopped run that have no verdict yet."""
+    """Run the jobs of a stopped run that have no verdict yet, or go on with a stopped search."""
     from inductor_rig.cli.progress import TerminalProgress
-    from inductor_rig.workflows import rerunning
+    from inductor_rig.cli.search_screen import pursue
+    from inductor_rig.workflows import rerunning, searches
 
-    return conclude(rerunning.resume(_rerun_from(arguments), TerminalProgress(arguments.json)), arguments)
+    rerun = _rerun_from(arguments)
+    if (rerun.folder / searches.SEARCH).exists():
+        search = searches.read_search(rerun.folder)
+        allotment = rerun.choice.for_devices_of(search.jobs).allotment(None)
+        return pursue(search, rerun.folder.resolve(), allotment, arguments.json)
+    return conclude(rerunning.resume(rerun, TerminalProgress(arguments.json)), arguments)
 
 
 @command(
@@ -54,7 +61,8 @@ def resume(arguments: Arguments) -> ExitCode:
     options.DTYPES_OPTION,
     options.MODES_OPTION,
     options.SCENARIO,
-    _VARIANT,
+    options.VARIANT,
+    options.DEVICE,
     _REPEAT,
     *_RERUN_OPTIONS,
     options.OUT,
@@ -66,19 +74,29 @@ def repro(arguments: Arguments) -> ExitCode:
 
     rerun = _rerun_from(arguments)
     run = rerunning.stored_run(rerun.folder)
+    jobs = chosen_in(run, arguments)
+    if arguments.stack in [stack.name for stack in run.stacks] and not arguments.set:
+        jobs = [job for job in jobs if job.config.stack == arguments.stack]
+        rerun = replace(rerun, choice=replace(rerun.choice, stack=None))
+    if not arguments.scenario:
+        jobs = [job for job in jobs if job.config.scenario == ACCURACY] or jobs
+    progress = TerminalProgress(arguments.json)
+    return conclude(rerunning.repro(rerun, jobs, arguments.repeat or 1, arguments.out, progress), arguments)
+
+
+def chosen_in(run: "Run", arguments: Arguments) -> "list[Job]":
+    """The jobs of a stored run that the options narrow it to."""
+    from inductor_rig.workflows.rerunning import chosen_jobs
+
     narrowing = {
         "suite": [Path(suite).stem for suite in arguments.suite or ()],
         "dtype": arguments.dtypes or (),
         "mode": arguments.modes or (),
         "scenario": [arguments.scenario] if arguments.scenario else (),
         "variant": [arguments.variant.replace("default", "")] if arguments.variant else (),
+        "device": arguments.device or (),
     }
-    if arguments.stack in [stack.name for stack in run.stacks] and not arguments.set:
-        narrowing["stack"] = [arguments.stack]
-        rerun = replace(rerun, choice=replace(rerun.choice, stack=None))
-    jobs = rerunning.chosen_jobs(run, arguments.models, narrowing)
-    progress = TerminalProgress(arguments.json)
-    return conclude(rerunning.repro(rerun, jobs, arguments.repeat or 1, arguments.out, progress), arguments)
+    return chosen_jobs(run, arguments.models or (), narrowing)
 
 
 def _rerun_from(arguments: Arguments) -> "Rerun":
@@ -97,7 +115,7 @@ def start(request: "Request", arguments: Arguments) -> ExitCode:
     progress = TerminalProgress(arguments.json)
     progress.say(intent.headline)
     if arguments.dry_run:
-        _show_forecast(intent, arguments.json)
+        show_forecast(intent, arguments.json)
         return ExitCode.OK
     judgement = running.run(intent, progress)
     if folder := getattr(arguments, "export", None):
@@ -117,7 +135,7 @@ def conclude(judgement: "Judgement", arguments: Arguments) -> ExitCode:
     return judgement.exit_code
 
 
-def _show_forecast(intent: "Intent", as_json: bool) -> None:
+def show_forecast(intent: "Intent", as_json: bool) -> None:
     from inductor_rig.reporting.text import duration
     from inductor_rig.workflows.running import forecast
 

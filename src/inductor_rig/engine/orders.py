@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from inductor_rig.results.records import Job
 from inductor_rig.suites.launches import Demand
@@ -22,8 +22,8 @@ class Order:
     alone: bool = False
     """With its card to itself."""
     whole_host: bool = False
-    cold: bool = False
-    """With a compile cache that no other job has used."""
+    cache: Literal["cold", "shared"] | None = None
+    """A compile cache of its own, or the command's, in place of the usual for its scenario."""
     card: str | None = None
     """The label of the one card that may run it."""
     mishaps: int = 0

@@ -58,8 +58,10 @@ class Processes:
         self._workspace = workspace
         self._selector = selectors.DefaultSelector()
         self._parents: dict[Family, Parent] = {}
+        self._recent_stacks: dict[str, None] = {}
         self._dismissed: list[Parent] = []
         self._preloads: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._use_inductor: set[str] = set()
         self._cannot_fork: dict[str, str] = {}
         """Why, by stack."""
         self._cpus: frozenset[int] | None = None
@@ -72,11 +74,19 @@ class Processes:
     def expect(self, job: Job, launch: Launch) -> None:
         """Have the parents that start from now on preload what this job imports."""
         self._preloads[job.config.stack].update(dict.fromkeys((*launch.imports, *launch.preload)))
+        if launch.uses_inductor:
+            self._use_inductor.add(job.config.stack)
 
     def parent_for(self, family: Family) -> Parent:
+        self._recent_stacks.pop(family.stack, None)
+        self._recent_stacks[family.stack] = None
         if family not in self._parents:
             forks = family.stack not in self._cannot_fork and os.environ.get("INDUCTOR_RIG_START") != "spawn"
-            preload = {"imports": [*self._preloads[family.stack]], "device": torch_device(family.card.device)}
+            preload = {
+                "imports": [*self._preloads[family.stack]],
+                "device": torch_device(family.card.device),
+                "probes": family.stack in self._use_inductor,
+            }
             log = self._workspace.root / f"parent-{len(self._parents)}-{time.monotonic_ns()}.log"
             python = self._environments[family.stack].python
             parent = self._parents[family] = Parent(
@@ -191,9 +201,11 @@ class Processes:
 
     def dismiss_idle(self, is_needed: Callable[[str], bool]) -> None:
         """In a matrix, a finished stack's parents would otherwise keep their memory to the end."""
-        for family, parent in list(self._parents.items()):
-            if not is_needed(family.stack) and not self._children(parent):
-                self._dismiss(family)
+        # The last two stacks stay, as an A/B comparison goes back and forth between them.
+        for stack in list(self._recent_stacks)[:-2]:
+            for family, parent in list(self._parents.items()):
+                if family.stack == stack and not is_needed(stack) and not self._children(parent):
+                    self._dismiss(family)
 
     def _dismiss(self, family: Family) -> Parent:
         parent = self._parents.pop(family)

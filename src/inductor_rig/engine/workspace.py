@@ -46,10 +46,10 @@ class Workspace:
 
     def cache_state(self, order: Order) -> str:
         """`shared` is empty when the command starts, and serves all of its jobs on that stack."""
-        if self._warm_cache and not order.cold:
-            return "warm"
+        if order.cache or self._warm_cache:
+            return order.cache or "warm"
         # A compile time means nothing if a neighbour has already built some of the kernels.
-        return "cold" if order.cold or order.job.config.scenario == PERFORMANCE else "shared"
+        return "cold" if order.job.config.scenario == PERFORMANCE else "shared"
 
 
 def _kept(stack: StackRecord) -> Path:

@@ -53,8 +53,12 @@ def read_run(folder: Path) -> Run:
     return Run(folder.resolve(), plan, results, stacks, started, host, notes)
 
 
+def job_from(stored: Mapping[str, Any]) -> Job:
+    return Job(Config(**stored["config"]), stored["model"], stored["settings"])
+
+
 def _plan_from(stored: Mapping[str, Any]) -> Plan:
-    jobs = tuple(Job(Config(**job["config"]), job["model"], job["settings"]) for job in stored["jobs"])
+    jobs = tuple(map(job_from, stored["jobs"]))
     shard = Shard(**stored["shard"]) if stored["shard"] else None
     return Plan(jobs, stored["name"], Rules(**stored["rules"]), shard)
 

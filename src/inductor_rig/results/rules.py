@@ -33,6 +33,8 @@ class Rules:
     """Compare timings even where the batch size or the hardware differs."""
     partial: bool = False
     """The run was narrowed on purpose, so the models that it leaves out are not lost coverage."""
+    against: str | None = None
+    """The stack of this same run that is the others' baseline."""
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -67,7 +69,7 @@ class Rules:
                 raise unknown("--min-pass selector", strange[0], known)
         for name, needed in _NEEDS.items():
             if getattr(self, name) is not None and not any(getattr(self, each) for each in needed):
-                flags = " or ".join(f"--{each}" for each in needed)
+                flags = " or ".join(f"--{each}" for each in needed if each != "against")
                 raise InputError(f"--{name.replace('_', '-')} has nothing to compare with.", f"Add {flags}.")
 
 
@@ -106,11 +108,12 @@ _VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "min_captured": (_is_positive, "a ratio, such as 0.95 for 95%"),
     "allow_unlike": _SWITCH,
     "partial": _SWITCH,
+    "against": _TEXT,
 }
 _NEEDS = {
-    "alert_threshold": ("history", "baseline"),
+    "alert_threshold": ("history", "baseline", "against"),
     "series": ("history",),
     "since": ("history",),
-    "max_new_graph_breaks": ("baseline",),
-    "min_captured": ("baseline",),
+    "max_new_graph_breaks": ("baseline", "against"),
+    "min_captured": ("baseline", "against"),
 }

@@ -102,5 +102,6 @@ def launch(job: Job, environment: Environment) -> Launch:
         {**parameters, "dtype": job.config.dtype, "mode": job.config.mode},
         imports=("torch", *environment.imports),
         preload=tuple(preload),
+        uses_inductor=settings["backend"] == "inductor",
         variables=settings["variables"],
     )

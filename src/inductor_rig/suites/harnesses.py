@@ -15,6 +15,7 @@ from inductor_rig.suites.selection import Selection, Target
 
 MODEL_HARNESSES = ("builtin", "upstream")
 HARNESSES = {name: f"inductor_rig.suites.{name}" for name in MODEL_HARNESSES}
+HARNESSES["userbenchmark"] = "inductor_rig.suites.userbenchmark"
 
 
 class Harness(Protocol):

@@ -37,6 +37,8 @@ class Launch:
     """Imported, in this order, before the runner."""
     preload: tuple[str, ...] = ()
     """Worth importing once for all jobs: `module` or `module:name`."""
+    uses_inductor: bool = True
+    """Whether its one-time probes, which take seconds, are worth making in advance."""
     variables: Mapping[str, str] = field(default_factory=dict)
     probe: str = "health"
     """The runner that tells whether the card is to blame for a failure."""

@@ -67,6 +67,10 @@ def install(
             stamp.touch()
 
 
+def installed_tree(environment: Environment, commit: str) -> Path:
+    return _entry(environment, commit).path / "tree"
+
+
 def launch_parameters(environment: Environment, commit: str) -> Mapping[str, Any]:
     folder = _entry(environment, commit).path
     packages = site_packages(folder / "venv") if (folder / "venv").exists() else folder

@@ -15,7 +15,7 @@ from .verdicts import Failure, failure_of
 
 _ELEMENTS = 8191
 _ALWAYS_ALLOWED = 0.03
-_TIMES_EAGERS_SPREAD = 4.0
+_TIMES_EAGERS_SPREAD = 3.0
 
 
 @dataclass(frozen=True)

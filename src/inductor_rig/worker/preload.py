@@ -30,7 +30,7 @@ _GPU_PROBES = ("torch._inductor.runtime.triton_compat:triton_key",)
 _CPU_PROBES = ("torch._inductor.cpu_vec_isa:pick_vec_isa",)
 
 
-def load(imports: list[str], device: str) -> None:
+def load(imports: list[str], device: str, probes: bool = True) -> None:
     """Import `module` or `module:name` for each of `imports`. Raise if forking is then unsafe."""
     gc.disable()
     # Otherwise asking whether there is a GPU initialises the driver, which no forked child survives.
@@ -40,7 +40,7 @@ def load(imports: list[str], device: str) -> None:
     if "torch" in sys.modules:
         for name in _COMPILER_MODULES:
             _try(name)
-        for name in _PROBES + (_CPU_PROBES if device == "cpu" else _GPU_PROBES):
+        for name in (_PROBES + (_CPU_PROBES if device == "cpu" else _GPU_PROBES)) if probes else ():
             _try(name, call=True)
         if _device_is_touched():
             raise RuntimeError("the imports initialised a device, so jobs cannot be forked")

@@ -13,6 +13,7 @@ from pathlib import Path
 from inductor_rig.analysis.gates import Judgement, judge
 from inductor_rig.analysis.history_gate import WINDOW
 from inductor_rig.analysis.matching import fits, models_by_config
+from inductor_rig.analysis.pairs import judge_pair
 from inductor_rig.analysis.references import References
 from inductor_rig.analysis.trends import Stretch, Trend, survey, trend
 from inductor_rig.errors import InputError, unknown
@@ -35,6 +36,8 @@ def assess(run: Run, rules: Rules, defaults: Config = UNSAID) -> Judgement:
     """`defaults` says what the names of outside files in the baseline and the history do not."""
     other_shards = map(config_in_name, run.plan.shard.whole if run.plan.shard else ())
     rules.check([*run.by_config, *other_shards])
+    if rules.against:
+        return judge_pair(run, rules)
     baseline = open_run([Path(rules.baseline)], defaults) if rules.baseline else None
     notes = _remarks(baseline, "the baseline") if baseline else []
     history = []

@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,14 +68,14 @@ class Recorder:
             self.progress.end()
         return results
 
-    def run_and_judge(self, rounds: Sequence[Sequence[Order]], rules: Rules) -> Judgement:
+    def run_and_judge(self, rounds: Iterable[Sequence[Order]], rules: Rules) -> Judgement:
         """Reports are written however it ends, as a stopped run is worth reading too."""
         try:
-            for orders in rounds:
+            for orders in filter(None, rounds):
                 self.run(orders)
             if suspects := assess(read_run(self.folder), rules).suspects:
                 self.progress.say(f"Trying {len(suspects)} jobs again, alone and with a cold cache.")
-                self.run([Order(job, alone=True, cold=True) for job in suspects])
+                self.run([Order(job, alone=True, cache="cold") for job in suspects])
         except KeyboardInterrupt:
             self.host.stop()
             self.progress.say(f"Finished results are kept. To go on: resume --run {self.folder}")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement
-from inductor_rig.devices.cards import CPU
 from inductor_rig.engine.host import Allotment, Host
 from inductor_rig.engine.orders import Order
 from inductor_rig.errors import InputError, unknown
@@ -22,11 +21,13 @@ from inductor_rig.stacks.provision import reopen
 from inductor_rig.stacks.toolchain import require_compiler
 from inductor_rig.suites.harnesses import launch_for, prepare
 from inductor_rig.suites.launches import torch_device
+from inductor_rig.workflows import ab_testing
 from inductor_rig.workflows.folders import create_folder, require_free
 from inductor_rig.workflows.judging import check_rules
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.recording import Recorder, declare
 from inductor_rig.workflows.setting import Choice, settle, verified
+from inductor_rig.workflows.trials import on_stack
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Rerun:
     def order(self, job: Job, exact: bool = False) -> Order:
         if self.timeout is not None:
             job = replace(job, settings={**job.settings, "timeout": self.timeout})
-        return Order(job, alone=exact, cold=exact)
+        return Order(job, alone=True, cache="cold") if exact else Order(job)
 
 
 def stored_run(folder: Path) -> Run:
@@ -63,8 +64,13 @@ def resume(rerun: Rerun, progress: Progress) -> Judgement:
                 f"That is not the stack which {folder} began with.",
                 "Leave --stack, --set and --python out to go on with the same one, or start a new run.",
             )
-        host = _host(allotment, environments, left, keep, progress)
-        return Recorder(folder, journal, host, progress).run_and_judge([list(map(rerun.order, left))], rules)
+        going_on = run.plan.jobs if rules.against else left
+        recorder = Recorder(
+            folder, journal, _host(allotment, environments, going_on, keep, progress), progress
+        )
+        if rules.against:
+            return ab_testing.finish(recorder, replace(run.plan, rules=rules))
+        return recorder.run_and_judge([list(map(rerun.order, left))], rules)
 
 
 def chosen_jobs(run: Run, models: Sequence[str], narrowing: Mapping[str, Sequence[str]]) -> list[Job]:
@@ -87,10 +93,7 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
     with ExitStack() as keep:
         allotment, environments = _open(run, jobs, rerun.choice, keep, progress)
         if rerun.choice.names_a_stack:
-            moved = (
-                replace(job, config=replace(job.config, stack=name)) for name in environments for job in jobs
-            )
-            jobs = list(dict.fromkeys(moved))
+            jobs = list(dict.fromkeys(on_stack(job, name) for name in environments for job in jobs))
         orders = [rerun.order(job, exact=True) for job in jobs]
         plan = Plan(tuple(order.job for order in orders), "repro", replace(rerun.rules, partial=True))
         check_rules(plan, plan.rules)
@@ -109,7 +112,7 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
 def _open(
     run: Run, jobs: Sequence[Job], choice: Choice, keep: ExitStack, progress: Progress
 ) -> tuple[Allotment, dict[str, Environment]]:
-    choice = replace(choice, devices=tuple({job.config.device for job in jobs}) or (CPU,))
+    choice = choice.for_devices_of(jobs)
     allotment = choice.allotment(None)
     if choice.names_a_stack:
         setting = settle(choice)

@@ -9,6 +9,7 @@ from inductor_rig.devices.cards import CPU, Card
 from inductor_rig.devices.discovery import select_cards, this_machine
 from inductor_rig.engine.host import Allotment
 from inductor_rig.errors import InputError
+from inductor_rig.results.records import Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.files import Stack, load_stacks
 from inductor_rig.stacks.locking import lock
@@ -48,6 +49,9 @@ class Choice:
                 cards += select_cards(self.gpus or "all", stack_device if device == "gpu" else device)
         chosen = tuple(cards) or select_cards(self.gpus, stack_device)
         return Allotment(chosen, this_machine(), self.jobs, self.warm_cache)
+
+    def for_devices_of(self, jobs: Sequence[Job]) -> "Choice":
+        return replace(self, devices=tuple({job.config.device for job in jobs}) or (CPU,))
 
 
 @dataclass(frozen=True)
