@@ -1,0 +1,58 @@
+"""Publishing to S3, with the credentials, region and endpoint that boto3 finds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from inductor_rig.errors import InfrastructureError, InputError
+from inductor_rig.stacks.credentials import redact
+
+SCHEME = "s3://"
+
+_UNHARMED = "The run is unchanged, and can be published again."
+
+
+@dataclass(frozen=True)
+class Bucket:
+    name: str
+    prefix: str
+
+    @classmethod
+    def at(cls, address: str) -> "Bucket":
+        name, _, prefix = address[len(SCHEME) :].partition("/")
+        if not re.fullmatch(r"[\w.-]{3,255}", name, re.ASCII):
+            raise InputError(f"{redact(address)} names no bucket.", "Give s3://BUCKET or s3://BUCKET/PREFIX.")
+        return cls(name, prefix.strip("/"))
+
+    def address(self, key: str) -> str:
+        return f"{SCHEME}{self.name}/{key}"
+
+    def send(self, file: Path, key: str, headers: Mapping[str, str]) -> None:
+        try:
+            import boto3
+            from botocore import exceptions
+        except ImportError:
+            raise InputError(
+                "Publishing to S3 needs boto3, which is not installed.",
+                "Install it beside the tool: pip install 'inductor-rig[s3]', or pip install boto3.",
+            ) from None
+        unusable = (
+            exceptions.NoCredentialsError,
+            exceptions.PartialCredentialsError,
+            exceptions.ProfileNotFound,
+        )
+        try:
+            boto3.Session().client("s3").upload_file(str(file), self.name, key, ExtraArgs=dict(headers))
+        except unusable as error:
+            raise InputError(
+                f"Cannot upload to {self.address(key)}: {error}.",
+                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE.",
+            ) from error
+        except ValueError as error:
+            raise InputError(redact(f"S3 is set up wrongly: {error}"), "Check the AWS_ variables.") from error
+        except (boto3.exceptions.Boto3Error, exceptions.BotoCoreError, exceptions.ClientError) as error:
+            # boto3 wraps the server's answer in a message about the temporary file.
+            cause = error.__context__ if isinstance(error.__context__, exceptions.ClientError) else error
+            failure = redact(f"The upload to {self.address(key)} failed: {cause}")
+            raise InfrastructureError(failure, _UNHARMED) from error
