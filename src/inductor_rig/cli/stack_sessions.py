@@ -1,11 +1,15 @@
 """The Nox sessions that build stacks and wheels. Each is its Invoke task, so both take the same options."""
 
 import contextlib
+import logging
 
 import nox
 
 from inductor_rig.cli.program import main
 from inductor_rig.stacks.catalogue import named_stacks
+
+# Nox shows every logger's debug lines, and Invoke's hold the command line, with any password in a URL.
+logging.getLogger("invoke").setLevel(logging.WARNING)
 
 
 def _register(name: str, summary: str, *words: str) -> None:
@@ -14,7 +18,7 @@ def _register(name: str, summary: str, *words: str) -> None:
             main([*words, *session.posargs])
 
     run.__doc__ = summary
-    nox.session(run, name=name, venv_backend="none", default=False)
+    nox.session(name=name, venv_backend="none", default=False)(run)
 
 
 # With nox.parametrize a bare `nox -s env` would build every stack in envs/, for every vendor's GPUs.

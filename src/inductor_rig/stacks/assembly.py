@@ -10,7 +10,8 @@ from inductor_rig.stacks.bytecode import compile_bytecode, site_packages
 from inductor_rig.stacks.environment import IPEX_MODULE, Environment
 from inductor_rig.stacks.flavours import TRITON_DISTRIBUTIONS, pin
 from inductor_rig.stacks.installer import Installer, create_venv
-from inductor_rig.stacks.locked import LockedComponent, LockedStack
+from inductor_rig.stacks.locked import LockedStack
+from inductor_rig.stacks.recipes import RECIPES
 from inductor_rig.stacks.requirements import name_of
 from inductor_rig.stacks.schema import IPEX, ONEAPI, TRITON
 from inductor_rig.stacks.steps import Log, Say
@@ -39,9 +40,7 @@ def environment_in(folder: Path, stack: LockedStack, facts: Facts) -> Environmen
         record,
         venv / "bin" / "python",
         inside(venv, extended(variables, stack.env)),
-        checkouts={
-            name: _tree(folder, name, each) for name, each in stack.components.items() if not each.install
-        },
+        checkouts=_trees(folder, stack),
         imports=(IPEX_MODULE,) if IPEX in stack.components and stack.components[IPEX].install else (),
         distributions=facts.get("distributions", {}),
     )
@@ -70,9 +69,13 @@ def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
     }
 
 
-def _tree(folder: Path, name: str, component: LockedComponent) -> Path:
-    in_place = component.path and not component.install and not component.patches
-    return Path(component.path) if in_place else folder / "checkouts" / name
+def _trees(folder: Path, stack: LockedStack) -> dict[str, Path]:
+    """The trees of torch, Triton and IPEX are large, and so kept only when something needs them."""
+    return {
+        name: Path(each.path) if each.path and not each.patches else folder / "checkouts" / name
+        for name, each in stack.components.items()
+        if each.from_source and (name not in RECIPES or each.post_install or not each.install)
+    }
 
 
 class _Assembly:
@@ -99,19 +102,14 @@ class _Assembly:
                 self.installer.install_wheels(f"{name}: {wheel.name}", [wheel])
         self._install_triton()
         self._install_what_they_require(pins)
-        for name, component in self.stack.components.items():
-            tree = _tree(self.folder, name, component)
-            if (
-                component.from_source
-                and (component.post_install or not component.install)
-                and not tree.exists()
-            ):
-                trees.materialise(name, component, tree, self.installer.log)
+        for name, tree in self.environment.checkouts.items():
+            if not tree.exists():
+                trees.materialise(name, self.stack.components[name], tree, self.installer.log)
         if any(each.post_install for each in self.stack.components.values()):
             self._post_install()
 
     def _install_triton(self) -> None:
-        """Any other distribution of it goes first: they share files, so removing one later would break ours."""
+        """Any other distribution goes first: they share files, so a later removal would break ours."""
         if TRITON not in self.distributions:
             return
         seen = inventory(self.installer.python, self.environment.variables)
@@ -128,7 +126,7 @@ class _Assembly:
         """The requirements of our own wheels and of Triton could not be known to the lock."""
         without = set(self.distributions.values())
         without.update(TRITON_DISTRIBUTIONS if TRITON in self.distributions else ())
-        without.update(oneapi.PIP_RUNTIME if self.stack.oneapi and self.stack.oneapi.toolkit else ())
+        without.update(oneapi.displaced(self.stack.oneapi))
         late = {
             self.distributions[name]: name
             for name in self.distributions
@@ -144,12 +142,12 @@ class _Assembly:
     def _post_install(self) -> None:
         python, variables, log = self.installer.python, self.environment.variables, self.installer.log
         before = inventory(python, variables).distributions
-        # Triton comes last, and afresh, because any `pip install` may have put torch's own choice back.
+        # Triton comes last, and afresh, as any `pip install` may have put torch's own choice back.
         for name, component in sorted(self.stack.components.items(), key=lambda item: item[0] == TRITON):
             if name == TRITON:
                 self._install_triton()
             if component.post_install:
-                cwd = _tree(self.folder, name, component) if component.from_source else self.folder
+                cwd = self.environment.checkouts.get(name, self.folder)
                 log.run(f"{name}: its post_install failed.", component.post_install, variables, cwd)
         after = inventory(python, variables).distributions
         for name, distribution in self.distributions.items():

@@ -16,7 +16,7 @@ class Environment:
     variables: Mapping[str, str]
     """The whole environment of a job, before its card's mask: no secrets, none of the tool's paths."""
     checkouts: Mapping[str, Path] = field(default_factory=dict)
-    """The working trees of the components that are only checked out."""
+    """The working trees of the components that are only checked out, and of plain projects."""
     imports: tuple[str, ...] = ()
     """Modules that every job imports after torch, such as IPEX."""
     distributions: Mapping[str, str] = field(default_factory=dict)

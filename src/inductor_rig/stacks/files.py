@@ -102,7 +102,7 @@ def _expand(name: str, table: Table) -> dict[str, Table]:
         for (owner, key), value in zip(axes, values, strict=True):
             (member["components"][owner] if owner else member)[key] = value
             if len(axes[owner, key]) > 1:
-                labels.append(f"{owner or 'py'}{'-' * (key in ('commit', 'branch'))}{_short(value)}")
+                labels.append(_label(owner, key, str(value)))
         label = _safe("-".join(labels))
         if label in members:
             label += "-" + hashlib.sha256(repr(values).encode()).hexdigest()[:6]
@@ -118,15 +118,17 @@ def _axes(table: Table) -> dict[tuple[str, str], list[Any]]:
                 continue
             if not values or len(set(map(repr, values))) < len(values):
                 raise InputError(
-                    f"The list for {owner}{'.' * bool(owner)}{key} is empty or repeats a value.",
+                    f"The list for {owner or 'the stack'}'s {key} is empty or repeats a value.",
                     "Give each value once.",
                 )
             axes[owner, key] = values
     return axes
 
 
-def _short(value: object) -> str:
-    return str(value)[:10] if re.fullmatch(r"[0-9a-f]{11,}", str(value)) else str(value)
+def _label(owner: str, key: str, value: str) -> str:
+    if key in ("python", "version"):
+        return f"{owner or 'py'}{value}"
+    return f"{owner}-{value[:10] if re.fullmatch('[0-9a-f]+', value) else value}"
 
 
 def _safe(name: str) -> str:

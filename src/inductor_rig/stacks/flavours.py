@@ -18,7 +18,7 @@ TRITON_DISTRIBUTIONS = (
 """All install the module `triton`, and overwrite one another."""
 
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
-_INTEL_INDEX = "https://pytorch-extension.intel.com/release-whl/stable/{device}/us/"
+_INTEL_INDEX = "https://pytorch-extension.intel.com/release-whl/stable/xpu/us/"
 _USUAL = {CPU: "cpu", "xpu": "xpu", "cuda": "cu130", "rocm": "rocm7.2"}
 
 
@@ -32,7 +32,7 @@ def distribution(name: str, component: Component, device: str) -> str:
         return component.distribution
     if name == TRITON and device in ("xpu", "rocm"):
         version = exact(component)
-        return f"{'pytorch-' * bool(version and version.release < (3, 6))}triton-{device}"
+        return f"pytorch-triton-{device}" if version and version.release < (3, 6) else f"triton-{device}"
     return "intel-extension-for-pytorch" if name == IPEX else name
 
 
@@ -63,11 +63,10 @@ def public_indexes(stack: Stack) -> tuple[str, ...]:
     if not re.fullmatch(r"cpu|xpu|cu\d+|rocm[\d.]+", flavour):
         flavour = _USUAL[stack.device]
     base = (os.environ.get("INDUCTOR_RIG_TORCH_INDEX") or _PYTORCH_INDEX).rstrip("/")
-    indexes = [f"{base}{'/nightly' * wants_nightly(stack)}/{flavour}"] * (
-        stack.components.keys() & {TORCH, TRITON} != set()
-    )
+    channel = f"{base}/nightly" if wants_nightly(stack) else base
+    indexes = [f"{channel}/{flavour}"] if stack.components.keys() & {TORCH, TRITON} else []
     if stack.device == "xpu" and stack.components.get(IPEX, Component()).version:
-        indexes.append(_INTEL_INDEX.format(device=stack.device))
+        indexes.append(_INTEL_INDEX)
     return tuple(indexes)
 
 

@@ -16,6 +16,7 @@ from inductor_rig.stacks.store import CHECKOUTS, MIRRORS, Entry, Facts, digest_o
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _REMOTE_HEAD = "refs/rig/HEAD"
 _HASH = re.compile(r"[0-9a-fA-F]{7,64}")
+_FULL_LENGTH = 40
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
@@ -139,7 +140,7 @@ def apply_patch(tree: Path, patch: Path, log: Log) -> bool:
 
 
 def share_history(source: Path, tree: Path, log: Log) -> None:
-    """Give the empty `tree` the history of the working tree `source`, for builds that ask git for a version."""
+    """Give the empty `tree` the history of `source`, for builds that ask git for their version."""
     failure = f"Copying {source} failed."
     log.run(failure, _git("clone", "--quiet", "--no-checkout", "--", source, tree), _variables())
     log.run(failure, _git("read-tree", "HEAD"), _variables(), tree)
@@ -180,7 +181,11 @@ def _commit(repo: str, ref: str) -> str | None:
 
 def _fetch(repo: str, name: str, say: Say) -> str:
     """Bring the mirror up to date for `name`, and return what the mirror calls it."""
-    if _is_local(repo) and not repo.startswith("file:") and not Path(repo).is_dir():
+    if (
+        _is_local(repo)
+        and not repo.startswith("file:")
+        and not any(Path(repo, each).exists() for each in (".git", "HEAD"))
+    ):
         raise InputError(f"There is no repository at {repo}.", "Give a folder or a URL that git can clone.")
     mirror = _mirror(repo)
     with mirror.ready(_create_mirror, say), mirror.changing(say):
@@ -191,7 +196,9 @@ def _fetch(repo: str, name: str, say: Say) -> str:
             stale.unlink()
 
         def fetch(*refspecs: str) -> bool:
-            command = _git("fetch", "--quiet", "--prune", "--no-tags", "--", redact(repo), *refspecs)
+            command = _git(
+                "fetch", "--quiet", "--prune", "--no-tags", "--update-shallow", "--", redact(repo), *refspecs
+            )
             return not log.attempt(command, _variables(repo), mirror.path)
 
         if not fetch(*_BRANCHES_AND_TAGS):
@@ -204,8 +211,9 @@ def _fetch(repo: str, name: str, say: Say) -> str:
         if source := _unlisted(name):
             target = _REMOTE_HEAD if source == "HEAD" else source
             return target if fetch(f"+{source}:{target}") else "refs/rig/absent"
-        if re.fullmatch(r"[0-9a-fA-F]{40}", name) and not _commit(repo, name):
-            fetch(f"+{name}:refs/rig/{name}")
+        if _HASH.fullmatch(name) and not _commit(repo, name):
+            # It is on no branch. A server gives a commit only by its full name, but HEAD may be detached.
+            fetch(f"+{name}:refs/rig/{name}" if len(name) >= _FULL_LENGTH else f"+HEAD:{_REMOTE_HEAD}")
     return name if _commit(repo, name) else name.removeprefix("origin/")
 
 
@@ -229,6 +237,11 @@ def _clone(repo: str, commit: str, tree: Path, log: Log, sparse: Sequence[str] =
     with mirror.held(), mirror.changing():
         # A local clone links every object, so it has orphaned commits too, and outlives the mirror.
         log.run(failure, _git("clone", "--quiet", "--no-checkout", "--", mirror.path, tree), _variables())
+        if query(tree, "cat-file", "-e", commit) is None:
+            # Except from a shallow mirror, of which it takes only the branches and tags.
+            log.run(
+                failure, _git("fetch", "--quiet", "--update-shallow", "origin", commit), _variables(), tree
+            )
     log.run(failure, _git("remote", "set-url", "origin", redact(repo)), _variables(), tree)
     if sparse:
         log.run(failure, _git("sparse-checkout", "set", "--cone", "--", *sparse), _variables(), tree)

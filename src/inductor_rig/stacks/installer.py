@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from inductor_rig.stacks.requirements import name_of
 from inductor_rig.stacks.steps import Command, Log
 from inductor_rig.stacks.user_sources import uv_settings
@@ -20,6 +18,9 @@ Indexes = Sequence[str]
 
 
 def uv(*arguments: str | Path) -> list[str | Path]:
+    # Imported here, so that --python works on a host without uv.
+    from uv import find_uv_bin
+
     return [find_uv_bin(), "--no-progress", "--color=never", *arguments]
 
 
@@ -104,7 +105,8 @@ class Installer:
                     return
                 if b"No solution found" not in self.log.path.read_bytes()[start:]:
                     break
-        raise self.log.error(f"{what} could not be installed.")
+        remedy = "Check your pip and uv sources. After `invoke clean`, versions are chosen afresh."
+        raise self.log.error(f"{what} could not be installed.", remedy)
 
     def install_wheels(self, what: str, wheels: Sequence[Path]) -> None:
         """Install the files themselves, without what they require."""

@@ -56,7 +56,7 @@ class LockedComponent:
     def content(self) -> "LockedComponent":
         """Itself without the places that it came from, which do not change what it is."""
         patches = tuple(Patches("", each.sha256) for each in self.patches)
-        return replace(self, wheel="", path="" if self.install else self.path, repo="", patches=patches)
+        return replace(self, wheel="", path=self.path if self.post_install else "", repo="", patches=patches)
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,9 @@ class LockedStack:
     def wheel_key(self, name: str) -> str:
         """Names a source component's wheel by everything that affects it, and by nothing else."""
         component = self.components[name]
-        inputs = {name: replace(component.content(), post_install=())}
+        inputs = {name: replace(component, post_install=()).content()}
         if component.needs_torch and (torch := self.components.get(TORCH)):
-            inputs[TORCH] = replace(torch.content(), post_install=())
+            inputs[TORCH] = replace(torch, post_install=()).content()
         oneapi = self.oneapi if recipe_for(name).uses_oneapi else None
         minor = ".".join(self.python.split(".")[:2])
         relevant = LockedStack("", minor, "", inputs, oneapi=oneapi and replace(oneapi, root=""))

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -13,6 +12,7 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.stacks import flavours, git, oneapi, recipes, torch_pins, trees
 from inductor_rig.stacks.catalogue import note_origin
 from inductor_rig.stacks.locked import LockedComponent, LockedStack, Patches
+from inductor_rig.stacks.pairing import check_pairing, release_of
 from inductor_rig.stacks.requirements import name_of, read_requirements
 from inductor_rig.stacks.resolution import Request, Wanted, resolve
 from inductor_rig.stacks.schema import IPEX, ONEAPI, PINNED, TORCH, TRITON, Component, Stack, split_patch
@@ -31,7 +31,7 @@ def lock(stack: Stack, requirements: Sequence[str] = (), say: Say = quiet) -> Lo
 
 
 def lock_alone(stack: Stack, name: str, say: Say = quiet) -> LockedStack:
-    """A stack of one component and what it is built against, with the wheel that the whole stack would have."""
+    """One component and what it is built against, with the wheel that the whole stack would have."""
     locker = _Locker(replace(stack, packages=(), requirements=(), env={}), (), say)
     needs_torch = locker.component(name).needs_torch and TORCH in stack.components
     locked = locker.lock([TORCH, name] if needs_torch else [name])
@@ -47,27 +47,22 @@ class _Locker:
         self.say = say
         self.oneapi = oneapi.choose(stack)
         self._suite_packages = [line for name in suite_requirements for line in read_requirements(name)]
+        self._components: dict[str, LockedComponent] = {}
         self._origins: dict[str, LockedComponent] = {}
 
     def lock(self, names: Sequence[str]) -> LockedStack:
         stack = self.stack
         # What is local or in git comes first, so that a mistake there is found before any index is asked.
-        components = {name: self.component(name) for name in names if not stack.components[name].version}
-        if IPEX in names:
-            self._check_pairing(self._stated_release(TORCH), self._stated_release(IPEX))
-        packages = self._resolve(names)
         for name in names:
-            if name not in components:
-                origin = self._origin(name)
-                components[name] = replace(origin, version=packages[origin.distribution])
-        if IPEX in names and stack.components[TORCH].floats + stack.components[IPEX].floats:
-            torch, ipex = (components[name].version or self._stated_release(name) for name in (TORCH, IPEX))
-            self._check_pairing(torch, ipex)
+            self.component(name)
+        self._check_pairing(names)
+        packages = self._resolve(names, self._packages(names))
+        self._check_pairing(names)
         return LockedStack(
             name=stack.name,
             python=stack.python,
             device=stack.device,
-            components={name: components[name] for name in names},
+            components={name: self.component(name) for name in names},
             packages=packages,
             oneapi=self.oneapi,
             indexes=stack.indexes,
@@ -77,6 +72,12 @@ class _Locker:
         )
 
     def component(self, name: str) -> LockedComponent:
+        """One from an index has its version only after `_resolve`."""
+        if name not in self._components:
+            self._components[name] = self._with_recipe(name)
+        return self._components[name]
+
+    def _with_recipe(self, name: str) -> LockedComponent:
         given, origin = self.stack.components[name], self._origin(name)
         if not given.from_source:
             return origin
@@ -94,8 +95,9 @@ class _Locker:
                 needs_torch=recipes.needs_torch(name, read, folder),
             )
         if given.install and (name in recipes.RECIPES or given.subdirectory):
+            where = f"{folder or 'the root'} of {origin.path or origin.commit}"
             raise InputError(
-                f"{name} has no setup.py or pyproject.toml {f'in {folder} ' * bool(folder)}at {origin.commit or origin.path}.",
+                f"{name} has no setup.py or pyproject.toml in {where}.",
                 "Check its repository and commit.",
             )
         return replace(origin, install=False)
@@ -123,7 +125,7 @@ class _Locker:
         ref = given.commit or given.branch or "HEAD"
         if given.commit == PINNED:
             files = recipe.xpu_pin_files if device == "xpu" and recipe.xpu_pin_files else recipe.pin_files
-            ref = torch_pins.pinned_commit(name, files, self._torch, self.say)
+            ref = torch_pins.pinned_commit(name, files, self._torch_alone(), self.say)
         commit = git.resolve_ref(repo, ref, self.say)
         recorded = git.submodules_of(repo, commit) if given.submodules else {}
         for path in given.submodules.keys() - recorded.keys():
@@ -131,19 +133,18 @@ class _Locker:
         submodules = {
             path: git.resolve_ref(recorded[path][0], ref, self.say) for path, ref in given.submodules.items()
         }
-        # The distribution's name is the build's to choose, and must not make the wheel's key depend on the device.
+        # The build chooses Triton's name, which must not make the wheel's key depend on the device.
         distribution = TRITON if name == TRITON else base.distribution
         return replace(base, distribution=distribution, repo=repo, commit=commit, submodules=submodules)
 
-    @cached_property
-    def _torch(self) -> LockedStack:
-        """The stack's torch alone, to read its pins from."""
-        stack, torch = self.stack, self._origin(TORCH)
-        if stack.components[TORCH].version:
-            torch = replace(torch, version=self._resolve([TORCH], alone=True)[torch.distribution])
-        public = flavours.public_indexes(stack)
+    def _torch_alone(self) -> LockedStack:
+        """The stack's torch, to read its pins from."""
+        stack, public = self.stack, flavours.public_indexes(self.stack)
+        if indexed := stack.components[TORCH].version:
+            self._resolve([TORCH], ())
+        torch = {TORCH: self.component(TORCH) if indexed else self._origin(TORCH)}
         return LockedStack(
-            "", stack.python, stack.device, {TORCH: torch}, indexes=stack.indexes, public_indexes=public
+            "", stack.python, stack.device, torch, indexes=stack.indexes, public_indexes=public
         )
 
     def _patches(self, entry: str) -> Patches:
@@ -155,37 +156,42 @@ class _Locker:
             return trees.lock_patches(str(Path(origin.path, pattern)))
         return trees.lock_patches(pattern, origin.repo, origin.commit)
 
-    def _resolve(self, names: Sequence[str], alone: bool = False) -> dict[str, str]:
+    def _resolve(self, names: Sequence[str], packages: Sequence[str]) -> dict[str, str]:
         stack = self.stack
-        indexed = {name: stack.components[name] for name in names if stack.components[name].version}
+        indexed = {name: self.component(name) for name in names if stack.components[name].version}
+        # Chosen once: a nightly published meanwhile must not part torch from the commits that it pins.
         wanted = {
-            name: Wanted(self._origin(name).distribution, each.version) for name, each in indexed.items()
+            name: Wanted(
+                each.distribution, f"==={each.version}" if each.version else stack.components[name].version
+            )
+            for name, each in indexed.items()
         }
-        if TORCH in wanted and "_torch" in vars(self):
-            # A nightly published between two look-ups must not part torch from the commit that it pins.
-            wanted[TORCH] = replace(wanted[TORCH], version=f"==={self._torch.components[TORCH].version}")
-        supplied = {self._origin(name).distribution for name in names if name not in indexed}
-        supplied.update(flavours.TRITON_DISTRIBUTIONS if TRITON in stack.components else ())
-        supplied.update(oneapi.PIP_RUNTIME if self.oneapi and self.oneapi.toolkit else ())
         request = Request(
             python=stack.python,
             device=stack.device,
             flavour=flavours.torch_flavour(stack),
             components=wanted,
-            packages=[]
-            if alone
-            else self._packages(supplied | {each.distribution for each in wanted.values()}),
-            without=sorted(supplied),
+            packages=packages,
+            without=sorted(self._supplied([name for name in names if name not in indexed])),
             indexes=stack.indexes,
             public_indexes=flavours.public_indexes(stack),
-            floats=any(each.floats for each in indexed.values()),
+            floats=any(stack.components[name].floats for name in indexed),
         )
-        return resolve(request, self.say)
+        versions = resolve(request, self.say)
+        for name, each in indexed.items():
+            self._components[name] = replace(each, version=versions[each.distribution])
+        return versions
 
-    def _packages(self, taken: set[str]) -> list[str]:
-        stack = self.stack
+    def _supplied(self, names: Sequence[str]) -> set[str]:
+        """The packages that those components, the stack's Triton and its oneAPI toolkit stand for."""
+        own = {each.distribution for each in map(self.component, names) if each.install}
+        tritons = flavours.TRITON_DISTRIBUTIONS if TRITON in self.stack.components else ()
+        return {*own, *tritons, *oneapi.displaced(self.oneapi)}
+
+    def _packages(self, names: Sequence[str]) -> list[str]:
+        stack, taken = self.stack, self._supplied(names)
         from_files = [line for name in stack.requirements for line in read_requirements(name)]
-        implied = ["pip"] * any(each.post_install for each in stack.components.values())
+        implied = ["pip"] if any(each.post_install for each in stack.components.values()) else []
         if self.oneapi and not self.oneapi.toolkit:
             implied.append(f"{oneapi.runtime_distribution(self.oneapi)}=={self.oneapi.version}.*")
         chosen: set[str] = set()
@@ -195,25 +201,12 @@ class _Locker:
             taken = taken | {name_of(line) for line in layer if re.search(r"[<>=~]", line.partition(";")[0])}
         return sorted(chosen)
 
-    def _stated_release(self, name: str) -> str:
-        """A component's version as far as it is known without an index or a build."""
-        if (given := self.stack.components.get(name)) is None:
-            raise InputError("IPEX needs torch, and the stack has none.", "Add [components.torch].")
-        if given.wheel:
-            return Path(given.wheel).name.split("-")[1]
-        if given.version:
-            return str(flavours.exact(given) or "")
-        # torch's file says 2.8.0a0. IPEX's has a line for each number, after a comment.
-        text = re.sub(r"#.*", "", trees.reader(self._origin(name))("version.txt") or "")
-        return ".".join(re.findall(r"\d+", text)[:2])
+    def _check_pairing(self, names: Sequence[str]) -> None:
+        def release(name: str) -> str:
+            return release_of(self.component(name)) or str(flavours.exact(self.stack.components[name]) or "")
 
-    def _check_pairing(self, torch: str, ipex: str) -> None:
-        """IPEX declares no requirement on torch, and aborts at import beside another minor version."""
-        if torch and ipex and torch.split(".")[:2] != ipex.split(".")[:2]:
-            raise InputError(
-                f"IPEX {ipex} does not work with torch {torch}.",
-                f"It needs torch {'.'.join(ipex.split('.')[:2])}. The last IPEX release is for torch 2.8.",
-            )
+        if IPEX in names and TORCH in names:
+            check_pairing(release(TORCH), release(IPEX))
 
 
 def _lock_wheel(base: LockedComponent, path: Path) -> LockedComponent:

@@ -11,14 +11,12 @@ from inductor_rig.stacks.locked import OneApi
 from inductor_rig.stacks.schema import IPEX, ONEAPI, TORCH, Component, Stack
 from inductor_rig.stacks.variables import prepended
 
-PIP_RUNTIME = (
+_MKL_PARTS = ("blas", "dft", "lapack", "rng", "sparse", "stats", "vm", "datafitting")
+_PIP_RUNTIME = (
     *("dpcpp-cpp-rt", "intel-sycl-rt", "intel-opencl-rt", "intel-openmp", "intel-pti", "impi-rt"),
     *("intel-cmplr-lib-rt", "intel-cmplr-lib-ur", "intel-cmplr-lic-rt", "tbb", "tcmlib", "umf"),
     *("mkl", "oneccl", "oneccl-devel", "onemkl-license"),
-    *(
-        f"onemkl-sycl-{part}"
-        for part in ("blas", "dft", "lapack", "rng", "sparse", "stats", "vm", "datafitting")
-    ),
+    *(f"onemkl-sycl-{part}" for part in _MKL_PARTS),
 )
 
 _VERSIONED_ALIKE = ("compiler", "mkl", "dnnl")
@@ -68,6 +66,11 @@ def choose(stack: Stack) -> OneApi | None:
     return OneApi(component.version, toolkit=False)
 
 
+def displaced(oneapi: OneApi | None) -> tuple[str, ...]:
+    """The packages that must stay out of an environment, because a toolkit supplies them."""
+    return _PIP_RUNTIME if oneapi and oneapi.toolkit else ()
+
+
 def runtime_distribution(oneapi: OneApi) -> str:
     return "intel-sycl-rt" if oneapi.version >= "2025" else "dpcpp-cpp-rt"
 
@@ -109,7 +112,7 @@ def _find_scripts(oneapi: OneApi) -> list[Path]:
 
     def of_version(folder: Path) -> list[Path]:
         # Folders have three parts in 2023 and two from 2024.
-        names = [oneapi.version, release] + [f"{release}.*"] * (oneapi.version == release)
+        names = [oneapi.version, release, f"{oneapi.version}.*"]
         return [
             script for name in names for script in sorted(folder.glob(f"{name}/env/vars.sh"), reverse=True)
         ][:1]

@@ -10,17 +10,16 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.recipes import RECIPES
 from inductor_rig.stacks.schema import ONEAPI, split_patch
-from inductor_rig.stacks.validation import COMPONENT_KEYS, STACK_KEYS
+from inductor_rig.stacks.validation import BUILD_KEYS, COMPONENT_KEYS, STACK_KEYS
 
 Table = dict[str, Any]
 
 MATRIX_KEYS = ("python", "version", "commit", "branch")
 _LIST_KEYS = ("requirements", "packages", "indexes", "pass_env", "patches", "build_requires", "post_install")
 _TABLE_KEYS = ("env", "build_env", "submodules")
-_BUILD = ("patches", "submodules", "subdirectory", "build_env", "build_requires")
 _DISPLACED = {
-    "version": ("wheel", "path", "repo", "commit", "branch", *_BUILD),
-    "wheel": ("version", "path", "repo", "commit", "branch", *_BUILD),
+    "version": ("wheel", "path", "repo", "commit", "branch", *BUILD_KEYS),
+    "wheel": ("version", "path", "repo", "commit", "branch", *BUILD_KEYS),
     "path": ("version", "wheel", "repo", "commit", "branch", "submodules"),
     "repo": ("version", "wheel", "path"),
     "commit": ("version", "wheel", "path", "branch"),

@@ -30,9 +30,11 @@ def provide(locked: LockedStack, say: Say) -> Iterator[Environment]:
     entry = Entry(ENVIRONMENTS, locked.digest)
     # The interpreter that it links to may have been uninstalled.
     python = entry.path / "venv" / "bin" / "python"
-    with entry.ready(lambda folder: assemble(locked, folder, say), say, lambda _: python.exists()) as facts:
-        with in_use(environment_in(entry.path, locked, facts)) as environment:
-            yield environment
+    with (
+        entry.ready(lambda folder: assemble(locked, folder, say), say, lambda _: python.exists()) as facts,
+        in_use(environment_in(entry.path, locked, facts)) as environment,
+    ):
+        yield environment
 
 
 @contextmanager
@@ -46,9 +48,8 @@ def in_use(environment: Environment) -> Iterator[Environment]:
 def adopt(python: str, device: str) -> Environment:
     """An existing interpreter as a stack. Nothing is ever written into its installation."""
     path = _interpreter(python)
-    variables = prepended(inherited(), "PATH", path.parent)
     try:
-        seen = inventory(path, variables)
+        seen = inventory(path, inherited())
     except StackError as error:
         raise InputError(
             error.cause, error.remedy or "Give --python an interpreter that has torch."
@@ -57,6 +58,10 @@ def adopt(python: str, device: str) -> Environment:
         raise InputError(
             f"{path} has no torch.", "Install it there, or leave --python out to have a stack built."
         )
+    if path.parent.name == "shims":
+        # pyenv's shim chooses by the current folder, which is another for each job.
+        path = Path(seen.executable)
+    variables = prepended(inherited(), "PATH", path.parent)
     digest = digest_of([seen.python, seen.distributions, seen.torch_source, device])
     if seen.torch_compiled:
         variables["PYTHONDONTWRITEBYTECODE"] = "1"

@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from inductor_rig.stacks.requirements import name_of
 from inductor_rig.stacks.schema import IPEX, TORCH, TRITON
 
 GIB = 1024**3
@@ -121,10 +123,16 @@ def needs_torch(name: str, read: Read, folder: str) -> bool:
         return RECIPES[name].needs_torch
     prefix = f"{folder}/" if folder else ""
     imports = re.search(r"(?m)^\s*(import|from) torch\b", read(f"{prefix}setup.py") or "")
-    declares = re.search(
-        r"(?m)^requires\s*=\s*\[[^]]*[\"']torch[^\w-]", read(f"{prefix}pyproject.toml") or ""
-    )
-    return bool(imports or declares)
+    try:
+        tools = build_system_requires(read(f"{prefix}pyproject.toml") or "")
+    except tomllib.TOMLDecodeError:
+        # It is for the build to fail on, so that a search skips this commit.
+        tools = []
+    return bool(imports) or TORCH in map(name_of, tools)
+
+
+def build_system_requires(pyproject: str) -> list[str]:
+    return list(tomllib.loads(pyproject).get("build-system", {}).get("requires", ["setuptools", "wheel"]))
 
 
 def shaping_variables(name: str, device: str, read: Read) -> dict[str, str]:

@@ -23,7 +23,7 @@ def parse_requirement(text: str) -> Requirement:
     if requirement is None or requirement.url:
         raise InputError(
             f"{redact(text)[:80]!r} is not a package's name and version.",
-            "Write it as numpy==2.4.6. An index belongs in `indexes`; a repository or a wheel is a component.",
+            "Write it as numpy==2.4.6. An index goes in `indexes`; a repository or a wheel is a component.",
         )
     return requirement
 
@@ -35,7 +35,7 @@ def name_of(requirement: str) -> str:
 def specifier(version: str) -> str:
     """What to put after a package's name to ask for a component's `version`."""
     if version in (LATEST, NIGHTLY):
-        return ">=0.dev0" * (version == NIGHTLY)
+        return ">=0.dev0" if version == NIGHTLY else ""
     try:
         return str(SpecifierSet(version if version[0] in "<>=!~" else f"=={version}"))
     except InvalidSpecifier:

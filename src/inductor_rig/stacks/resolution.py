@@ -16,12 +16,12 @@ from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.flavours import ANY, TORCH_FAMILY, pin
 from inductor_rig.stacks.installer import Indexes, Installer, find_python
 from inductor_rig.stacks.requirements import name_of, specifier
-from inductor_rig.stacks.schema import NIGHTLY, TORCH, TRITON
+from inductor_rig.stacks.schema import IPEX, NIGHTLY, TORCH, TRITON
 from inductor_rig.stacks.steps import Log, Say
 from inductor_rig.stacks.store import RESOLUTIONS, Entry, digest_of
 from inductor_rig.stacks.user_sources import pip_settings
 
-_MOST_FLAVOURS = 12
+_MOST_CANDIDATES = 20
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,7 @@ def _search(request: Request, installer: Installer, say: Say) -> dict[str, str]:
     tiers = [own] if request.floats else [(), own]
     cause = ""
     for indexes in dict.fromkeys([*tiers, (*own, *request.public_indexes)]):
+        log.write(f"From {' and '.join(['your own sources', *indexes])}:\n")
         try:
             return _resolve(request, installer, indexes)
         except _Unsatisfied as failure:
@@ -87,7 +88,7 @@ def _search(request: Request, installer: Installer, say: Say) -> dict[str, str]:
     else:
         if request.flavour == request.device == CPU and (versions := _any_flavour(request, installer)):
             say(
-                f"No CPU build of torch {versions[TORCH]} is within reach: taking a larger build that runs on CPU too"
+                f"No CPU build of torch was found: taking the larger {versions[TORCH]}, which runs on CPU too"
             )
             return versions
     remedy = (
@@ -133,12 +134,13 @@ def _choose(name: str, request: Request, installer: Installer, indexes: Indexes)
     """The newest version of a component that the request allows, in the right flavour."""
     wanted = request.components[name]
     asked = wanted.distribution + specifier(wanted.version)
-    flavour = request.flavour if name == TORCH else ANY
+    flavour = {TORCH: request.flavour, IPEX: "xpu" if request.device == "xpu" else ANY}.get(name, ANY)
     if flavour not in ("", ANY) and re.fullmatch(r"[\w-]+==[\w.]+", asked):
         asked += f"+{flavour}"
     requirements = [asked]
-    for _ in range(_MOST_FLAVOURS):
-        found = installer.resolve(requirements, indexes, "--no-deps") or {}
+    options = ["--no-deps", "--prerelease=allow"] if wanted.version == NIGHTLY else ["--no-deps"]
+    for _ in range(_MOST_CANDIDATES):
+        found = installer.resolve(requirements, indexes, *options) or {}
         if (version := found.get(name_of(wanted.distribution))) is None:
             break
         if wanted.version == NIGHTLY and name != TRITON and not Version(version).is_devrelease:
@@ -147,15 +149,13 @@ def _choose(name: str, request: Request, installer: Installer, indexes: Indexes)
         if flavours.suits(version, flavour, request.device):
             return version
         installer.log.write(f"{name} {version} is not a build for {flavour or request.device}.\n")
-        if "+" not in version:
-            break
         requirements.append(f"{wanted.distribution}!={version}")
-    for_device = f" for {request.flavour or request.device}" if name == TORCH else ""
+    for_device = "" if flavour == ANY else f" for {flavour or request.device}"
     raise _Unsatisfied(f"{name}: no {wanted.distribution} {wanted.version}{for_device} was found.")
 
 
 def _match_torch(versions: dict[str, str], installer: Installer, indexes: Indexes) -> None:
-    """Give torchvision and torchaudio the flavour of torch: beside another they install, and fail to import."""
+    """Give torchvision and torchaudio torch's flavour: beside another they install, and fail to import."""
     local = Version(versions[TORCH]).local
     for name in versions.keys() & TORCH_FAMILY:
         version = Version(versions[name])

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -19,6 +20,8 @@ Say = Callable[[str], None]
 Command = Sequence[str | Path]
 
 TAIL_LINES = 25
+# Our own command lines, and the frames of tracebacks: setuptools' alone would push the cause out of sight.
+_NOISE = re.compile(r'^\$ .*|^Traceback \(most recent.*|^  File ".*(\n    .*)*', re.MULTILINE)
 _LINE_LIMIT = 1 << 20
 _GRACE_SECONDS = 2
 # Its standard input closes when this process dies, even by SIGKILL. SIGTERM comes first because ninja
@@ -89,8 +92,8 @@ class Log:
         """The error for a failed step, showing the end of the log."""
         with self.path.open("rb") as file:
             file.seek(max(0, self.path.stat().st_size - 64 * 1024))
-            lines = file.read().decode(errors="replace").splitlines()[-TAIL_LINES:]
-        tail = [f"  | {line[:400]}" for line in lines]
+            lines = _NOISE.sub("", file.read().decode(errors="replace")).splitlines()
+        tail = [f"  | {line[:400]}" for line in lines if line.strip()][-TAIL_LINES:]
         return StackError(redact(cause), "\n".join(filter(None, [*tail, f"Log: {self.path}", remedy])))
 
     def _copy(self, stream: IO[bytes]) -> None:

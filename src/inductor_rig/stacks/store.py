@@ -66,16 +66,16 @@ class Entry:
 
     def last_used(self) -> float:
         try:
-            return self._marker.stat().st_mtime
+            return self.path.stat().st_mtime
         except OSError:
-            return self.path.stat().st_mtime if self.path.exists() else 0
+            return 0
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep `clean` away from it."""
         with self._lock("use", fcntl.LOCK_SH):
             with suppress(OSError):
-                os.utime(self._marker)
+                os.utime(self.path)
             yield
 
     @contextmanager

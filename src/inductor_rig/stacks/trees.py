@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -53,6 +54,7 @@ def _local_files(root: Path) -> Iterator[Path]:
     """What git would commit, or in a plain folder everything but the leavings of earlier builds."""
     if (root / ".git").exists() and (listing := git.query(root, "ls-files", "-zco", "--exclude-standard")):
         paths = [root / os.fsdecode(name) for name in set(listing.split(b"\0")) if name]
+        paths = [path for path in paths if path.parent.name != "__pycache__"]
     else:
         leavings = (*_BY_PRODUCTS, *(("build", "dist") if _is_project_root(root) else ()))
         paths = [path for path in root.iterdir() if not any(map(path.match, leavings))]
@@ -109,7 +111,10 @@ def materialise(name: str, component: LockedComponent, tree: Path, log: Log) -> 
         if _digest(contents) != patches.sha256:
             raise changed(patches.pattern)
         for patch, content in contents.items():
-            draft.write_bytes(content)
+            # A carriage return in a header is an editor's, and not part of the sources.
+            draft.write_bytes(
+                content.replace(b"\r\n", b"\n") if re.search(rb"(?m)^\+\+\+ .*\r$", content) else content
+            )
             if not git.apply_patch(tree, draft, log):
                 raise log.error(f"{name}: the patch {patch} does not apply.", "Update it, or leave it out.")
     draft.unlink(missing_ok=True)

@@ -145,4 +145,4 @@ def uv_settings(more_indexes: Sequence[str] = ()) -> tuple[list[str], dict[str, 
     if extra:
         # pip looks in every index. uv would stop at the first that has any version of a package.
         variables.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
-    return ["--no-index"] * no_index, variables
+    return ["--no-index"] if no_index else [], variables

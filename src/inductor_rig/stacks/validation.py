@@ -15,11 +15,11 @@ from inductor_rig.stacks import git
 from inductor_rig.stacks.credentials import has_credentials, is_secret, redact
 from inductor_rig.stacks.recipes import RECIPES
 from inductor_rig.stacks.requirements import parse_requirement, specifier
-from inductor_rig.stacks.schema import ONEAPI, PINNED, TORCH, Component, Stack, split_patch
+from inductor_rig.stacks.schema import IPEX, ONEAPI, PINNED, TORCH, Component, Stack, split_patch
 
 STACK_KEYS = tuple(each.name for each in fields(Stack) if each.name != "name")
 COMPONENT_KEYS = tuple(each.name for each in fields(Component))
-_BUILD_KEYS = ("patches", "submodules", "subdirectory", "build_env", "build_requires")
+BUILD_KEYS = ("patches", "submodules", "subdirectory", "build_env", "build_requires", "install")
 _EXPECTED = {
     "string_type": 'text in quotes, as in "3.10"',
     "tuple_type": 'a list, as in ["a", "b"]',
@@ -32,6 +32,8 @@ _EXPECTED = {
 def validate(table: Mapping[str, Any]) -> Stack:
     _check_keys("stack key", table, STACK_KEYS)
     for name, component in table.get("components", {}).items():
+        for key in component.keys() & STACK_KEYS:
+            raise InputError(f"{key} is a key of the stack, not of {name}.", "Move it above the first table.")
         _check_keys(f"key of {name}", component, COMPONENT_KEYS)
     try:
         stack = _adapter().validate_python(table)
@@ -49,6 +51,8 @@ def validate(table: Mapping[str, Any]) -> Stack:
     for package in stack.packages:
         parse_requirement(package)
     _check_variables("env", stack.env)
+    if IPEX in stack.components and TORCH not in stack.components:
+        raise InputError("IPEX needs torch, and the stack has none.", "Add [components.torch].")
     for name, component in stack.components.items():
         _check_component(name, component, stack)
     return stack
@@ -94,9 +98,7 @@ def _check_component(name: str, component: Component, stack: Stack) -> None:
         parse_requirement(component.distribution)
     if component.from_source:
         _check_build(name, component, stack)
-    elif keys := [key for key in _BUILD_KEYS if getattr(component, key)] + ["install"] * (
-        not component.install
-    ):
+    elif keys := [key for key in BUILD_KEYS if getattr(component, key) != getattr(Component(), key)]:
         raise InputError(
             f"{name}.{keys[0]} would have no effect on a ready-made wheel.",
             f"Give {name} a commit, a branch or a path, or leave {keys[0]} out.",
@@ -114,7 +116,8 @@ def _check_oneapi(component: Component) -> None:
 
 def _check_origin(name: str, component: Component) -> None:
     origins = [key for key in ("version", "wheel", "path") if getattr(component, key)]
-    origins += ["a repository"] * component.from_git
+    if component.from_git:
+        origins.append("a repository")
     if len(origins) != 1:
         raise InputError(
             f"{name} comes from {' and '.join(origins) or 'nowhere'}.",

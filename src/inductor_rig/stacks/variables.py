@@ -46,6 +46,8 @@ def extended(variables: Mapping[str, str], table: Mapping[str, str]) -> dict[str
     """`variables` with a stack's `table` on top, in which `${NAME}` stands for the value underneath."""
 
     def expand(value: str) -> str:
-        return re.sub(r"\$\{(\w+)\}", lambda found: variables.get(found[1], ""), value)
+        expanded = re.sub(r"\$\{(\w+)\}", lambda found: variables.get(found[1], ""), value)
+        # In a search path, the empty entry that an unset variable leaves means the current folder.
+        return expanded.strip(os.pathsep) if "${" in value else value
 
     return {**variables, **{name: expand(value) for name, value in table.items()}}

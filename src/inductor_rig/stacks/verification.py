@@ -27,6 +27,7 @@ class Inventory:
     """What the package metadata says. Taking one imports none of the packages."""
 
     python: str
+    executable: str
     distributions: Mapping[str, str]
     """The version, then a space and a digest of the files, by name."""
     versions: Mapping[str, str]

@@ -124,7 +124,7 @@ def _install_build_tools(
     own = {name_of(line) for line in component.build_requires} | {TORCH}
     declared = _declared_tools(name, tree, tree / component.subdirectory, installer.log)
     needed = [*component.build_requires, *(line for line in declared if name_of(line) not in own)]
-    without = [*TRITON_DISTRIBUTIONS, *(oneapi.PIP_RUNTIME if stack.oneapi and stack.oneapi.toolkit else ())]
+    without = [*TRITON_DISTRIBUTIONS, *oneapi.displaced(stack.oneapi)]
     if isinstance(torch, Path):
         installer.install_wheels(TORCH, [torch])
         with zipfile.ZipFile(torch) as archive:
@@ -134,18 +134,21 @@ def _install_build_tools(
             needed += requirements_in(archive.read(metadata))
     elif torch:
         needed.append(torch)
-    without = [each for each in without if each not in own] + [TORCH] * (not isinstance(torch, str))
+    without = [each for each in without if each not in own]
+    if not isinstance(torch, str):
+        # No build tool may bring a torch that is not the stack's.
+        without.append(TORCH)
     installer.install(f"{name}: what its build needs", needed, without=without)
 
 
 def _declared_tools(name: str, tree: Path, project: Path, log: Log) -> Sequence[str]:
+    pyproject = project / "pyproject.toml"
     try:
-        pyproject = tomllib.loads((project / "pyproject.toml").read_text(errors="replace"))
-    except FileNotFoundError:
-        pyproject = {}
+        tools = recipes.build_system_requires(
+            pyproject.read_text(errors="replace") if pyproject.exists() else ""
+        )
     except tomllib.TOMLDecodeError as error:
         raise log.error(f"{name}: its pyproject.toml is not valid: {error}.") from None
-    tools = list(pyproject.get("build-system", {}).get("requires", ["setuptools", "wheel"]))
     files = [tree / each for each in recipes.recipe_for(name).requirement_files if (tree / each).is_file()]
     for file in files[:1]:
         lines = (line.partition("#")[0].strip() for line in file.read_text(errors="replace").splitlines())

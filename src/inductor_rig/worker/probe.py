@@ -76,6 +76,7 @@ def inventory() -> dict[str, Any]:
     origin = torch.origin if torch else None
     return {
         "python": sys.version,
+        "executable": sys.executable,
         "distributions": distributions,
         "versions": versions,
         "triton_providers": providers,
@@ -111,8 +112,12 @@ class Check:
         self.triton()
         if self.request.get("thorough"):
             for module in sorted(self.seen["distributions"].keys() & {"torchvision", "torchaudio"}):
-                self.report(component=module)
+                self.report(
+                    component=module,
+                    remedy=f"It must be built for this very torch: add [components.{module}].",
+                )
                 importlib.import_module(module)
+            self.report(remedy="")
         if torch:
             self.built_for_device(torch)
         if self.request.get("compute") and (torch or self.request["device"] != "cpu"):

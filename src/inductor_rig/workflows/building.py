@@ -27,7 +27,8 @@ def build_environments(
     """By default with what the main job needs, so that it finds the same environment."""
 
     def needs(stack: Stack) -> Sequence[str]:
-        return [MAIN_SUITE] * (TORCH in stack.components) if requirements is None else requirements
+        usual = [MAIN_SUITE] if TORCH in stack.components else []
+        return usual if requirements is None else requirements
 
     for locked in [lock(stack, needs(stack), say) for stack in stacks]:
         with provide(locked, say) as environment:
