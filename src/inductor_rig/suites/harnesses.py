@@ -14,8 +14,8 @@ from inductor_rig.suites.launches import Demand, Launch
 from inductor_rig.suites.selection import Selection, Target
 
 MODEL_HARNESSES = ("builtin", "upstream")
-HARNESSES = {name: f"inductor_rig.suites.{name}" for name in MODEL_HARNESSES}
-HARNESSES["userbenchmark"] = "inductor_rig.suites.userbenchmark"
+_OTHER_HARNESSES = ("userbenchmark", "kernels", "tritonbench", "helion", "pytest_benchmarks")
+HARNESSES = {name: f"inductor_rig.suites.{name}" for name in (*MODEL_HARNESSES, *_OTHER_HARNESSES)}
 
 
 class Harness(Protocol):

@@ -9,7 +9,7 @@ from inductor_rig.devices.cards import CPU, DEVICES
 from inductor_rig.documents import read_toml
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.locations import local_then_shipped
-from inductor_rig.results.records import DTYPES, MODES
+from inductor_rig.results.records import ACCURACY, DTYPES, MODES
 from inductor_rig.results.rules import Rules
 from inductor_rig.suites.selection import SHAPES, Selection
 
@@ -31,8 +31,15 @@ _VALUES = {
     "harness": str,
     "timeout": float,
     "stack": str,
+    "skip_list": str,
+    "cool_to": float,
+    "cool_limit": float,
 }
 _DEFAULTS = {"suites": ("huggingface",), "dtypes": ("amp_bf16",), "modes": MODES}
+_DEFAULTS_BY_HARNESS = {
+    "kernels": {"suites": ("kernels",), "dtypes": (), "modes": ()},
+    "pytest_benchmarks": {"suites": (), "dtypes": (), "modes": ()},
+}
 
 
 def default_plan(device: str) -> str:
@@ -48,14 +55,18 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     except InputError as error:
         raise InputError(f"{path}, plan {name}: {error.cause}", error.remedy) from error
     planned.pop("stack", None)
-    planned["suites"] = tuple(_beside(path, suite) for suite in planned["suites"])
+    folders = planned.get("harness") == "pytest_benchmarks"
+    planned["suites"] = tuple(_beside(path, suite, folders) for suite in planned["suites"])
     planned["backend"] = _beside(path, planned.get("backend", "inductor"))
     if "suites" in given:
         planned.pop("models", None)
     if given.keys() & {"suites", "models", "skip"}:
         rules = replace(rules, min_pass={}, partial=True)
     rules = rules.overridden_by(given.get("rules", Rules()))
-    return Selection(**{**planned, **given, "plan": name, "rules": rules})
+    selection = Selection(**{**planned, **given, "plan": name, "rules": rules, "device": device})
+    # On the CPU a Triton kernel is interpreted, so it is checked and not timed.
+    interpreted = selection.harness == "kernels" and device == CPU
+    return replace(selection, scenarios=(ACCURACY,)) if interpreted else selection
 
 
 def stack_of(name: str) -> str | None:
@@ -81,13 +92,13 @@ def _find(name: str) -> tuple[Path, Mapping[str, Any]]:
     raise unknown("plan", name, known)
 
 
-def _beside(plans: Path, name: str) -> str:
+def _beside(plans: Path, name: str, is_path: bool = False) -> str:
     """A file that a plan names is found from the plan, not from the current folder."""
-    return str(plans.parent / name) if ".py" in name else name
+    return str(plans.parent / name) if is_path or ".py" in name else name
 
 
 def _fields(table: Mapping[str, Any]) -> dict[str, Any]:
-    found: dict[str, Any] = dict(_DEFAULTS)
+    found: dict[str, Any] = dict(_DEFAULTS_BY_HARNESS.get(str(table.get("harness")), _DEFAULTS))
     for key, value in table.items():
         if key in _LISTS:
             found[key] = _names(key, value)

@@ -46,6 +46,11 @@ class Selection:
     timeout: float = DEFAULT_TIMEOUT
     shard: tuple[int, int] | None = None
     rules: Rules = field(default_factory=Rules)
+    device: str = ""
+    """The kind of device that the stack is for."""
+    skip_list: str | None = None
+    cool_to: float = 60.0
+    cool_limit: float | None = None
 
     def configs(self, target: Target, suite: str) -> Iterator[tuple[Config, dict[str, object]]]:
         """Each configuration of `suite`, with the compiler's settings for it."""

@@ -35,17 +35,17 @@ def run(job: Job) -> None:
         sys.path.sort(key=known.__contains__)
     # Whatever it leaves in its working folder goes with the scratch folder.
     os.chdir(wanted.get("folder", scratch))
-    _forbid_installs()
-    _share_out_compile_threads(job)
+    forbid_installs()
+    share_out_compile_threads(job)
     with job.holds.alone() if wanted["timed"] else contextlib.nullcontext():
-        _execute(job, wanted["script"], [each.replace(SCRATCH, str(scratch)) for each in wanted["arguments"]])
+        execute(job, wanted["script"], [each.replace(SCRATCH, str(scratch)) for each in wanted["arguments"]])
     torch = sys.modules.get("torch")
     if torch and job.device != "cpu" and not wanted["timed"]:
         with contextlib.suppress(Exception):
             job.verdict.details["card_memory"] = getattr(torch, job.device).max_memory_reserved()
 
 
-def _execute(job: Job, script: str, arguments: list[str]) -> None:
+def execute(job: Job, script: str, arguments: list[str]) -> None:
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).parent))
     job.verdict.status = "finished"
@@ -59,7 +59,7 @@ def _execute(job: Job, script: str, arguments: list[str]) -> None:
         job.verdict.reason = failure_of(error, "").reason
 
 
-def _share_out_compile_threads(job: Job) -> None:
+def share_out_compile_threads(job: Job) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(job.compile_threads)
     if config := sys.modules.get("torch._inductor.config"):
         config.compile_threads = job.compile_threads  # type: ignore[attr-defined]
@@ -69,7 +69,7 @@ def _share_out_compile_threads(job: Job) -> None:
                 importlib.import_module("torch._inductor.async_compile").maybe_warm_pool()
 
 
-def _forbid_installs() -> None:
+def forbid_installs() -> None:
     """Several harnesses pip-install whatever fails to import, which would change the stack under test."""
     os.environ["PIP_NO_INDEX"] = "1"
     start, system = subprocess.Popen.__init__, os.system

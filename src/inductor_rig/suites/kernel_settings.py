@@ -1,0 +1,40 @@
+"""What every kernel suite makes of a selection."""
+
+from collections.abc import Iterator, Mapping
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.errors import unknown
+from inductor_rig.results.records import ACCURACY, Config
+from inductor_rig.suites.selection import Selection, Target
+
+PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+"""The dtypes of kernels, with Tritonbench's names for them."""
+
+
+def configs(selection: Selection, target: Target, suite: str, default_dtype: str = "") -> Iterator[Config]:
+    """Nothing is timed on the CPU, even beside a GPU."""
+    device = target.card.device
+    for dtype in selection.dtypes:
+        if dtype not in PRECISIONS:
+            raise unknown("dtype of a kernel", dtype, PRECISIONS)
+    for scenario in (ACCURACY,) if device == CPU else selection.scenarios:
+        for dtype in selection.dtypes or (default_dtype,):
+            for mode in selection.modes or ("inference",):
+                yield Config(target.stack, suite, dtype, mode, device, scenario)
+
+
+def cool_down(selection: Selection, default_seconds: float) -> dict[str, float]:
+    return {"celsius": selection.cool_to, "seconds": selection.cool_limit or default_seconds}
+
+
+def interpreter_variables(device: str) -> dict[str, str]:
+    return {"TRITON_INTERPRET": "1"} if device == CPU else {}
+
+
+def torch_preload(variables: Mapping[str, str]) -> tuple[str, ...]:
+    """A job's variables are set after the fork, which is too late for those that are read on import."""
+    return (
+        ()
+        if any(name.startswith(("TORCH", "PYTORCH", "TRITON", "OMP_")) for name in variables)
+        else ("torch",)
+    )

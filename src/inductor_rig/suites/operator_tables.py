@@ -1,0 +1,143 @@
+"""The CSV that Tritonbench writes for an operator, as a job's result. Its exit code proves nothing."""
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import geometric_mean
+
+from inductor_rig.results.records import PASS, PERFORMANCE, Job, Metric, Result
+
+_TABLES = "tables"
+_QUANTITIES = {
+    "latency": Metric((), "ms", "lower"),
+    "speedup": Metric((), "x", "higher"),
+    "accuracy": Metric((), "", "higher"),
+    "bandwidth": Metric((), "GB/s", "higher"),
+    "tflops": Metric((), "TFLOP/s", "higher"),
+}
+# A failure in one of these is the operator's. Any other may be empty or text, as a path to a trace is.
+_JUDGED = ("latency", "speedup", "accuracy")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One backend at one input."""
+
+    provider: str
+    shape: str
+    cells: Mapping[str, str]
+
+    def number(self, quantity: str) -> float | None:
+        # A bandwidth is a triple that begins with the median.
+        text = re.sub(r"^\((.*?),.*\)$", r"\1", self.cells.get(quantity, ""))
+        try:
+            return float(text) if math.isfinite(float(text)) else None
+        except ValueError:
+            return None
+
+    @property
+    def fault(self) -> tuple[str, str] | None:
+        """A backend that raised has the message in its first cell, and the others empty."""
+        place, first = f"{self.provider} at {self.shape}", next(iter(self.cells.values()))
+        for quantity in filter(self.cells.__contains__, _JUDGED):
+            if (value := self.number(quantity)) is None or (value <= 0 and quantity != "accuracy"):
+                said = first.strip().partition("\n")[0][:300] if not _is_number(first) else ""
+                status = "OOM" if re.search(r"\bOOM\b|out of memory", said) else "fail_to_run"
+                return status, f"{place}: {said or f'the {quantity} is {self.cells[quantity]!r:.40}'}"
+            if quantity == "accuracy" and value != 1:
+                return "fail_accuracy", f"{place}: it differs from the baseline"
+        return None
+
+
+def judge_table(
+    tested: str, providers: Mapping[str, str], reported: Result, scratch: Path, log_ending: str
+) -> Result:
+    """`tested` begins the names of the backends under test; if empty, all but the baseline are."""
+    if reported.status != "finished":
+        return reported
+    try:
+        entries = [each for path in (scratch / _TABLES).glob("*.csv") for each in _entries(path, providers)]
+    except (csv.Error, ValueError) as error:
+        return replace(reported, status="crashed", reason=f"the runner wrote an unreadable CSV: {error}")
+    timed = reported.job.config.scenario == PERFORMANCE
+    result = replace(reported, metrics=dict(_metrics(entries, timed)))
+    # Only the baseline has no speedup and no accuracy, unless there is none, or they were not asked for.
+    compared = [each for each in entries if each.cells.keys() & {"speedup", "accuracy"}] or entries
+    subjects = [each for each in compared if each.provider.startswith(tested)]
+    if failure := _failure(reported, entries, subjects, tested):
+        return replace(result, status=failure[0], reason=failure[1])
+    return replace(_with_headline(result, subjects) if timed else result, status=PASS)
+
+
+def _entries(path: Path, providers: Mapping[str, str]) -> Iterator[_Entry]:
+    with path.open(newline="", errors="replace") as file:
+        headings, *rows = [row for row in csv.reader(file, delimiter=";") if row] or [[]]
+    seen = Counter[str]()
+    for row in (row for row in rows if row[0] not in ("average", "hashes")):
+        shape = "x".join(re.findall(r"[\w.+=-]+", row[0].removeprefix("torch.Size"))) or "input"
+        seen[shape] += 1
+        by_backend: dict[str, dict[str, str]] = {}
+        for heading, cell in zip(headings[1:], row[1:], strict=True):
+            backend, _, quantity = heading.rpartition("-")
+            if backend:
+                by_backend.setdefault(backend, {})[quantity.replace("gbps", "bandwidth")] = cell
+        names = Counter(providers.get(backend, backend) for backend in by_backend)
+        for backend, cells in by_backend.items():
+            name = providers.get(backend, backend)
+            label = shape if seen[shape] == 1 else f"{shape}#{seen[shape]}"
+            yield _Entry((name if names[name] == 1 else backend).replace("/", "_"), label, cells)
+
+
+def _metrics(entries: Sequence[_Entry], timed: bool) -> Iterator[tuple[str, Metric]]:
+    for entry in entries:
+        for quantity in entry.cells if timed else ("accuracy",):
+            value = entry.number(quantity)
+            if value is not None and (value > 0 or quantity == "accuracy"):
+                metric = replace(_QUANTITIES.get(quantity, Metric(())), samples=(value,))
+                yield f"{entry.provider}/{entry.shape}/{quantity}", metric
+
+
+def _failure(
+    reported: Result, entries: Sequence[_Entry], subjects: Sequence[_Entry], tested: str
+) -> tuple[str, str] | None:
+    if reported.reason:
+        return "OOM" if "out of memory" in reported.reason else "fail_to_run", reported.reason
+    if not entries:
+        return "crashed", "the runner wrote no result, and exited with code 0"
+    if faults := [fault for each in entries if (fault := each.fault)]:
+        status, reason = faults[0]
+        return status, reason + (f" (and {len(faults) - 1} more)" if faults[1:] else "")
+    rows, planned = len({each.shape for each in entries}), reported.details.get("inputs")
+    if planned and rows < planned:
+        return "fail_to_run", f"the runner wrote {rows} of {planned} inputs"
+    if not subjects:
+        return "fail_to_run", f"no backend of {tested} ran; the log says why"
+    if _asks_for_accuracy(reported.job) and not any("accuracy" in each.cells for each in entries):
+        return "fail_to_run", f"only {entries[0].provider} ran; the other backends are disabled or skipped"
+    if not any(each.number(quantity) for each in subjects for quantity in each.cells):
+        return "fail_to_run", "the runner measured nothing"
+    return None
+
+
+def _asks_for_accuracy(job: Job) -> bool:
+    """The last --metrics counts, which may be the user's."""
+    return "accuracy" in re.findall(r"--metrics[ =](\S*)", " ".join(job.settings["arguments"]))[-1]
+
+
+def _with_headline(result: Result, subjects: Sequence[_Entry]) -> Result:
+    """Geometric means over inputs and backends, as on Helion's dashboard."""
+    metrics = dict(result.metrics)
+    for quantity in ("latency", "speedup"):
+        if values := [value for each in subjects if (value := each.number(quantity))]:
+            metrics[quantity] = replace(_QUANTITIES[quantity], samples=(geometric_mean(values),))
+    # Means over other inputs or backends are not comparable, just as timings of other batch sizes are not.
+    size = f"{len(subjects)} timings up to {subjects[-1].shape}"
+    return replace(result, metrics=metrics, details={**result.details, "batch_size": size})
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+\d.e]*|nan|-?inf", text))

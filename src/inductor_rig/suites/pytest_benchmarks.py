@@ -1,0 +1,62 @@
+"""A pytest-benchmark folder, with one job for each benchmark that it has before the run."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from inductor_rig.errors import InputError
+from inductor_rig.results.records import PERFORMANCE, Config, Job
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites.kernel_settings import torch_preload
+from inductor_rig.suites.launches import EVERYTHING, Launch
+from inductor_rig.suites.questions import ask
+from inductor_rig.suites.selection import Selection, Target, file_safe
+
+_RUNNER = "pytest_benchmarks"
+# Memory that a neighbour holds could fail a benchmark, whose needs nobody has stated.
+_DEMAND = {"seconds": 3.0, "card_memory": EVERYTHING}
+
+
+def requirements(suite: str, selection: Selection) -> Sequence[str]:
+    return ("bench",)
+
+
+def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
+    path = Path(suite).resolve()
+    if not path.exists():
+        raise InputError(f"{suite} does not exist.", "Give --suite a folder or a file of pytest benchmarks.")
+    if target.environment is None:
+        return None
+    folder, only = (path, []) if path.is_dir() else (path.parent, [path.name])
+    question = {
+        "folder": str(folder),
+        "arguments": ["--collect-only", "-qq", *only, *selection.harness_args],
+        "variables": dict(selection.variables),
+    }
+    listing = ask(target, _RUNNER, question, f"collect the benchmarks of {suite}")
+    if not listing["paths"]:
+        raise InputError(
+            f"pytest collects no benchmark in {suite}.", "A benchmark is a test with the `benchmark` fixture."
+        )
+    # With no dtype and no mode, as in a file that pytest-benchmark wrote, so that the two compare.
+    config = Config(target.stack, file_safe(path.stem), "", "", target.card.device, PERFORMANCE)
+    shared = [f"--rootdir={listing['root']}", *selection.harness_args]
+    return [
+        Job(config, node, {"folder": str(folder), "arguments": [file, *shared], "demand": _DEMAND})
+        for node, file in listing["paths"].items()
+    ]
+
+
+def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
+    """The stack is all that these jobs need."""
+
+
+def launch(job: Job, environment: Environment) -> Launch:
+    settings = job.settings
+    return Launch(
+        _RUNNER,
+        {"folder": settings["folder"], "arguments": settings["arguments"], "node": job.model},
+        imports=environment.imports and ("torch", *environment.imports),
+        preload=("pytest", *torch_preload(settings["variables"])),
+        uses_inductor=False,
+        variables=settings["variables"],
+    )
