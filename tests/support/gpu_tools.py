@@ -10,6 +10,39 @@ import sys
 MIB = 2**20
 
 
+def set_clock(gpu, name, value):
+    """Clocks are kept apart from the rest of the state, a file for each, as only the tools change them."""
+    if gpu["clock_access"] == "denied":
+        print("The current user does not have permission to change clocks.")
+        sys.exit(4)
+    if gpu["clock_access"] == "unsupported":
+        print("Setting clocks is not supported for this GPU.\nTreating as warning and moving on.")
+    elif gpu["clock_access"] != "ignored":
+        with open(f"{sys.argv[0]}.{gpu['uuid']}.{name}", "w") as file:  # noqa: PTH123
+            file.write(value)
+    print("All done.")
+
+
+def clock(gpu, name, default):
+    try:
+        with open(f"{sys.argv[0]}.{gpu['uuid']}.{name}") as file:  # noqa: PTH123
+            return file.read()
+    except FileNotFoundError:
+        return default
+
+
+def nvidia_clocks(gpu):
+    deprecated = ["[Requested functionality has been deprecated]"] * 2
+    memory, graphics = clock(gpu, "ac", "1593,1410").split(",") if gpu["application_clocks"] else deprecated
+    return {
+        "persistence_mode": "Enabled" if clock(gpu, "pm", "0") == "1" else "Disabled",
+        "clocks.applications.memory": memory,
+        "clocks.applications.graphics": graphics,
+        "clocks.max.memory": 2619,
+        "clocks.max.graphics": 1980,
+    }
+
+
 def nvidia_smi(gpus, arguments):
     if not gpus:
         print("No devices were found")
@@ -20,6 +53,11 @@ def nvidia_smi(gpus, arguments):
             for part in range(gpu["parts"]):
                 print(f"  MIG 1g.10gb     Device  {part}: (UUID: MIG-{part}{gpu['uuid'][1:]})")
         return
+    match arguments:
+        case ["-i", uuid, "-pm" | "-ac" | "-lgc" | "-rgc" as flag, *value]:
+            [gpu] = (gpu for gpu in gpus if uuid == f"GPU-{gpu['uuid']}")
+            set_clock(gpu, flag[1:].replace("rgc", "lgc"), "".join(value))
+            return
     query, form, *selection = arguments
     assert form == "--format=csv,noheader,nounits"
     for gpu in gpus:
@@ -36,6 +74,7 @@ def nvidia_smi(gpus, arguments):
                 "pci.bus_id": "0000" + gpu["address"].upper(),
                 "driver_version": "580.65.06",
                 "mig.mode.current": "Enabled" if gpu["parts"] else "Disabled",
+                **nvidia_clocks(gpu),
             }
             print(", ".join(str(values[field]) for field in query.removeprefix("--query-gpu=").split(",")))
 
@@ -49,6 +88,14 @@ def amd_smi(gpus, arguments):
             case ["list", "-e", "--json"]:
                 uuid = "GPU-" + gpu["uuid"].replace("-", "")[:16]
                 return {"bdf": gpu["address"], "node_id": gpu["node"], "partition_id": 0, "hip_uuid": uuid}
+            case ["list", "--json"]:
+                return {"bdf": gpu["address"], "node_id": gpu["node"], "partition_id": 0}
+            case ["metric", "--perf-level", "--clock", "--gpu", chosen, "--json"]:
+                level = clock(gpu, "level", "AUTO")
+                return chosen == str(index) and {
+                    "clock": {"gfx_0": {"max_clk": quantity(2100, "MHz")}},
+                    "perf_level": "AMDSMI_DEV_PERF_LEVEL_" + ("DETERMINISM" if level.isdecimal() else level),
+                }
             case ["static", "--asic", "--vram", "--driver", "--json"]:
                 return {
                     "asic": {"market_name": gpu["name"]},
@@ -65,6 +112,10 @@ def amd_smi(gpus, arguments):
                 return chosen == str(index) and {"process_list": [{"process_info": each} for each in found]}
         sys.exit(f"Parameter {arguments} is invalid.")
 
+    match arguments:
+        case ["set", "--gpu", chosen, "--perf-determinism" | "--perf-level", value]:
+            set_clock(gpus[int(chosen)], "level", value)
+            return
     answers = [{"gpu": index, **found} for index, gpu in enumerate(gpus) if (found := answer(index, gpu))]
     print("WARNING: User is missing the following required groups: render")
     print(json.dumps(answers if arguments[0] in ("list", "process") else {"gpu_data": answers}, indent=4))
@@ -94,6 +145,17 @@ def xpu_smi(gpus, arguments):
             gpu = gpus[int(index)]
             tiles = [{"tile_id": tile, "data_list": metrics(gpu)} for tile in range(gpu["parts"])]
             answer = {"device_level": [], "tile_level": tiles} if tiles else {"device_level": metrics(gpu)}
+        case ["config", "-d", index, "-j"]:
+            gpu = gpus[int(index)]
+            spans = [clock(gpu, f"tile{tile}", "200,1600").split(",") for tile in range(gpu["parts"] or 1)]
+            tiles = [
+                {"tile_id": f"{index}/{tile}", "min_frequency": int(low), "max_frequency": int(high)}
+                for tile, (low, high) in enumerate(spans)
+            ]
+            answer = {"device_id": int(index), "tile_config_data": tiles}
+        case ["config", "-d", index, "-t", tile, "--frequencyrange", span]:
+            set_clock(gpus[int(index)], f"tile{tile}", span)
+            return
         case ["ps", "-d", index, "-j"]:
             names = {os.getpid(): "xpu-smi"} | dict.fromkeys(gpus[int(index)]["pids"], "python")
             processes = [{"process_id": pid, "process_name": name} for pid, name in names.items()]

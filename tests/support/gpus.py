@@ -39,6 +39,11 @@ class SimulatedGpus:
         """From now on the tool prints `message` and exits with an error. An empty one mends it."""
         write_atomically(self.program.with_suffix(".json"), json.dumps({"fault": message, "gpus": self.gpus}))
 
+    def clocks(self, index):
+        """What the tool has set on a GPU, by `pm`, `ac`, `lgc`, `level` or `tile0`."""
+        files = self.program.parent.glob(f"{self.program.name}.{self.gpus[index]['uuid']}.*")
+        return {file.suffix[1:]: file.read_text() for file in files}
+
     def uuid(self, index):
         """What a job's CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES holds when it has this GPU."""
         uuid = self.gpus[index]["uuid"]
@@ -61,6 +66,8 @@ def simulate_gpus(monkeypatch, folder, device="cuda", count=4, memory=80 * GIB, 
             "used_memory": 0,
             "temperature": 35,
             "pids": [],
+            "clock_access": "granted",  # Or denied, unsupported or ignored.
+            "application_clocks": True,
         }
         for index in range(count)
     ]

@@ -47,9 +47,13 @@ class Account:
         return self.waiting_since is not None and time.time() - self.written < _PATIENCE_SECONDS
 
 
+def lease_folder() -> Path:
+    return Path(os.environ.get("INDUCTOR_RIG_LEASES") or _DEFAULT_FOLDER).absolute()
+
+
 class Ledger:
     def __init__(self) -> None:
-        self._folder = Path(os.environ.get("INDUCTOR_RIG_LEASES") or _DEFAULT_FOLDER).absolute()
+        self._folder = lease_folder()
         self._path = self._folder / f"{uuid.uuid4().hex}.account"
         self.own = Account()
         try:

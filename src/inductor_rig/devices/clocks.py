@@ -1,0 +1,194 @@
+"""Holding the clocks of leased cards still, and putting them back however the command ends.
+
+The earlier values are written to the lease folder before anything is changed. Every command that needs a
+clock locked holds a shared lock on a file there, and whoever finds no holder left puts the values back.
+"""
+
+import fcntl
+import json
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from inductor_rig.devices.cards import CPU, Card
+from inductor_rig.devices.clock_controls import CONTROLS
+from inductor_rig.devices.leases import Ledger, lease_folder
+from inductor_rig.devices.vendor import DriverError, ask
+from inductor_rig.documents import write_atomically
+from inductor_rig.errors import InputError
+
+SUDO = "INDUCTOR_RIG_SUDO"
+"""Names the command that is put before a tool to change a clock, such as `sudo -n`."""
+
+Say = Callable[[str], None]
+
+_SUFFIX = ".clocks"
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+# Any user can write in the lease folder, and what is read there becomes arguments of a privileged tool.
+_PLAIN = re.compile(r"\w[\w.,-]*", re.ASCII)
+_REFUSED = re.compile(r"not supported|unable to", re.IGNORECASE)
+_FAULTS = (InputError, OSError, KeyError, TypeError, ValueError, AttributeError)
+_REMEDY = f"It needs root: set {SUDO}='sudo -n' if sudo allows the tool. Otherwise leave --lock-clocks out."
+
+
+@contextmanager
+def locked_clocks(cards: Sequence[Card], say: Say) -> Iterator[None]:
+    """Lock every GPU among `cards`, or none of them."""
+    if not (gpus := [card for card in cards if card.device != CPU]):
+        raise InputError("--lock-clocks needs a GPU, and this run has none.", "Leave it out.")
+    with ExitStack() as held:
+        for card in gpus:
+            try:
+                for name in CONTROLS[card.device].domains(card):
+                    held.enter_context(_Domain(card.device, name).locked(say))
+            except _FAULTS as error:
+                raise InputError(
+                    f"Cannot lock the clocks of {card.label}: {_cause(error)}", _REMEDY
+                ) from error
+        say(f"Locked the clocks of {', '.join(card.label for card in gpus)}.")
+        yield
+
+
+def restore_leftovers(say: Say) -> None:
+    """Put back what a killed command left locked. A failure is said, and stops no run."""
+    for record in sorted(lease_folder().glob(f"*{_SUFFIX}")):
+        device, _, name = record.stem.partition("-")
+        if device in CONTROLS and _PLAIN.fullmatch(name):
+            domain = _Domain(device, name)
+            with domain.files() as (holders, turnstile):
+                if domain.release(holders, turnstile, say):
+                    say(f"Put back the clocks of {device} GPU {name}, which an earlier command left locked.")
+
+
+@dataclass(frozen=True)
+class _Domain:
+    """A part of a card with a clock of its own."""
+
+    device: str
+    name: str
+
+    @contextmanager
+    def locked(self, say: Say) -> Iterator[None]:
+        with self.files() as (holders, turnstile):
+            try:
+                self._join(holders, turnstile)
+                yield
+            finally:
+                self.release(holders, turnstile, say)
+
+    @contextmanager
+    def files(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """The one that holders share, and the one that is held while anything changes."""
+        with closing(Ledger()) as ledger:
+            holders, turnstile = map(Path, ledger.lock_files(self._record.name))
+        with holders.open("rb") as first, turnstile.open("rb") as second:
+            yield first, second
+
+    def release(self, holders: IO[bytes], turnstile: IO[bytes], say: Say) -> bool:
+        """Whether values were put back, which they are unless another command still needs the lock."""
+        with _turn(turnstile):
+            try:
+                return _is_alone(holders) and self._restore()
+            except _FAULTS as error:
+                say(
+                    f"The clocks of {self.device} GPU {self.name} are still locked: {_cause(error)}\n"
+                    f"The next run tries again. The earlier values are in {self._record}."
+                )
+                return False
+            finally:
+                # Within the turn: two commands that end together must not each leave it to the other.
+                fcntl.flock(holders, fcntl.LOCK_UN)
+
+    @property
+    def _record(self) -> Path:
+        return lease_folder() / f"{self.device}-{self.name}{_SUFFIX}"
+
+    def _join(self, holders: IO[bytes], turnstile: IO[bytes]) -> None:
+        with _turn(turnstile):
+            if _is_alone(holders):
+                # No hold is kept meanwhile, or the next command would take a failed lock for a good one.
+                fcntl.flock(holders, fcntl.LOCK_UN)
+                self._restore()
+                self._lock()
+            fcntl.flock(holders, fcntl.LOCK_SH)
+
+    def _lock(self) -> None:
+        earlier: dict[str, str] = {}
+        for name, setting in CONTROLS[self.device].read(self.name).items():
+            if setting.now == setting.locked:
+                continue
+            self._remember(earlier | {name: setting.now})
+            try:
+                self._set(name, setting.locked)
+            except DriverError as error:
+                # What cannot be read would otherwise be put back, with a tool that refuses that too.
+                if not setting.readable and error.__cause__ is None:
+                    self._remember(earlier)
+                raise
+            earlier[name] = setting.now
+        for name, setting in CONTROLS[self.device].read(self.name).items():
+            if setting.readable and setting.now != setting.locked:
+                raise InputError(f"the {name} setting stayed at {setting.now}.")
+
+    def _restore(self) -> bool:
+        if earlier := self._remembered():
+            settings = CONTROLS[self.device].read(self.name)
+            for name, value in reversed(earlier.items()):
+                if not settings[name].readable or settings[name].now != value:
+                    self._set(name, value)
+            settings = CONTROLS[self.device].read(self.name)
+            if stuck := [name for name, value in earlier.items() if settings[name].now != value]:
+                raise InputError(f"the {stuck[0]} setting stayed at {settings[stuck[0]].now}.")
+        self._record.unlink(missing_ok=True)
+        return bool(earlier)
+
+    def _set(self, name: str, value: str) -> None:
+        control = CONTROLS[self.device]
+        prefix = shlex.split(os.environ.get(SUDO, ""))
+        answer = ask(*prefix, control.TOOL, *control.arguments(self.name, name, value))
+        # Both nvidia-smi and amd-smi exit 0 on a card that cannot do it.
+        if _REFUSED.search(answer) or not answer:
+            raise DriverError(control.TOOL, " ".join(answer.split())[:300] or "it could not be started")
+
+    def _remember(self, earlier: Mapping[str, str]) -> None:
+        write_atomically(self._record, json.dumps({"format": 1, "boot": _boot(), "earlier": earlier}))
+        self._record.chmod(0o644)
+
+    def _remembered(self) -> dict[str, str]:
+        """Nothing once the host has restarted, which resets every clock."""
+        try:
+            record = json.loads(self._record.read_bytes())
+        except FileNotFoundError:
+            return {}
+        if not all(map(_PLAIN.fullmatch, record["earlier"].values())):
+            raise InputError(f"{self._record} is damaged.")
+        return dict(record["earlier"]) if record["boot"] == _boot() else {}
+
+
+@contextmanager
+def _turn(turnstile: IO[bytes]) -> Iterator[None]:
+    fcntl.flock(turnstile, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        fcntl.flock(turnstile, fcntl.LOCK_UN)
+
+
+def _is_alone(holders: IO[bytes]) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(holders, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _boot() -> str:
+    return _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else ""
+
+
+def _cause(error: Exception) -> str:
+    return error.cause if isinstance(error, InputError) else f"{error!r}."
