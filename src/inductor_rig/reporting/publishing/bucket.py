@@ -1,6 +1,7 @@
 """Publishing to S3, with the credentials, region and endpoint that boto3 finds."""
 
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,7 @@ class Bucket:
         except ImportError:
             raise InputError(
                 "Publishing to S3 needs boto3, which is not installed.",
-                "Install it beside the tool: pip install 'inductor-rig[s3]', or pip install boto3.",
+                f"Install the extra inductor-rig[s3], or run: uv pip install -p {sys.executable} boto3",
             ) from None
         unusable = (
             exceptions.NoCredentialsError,
