@@ -117,7 +117,11 @@ def _with_entry(series: Sequence[Entry], entry: Entry) -> tuple[list[Entry], str
     for at, earlier in reversed(list(enumerate(series))):
         if _is_rerun(earlier, entry):
             merged = completed(earlier, entry)
-            note = f"already has {commit}" if merged == earlier else f"added to the entry for {commit}"
+            note = (
+                f"already has {commit}, and keeps those results"
+                if merged == earlier
+                else f"added to {commit}"
+            )
             return [*series[:at], merged, *series[at + 1 :]], note
     # Runs that overlap may be published out of order.
     at = len(series)

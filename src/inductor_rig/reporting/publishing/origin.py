@@ -14,8 +14,6 @@ from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run, StackRecord
 from inductor_rig.stacks.git import query
 
-PULL_REQUEST_PLAN = "pr"
-
 _PULL_REQUEST_EVENTS = ("pull_request", "merge_group")
 # pytest-benchmark writes a word, such as "unversioned", where it finds no repository.
 _COMMIT = re.compile(r"[0-9a-f]{6,64}")
@@ -44,8 +42,14 @@ class Origin:
         """The one given; else the tested checkout's; else torch's; else the workflow's."""
         commits = stack.commits if (stack := stack_of(run, config)) else {}
         recorded = (str(each.result.details.get("commit")) for each in run.by_config[config])
-        found = (self.commit, *filter(_COMMIT.fullmatch, recorded), commits.get(config.suite))
-        return next(filter(None, found), "") or commits.get("torch") or os.environ.get("GITHUB_SHA", "")
+        return (
+            self.commit
+            or next(filter(_COMMIT.fullmatch, recorded), "")
+            or commits.get(config.suite)
+            or _suites_commit(run, config)
+            or commits.get("torch")
+            or os.environ.get("GITHUB_SHA", "")
+        )
 
     def describe(self, commit: str, measured: float) -> dict[str, Any]:
         """The commit as GitHub's push events give it, with every field that the charts' page reads."""
@@ -72,12 +76,14 @@ def origin_of(run: Run, given: Origin) -> Origin:
     ref = _text(event, "workflow_run", "head_branch") or os.environ.get("GITHUB_REF", "")
     branch = ref.removeprefix("refs/heads/")
     aside = ""
-    if run.plan.name == PULL_REQUEST_PLAN or kind.startswith(_PULL_REQUEST_EVENTS):
+    if run.plan.name == "pr" or kind.startswith(_PULL_REQUEST_EVENTS):
         aside = "it tested a pull request"
         ref = os.environ.get("GITHUB_HEAD_REF", "")
         # A fork's branch may well be called main.
         if ref in ("", main, os.environ.get("GITHUB_BASE_REF")):
             ref = "pull-request"
+    elif run.plan.name == "bisect":
+        aside, ref = "it is a step of a bisection", "bisect"
     elif main and branch not in ("", main) and not ref.startswith("refs/tags/"):
         aside = f"it ran on the branch {branch}, not on {main}"
     return Origin(
@@ -96,11 +102,20 @@ def stack_of(run: Run, config: Config) -> StackRecord | None:
     return next((stack for stack in run.stacks if stack.name == config.stack), None)
 
 
-def _in_checkout(ref: str, *placeholders: str) -> list[str]:
-    """Facts about a commit, if the current folder is in a repository that has it."""
+def _suites_commit(run: Run, config: Config) -> str:
+    """Of a suite that is a folder in the user's own repository: what was checked out when the run began."""
+    if not (folder := run.by_config[config][0].job.settings.get("folder")):
+        return ""
+    refs = (f"HEAD@{{@{int(run.started or 0)}}}", "HEAD")
+    found = (commit for ref in refs for commit in _in_checkout(ref, "%H", folder=folder))
+    return next(found, os.environ.get("GITHUB_SHA", ""))
+
+
+def _in_checkout(ref: str, *placeholders: str, folder: str = ".") -> list[str]:
+    """Facts about a commit, if `folder` is in a repository that has it."""
     form = "--format=format:" + "%x00".join(placeholders)
     arguments = ("log", "-1", "--no-show-signature", form, "--end-of-options", f"{ref}^{{commit}}", "--")
-    answer = query(Path.cwd(), *arguments) if shutil.which("git") else None
+    answer = query(Path(folder), *arguments) if shutil.which("git") else None
     return answer.decode(errors="replace").split("\0") if answer else []
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inductor_rig.reporting.publishing.origin import Origin, stack_of
-from inductor_rig.reporting.text import one_line
+from inductor_rig.reporting.text import joined, one_line
+from inductor_rig.results.config_names import SUITES
 from inductor_rig.results.merging import gaps_in
 from inductor_rig.results.records import ACCURACY, Config, Metric, Outcome, Result, Standing
 from inductor_rig.results.runs import Run, StackRecord
@@ -36,7 +37,7 @@ def records(run: Run, configs: Sequence[Config], name: str | None, origin: Origi
     for config in configs:
         outcomes = run.by_config[config]
         shared = _workflow_fields(run, config, name, origin)
-        checks = {each.name for outcome in outcomes for each in _accuracies(outcome.result)}
+        checks = _checks(outcomes)
         for outcome in outcomes:
             common = shared | _job_fields(run, outcome, shared["name"])
             for measure in _measures(outcome.result, checks):
@@ -129,8 +130,9 @@ def _job_fields(run: Run, outcome: Outcome, name: str) -> Record:
 
 def _backend(outcome: Outcome) -> str:
     """Dashboards tell rows apart by backend, so it has the variant in it, as upstream's names do."""
-    config = outcome.job.config
-    return "_".join(filter(None, ("inductor" if config.mode else "", config.variant)))
+    job = outcome.job
+    of_models = job.config.suite in SUITES or "backend" in job.settings
+    return joined("_", "inductor" if of_models else "", job.config.variant)
 
 
 def _planned_hardware(run: Run, config: Config) -> str:
@@ -148,6 +150,13 @@ def _runner(host: Mapping[str, Any], config: Config, result: Result, hardware: s
         "avail_mem_in_gb": host.get("memory", 0) // _GIB,
         "extra_info": _strings({"hostname": result.host or host.get("name")}),
     }
+
+
+def _checks(outcomes: Sequence[Outcome]) -> set[str]:
+    """The accuracy metrics of a configuration's kernels. If all of them crashed, only the plan knows."""
+    planned = (name for each in outcomes for name in each.job.settings.get("providers", {}).values())
+    measured = {measure.name for each in outcomes for measure in _accuracies(each.result)}
+    return measured or {f"{provider}_{ACCURACY}" for provider in planned}
 
 
 def _measures(result: Result, checks: Collection[str]) -> Iterator[_Measure]:
