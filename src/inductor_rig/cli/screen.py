@@ -10,6 +10,7 @@ from rich.text import Text
 
 from inductor_rig.analysis.causes import Cause
 from inductor_rig.analysis.gates import Judgement
+from inductor_rig.reporting import kernel_table
 from inductor_rig.reporting.briefing import Briefing, Line, model_names, never_ran
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repeating import shown_path
@@ -35,6 +36,7 @@ def show_judgement(judgement: Judgement) -> None:
     console = Console(highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = _LOG_WIDTH
+    _show_kernels(console, judgement)
     _show_failures(console, briefing)
     _show_lines(console, "What is new", briefing.news)
     if judgement.tallies:
@@ -44,6 +46,17 @@ def show_judgement(judgement: Judgement) -> None:
     _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in judgement.run.notes])
     verdict = (judgement.verdict.upper(), f"bold {_STYLES[briefing.tone]}")
     console.print(Text.assemble("\n", verdict, f": {briefing.headline}."))
+
+
+def _show_kernels(console: Console, judgement: Judgement) -> None:
+    for title, rows in kernel_table.last_shapes(judgement.run):
+        table = Table(*kernel_table.HEADINGS, box=None, pad_edge=False)
+        for column in table.columns[3:]:
+            column.justify = "right"
+        for row in rows[:LINES_SHOWN]:
+            table.add_row(*(Text(one_line(text)) for text in row))
+        console.print(Text.assemble("\n", (one_line(title), "bold"), f"  (all of it: {kernel_table.NAME})"))
+        console.print(table, soft_wrap=False)
 
 
 def _show_failures(console: Console, briefing: Briefing) -> None:

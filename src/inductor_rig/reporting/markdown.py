@@ -9,6 +9,7 @@ from pathlib import Path
 from inductor_rig.analysis.causes import Cause
 from inductor_rig.analysis.gates import Judgement
 from inductor_rig.documents import MIB
+from inductor_rig.reporting import kernel_table
 from inductor_rig.reporting.briefing import Briefing, Line, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
 
@@ -34,6 +35,7 @@ def summary(judgement: Judgement) -> str:
         *_table(headings, rows),
         *_lines("What is new", briefing.news),
         *_failures(briefing),
+        *_kernels(judgement),
         *_lines("Gates", briefing.gates),
         *(f"Note: {_text(note)}" for note in judgement.run.notes[:ROWS_SHOWN]),
     ]
@@ -60,6 +62,12 @@ def _stacks(judgement: Judgement) -> Iterator[str]:
     for stack in judgement.run.stacks[:ROWS_SHOWN]:
         versions = ", ".join(f"{name} {version}" for name, version in stack.versions.items())
         yield f"Stack {_code(one_line(stack.name))}" + (f": {_text(versions)}" if versions else "")
+
+
+def _kernels(judgement: Judgement) -> Iterator[str]:
+    for title, rows in kernel_table.last_shapes(judgement.run):
+        yield f"### {_text(title)}"
+        yield from _table(kernel_table.HEADINGS, [map(_text, row) for row in rows])
 
 
 def _failures(briefing: Briefing) -> Iterator[str]:

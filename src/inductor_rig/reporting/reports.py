@@ -5,7 +5,7 @@ from pathlib import Path
 from inductor_rig.analysis.gates import Judgement
 from inductor_rig.documents import write_atomically
 from inductor_rig.errors import InfrastructureError
-from inductor_rig.reporting import inductor_log
+from inductor_rig.reporting import inductor_log, kernel_table
 from inductor_rig.reporting.junit import junit
 from inductor_rig.reporting.markdown import append_step_summary, summary
 from inductor_rig.reporting.page.rendering import page
@@ -23,6 +23,8 @@ def write_reports(judgement: Judgement, folder: Path, *, tables: bool = True) ->
         write_atomically(folder / "summary.md", summary(judgement))
         write_atomically(folder / "junit.xml", junit(judgement))
         write_atomically(folder / PAGE, page(judgement, folder))
+        if kernels := kernel_table.kernels_csv(judgement.run):
+            write_atomically(folder / kernel_table.NAME, kernels)
         stacks = sorted({each.config.stack for each in judgement.tallies})
         for stack in stacks:
             parent = folder / "stacks" / file_name(stack or "unknown") if len(stacks) > 1 else folder

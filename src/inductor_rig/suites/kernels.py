@@ -1,4 +1,4 @@
-"""Kernel suites: the built-in operators and users' files here, Tritonbench and Helion through their adapters."""
+"""Kernel suites: the built-in operators and users' files. Tritonbench and Helion are handed on."""
 
 import ast
 import re

@@ -26,15 +26,27 @@ def tuned(*choices: Tuple[int, int]) -> Any:
     return triton.autotune(configs, key=["length"])
 
 
-def warps_for(block: int) -> int:
-    """For a block that is held in registers: 32 elements to a thread, within what every GPU allows."""
-    return min(max(block // 1024, 4), 16 if torch.version.hip else 32)
+def tuned_by_rows(kernel: Any) -> Any:
+    """A row is held in registers, so the warps that are tried give a thread 16 to 64 elements."""
+
+    def fitting(configs: Any, arguments: Any, **constants: Any) -> Any:
+        block = triton.next_power_of_2(arguments["length"])
+        fair = [each for each in configs if 16 <= block // (32 * each.num_warps) <= 64]
+        return fair or [configs[0] if block < 4096 else configs[-1]]
+
+    # AMD's warps are twice as wide, and a block has 1024 threads at most.
+    configs = [
+        triton.Config({}, num_warps=warps) for warps in (4, 8, 16, 32)[: 3 if torch.version.hip else 4]
+    ]
+    if torch.version.cuda:
+        # Fewer registers let two long rows share a multiprocessor, so that one loads while the other stores.
+        configs.insert(1, triton.Config({}, num_warps=16, maxnreg=64))
+    return triton.autotune(configs, key=["length"], prune_configs_by={"early_config_prune": fitting})(kernel)
 
 
 def launch_by_rows(kernel: Any, x: Tensor, *others: Any) -> Tensor:
     out = torch.empty_like(x)
-    block = triton.next_power_of_2(x.shape[1])
-    kernel[(x.shape[0],)](x, out, *others, x.shape[1], BLOCK=block, num_warps=warps_for(block))
+    kernel[(x.shape[0],)](x, out, *others, x.shape[1], BLOCK=triton.next_power_of_2(x.shape[1]))
     return out
 
 
@@ -62,6 +74,7 @@ def partial_sums_kernel(x, out, length, BLOCK: tl.constexpr):
     tl.store(out + tl.program_id(0), tl.sum(values, 0))
 
 
+@tuned_by_rows
 @triton.jit
 def layer_norm_kernel(x, out, weight, bias, epsilon, length, BLOCK: tl.constexpr):
     start, column = tl.program_id(0).to(tl.int64) * length, tl.arange(0, BLOCK)
@@ -73,6 +86,7 @@ def layer_norm_kernel(x, out, weight, bias, epsilon, length, BLOCK: tl.constexpr
     tl.store(out + start + column, scaled + tl.load(bias + column, inside).to(tl.float32), inside)
 
 
+@tuned_by_rows
 @triton.jit
 def softmax_kernel(x, out, length, BLOCK: tl.constexpr):
     start, column = tl.program_id(0).to(tl.int64) * length, tl.arange(0, BLOCK)
@@ -82,6 +96,7 @@ def softmax_kernel(x, out, length, BLOCK: tl.constexpr):
     tl.store(out + start + column, powers * (1 / tl.sum(powers, 0)), inside)
 
 
+@tuned_by_rows
 @triton.jit
 def rms_norm_kernel(x, out, weight, epsilon, length, BLOCK: tl.constexpr):
     start, column = tl.program_id(0).to(tl.int64) * length, tl.arange(0, BLOCK)
@@ -154,7 +169,7 @@ class Sum:
     def kernel(self, x: Tensor) -> Tensor:
         block = min(SUM_BLOCK, triton.next_power_of_2(x.numel()))
         sums = torch.empty(triton.cdiv(x.numel(), block), dtype=torch.float32, device=x.device)
-        partial_sums_kernel[(len(sums),)](x, sums, x.numel(), BLOCK=block, num_warps=warps_for(block))
+        partial_sums_kernel[(len(sums),)](x, sums, x.numel(), BLOCK=block, num_warps=16)
         return sums[0] if len(sums) == 1 else self.kernel(sums)
 
 

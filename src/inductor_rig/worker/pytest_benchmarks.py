@@ -13,7 +13,7 @@ from .verdicts import Failure, is_out_of_memory
 
 _FIXTURES = ("benchmark", "benchmark_weave")
 # A fast benchmark makes 100,000 rounds, which would make the journal megabytes for each.
-_MOST_SAMPLES = 1000
+_MOST_SAMPLES = 5000
 _LONGEST_REASON = 400
 
 

@@ -66,7 +66,7 @@ def _interpret(_call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
 
 @contextlib.contextmanager
 def beside_other_jobs(job: Job) -> Iterator[None]:
-    """Triton compiles inside its first trial of a configuration, which would keep the card from the others."""
+    """Triton compiles inside its first trial of a configuration, and would hold the card meanwhile."""
 
     def compile_away(compile: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with job.holds.away():
