@@ -144,6 +144,13 @@ def test_pull_requests_and_side_branches_stay_out_unless_asked(publish, night, g
     assert points() == [("c0ffee01", {"bert": 1})]
 
 
+def test_a_damaged_event_is_an_error_and_not_the_main_branch(publish, night, github):
+    github(ref="refs/heads/side")
+    nights.written("event.json", '{"repository": ')
+    assert "event.json" in publish(night(1, bert=1.0), "data-js", "site", code=2)
+    assert not FILE.exists()
+
+
 def test_the_commit_is_described_from_the_event_or_the_checkout(publish, github):
     csv = nights.performance_csv("csvs", bert=4.0)
     assert "Name it with --commit" in publish(csv, "data-js", "site", code=2)

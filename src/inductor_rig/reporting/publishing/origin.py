@@ -1,6 +1,5 @@
 """What a published run is attributed to: a commit, a branch and a CI job."""
 
-import json
 import os
 import re
 import shutil
@@ -10,6 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from inductor_rig.documents import read_text
+from inductor_rig.results.json_documents import SIZE_LIMIT, expecting, parse_json
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run, StackRecord
 from inductor_rig.stacks.git import query
@@ -121,10 +122,12 @@ def _in_checkout(ref: str, *placeholders: str, folder: str = ".") -> list[str]:
 
 def _event() -> Mapping[str, Any]:
     """Empty outside a workflow, and in a container that was given the variable without the file."""
-    try:
-        return dict(json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes()))
-    except (KeyError, OSError, ValueError, TypeError):
+    path = Path(os.environ.get("GITHUB_EVENT_PATH", ""))
+    if not path.is_file():
         return {}
+    # A damaged one must not pass for none, which would let a side branch into the history.
+    with expecting("GitHub", path):
+        return dict(parse_json(read_text(path, SIZE_LIMIT), path))
 
 
 def _text(event: Mapping[str, Any], section: str, key: str) -> str:
