@@ -1,5 +1,7 @@
 """Models, and a backend that miscompiles each in the way that its class names."""
 
+import itertools
+
 import torch
 from torch import nn
 from torch._dynamo.backends.registry import lookup_backend
@@ -124,6 +126,27 @@ class DrawsNoiseAndOff(DrawsNoise, ActivationOff):
 class TwoNumbers(Honest):
     def forward(self, tokens):
         return super().forward(tokens)[0, 0, :2]
+
+
+class AtAKink(Honest):
+    """One ReLU's input is a hair above 0 in eager, and the backend rounds it to a hair below."""
+
+    def __init__(self):
+        super().__init__()
+        self.gate = nn.Parameter(torch.tensor([0.75, 0.5, 1.0]))
+
+    def forward(self, tokens):
+        hair = -1e-6 if torch.compiler.is_compiling() else 1e-6
+        return super().forward(tokens) * (1 + (self.gate - 0.5 + hair).relu().sum())
+
+
+class SometimesOff(Honest):
+    """As with a race, one gradient is lost in the first step only. Eager runs on copies, without the hook."""
+
+    def __init__(self):
+        super().__init__()
+        steps = itertools.count()
+        self.up.weight.register_hook(lambda gradient: gradient * bool(next(steps)))
 
 
 class TinyGradients(BackwardOff):

@@ -19,6 +19,27 @@ from inductor_rig.suites.launches import GIB, Launch
 
 RUNNER = str(Path(__file__).with_name("simulated_job.py"))
 harnesses.HARNESSES["simulated"] = __name__
+_START = """
+import sys
+sys.path[:1] = sys.argv.pop(1).split(":")
+import support.simulated
+from inductor_rig.cli.program import main
+main()
+"""
+COMMAND = [sys.executable, "-c", _START, f"{Path(__file__).parents[2] / 'src'}:{Path(__file__).parents[1]}"]
+"""`inductor-rig`, with this harness among its own."""
+
+
+def requirements(suite, selection):
+    return ()
+
+
+def jobs(suite, selection, target):
+    return [
+        Job(config, model, {"steps": [["component", model, config.scenario == "performance"]]})
+        for config, _ in selection.configs(target, "components")
+        for model in ("First", "Second")
+    ]
 
 
 def prepare(jobs, environment, say):

@@ -1,7 +1,9 @@
 """A runner that needs no torch. It acts out the steps in its parameters, in a real worker process."""
 
 import ctypes
+import importlib
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -115,3 +117,13 @@ def need_memory(job, size):
 
 def cool(job, celsius, seconds):
     job.cool_down(celsius, seconds)
+
+
+def component(job, model, timed):
+    """Behave as the stack's `widget` and `gadget` say. `models/components.py` does the same on real torch."""
+    parts = [importlib.import_module(name) for name in ("widget", "gadget")]
+    if any(model in part.BREAKS for part in parts):
+        fail(job, "fail_accuracy")
+    elif timed:
+        latency = 1e3 * parts[0].SECONDS * random.SystemRandom().gauss(1, 0.03)
+        job.verdict.measure("latency", [latency] * 5, "ms", "lower")

@@ -51,10 +51,14 @@ def test_what_a_mean_error_or_a_loose_reference_would_miss(on_torch):
         "DrawsNoise": ("pass", "eager"),
         "DrawsNoiseAndOff": ("fail_accuracy", "eager"),
         "TwoNumbers": ("pass", "float64"),
+        "AtAKink": ("pass", "float64"),
+        "SometimesOff": ("fail_accuracy", "float64"),
         "TinyGradients": ("fail_accuracy", "float64"),
     }
     assert found["ExtraDimension"].reason == "output has shape [1, 4, 32, 64]; eager gives [4, 32, 64]"
     assert found["BackendRaises"].reason == "RuntimeError: the planted backend gave up"
+    assert found["AtAKink"].details["trials"] == 2
+    assert found["SometimesOff"].reason == "up.weight.grad is wrong in some of 2 identical steps"
     assert "NaN" in found["CompiledNaN"].reason
 
 

@@ -25,12 +25,10 @@ _BAD = Option("bad", "With --component, a later ref at which they are not. Witho
 _BASE = Option("base", "A good run; the same as --good without --component.")
 _HEAD = Option("head", "A bad run; the same as --bad without --component.")
 _JOBS_FROM = Option("run", "With --component, take the jobs from this run, whatever their kind.", Path)
-_ANY_HARNESS = Option("harness", "The kind of job: builtin (default), upstream, kernels, pytest, ...")
 _SELECTING = (
     *options.STACK_OPTIONS,
     *options.JOB_OPTIONS,
-    _ANY_HARNESS,
-    *options.HARNESS_OPTIONS[1:],
+    *options.HARNESS_OPTIONS,
     options.SCENARIO,
     options.DEVICE,
     *options.MACHINE_OPTIONS,

@@ -79,7 +79,7 @@ CUDAGRAPHS = Option(
 )
 FREEZING = Option("freezing", "Let Inductor treat the weights as constants in inference.", switch=True)
 BACKEND = Option("backend", "A torch.compile backend, or FILE.py:FUNCTION. Default: inductor.")
-HARNESS = Option("harness", "builtin (default) or upstream.", one_of("harness", "builtin", "upstream"))
+HARNESS = Option("harness", "builtin (default) or upstream. For pr and bisect, any kind of job.")
 HARNESS_DIR = Option(
     "harness_dir", "The outside harness's folder, instead of a checkout.", lambda text: Path(text).resolve()
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Callable
 
 import torch
@@ -14,15 +14,17 @@ from . import models
 from .accelerator import Accelerator, reseed
 from .compiler import Compiler
 from .job import Job
-from .references import EagerRuns, Expectation
+from .references import EagerRuns, Expectation, nudge
 from .scores import LIMIT, Size
-from .steps import PRECISIONS, Step, begin_step, cast, forward_of, fresh_inputs, projection
+from .steps import PRECISIONS, Step, begin_step, forward_of, fresh_inputs, load, projection
 from .tensors import map_tensors
-from .verdicts import Failure, blamed_as
+from .verdicts import Failure
 
 # Cudagraphs warm up in the first step and record in the second. Only the third is a pure replay.
 _CUDAGRAPH_STEPS = 3
 _CPU_THREADS = 4
+_MORE_TRIALS = 4
+_WEIGHT_SHIFT = 0.05
 
 
 def run(job: Job) -> None:
@@ -31,28 +33,34 @@ def run(job: Job) -> None:
     accelerator = Accelerator(job.device)
     _make_repeatable()
     compiler = Compiler(job, timed=False)
-    with blamed_as("infra_error"):
-        job.verdict.details["device"] = accelerator.identity()
-    job.holds.settle = accelerator.synchronize
-    with blamed_as("model_fail_to_load"):
-        subject = cast(models.build(job.parameters["recipe"], job.device, training), precision)
-        models.switch_off_dropout(subject.model)
-    job.verdict.details["batch_size"] = subject.batch_size
-    with blamed_as("eager_fail_to_run"):
-        cases = [EagerRuns(job, subject, precision, training).expectation()]
+    subject = load(job, accelerator)
+    models.switch_off_dropout(subject.model)
+    eager = EagerRuns(job, subject, precision, training)
+    cases = [(eager, eager.expectation())]
     if compiler.dynamic and subject.batch_size > 2:
         # Only a second size shows that the kernels are really dynamic. Not every model accepts one.
-        with contextlib.suppress(Exception):
-            cases.append(EagerRuns(job, _one_sample_fewer(subject), precision, training).expectation())
+        with contextlib.suppress(Failure):
+            smaller = replace(eager, subject=_one_sample_fewer(subject))
+            cases.append((smaller, smaller.expectation()))
+    first = cases[0][1]
     accelerator.release_memory()
-    job.channel.send(event="memory", card=int(1.25 * cases[0].eager_peak))
-    job.verdict.details.update(reference=cases[0].reference, score_limit=LIMIT)
-    job.verdict.measure("eager_error", cases[0].yardstick.relative_error("output"))
+    job.channel.send(event="memory", card=int(1.25 * first.eager_peak))
+    job.verdict.details.update(reference=first.reference, score_limit=LIMIT)
+    job.verdict.measure("eager_error", first.yardstick.relative_error("output"))
     forward = compiler.compile(forward_of(subject.model, precision, job.device), subject.batch_size)
     try:
-        _check(job, compiler, forward, cases, training)
+        check = _Check(
+            job, compiler, forward, {name: each.clone() for name, each in subject.model.named_buffers()}
+        )
+        # All cases are scored before any trial moves the weights that they were worked out for.
+        scored = [(runs, check.scores(runs, expected)) for runs, expected in cases]
+        score, name = max((score, name) for each in scored for name, score in check.lasting(*each).items())
     finally:
         compiler.record_counters()
+    job.verdict.details["worst_tensor"] = name
+    job.verdict.measure("score", score, better="lower")
+    if score > LIMIT:
+        raise Failure("fail_accuracy", f"{name} has {score:.1f} times eager's error; the limit is {LIMIT:g}")
     job.verdict.status = "pass"
 
 
@@ -75,45 +83,73 @@ def _one_sample_fewer(subject: models.Subject) -> models.Subject:
     return replace(subject, inputs=map_tensors(subject.inputs, shorten))
 
 
-def _check(
-    job: Job, compiler: Compiler, forward: Callable[..., Any], cases: list[Expectation], training: bool
-) -> None:
-    buffers = {name: each.clone() for name, each in cases[0].subject.model.named_buffers()}
-    worst: tuple[float, str] = (-1.0, "")
-    for case in cases:
-        step = Step(case.subject, forward, training, projection, case.loss_scale)
-        for _ in range(_CUDAGRAPH_STEPS if compiler.cudagraphs else 1):
-            _restore(case.subject.model, buffers)
-            scores = case.yardstick.score(_compiled_step(job, compiler, step))
-            compiler.require_graph()
-            if (latest := max((score, name) for name, (score, _) in scores.items())) > worst:
-                worst, table = latest, _table(case, scores)
-    score, name = worst
-    print(table)
-    job.verdict.details["worst_tensor"] = name
-    job.verdict.measure("score", score, better="lower")
-    if score > LIMIT:
-        raise Failure("fail_accuracy", f"{name} has {score:.1f} times eager's error; the limit is {LIMIT:g}")
+@dataclass(frozen=True)
+class _Check:
+    job: Job
+    compiler: Compiler
+    forward: Callable[..., Any]
+    buffers: dict[str, Any]
+    """As they were before any step."""
 
+    def scores(self, eager: EagerRuns, expected: Expectation) -> dict[str, float]:
+        """Each tensor's worst score over identical steps."""
+        step = Step(eager.subject, self.forward, eager.training, projection, expected.loss_scale)
+        steps = [
+            self._scored_step(step, expected)
+            for _ in range(_CUDAGRAPH_STEPS if self.compiler.cudagraphs else 1)
+        ]
+        if any(score > LIMIT for score, _ in steps[-1].values()):
+            steps.append(self._scored_step(step, expected))
+        worst = {name: max((each[name] for each in steps), key=lambda pair: pair[0]) for name in steps[0]}
+        print(_table(expected, worst))
+        for name, (score, _) in worst.items():
+            if score > LIMIT and min(each[name][0] for each in steps) < score / 2:
+                raise Failure("fail_accuracy", f"{name} is wrong in some of {len(steps)} identical steps")
+        return {name: score for name, (score, _) in worst.items()}
 
-def _restore(model: Any, buffers: dict[str, Any]) -> None:
-    with torch.no_grad():
-        for name, buffer in model.named_buffers():
-            if name in buffers and buffer.shape == buffers[name].shape and buffer.is_contiguous():
-                buffer.copy_(buffers[name])
+    def lasting(self, eager: EagerRuns, scores: dict[str, float]) -> dict[str, float]:
+        """The scores, less the gradient errors that go away when the weights move a little.
 
+        Where a ReLU's input is within rounding of 0, either side may rightly get the other slope, and a
+        whole row of a gradient changes. That depends on the very weights; a miscompile does not.
+        """
+        for trial in range(1, _MORE_TRIALS + 1):
+            over = [name for name, score in scores.items() if score > LIMIT]
+            if not over or not all(name.endswith(".grad") for name in over):
+                break
+            print(f"trying {len(over)} gradients again, with other weights")
+            self.job.verdict.details["trials"] = trial + 1
+            self._restore_buffers(eager.subject.model)
+            nudge(eager.subject.model, _WEIGHT_SHIFT, seed=-trial)
+            again = self.scores(eager, eager.expectation())
+            scores = {**scores, **{name: min(scores[name], again[name]) for name in over}}
+        return scores
 
-def _compiled_step(job: Job, compiler: Compiler, step: Step) -> dict[str, Any]:
-    inputs = fresh_inputs(step.subject, compiler.dynamic)
-    reseed()
-    begin_step()
-    began = time.perf_counter() - job.holds.waited
-    output = step(inputs)
-    if "compilation_latency" not in job.verdict.metrics:
-        job.verdict.measure(
-            "compilation_latency", time.perf_counter() - job.holds.waited - began, "s", "lower"
-        )
-    return step.observed(output, inputs)
+    def _scored_step(self, step: Step, expected: Expectation) -> dict[str, tuple[float, Size]]:
+        self._restore_buffers(step.subject.model)
+        inputs = fresh_inputs(step.subject, self.compiler.dynamic)
+        reseed()
+        begin_step()
+        began = time.perf_counter() - self.job.holds.waited
+        output = step(inputs)
+        seconds = time.perf_counter() - self.job.holds.waited - began
+        if "compilation_latency" not in self.job.verdict.metrics:
+            self.job.verdict.measure("compilation_latency", seconds, "s", "lower")
+        self.compiler.require_graph()
+        scores = expected.yardstick.score(step.observed(output, inputs))
+        # A copy of the model must not take gradients along that live in a cudagraph's memory.
+        step.subject.model.zero_grad(set_to_none=True)
+        return scores
+
+    def _restore_buffers(self, model: Any) -> None:
+        with torch.no_grad():
+            for name, buffer in model.named_buffers():
+                if (
+                    name in self.buffers
+                    and buffer.shape == self.buffers[name].shape
+                    and buffer.is_contiguous()
+                ):
+                    buffer.copy_(self.buffers[name])
 
 
 def _table(case: Expectation, scores: dict[str, tuple[float, Size]]) -> str:

@@ -138,11 +138,11 @@ def run(job: Job) -> None:
         trial = Trial(job)
         with tuning.beside_other_jobs(job):
             failures = [each for shape in trial.check_shapes + trial.shapes for each in trial.check(shape)]
-    if failures:
-        raise failures[0]
-    if trial.shapes:
-        with tuning.recording(job):
-            trial.record()
+        if failures:
+            raise failures[0]
+        if trial.shapes:
+            with tuning.recording(job):
+                trial.record()
     job.verdict.details["card_memory"] = Accelerator(job.device).peak_reserved()
     job.verdict.status = "pass"
 

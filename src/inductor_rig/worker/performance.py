@@ -14,7 +14,7 @@ from .accelerator import Accelerator, reseed
 from .compiler import Compiler
 from .job import Job
 from .plausibility import Excerpt, require_plausible
-from .steps import PRECISIONS, Precision, Step, begin_step, cast, forward_of, fresh_inputs, mean
+from .steps import PRECISIONS, Precision, Step, begin_step, forward_of, fresh_inputs, load, mean
 from .verdicts import Failure, blamed_as
 
 _WARM_UP_STEPS = 5
@@ -61,12 +61,7 @@ def run(job: Job) -> None:
     accelerator = Accelerator(job.device)
     torch.backends.cuda.matmul.allow_tf32 = True
     compiler = Compiler(job, timed=True)
-    with blamed_as("infra_error"):
-        job.verdict.details["device"] = accelerator.identity()
-    job.holds.settle = accelerator.synchronize
-    with blamed_as("model_fail_to_load"):
-        subject = cast(models.build(job.parameters["recipe"], job.device, training), precision)
-    job.verdict.details["batch_size"] = subject.batch_size
+    subject = load(job, accelerator)
     if job.device == "cpu":
         job.verdict.details["threads"] = torch.get_num_threads()
     eager, compiled = _sides(job, compiler, subject, precision, training)

@@ -10,6 +10,7 @@ import sys
 # Private to torch, and different in each version: one that is missing is simply not preloaded.
 _COMPILER_MODULES = (
     "torch._dynamo",
+    "sympy.tensor.tensor",
     "torch._inductor.compile_fx",
     "torch._inductor.fx_passes.fuse_attention",
     "torch._inductor.fx_passes.pad_mm",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import io
 import os
 import sys
 from typing import Any, Iterator
@@ -15,6 +16,7 @@ _FIXTURES = ("benchmark", "benchmark_weave")
 # A fast benchmark makes 100,000 rounds, which would make the journal megabytes for each.
 _MOST_SAMPLES = 5000
 _LONGEST_REASON = 400
+_USAGE_ERROR = 4
 
 
 def run(job: Job) -> None:
@@ -34,7 +36,14 @@ def run(job: Job) -> None:
         pytest.hookimpl(hookwrapper=True)(hook)
     pytest.hookimpl(hookwrapper=True)(_Benchmark.pytest_runtest_makereport)
     session = _Benchmark(job) if "node" in wanted else _Listing(job)
-    session.conclude(int(pytest.main(arguments, [session])))
+    complaints = io.StringIO()
+    # A listing has no log, so what pytest has against its arguments must become the reason.
+    with contextlib.nullcontext() if "node" in wanted else contextlib.redirect_stderr(complaints):
+        code = int(pytest.main(arguments, [session]))
+    if code == _USAGE_ERROR and complaints.getvalue().strip():
+        lines = complaints.getvalue().strip().splitlines()
+        raise Failure("fail_to_run", next((line for line in lines if ": error: " in line), lines[-1]))
+    session.conclude(code)
 
 
 class _Session:
@@ -65,12 +74,9 @@ class _Listing(_Session):
 
     def conclude(self, code: int) -> None:
         # 1 is for files that cannot be collected, and 5 for no tests.
-        if code in (0, 1, 5) and "paths" in self.job.verdict.details:
-            self.job.verdict.status = "pass"
-        else:
-            # What pytest printed last says why, and the asker shows that of a job without a verdict.
-            sys.stdout.flush()
-            os._exit(code or 1)
+        if code not in (0, 1, 5) or "paths" not in self.job.verdict.details:
+            raise Failure("fail_to_run", f"pytest exited with code {code}")
+        self.job.verdict.status = "pass"
 
 
 class _Benchmark(_Session):

@@ -13,7 +13,7 @@ from .job import Job
 from .models import Subject
 from .scores import Yardstick, all_finite, require_finite, sizes
 from .steps import PRECISIONS, Precision, Step, cast, forward_of, fresh_inputs, projection
-from .verdicts import failure_of, is_out_of_memory
+from .verdicts import blamed_as, failure_of, is_out_of_memory
 
 # The error that is always allowed, relative to a tensor's size: about one rounding in the half
 # precisions. In float32, kernels that sum in another order or use faster functions differ by more.
@@ -26,7 +26,6 @@ _NUDGED_RUNS = 4
 
 @dataclass(frozen=True)
 class Expectation:
-    subject: Subject
     yardstick: Yardstick
     reference: str
     loss_scale: float
@@ -40,6 +39,7 @@ class EagerRuns:
     precision: Precision
     training: bool
 
+    @blamed_as("eager_fail_to_run")
     def expectation(self) -> Expectation:
         accelerator = Accelerator(self.job.device)
         name, reference = self._reference()
@@ -58,25 +58,20 @@ class EagerRuns:
             # A seed gives other random numbers at another precision. Such a reference is far from both
             # sides, and would excuse any error.
             if not draws_numbers or yardstick.relative_error("output") < 4 * _FLOORS_AGAINST_EAGER[lowest]:
-                return Expectation(self.subject, yardstick, name, scale, peak)
+                return Expectation(yardstick, name, scale, peak)
         unscaled = {
             key: each.float() / scale if key.endswith(".grad") else each for key, each in eager.items()
         }
         yardstick = Yardstick(
             _narrowed(unscaled), eager, scale, _FLOORS_AGAINST_EAGER[lowest], self._nudged(eager, scale)
         )
-        return Expectation(self.subject, yardstick, "eager", scale, peak)
+        return Expectation(yardstick, "eager", scale, peak)
 
-    def _run(self, precision: Precision, loss_scale: float = 1.0, nudge: int = 0) -> dict[str, Any]:
+    def _run(self, precision: Precision, loss_scale: float = 1.0, seed: int = 0) -> dict[str, Any]:
         # A copy, as a step may change the model's buffers.
         model = copy.deepcopy(self.subject.model)
-        if nudge:
-            torch.manual_seed(nudge)
-            rounding = torch.finfo(precision.lowest).eps / 2
-            for weights in (each.detach() for each in model.parameters() if each.is_floating_point()):
-                weights.copy_(
-                    weights * (1 + rounding * (torch.rand_like(weights, dtype=torch.float32) * 2 - 1))
-                )
+        if seed:
+            nudge(model, torch.finfo(precision.lowest).eps / 2, seed)
         twin = cast(replace(self.subject, model=model), precision)
         step = Step(
             twin, forward_of(model, precision, self.job.device), self.training, projection, loss_scale
@@ -111,7 +106,14 @@ class EagerRuns:
         """Eager again with other roundings, where it gives too few numbers to show what its error is."""
         outputs = (each for name, each in eager.items() if not name.endswith((".grad", ".buffer")))
         if all(each.numel() < _TELLING_OUTPUT for each in outputs):
-            yield from (self._run(self.precision, loss_scale, nudge) for nudge in range(1, _NUDGED_RUNS + 1))
+            yield from (self._run(self.precision, loss_scale, seed) for seed in range(1, _NUDGED_RUNS + 1))
+
+
+def nudge(model: Any, share: float, seed: int) -> None:
+    """Move each weight by up to `share` of itself, in place."""
+    torch.manual_seed(seed)
+    for weights in (each.detach() for each in model.parameters() if each.is_floating_point()):
+        weights.copy_(weights * (1 + share * (2 * torch.rand_like(weights, dtype=torch.float32) - 1)))
 
 
 def _narrowed(tensors: dict[str, Any]) -> dict[str, Any]:

@@ -9,8 +9,11 @@ from typing import Any, Callable
 
 import torch
 
-from .models import Inputs, Subject
+from .accelerator import Accelerator
+from .job import Job
+from .models import Inputs, Subject, build
 from .tensors import map_tensors, named_tensors
+from .verdicts import blamed_as
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,18 @@ def cast(subject: Subject, precision: Precision) -> Subject:
 
     subject.model._apply(convert)
     return replace(subject, inputs=map_tensors(subject.inputs, convert))
+
+
+def load(job: Job, accelerator: Accelerator) -> Subject:
+    """The job's model, on its device and at its precision."""
+    with blamed_as("infra_error"):
+        job.verdict.details["device"] = accelerator.identity()
+    job.holds.settle = accelerator.synchronize
+    with blamed_as("model_fail_to_load"):
+        subject = build(job.parameters["recipe"], job.device, job.parameters["mode"] == "training")
+        subject = cast(subject, PRECISIONS[job.parameters["dtype"]])
+    job.verdict.details["batch_size"] = subject.batch_size
+    return subject
 
 
 def forward_of(model: Any, precision: Precision, device: str) -> Callable[..., Any]:

@@ -32,9 +32,9 @@ def run(job: Job) -> None:
     # The job's claim keeps others off the card. Being `alone` as well would leave the tuner two cores.
     with tuning.tuning(job, helion):
         _one_pass(job)
-    if wanted["timed"] and not job.verdict.reason:
-        with tuning.recording(job, helion):
-            _one_pass(job)
+        if wanted["timed"] and not job.verdict.reason:
+            with tuning.recording(job, helion):
+                _one_pass(job)
 
 
 def _import_from_checkouts(checkouts: list[str]) -> None:
