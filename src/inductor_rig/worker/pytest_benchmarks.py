@@ -10,6 +10,7 @@ import sys
 from typing import Any, Iterator
 
 from .job import Job
+from .script import leave_no_bytecode
 from .verdicts import Failure, is_out_of_memory
 
 _FIXTURES = ("benchmark", "benchmark_weave")
@@ -29,7 +30,7 @@ def run(job: Job) -> None:
     # As `python -m pytest` in that folder, but leaving nothing in it.
     os.chdir(wanted["folder"])
     sys.path.insert(0, wanted["folder"])
-    sys.dont_write_bytecode = True
+    leave_no_bytecode()
     own = ["-o", f"cache_dir={job.scratch}/cache", "-o", "testpaths=.", "--continue-on-collection-errors"]
     arguments = [*own, f"--benchmark-storage=file://{job.scratch}/storage", *wanted["arguments"]]
     for hook in (_Session.pytest_cmdline_main, _Benchmark.pytest_runtest_call):

@@ -69,6 +69,11 @@ def share_out_compile_threads(job: Job) -> None:
                 importlib.import_module("torch._inductor.async_compile").maybe_warm_pool()
 
 
+def leave_no_bytecode() -> None:
+    """A user's checkout gets no `__pycache__`. With a prefix, the bytecode goes elsewhere anyway."""
+    sys.dont_write_bytecode = sys.dont_write_bytecode or not sys.pycache_prefix
+
+
 def forbid_installs() -> None:
     """Several harnesses pip-install whatever fails to import, which would change the stack under test."""
     os.environ["PIP_NO_INDEX"] = "1"

@@ -39,7 +39,7 @@ def run(job: Job) -> None:
 
 def _import_from_checkouts(checkouts: list[str]) -> None:
     """Helion's runner deletes its own copy of Tritonbench and clones another if this import fails."""
-    sys.dont_write_bytecode = True
+    script.leave_no_bytecode()
     sys.path[:0] = checkouts
     with blamed_as("fail_to_run"):
         package = importlib.import_module("tritonbench")

@@ -1,0 +1,1 @@
+raise SystemError("--ignore was lost")
