@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from inductor_rig.reporting.publishing.entries import STAMP, js_number
-from inductor_rig.results.data_js import PREFIX, read_document
+from inductor_rig.reporting.publishing.entries import js_number
+from inductor_rig.results.data_js import PREFIX, STAMP, read_document
 from inductor_rig.results.runs import Shard
 from support import nights
 from support.nights import PERFORMANCE
@@ -213,3 +213,41 @@ def test_the_actions_own_history_keeps_every_line(publish):
     assert old[old.index('"entries"') : old.rindex("\n    ]")] + ",\n" in FILE.read_text()
     assert series(title)[:-1] == before
     assert points(title)[-1][1].keys() == points(title)[-2][1].keys()
+
+
+@pytest.mark.parametrize("other", [INFERENCE, replace(PERFORMANCE, variant="dynamic")])
+def test_each_configuration_is_gated_against_its_own_series(task, publish, night, other):
+    verdicts = []
+    for number, (ours, theirs) in enumerate([(10, 1), (10, 1), (10, 3), (25, 1)]):
+        run = night(number, nights.result("bert", theirs, other), nights.result("bert", "pass"), bert=ours)
+        publish(run, "data-js", "site")
+        done = task("gate", "--run", run, "--history", FILE, "--alert-threshold", "200%", "--json")
+        timings = json.loads(done.out)["timings"]
+        verdicts.append((done.code, len(timings), [t["before"] for t in timings if t["verdict"] == "slower"]))
+    assert verdicts == [(0, 0, []), (0, 2, []), (4, 2, [pytest.approx(1)]), (4, 2, [pytest.approx(10)])]
+
+
+def test_each_stack_of_a_matrix_is_gated_against_its_own_series(task, publish):
+    stacks = (nights.STACK, replace(nights.STACK, name="other"))
+    for number, (first, second) in enumerate([(10, 1), (10, 1), (10, 3)]):
+        run = nights.run(nights.result("bert", second, replace(PERFORMANCE, stack="other")), bert=first)
+        run = nights.stored(replace(run, path=Path(f"run{number}"), stacks=stacks, started=number + 1.0))
+        publish(run, "data-js", "site", "--commit", f"abc{number}")
+    done = task("gate", "--run", run, "--history", FILE, "--alert-threshold", "200%", "--json")
+    timings = json.loads(done.out)["timings"]
+    assert {each["stack"]: round(each["ratio"]) for each in timings} == {"main": 1, "other": 3}
+
+
+def test_two_series_of_one_configuration_are_not_mixed(task, publish, night):
+    publish(night(1, bert=10.0), "data-js", "site", "--name", "A100")
+    publish(night(2, bert=1.0), "data-js", "site", "--name", "H100")
+    gate = ["gate", "--run", night(3, bert=10.0), "--history", FILE, "--alert-threshold", "200%"]
+    assert "--series" in task(*gate).err
+    assert [task(*gate, "--series", name).code for name in ("A100", "H100")] == [0, 4]
+
+
+def test_published_failures_show_in_the_trend(task, publish, night):
+    for number, status in enumerate(["pass", "pass", "fail_accuracy", "fail_accuracy"]):
+        publish(night(number, bert=status, gpt="pass"), "data-js", "site")
+    [change] = json.loads(task("trend", "--history", FILE, "--json").out)["changes"]
+    assert (change["model"], change["kind"], change["run"]) == ("bert", "broke", "c0ffee02")

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.data_js import PREFIX, entry_run, parse_document
+from inductor_rig.results.data_js import PREFIX, entry_run, parse_document, series_configs
 
 PATH = Path("data.js")
 
@@ -40,6 +40,6 @@ def test_units_and_directions(tool, unit, expected):
         "tool": tool,
         "benches": [{"name": "b", "value": 4, "unit": unit}],
     }
-    run = entry_run(entry, "Suite", PATH)
+    run = entry_run(entry, "Suite", series_configs({"Suite": [entry]}, PATH)["Suite"], PATH)
     assert [(name, m.value, m.better) for name, m in run.results[0].metrics.items()] == [expected]
     assert (run.name, run.started) == ("abc", 5)

@@ -107,7 +107,7 @@ def collect_series(runs: Iterable[Run], first_position: int = 0) -> list[Series]
     found: dict[Config, _Growing] = {}
     for position, run in enumerate(runs, first_position):
         for config, outcomes in run.by_config.items():
-            key = config if len(run.stacks) > 1 else replace(config, stack="")
+            key = config if len(run.stacks) != 1 else replace(config, stack="")
             _extend(found.setdefault(key, {}), key, outcomes, position, run.name)
     return [series for models in found.values() for series, _ in models.values()]
 
@@ -125,7 +125,7 @@ def series_for(config: Config, models: Collection[str], history: Sequence[Run]) 
             if (
                 match
                 and other.series == match.series
-                and (len(run.stacks) < 2 or other.stack == config.stack)
+                and (len(run.stacks) == 1 or other.stack in ("", config.stack))
             ):
                 _extend(found, config, outcomes, position, run.name)
     return {model: series for model, (series, _) in found.items()}

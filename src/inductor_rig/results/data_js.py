@@ -1,7 +1,8 @@
 """The `data.js` in which github-action-benchmark keeps its history."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from inductor_rig.errors import InputError
 from inductor_rig.results.config_names import UNSAID
 from inductor_rig.results.harness_csv import is_measurement
 from inductor_rig.results.json_documents import SIZE_LIMIT, expecting, parse_json
-from inductor_rig.results.records import PASS, PERFORMANCE, Job, Metric, Result
+from inductor_rig.results.records import PASS, PERFORMANCE, Config, Job, Metric, Result
 from inductor_rig.results.runs import Plan, Run
 
 PREFIX = "window.BENCHMARK_DATA = "
+STAMP = "inductorRig"
+"""The key in which `publish` keeps what the format has no field for. The action passes over it."""
 
 _WRITER = "github-action-benchmark"
 _BIGGER_IS_BETTER = {"pytest", "benchmarkjs", "customBiggerIsBetter"}
@@ -43,17 +46,35 @@ def entry_time(entry: Any, series: str, path: Path) -> tuple[str, float]:
         return str(entry["commit"]["id"]), float(entry["date"]) / 1000
 
 
-def entry_run(entry: Any, series: str, path: Path) -> Run:
-    """One entry as a run, named after its commit, whose suite is the series."""
+def series_configs(by_title: Mapping[str, Sequence[Any]], path: Path) -> dict[str, Config]:
+    """What `publish` stated of each series. Where that does not tell it apart, its title is its suite."""
+    stated = {}
+    for title, entries in by_title.items():
+        with expecting(_WRITER, f"An entry of {title!r} in {path}"):
+            stamp = next((each[STAMP] for each in reversed(entries) if STAMP in each), None)
+            stated[title] = Config(**stamp["config"]) if stamp else replace(UNSAID, scenario=PERFORMANCE)
+    counts = Counter(stated.values())
+    return {
+        title: config
+        if config.suite and counts[config] == 1
+        else replace(UNSAID, suite=title, scenario=config.scenario, variant=config.variant)
+        for title, config in stated.items()
+    }
+
+
+def entry_run(entry: Any, series: str, config: Config, path: Path) -> Run:
+    """One entry as a run, named after its commit."""
     commit, started = entry_time(entry, series, path)
-    config = replace(UNSAID, suite=series, scenario=PERFORMANCE)
     details = {"averaged": entry.get("tool") == "pytest", "commit": commit}
     with expecting(_WRITER, f"The entry for {commit[:12]} of {series!r} in {path}"):
         bigger = entry["tool"] in _BIGGER_IS_BETTER
         results = tuple(
             Result(Job(config, str(bench["name"])), PASS, "", _metrics(bench, bigger), details)
-            for bench in entry["benches"]
+            # The chart of an accuracy run has only the number of passes.
+            for bench in (entry["benches"] if config.scenario == PERFORMANCE else ())
         )
+        statuses = entry.get(STAMP, {}).get("statuses", {})
+        results += tuple(Result(Job(config, model), str(status)) for model, status in statuses.items())
     plan = Plan(tuple(dict.fromkeys(result.job for result in results)))
     return Run(path / commit, plan, results, started=started)
 

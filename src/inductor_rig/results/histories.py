@@ -59,10 +59,11 @@ def _entries(file: Path, series: str | None) -> Iterator[PastRun]:
     by_series = data_js.read_document(file)["entries"]
     if series and series not in by_series:
         raise unknown("series", series, by_series)
-    for name in [series] if series else by_series:
+    chosen = {series: by_series[series]} if series else by_series
+    for name, config in data_js.series_configs(chosen, file).items():
         for entry in by_series[name]:
             commit, started = data_js.entry_time(entry, name, file)
-            yield PastRun(file / commit, started, partial(data_js.entry_run, entry, name, file), name)
+            yield PastRun(file / commit, started, partial(data_js.entry_run, entry, name, config, file), name)
 
 
 def _children(folder: Path, defaults: Config) -> Iterator[PastRun]:

@@ -109,7 +109,9 @@ def _before(run: Run, history: Sequence[PastRun]) -> list[PastRun]:
     commits = {result.details.get("commit") for result in run.results}
     copied = run.started if run.stacks else None
     earlier = history[: next(own, len(history))]
-    return [each for each in earlier if each.name not in commits and not (copied and each.started == copied)]
+    # A data.js keeps times to the millisecond.
+    others = (each for each in earlier if not copied or abs((each.started or 0) - copied) > 0.001)
+    return [each for each in others if each.name not in commits]
 
 
 def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]:

@@ -9,14 +9,12 @@ from typing import Any
 
 from inductor_rig.errors import InputError
 from inductor_rig.reporting.publishing.origin import Origin, stack_of
+from inductor_rig.results.data_js import STAMP
 from inductor_rig.results.records import PASS, PERFORMANCE, Config, Metric, Result, Standing
 from inductor_rig.results.runs import Run
 
 Entry = dict[str, Any]
 Bench = dict[str, Any]
-
-STAMP = "inductorRig"
-"""The key for what the format has no field for. The action and its charts keep it and pass over it."""
 
 _PYTEST, _SMALLER, _BIGGER = "pytest", "customSmallerIsBetter", "customBiggerIsBetter"
 _HUMAN_UNITS = ((1e-6, 1e9, "nsec"), (1e-3, 1e6, "usec"), (1.0, 1e3, "msec"))

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from inductor_rig.errors import InputError
-from inductor_rig.reporting.publishing.entries import STAMP, Entry, completed, js_number
+from inductor_rig.reporting.publishing.entries import Entry, completed, js_number
 from inductor_rig.reporting.text import joined
-from inductor_rig.results.data_js import PREFIX, parse_document
+from inductor_rig.results.data_js import PREFIX, STAMP, parse_document
 from inductor_rig.results.json_documents import expecting
 from inductor_rig.results.records import PERFORMANCE, Config
 
