@@ -74,3 +74,9 @@ def test_the_cpu_and_the_gpu_are_separate_configurations(stack_python):
 def test_a_folder_that_gives_no_plan_is_bad_input(stack_python, arguments, said):
     with pytest.raises(InputError, match=said):
         listed(stack_python, arguments)
+
+
+def test_naming_the_folder_does_not_excuse_benchmarks_that_only_the_baseline_has():
+    given = {"scenarios": ("performance",), "suites": ("benchmarks",)}
+    assert not plans.select("bench", "cpu", given).rules.partial
+    assert plans.select("bench", "cpu", {**given, "models": (SLEEP,)}).rules.partial

@@ -36,7 +36,7 @@ _VALUES = {
     "cool_limit": float,
 }
 _DEFAULTS = {"suites": ("huggingface",), "dtypes": ("amp_bf16",), "modes": MODES}
-_DEFAULTS_BY_HARNESS = {
+_DEFAULTS_BY_HARNESS: dict[str, Mapping[str, tuple[str, ...]]] = {
     "kernels": {"suites": ("kernels",), "dtypes": (), "modes": ()},
     "pytest_benchmarks": {"suites": (), "dtypes": (), "modes": ()},
 }
@@ -60,7 +60,9 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     planned["backend"] = _beside(path, planned.get("backend", "inductor"))
     if "suites" in given:
         planned.pop("models", None)
-    if given.keys() & {"suites", "models", "skip"}:
+    # Naming a folder of benchmarks narrows nothing, so one that its baseline has is still missed.
+    has_suites = "suites" in table or planned.get("harness") not in _DEFAULTS_BY_HARNESS
+    if given.keys() & {"models", "skip"} or ("suites" in given and has_suites):
         rules = replace(rules, min_pass={}, partial=True)
     rules = rules.overridden_by(given.get("rules", Rules()))
     selection = Selection(**{**planned, **given, "plan": name, "rules": rules, "device": device})

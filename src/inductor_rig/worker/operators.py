@@ -3,7 +3,7 @@
 All seven are bound by memory, so each kernel reads its input once and computes in float32.
 """
 # Triton gives a kernel's annotations a meaning of its own, so only its constants have any.
-# mypy: allow-untyped-defs, allow-untyped-decorators
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
 
 from typing import Any, Tuple
 

@@ -13,7 +13,6 @@ from .job import Job
 from .script import leave_no_bytecode
 from .verdicts import Failure, is_out_of_memory
 
-_FIXTURES = ("benchmark", "benchmark_weave")
 # A fast benchmark makes 100,000 rounds, which would make the journal megabytes for each.
 _MOST_SAMPLES = 5000
 _LONGEST_REASON = 400
@@ -69,7 +68,7 @@ class _Listing(_Session):
         root = str(session.config.rootpath)
         paths = {node: os.path.join(root, node.partition("::")[0]) for node in self.uncollected}  # noqa: PTH118
         for item in session.items:
-            if set(_FIXTURES).intersection(getattr(item, "fixturenames", ())):
+            if "benchmark" in getattr(item, "fixturenames", ()):
                 paths[item.nodeid] = str(item.path)
         self.job.verdict.details.update(root=root, paths=paths)
 
@@ -96,7 +95,7 @@ class _Benchmark(_Session):
         with self.job.holds.alone():
             yield
         with contextlib.suppress(AttributeError, KeyError):
-            self._stats = item._request.getfixturevalue("benchmark").stats.stats
+            self._stats = item.funcargs["benchmark"].stats.stats
 
     def pytest_runtest_makereport(self, call: Any) -> Iterator[None]:
         outcome: Any = yield

@@ -7,6 +7,7 @@ import importlib
 import os
 import shutil
 import sys
+import traceback
 from pathlib import Path
 from typing import Any, Callable
 
@@ -16,6 +17,7 @@ from .verdicts import Failure, blamed_as, failure_of
 
 TABLES = "tables"
 _OPERATOR_RUN = "tritonbench.utils.triton_op:BenchmarkOperator.run"
+_BACKEND_RUN = "tritonbench.utils.triton_op:do_bench_wrapper"
 
 
 def run(job: Job) -> None:
@@ -56,6 +58,15 @@ def _check_install(job: Job) -> None:
     job.verdict.status = "fail_to_run" if job.verdict.reason else "pass"
 
 
+def _with_traceback(run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Of a backend's error, the runner keeps only the message."""
+    try:
+        return run(*args, **kwargs)
+    except Exception:
+        traceback.print_exc()
+        raise
+
+
 def _one_pass(job: Job) -> None:
     def watched(run: Callable[..., Any], operator: Any, *args: Any, **kwargs: Any) -> Any:
         # The runner swallows what is raised here, and writes the rows that it has.
@@ -71,5 +82,5 @@ def _one_pass(job: Job) -> None:
         shutil.rmtree(tables)
     tables.mkdir()
     arguments = [*job.parameters["arguments"], "--csv", "--output-dir", str(tables)]
-    with tuning.wrapped(_OPERATOR_RUN, watched):
+    with tuning.wrapped(_OPERATOR_RUN, watched), tuning.wrapped(_BACKEND_RUN, _with_traceback):
         script.execute(job, job.parameters["script"], arguments)
