@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support import simulated
-from support.packages import Repository, make_torch, project, stack_file
+from support.packages import Repository, offer_stand_in_torch, project, stack_file
 from support.runs import MODELS
 
 
@@ -55,16 +55,8 @@ class World:
 @pytest.fixture
 def quick_world(monkeypatch, tmp_path):
     """With a stand-in for torch, so that a stack builds in a moment."""
-    make_torch("links", "2.13.0+cpu")
-    for name, value in {
-        "PIP_FIND_LINKS": tmp_path / "links",
-        "PIP_NO_INDEX": 1,
-        "BUILDS": tmp_path / "builds",
-    }.items():
-        monkeypatch.setenv(name, str(value))
-    for name in ("PIP_CONFIG_FILE", "UV_CONFIG_FILE"):
-        monkeypatch.setenv(name, "/dev/null")
-    return World(("--harness", "simulated"))
+    offer_stand_in_torch(monkeypatch, tmp_path)
+    return World(("--harness", "simulated", "--suite", "components"))
 
 
 @pytest.fixture(params=["simulated", pytest.param("real", marks=[pytest.mark.heavy, pytest.mark.torch])])

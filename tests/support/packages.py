@@ -59,6 +59,14 @@ def make_torch(folder, version, requires=(), commit="0" * 40):
     return make_wheel(folder, "torch", version, torch_files(version, commit), requires)
 
 
+def offer_stand_in_torch(monkeypatch, folder):
+    """As the only package to be had. Projects note their builds in `folder`/builds."""
+    make_torch(folder / "links", "2.13.0+cpu")
+    settings = {"PIP_FIND_LINKS": folder / "links", "PIP_NO_INDEX": 1, "BUILDS": folder / "builds"}
+    for name, value in {**settings, "PIP_CONFIG_FILE": "/dev/null", "UV_NO_CONFIG": 1}.items():
+        monkeypatch.setenv(name, str(value))
+
+
 def make_triton(folder, version, name="triton"):
     return make_wheel(folder, name, version, {"triton/__init__.py": f"__version__ = {version!r}"})
 

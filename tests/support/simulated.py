@@ -1,5 +1,6 @@
 """A harness of simulated jobs, which run on the real engine in real processes."""
 
+import json
 import os
 import sys
 import time
@@ -35,8 +36,14 @@ def requirements(suite, selection):
 
 
 def jobs(suite, selection, target):
+    """Their steps are those of --harness-args, as JSON, or else to ask the stack's components."""
+
+    def steps(model, config):
+        asking = [["component", model, config.scenario == "performance"]]
+        return json.loads(selection.harness_args[0]) if selection.harness_args else asking
+
     return [
-        Job(config, model, {"steps": [["component", model, config.scenario == "performance"]]})
+        Job(config, model, {"steps": steps(model, config)})
         for config, _ in selection.configs(target, "components")
         for model in ("First", "Second")
     ]

@@ -86,6 +86,8 @@ def _halvings(count: int) -> int:
 
 
 def _middle(history: History, bits: int, untried: Sequence[str], skipped: Sequence[str]) -> str:
+    # A commit that cannot be tested is never told from the next, so it does not count as a candidate.
+    bits &= ~sum(1 << index for index, point in enumerate(history.parents) if point in skipped)
     total = bits.bit_count()
     below = {point: (history.ancestry[point] & bits).bit_count() for point in (*untried, *skipped)}
     # A commit that does not build usually has neighbours that do not either.
@@ -94,7 +96,7 @@ def _middle(history: History, bits: int, untried: Sequence[str], skipped: Sequen
     def cost(point: str) -> tuple[bool, int, bool, int]:
         worst = max(below[point], total - below[point])
         near = any(abs(below[point] - below[each]) <= radius for each in skipped)
-        return (near and len(skipped) > 1, _halvings(worst), near, worst)
+        return (near and len(skipped) > 2, _halvings(worst), near, worst)
 
     return min(untried, key=cost)
 

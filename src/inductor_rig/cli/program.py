@@ -6,17 +6,15 @@ from invoke.collection import Collection
 from invoke.program import Program
 
 from inductor_rig import __version__
-from inductor_rig.cli import benchmarks, blame, judging, publishing, reports, running, stack_tasks
+from inductor_rig.cli import benchmarks, blame, cluster, judging, publishing, reports, running, stack_tasks
 
-namespace = Collection(running.accuracy, running.perf, running.nightly, running.resume, running.repro)
-namespace.add_task(reports.summary)
-namespace.add_task(publishing.publish)
-namespace.add_task(benchmarks.kernels)
-namespace.add_task(benchmarks.bench)
-namespace.add_task(blame.pr)
-namespace.add_task(blame.bisect)
-for task in (judging.gate, judging.accept, judging.compare, judging.trend, *stack_tasks.TASKS):
-    namespace.add_task(task)
+namespace = Collection(
+    *(running.accuracy, running.perf, running.nightly, running.resume, running.repro),
+    *(benchmarks.kernels, benchmarks.bench, blame.pr, blame.bisect),
+    *(reports.summary, reports.workbook, publishing.publish),
+    *(judging.gate, judging.accept, judging.compare, judging.trend),
+    *(*stack_tasks.TASKS, cluster.scheduler, cluster.worker),
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

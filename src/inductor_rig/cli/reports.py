@@ -35,6 +35,18 @@ def summary(arguments: Arguments) -> ExitCode:
     return ExitCode.OK
 
 
+@command(RUN, replace(TO, help="The inductor_log to put it in.", required=True), *CONFIG_OPTIONS)
+def workbook(arguments: Arguments) -> ExitCode:
+    """Write only the Excel report of each suite that has performance results."""
+    from inductor_rig.analysis.tallies import tally
+    from inductor_rig.reporting.workbook import write_workbooks
+
+    if not (paths := write_workbooks(tally(run_from(arguments)), arguments.to)):
+        raise InputError("There are no performance results there.", "Run the performance jobs first.")
+    print(*paths, sep="\n")
+    return ExitCode.OK
+
+
 def _judgement(arguments: Arguments) -> "Judgement":
     from inductor_rig.analysis.gates import Check
     from inductor_rig.workflows.judging import assess

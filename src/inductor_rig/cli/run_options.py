@@ -92,6 +92,11 @@ JOBS = Option(
     "jobs", "How many jobs may run at once on this host. Default: one for each core.", whole_number(1)
 )
 TIMEOUT = Option("timeout", "Seconds that one job may take. Default: 1800.", positive_number)
+LOCK_CLOCKS = Option(
+    "lock_clocks", "Hold the cards' clocks steady, and restore them afterwards.", switch=True
+)
+CLUSTER = Option("cluster", "The address of a Dask scheduler, whose hosts then run the jobs.")
+TLS = Option("tls", "A folder with the cluster's ca.pem, and this process's cert.pem and key.pem.", Path)
 WARM_CACHE = Option("warm_cache", "Keep the stack's compile cache from run to run.", switch=True)
 OUT = Option("out", "The folder for the run, new or empty. Default: a new one in reports/.", Path)
 
@@ -103,7 +108,7 @@ DEVICE = Option(
 )
 
 STACK_OPTIONS = (STACK, SET, PYTHON)
-MACHINE_OPTIONS = (GPUS, JOBS, TIMEOUT, WARM_CACHE)
+MACHINE_OPTIONS = (GPUS, JOBS, TIMEOUT, WARM_CACHE, LOCK_CLOCKS, CLUSTER, TLS)
 JOB_OPTIONS = (PLAN, SUITE, MODELS, SKIP, DTYPES_OPTION, MODES_OPTION, SHAPES, CUDAGRAPHS, FREEZING, BACKEND)
 HARNESS_OPTIONS = (HARNESS, HARNESS_DIR, HARNESS_ARGS, ENV)
 VERDICT_OPTIONS = (*GATE_OPTIONS, OUT, JSON, DRY_RUN)
@@ -123,6 +128,7 @@ _SELECTING = (*JOB_OPTIONS[1:], *HARNESS_OPTIONS, SHARD, TIMEOUT)
 
 
 def choice_from(arguments: Arguments) -> "Choice":
+    from inductor_rig.engine.network import Address
     from inductor_rig.workflows.setting import Choice
 
     return Choice(
@@ -133,6 +139,8 @@ def choice_from(arguments: Arguments) -> "Choice":
         arguments.jobs,
         arguments.warm_cache,
         getattr(arguments, "device", None) or (),
+        arguments.lock_clocks,
+        Address.parse(arguments.cluster, arguments.tls) if arguments.cluster else None,
     )
 
 

@@ -29,7 +29,7 @@ class Card:
 
     @property
     def label(self) -> str:
-        return CPU if self.device == CPU else f"{self.device}:{self.index}"
+        return CPU if self.device == CPU and not self.index else f"{self.device}:{self.index}"
 
 
 @dataclass(frozen=True)

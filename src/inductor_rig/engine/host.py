@@ -15,6 +15,7 @@ from inductor_rig.engine.attempts import CONTEXT_MEMORY, Attempt
 from inductor_rig.engine.budget import Budget
 from inductor_rig.engine.costs import Costs
 from inductor_rig.engine.neighbours import Neighbours
+from inductor_rig.engine.network import Address
 from inductor_rig.engine.orders import Order, Queue, Waiting
 from inductor_rig.engine.processes import Ending, Family, Processes
 from inductor_rig.engine.retries import second_chance
@@ -37,6 +38,9 @@ class Allotment:
     jobs: int | None = None
     """At once on the host, over all commands. Default: one for each core."""
     warm_cache: bool = False
+    lock_clocks: bool = False
+    cluster: Address | None = None
+    """If set, the cards and the machine stand for those of all its hosts."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,11 @@ class Host:
     @property
     def busy(self) -> bool:
         return bool(self._queue) or self._processes.busy
+
+    @property
+    def scratch(self) -> Path:
+        """A folder that goes when the engine stops."""
+        return self._workspace.root
 
     def activities(self) -> list[Activity]:
         attempts = self._processes.attempts.values()

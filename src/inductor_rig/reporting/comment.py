@@ -3,7 +3,7 @@
 from inductor_rig.analysis.gates import Judgement
 from inductor_rig.analysis.pairs import ungated_changes
 from inductor_rig.analysis.timings import SMALLEST_CHANGE, TimingChange
-from inductor_rig.reporting.markdown import _table, _text, summary
+from inductor_rig.reporting.markdown import escaped, summary, table
 
 # GitHub refuses a comment of more than 65,536 characters.
 _LIMIT = 60_000
@@ -17,11 +17,11 @@ def comment(judgement: Judgement) -> str:
     rows += [_row(each, f"{each.model}: {each.measure}", "not gated") for each in ungated_changes(run, rules)]
     headline, _, rest = summary(judgement).partition("\n\n")
     changes = [
-        f"{_text(e.component)}: {_text(e.before or 'none')} → {_text(e.after or 'none')}"
+        f"{escaped(e.component)}: {escaped(e.before or 'none')} → {escaped(e.after or 'none')}"
         for e in judgement.stack_changes
     ]
     headings = ["Job", "Base", "Head", "Change", "95% interval", "Runs", ""]
-    blocks = [headline, *changes, *_table(headings, rows), rest]
+    blocks = [headline, *changes, *table(headings, rows), rest]
     # A name from the pull request must not notify anyone.
     text = "\n\n".join(blocks).replace("@", "@\u200b")
     return text if len(text) <= _LIMIT else text[:_LIMIT].rpartition("\n\n")[0] + "\n\n*Cut short.*\n"
@@ -36,5 +36,5 @@ def _verdict(change: TimingChange, limit: float) -> str:
 def _row(change: TimingChange, name: str, verdict: str) -> list[str]:
     before, after = (f"{value:.4g} {change.unit}".strip() for value in (change.before, change.after))
     interval = f"{change.low - 1:+.1%} to {change.high - 1:+.1%}"
-    job = _text(f"{name} ({change.config.label})")
+    job = escaped(f"{name} ({change.config.label})")
     return [job, before, after, f"{change.ratio - 1:+.1%}", interval, str(change.attempts), verdict]

@@ -28,16 +28,16 @@ _LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")
 
 def summary(judgement: Judgement) -> str:
     briefing = Briefing(judgement)
-    headings, *rows = ([_MARKS[tone] + _text(text) for text, tone in row] for row in briefing.table())
+    headings, *rows = ([_MARKS[tone] + escaped(text) for text, tone in row] for row in briefing.table())
     blocks = [
         f"## {_MARKS[briefing.tone]}{judgement.verdict.title()}: {briefing.headline}",
         *_stacks(judgement),
-        *_table(headings, rows),
+        *table(headings, rows),
         *_lines("What is new", briefing.news),
         *_failures(briefing),
         *_kernels(judgement),
         *_lines("Gates", briefing.gates),
-        *(f"Note: {_text(note)}" for note in judgement.run.notes[:ROWS_SHOWN]),
+        *(f"Note: {escaped(note)}" for note in judgement.run.notes[:ROWS_SHOWN]),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -61,24 +61,24 @@ def append_step_summary(judgement: Judgement) -> None:
 def _stacks(judgement: Judgement) -> Iterator[str]:
     for stack in judgement.run.stacks[:ROWS_SHOWN]:
         versions = ", ".join(f"{name} {version}" for name, version in stack.versions.items())
-        yield f"Stack {_code(one_line(stack.name))}" + (f": {_text(versions)}" if versions else "")
+        yield f"Stack {_code(one_line(stack.name))}" + (f": {escaped(versions)}" if versions else "")
 
 
 def _kernels(judgement: Judgement) -> Iterator[str]:
     for title, rows in kernel_table.last_shapes(judgement.run):
-        yield f"### {_text(title)}"
-        yield from _table(kernel_table.HEADINGS, [map(_text, row) for row in rows])
+        yield f"### {escaped(title)}"
+        yield from table(kernel_table.HEADINGS, [map(escaped, row) for row in rows])
 
 
 def _failures(briefing: Briefing) -> Iterator[str]:
     if briefing.causes:
         yield "### Failures"
     for cause in briefing.causes[:CAUSES_SHOWN]:
-        title = f"{counted(len(cause.outcomes), 'job')}: {_text(cause.status)}"
-        yield f"**{title}** {_text(cause.reason)}".rstrip()
+        title = f"{counted(len(cause.outcomes), 'job')}: {escaped(cause.status)}"
+        yield f"**{title}** {escaped(cause.reason)}".rstrip()
         yield "\n".join(_jobs(briefing, cause))
     if rest := [outcome for cause in briefing.causes[CAUSES_SHOWN:] for outcome in cause.outcomes]:
-        yield f"{counted(len(rest), 'job')} with other causes: {_text(model_names(rest))}"
+        yield f"{counted(len(rest), 'job')} with other causes: {escaped(model_names(rest))}"
 
 
 def _jobs(briefing: Briefing, cause: Cause) -> Iterator[str]:
@@ -87,9 +87,11 @@ def _jobs(briefing: Briefing, cause: Cause) -> Iterator[str]:
         result = outcome.result
         reason = result.reason if result.reason != cause.reason else ""
         facts = joined("; ", briefing.label(outcome.job.config), briefing.remark(outcome), reason)
-        yield f"- {_text(outcome.job.model)} ({_text(facts)})" + _below(briefing.commands.next_for(outcome))
+        yield f"- {escaped(outcome.job.model)} ({escaped(facts)})" + _below(
+            briefing.commands.next_for(outcome)
+        )
     if rest := cause.outcomes[len(shown) :]:
-        names = _text(model_names(rest))
+        names = escaped(model_names(rest))
         yield (
             f"- {len(rest):,} more: {names}"
             if shown
@@ -104,11 +106,11 @@ def _below(command: str) -> str:
 def _lines(title: str, lines: Sequence[Line]) -> Iterator[str]:
     if lines:
         yield f"### {title}"
-    rows = [[_MARKS[line.tone] + line.tag, _text(line.about), _text(line.detail)] for line in lines]
-    yield from _table(["", "About", "Detail"], rows)
+    rows = [[_MARKS[line.tone] + line.tag, escaped(line.about), escaped(line.detail)] for line in lines]
+    yield from table(["", "About", "Detail"], rows)
 
 
-def _table(headings: Sequence[str], rows: Sequence[Iterable[str]]) -> Iterator[str]:
+def table(headings: Sequence[str], rows: Sequence[Iterable[str]]) -> Iterator[str]:
     if rows:
         shown = (headings, ["---"] * len(headings), *rows[:ROWS_SHOWN])
         yield "\n".join(f"| {' | '.join(row)} |" for row in shown)
@@ -116,7 +118,7 @@ def _table(headings: Sequence[str], rows: Sequence[Iterable[str]]) -> Iterator[s
         yield f"And {len(rows) - ROWS_SHOWN:,} more."
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     return _LIST_NUMBER.sub(r"\g<0>\\", _SPECIAL.sub(r"\\\g<0>", one_line(text, 600)))
 
 

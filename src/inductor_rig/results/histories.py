@@ -18,6 +18,7 @@ from inductor_rig.results.sources import may_hold_results, open_run, result_file
 RUN_LIMIT = 100_000
 
 _DATA_JS = ("data.js", "dev/bench/data.js")
+_NEEDED = ("latency", "eager_latency", "speedup", "value", "calls_captured", "graph_breaks")
 _NOT_RUNS = ("expected", "__MACOSX")
 
 
@@ -83,7 +84,7 @@ def _runs_in(child: Path, defaults: Config) -> Iterator[PastRun]:
     files = list(result_files(child))
     for file in files:
         if file.is_dir():
-            yield PastRun(file, _recorded_time(file / MANIFEST), partial(read_run, file))
+            yield PastRun(file, _recorded_time(file / MANIFEST), partial(read_run, file, _NEEDED))
     if others := [file for file in files if not file.is_dir()]:
         # pytest-benchmark saves each of its runs as one file, in a folder for each interpreter.
         timed = others[0].suffix == ".json"

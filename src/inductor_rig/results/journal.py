@@ -3,11 +3,13 @@
 import fcntl
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from inductor_rig import __version__
 from inductor_rig.documents import MIB, read_text, write_atomically
@@ -37,11 +39,14 @@ def write_manifest(run: Run) -> None:
     write_atomically(run.path / MANIFEST, json.dumps(manifest, indent=1) + "\n")
 
 
-def read_run(folder: Path) -> Run:
-    """The run stored in `folder`, with whatever results it has so far."""
+def read_run(folder: Path, only: Collection[str] | None = None) -> Run:
+    """The run stored in `folder`, with whatever results it has so far.
+
+    With `only`, it has just those metrics and no intervals, which is much quicker over a long history.
+    """
     path = folder / MANIFEST
     try:
-        manifest = json.loads(read_text(path, MANIFEST_LIMIT))
+        manifest = _parse(read_text(path, MANIFEST_LIMIT))
         if manifest["format"] > FORMAT:
             raise InputError(f"{path} has format {manifest['format']}.", "Upgrade inductor-rig to read it.")
         plan = _plan_from(manifest["plan"])
@@ -49,8 +54,16 @@ def read_run(folder: Path) -> Run:
         started, host = manifest["started"], manifest["host"]
     except _DAMAGE as error:
         raise InputError(f"{path} is damaged: {error!r}.", "Restore it from a copy.") from error
-    results, notes = _read_results(folder / RESULTS, {job.id: job for job in plan.jobs})
+    results, notes = _read_results(folder / RESULTS, {job.id: job for job in plan.jobs}, only)
     return Run(folder.resolve(), plan, results, stacks, started, host, notes)
+
+
+def _parse(text: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:
+        # Several times slower, but it takes the lone surrogates of a file name that is not UTF-8.
+        return json.loads(text)
 
 
 def job_from(stored: Mapping[str, Any]) -> Job:
@@ -63,7 +76,9 @@ def _plan_from(stored: Mapping[str, Any]) -> Plan:
     return Plan(jobs, stored["name"], Rules(**stored["rules"]), shard)
 
 
-def _read_results(path: Path, jobs: Mapping[str, Job]) -> tuple[tuple[Result, ...], tuple[str, ...]]:
+def _read_results(
+    path: Path, jobs: Mapping[str, Job], only: Collection[str] | None
+) -> tuple[tuple[Result, ...], tuple[str, ...]]:
     if not path.exists():
         return (), ()
     lines = read_text(path, RESULTS_LIMIT).split("\n")
@@ -71,7 +86,12 @@ def _read_results(path: Path, jobs: Mapping[str, Job]) -> tuple[tuple[Result, ..
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                stored = json.loads(line)
+                stored = _parse(line)
+                if only:
+                    metrics = stored["metrics"]
+                    stored.update(
+                        metrics={name: metrics[name] for name in only if name in metrics}, intervals=()
+                    )
                 results.append(result_from(stored, jobs[stored["job"]]))
         except _DAMAGE as error:
             # Only the line being written when the machine stopped can lack its line end. Passing over

@@ -66,7 +66,8 @@ def adopt(python: str, device: str) -> Environment:
     if seen.torch_compiled:
         variables["PYTHONDONTWRITEBYTECODE"] = "1"
     else:
-        variables["PYTHONPYCACHEPREFIX"] = str(Entry(BYTECODE, digest).path)
+        ours = str(Entry(BYTECODE, digest).path)
+        variables["PYTHONPYCACHEPREFIX"] = os.environ.get("PYTHONPYCACHEPREFIX") or ours
     record = StackRecord("python", digest, device, source={_INTERPRETER: str(path)}, versions=seen.versions)
     imports = (IPEX_MODULE,) if IPEX in seen.versions else ()
     return Environment(record, path, variables, imports=imports, distributions=seen.distributions)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from inductor_rig.analysis.gates import Judgement
 from inductor_rig.analysis.timings import SMALLEST_CHANGE, timed, timing_change
 from inductor_rig.documents import write_atomically
-from inductor_rig.engine.host import Host
 from inductor_rig.engine.orders import Order
 from inductor_rig.errors import InputError
 from inductor_rig.reporting.comment import comment
@@ -26,6 +25,7 @@ from inductor_rig.suites.pull_requests import Wishes
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows import proposals
 from inductor_rig.workflows.ends import only_stack, with_ref
+from inductor_rig.workflows.engines import open_engine
 from inductor_rig.workflows.folders import create_folder, point_latest_at
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.recording import Recorder, declare
@@ -96,11 +96,11 @@ def run(proposal: Proposal, progress: Progress) -> Judgement:
             side: keep.enter_context(provide(replace(stack, name=side), progress.say))
             for side, stack in proposal.stacks.items()
         }
-        environments = verified(built, allotment.cards[0])
+        environments = verified(built, allotment)
         plan = proposal.plan(environments)
         assert plan is not None
         prepare(plan.jobs, environments, progress.say)
-        host = keep.enter_context(Host(allotment, environments))
+        host = open_engine(allotment, environments, keep, progress.say)
         folder = create_folder(proposal.intent.out, "pr")
         recorder = Recorder(folder, keep.enter_context(open_journal(folder)), host, progress)
         declare(folder, plan, environments, allotment)

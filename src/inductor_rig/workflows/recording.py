@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement
-from inductor_rig.engine.host import Allotment, Host
+from inductor_rig.engine.host import Allotment
 from inductor_rig.engine.orders import Order
 from inductor_rig.reporting.reports import write_reports
 from inductor_rig.results.journal import Journal, read_run, write_manifest
@@ -17,6 +17,7 @@ from inductor_rig.results.records import Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.workflows.engines import Engine
 from inductor_rig.workflows.judging import assess
 from inductor_rig.workflows.progress import Progress
 
@@ -48,7 +49,7 @@ def declare(folder: Path, plan: Plan, environments: Mapping[str, Environment], a
 class Recorder:
     folder: Path
     journal: Journal
-    host: Host
+    host: Engine
     progress: Progress
 
     def run(self, orders: Sequence[Order]) -> list[Result]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement
-from inductor_rig.engine.host import Allotment, Host
+from inductor_rig.engine.host import Allotment
 from inductor_rig.engine.orders import Order
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.locations import WORKER
@@ -22,6 +22,7 @@ from inductor_rig.stacks.toolchain import require_compiler
 from inductor_rig.suites.harnesses import launch_for, prepare
 from inductor_rig.suites.launches import torch_device
 from inductor_rig.workflows import ab_testing
+from inductor_rig.workflows.engines import Engine, open_engine
 from inductor_rig.workflows.folders import create_folder, require_free
 from inductor_rig.workflows.judging import check_rules
 from inductor_rig.workflows.progress import Progress
@@ -135,10 +136,10 @@ def _host(
     jobs: Sequence[Job],
     keep: ExitStack,
     progress: Progress,
-) -> Host:
-    host = keep.enter_context(Host(allotment, environments))
+) -> Engine:
+    host = open_engine(allotment, environments, keep, progress.say)
     if jobs:
-        environments.update(verified(environments, allotment.cards[0]))
+        environments.update(verified(environments, allotment))
         prepare(jobs, environments, progress.say)
     return host
 

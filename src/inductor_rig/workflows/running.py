@@ -10,7 +10,7 @@ from typing import Any
 from inductor_rig.analysis.gates import Judgement
 from inductor_rig.devices.cards import CPU
 from inductor_rig.engine.costs import Costs
-from inductor_rig.engine.host import Allotment, Host
+from inductor_rig.engine.host import Allotment
 from inductor_rig.engine.orders import Order
 from inductor_rig.results.journal import open_journal
 from inductor_rig.results.records import Job
@@ -19,6 +19,7 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import plans
 from inductor_rig.suites.harnesses import make_plan, prepare, requirements_for
 from inductor_rig.suites.selection import Selection
+from inductor_rig.workflows.engines import open_engine
 from inductor_rig.workflows.folders import create_folder, point_latest_at, require_free
 from inductor_rig.workflows.judging import check_rules
 from inductor_rig.workflows.progress import Progress
@@ -95,10 +96,10 @@ def run(intent: Intent, progress: Progress) -> Judgement:
     setting, selection = intent.setting, intent.selection
     with ExitStack() as keep:
         environments = setting.open(requirements_for(selection), keep, progress.say)
-        host = keep.enter_context(Host(setting.allotment, environments))
+        host = open_engine(setting.allotment, environments, keep, progress.say)
         # The fork parents import while the stacks are verified.
         host.prepare(intent.plan.jobs if intent.plan else ())
-        environments.update(verified(environments, setting.card))
+        environments.update(verified(environments, setting.allotment))
         plan = plan_in(intent, environments)
         prepare(plan.jobs, environments, progress.say)
         folder = create_folder(intent.out, "-".join((selection.plan, *selection.scenarios)))

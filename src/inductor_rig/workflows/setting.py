@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 from inductor_rig.devices.cards import CPU, Card
 from inductor_rig.devices.discovery import select_cards, this_machine
 from inductor_rig.engine.host import Allotment
+from inductor_rig.engine.network import Address
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import Job
 from inductor_rig.stacks.environment import Environment
@@ -29,6 +30,8 @@ class Choice:
     jobs: int | None = None
     warm_cache: bool = False
     devices: tuple[str, ...] = ()
+    lock_clocks: bool = False
+    cluster: Address | None = None
 
     @property
     def names_a_stack(self) -> bool:
@@ -36,6 +39,8 @@ class Choice:
 
     def allotment(self, stack_device: str | None) -> Allotment:
         """GPUs come first, so the first card says which stack is wanted."""
+        if self.cluster:
+            return self._of_cluster(self.cluster, stack_device)
         cards: list[Card] = []
         for device in sorted(self.devices, key=CPU.__eq__):
             if device == CPU:
@@ -48,7 +53,18 @@ class Choice:
             else:
                 cards += select_cards(self.gpus or "all", stack_device if device == "gpu" else device)
         chosen = tuple(cards) or select_cards(self.gpus, stack_device)
-        return Allotment(chosen, this_machine(), self.jobs, self.warm_cache)
+        return Allotment(chosen, this_machine(), self.jobs, self.warm_cache, self.lock_clocks)
+
+    def _of_cluster(self, address: Address, stack_device: str | None) -> Allotment:
+        from inductor_rig.engine.fleet import Fleet
+
+        if self.jobs or self.lock_clocks or self.gpus not in (None, "all", "none"):
+            raise InputError(
+                "--gpus, --jobs and --lock-clocks are about one host.", "Give them to its worker."
+            )
+        device = CPU if self.gpus == "none" else stack_device
+        with closing(Fleet(address)) as fleet:
+            return fleet.allotment(self.devices or ((device,) if device else ()), self.warm_cache)
 
     def for_devices_of(self, jobs: Sequence[Job]) -> "Choice":
         return replace(self, devices=tuple({job.config.device for job in jobs}) or (CPU,))
@@ -105,5 +121,9 @@ def settle(choice: Choice) -> Setting:
     return Setting(allotment, stacks)
 
 
-def verified(environments: dict[str, Environment], card: Card) -> dict[str, Environment]:
+def verified(environments: dict[str, Environment], allotment: Allotment) -> dict[str, Environment]:
+    """On a cluster, each host does this for itself."""
+    if allotment.cluster:
+        return environments
+    card = allotment.cards[0]
     return {name: replace(each, record=verify(each, card.mask)) for name, each in environments.items()}

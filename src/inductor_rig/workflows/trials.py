@@ -8,7 +8,7 @@ from pathlib import Path
 
 from inductor_rig.devices.cards import Card
 from inductor_rig.documents import write_atomically
-from inductor_rig.engine.host import Allotment, Host
+from inductor_rig.engine.host import Allotment
 from inductor_rig.engine.orders import Order
 from inductor_rig.errors import InfrastructureError, InputError, StackError
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
@@ -19,6 +19,7 @@ from inductor_rig.stacks.locked import LockedStack
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.store import RESOLUTIONS, Entry
 from inductor_rig.suites.harnesses import prepare
+from inductor_rig.workflows.engines import open_engine
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.recording import Recorder, declare
 from inductor_rig.workflows.setting import verified
@@ -35,6 +36,7 @@ def on_stack(job: Job, name: str) -> Job:
 def timing_order(job: Job, position: int, cards: Sequence[Card]) -> Order:
     """All timings of the job at `position` get one card, since two cards of one model differ too."""
     fitting = [card for card in cards if card.device == job.config.device]
+    fitting = [card for card in fitting if card.name == fitting[0].name]
     return Order(job, cache="shared", card=fitting[position % len(fitting)].label)
 
 
@@ -47,7 +49,7 @@ class Trials:
         self._keep = keep
         self._progress = progress
         self._environments: dict[str, Environment] = {}
-        self._host = keep.enter_context(Host(allotment, self._environments))
+        self._host = open_engine(allotment, self._environments, keep, progress.say)
 
     def folder_of(self, stack: LockedStack) -> Path:
         return self._folder / stack.digest
@@ -102,7 +104,7 @@ class Trials:
                 write_atomically(memo, str(error))
                 return self._skip(stack, str(error))
             # A card that cannot be used is no fault of the commit, so that stops the search.
-            self._environments.update(verified({name: built}, self._host.allotment.cards[0]))
+            self._environments.update(verified({name: built}, self._host.allotment))
             prepare([on_stack(job, name) for job in self._jobs], self._environments, self._progress.say)
         return self._environments[name]
 

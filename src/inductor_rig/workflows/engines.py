@@ -1,0 +1,46 @@
+"""The engine that a command's jobs run on: this host's, or a cluster's."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Protocol
+
+from inductor_rig.devices.clocks import locked_clocks, restore_leftovers
+from inductor_rig.engine.host import Activity, Allotment, Host
+from inductor_rig.engine.orders import Order
+from inductor_rig.results.records import Job, Result
+from inductor_rig.stacks.environment import Environment
+
+
+class Engine(Protocol):
+    allotment: Allotment
+
+    @property
+    def busy(self) -> bool: ...
+
+    def prepare(self, jobs: Sequence[Job]) -> None: ...
+
+    def submit(self, orders: Iterable[Order], folder: Path) -> None: ...
+
+    def poll(self) -> list[Result]: ...
+
+    def activities(self) -> list[Activity]: ...
+
+    def stop(self) -> None: ...
+
+
+def take_cards(allotment: Allotment, keep: ExitStack, say: Callable[[str], None]) -> None:
+    restore_leftovers(say)
+    if allotment.lock_clocks:
+        keep.enter_context(locked_clocks(allotment.cards, say))
+
+
+def open_engine(
+    allotment: Allotment, environments: Mapping[str, Environment], keep: ExitStack, say: Callable[[str], None]
+) -> Engine:
+    if allotment.cluster:
+        from inductor_rig.engine.cluster import Cluster
+
+        return keep.enter_context(Cluster(allotment, environments))
+    take_cards(allotment, keep, say)
+    return keep.enter_context(Host(allotment, environments))
