@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.errors import InputError, StackError
+from inductor_rig.results.journal import open_journal, write_manifest
+from inductor_rig.results.runs import Plan, Run
 from inductor_rig.suites import plans
 from inductor_rig.suites.harnesses import launch_for, make_plan
 from support.kernels import ENVIRONMENT, GPU
@@ -136,3 +138,17 @@ def test_without_a_gpu_one_input_is_checked_and_nothing_is_timed(on_torch, resul
     found = results("run")
     assert (found["good"].status, found["wrong"].status) == ("pass", "fail_accuracy")
     assert list(found["good"].metrics) == ["triton_op/1x8/accuracy"]
+
+
+def test_the_last_input_reaches_the_screen_and_the_summary_and_all_of_them_the_csv(run, rig):
+    result, _ = run("helion", "good")
+    (folder := Path("run")).mkdir()
+    write_manifest(Run(folder, Plan((result.job,)), stacks=(ENVIRONMENT.record,)))
+    with open_journal(folder) as journal:
+        journal.append(result)
+
+    done = rig("summary", "--run", folder, "--to", "reports")
+
+    assert ["helion", "4", "4.00x", "yes"] in map(str.split, done.stdout.splitlines())
+    assert "| good | 4x8 | torch_op | 16 |" in Path("reports/summary.md").read_text()
+    assert "good,1x8,helion,1.0,1.0,4.0," in Path("reports/kernels.csv").read_text()
