@@ -17,17 +17,26 @@ import inductor_rig.cli.sessions
 import inductor_rig.cli.stack_sessions  # noqa: F401
 
 
-@nox.session(venv_backend="uv|virtualenv", reuse_venv=True)
+def _install(session: nox.Session) -> None:
+    from inductor_rig.stacks.user_sources import uv_settings
+
+    options, variables = uv_settings()
+    sources = {name: value for name, value in variables.items() if name.startswith(("UV_", "SSL_"))}
+    session.install("--compile-bytecode", *options, "-r", "requirements/dev.txt", env=sources)
+
+
+@nox.session(venv_backend="uv", reuse_venv=True)
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
-    session.install("-r", "requirements/dev.txt")
-    session.run("pytest", *session.posargs)
+    _install(session)
+    # The tests start the tool hundreds of times, so its bytecode is worth keeping.
+    session.run("pytest", *(session.posargs or ["-n", "2"]), env={"PYTHONDONTWRITEBYTECODE": None})
 
 
-@nox.session(venv_backend="uv|virtualenv", reuse_venv=True)
+@nox.session(venv_backend="uv", reuse_venv=True)
 def lint(session: nox.Session) -> None:
     """Check style, types and the import layers."""
-    session.install("-r", "requirements/dev.txt")
+    _install(session)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")

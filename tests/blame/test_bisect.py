@@ -8,7 +8,7 @@ from support.simulated import wait_for
 
 
 def history_with_merges(widget):
-    """63 more commits. The culprit is on a side branch, and the first midpoints do not build."""
+    """63 more commits. The culprit is on a side branch. Two in the middle, one a merge, do not build."""
     state, culprit = {}, None
     for block in range(7):
         widget.git("checkout", "-q", "-B", "side")
@@ -17,13 +17,13 @@ def history_with_merges(widget):
                 state = {"breaks": ["First", "Second"]}
                 culprit = widget.change("Fuse the wrong way", **state)
             else:
-                widget.change(f"Side {block}.{step}", **state)
+                widget.change(f"Side {block}.{step}", **state, builds=(block, step) != (3, 2))
         widget.git("checkout", "-q", "main")
         for step in range(2):
             widget.commit({"notes": f"{block}.{step}"})
         widget.git("merge", "-q", "--no-ff", "side", "-m", f"Merge {block}")
         for step in range(3):
-            widget.change(f"Main {block}.{step}", **state, builds=(block, step) not in ((3, 0), (3, 1)))
+            widget.change(f"Main {block}.{step}", **state)
     return culprit
 
 

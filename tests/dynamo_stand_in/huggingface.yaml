@@ -1,0 +1,6 @@
+skip:
+  all:
+    - Reformer
+  device:
+    cpu:
+      - GpuOnly

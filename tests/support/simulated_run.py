@@ -1,0 +1,28 @@
+"""A whole run of simulated jobs, journal and reports included, which is started again to resume it."""
+
+import sys
+from pathlib import Path
+
+from inductor_rig.cli.commands import exit_on_failure
+from inductor_rig.cli.progress import TerminalProgress
+from inductor_rig.engine.host import Host
+from inductor_rig.engine.orders import Order
+from inductor_rig.results.journal import MANIFEST, open_journal, read_run
+from inductor_rig.results.runs import Plan
+from inductor_rig.workflows.recording import Recorder, declare
+from support.simulated import environments
+
+
+def run_or_resume(folder: Path, jobs, share):
+    def action():
+        folder.mkdir(exist_ok=True)
+        with open_journal(folder) as journal, Host(share, environments()) as host:
+            if not (folder / MANIFEST).exists():
+                declare(folder, Plan(tuple(jobs)), environments(), share)
+            left = [Order(each.job) for each in read_run(folder).outcomes if not each.verdicts]
+            recorder = Recorder(folder, journal, host, TerminalProgress(json_on_stdout=False))
+            return recorder.run_and_judge([left], Plan(()).rules).exit_code
+
+    with folder.with_suffix(".output").open("a") as sys.stdout:
+        sys.stderr = sys.stdout
+        exit_on_failure(action)

@@ -1,0 +1,53 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from inductor_rig.errors import StackError
+from inductor_rig.locations import WORKER
+from inductor_rig.stacks.installer import find_python
+from inductor_rig.stacks.steps import Log
+
+FILES = sorted(WORKER.parent.glob("*.py"))
+IMPORT_ALL = """
+import importlib, importlib.util, pathlib, sys
+from unittest import mock
+
+# No torch for Python 3.8 is at hand, and what is tested here is our own code.
+for name in sys.argv[2:]:
+    sys.modules[name] = mock.MagicMock()
+sys.modules["torch"].nn.Module = object
+spec = importlib.util.spec_from_file_location("worker", pathlib.Path(sys.argv[1], "__init__.py"))
+sys.modules["worker"] = importlib.util.module_from_spec(spec)
+for file in pathlib.Path(sys.argv[1]).glob("*.py"):
+    importlib.import_module("worker." + file.stem)
+"""
+THE_STACKS_OWN = {"torch", "triton", "transformers", "timm", "pytest", "numpy"}
+
+
+def imported_modules():
+    for node in (
+        node for file in FILES for node in ast.walk(ast.parse(file.read_text(), feature_version=(3, 8)))
+    ):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module
+
+
+def test_the_worker_has_python_3_8_syntax_and_needs_only_the_stack():
+    assert {name.partition(".")[0] for name in imported_modules()} <= sys.stdlib_module_names | THE_STACKS_OWN
+
+
+def test_the_worker_imports_on_python_3_8(monkeypatch):
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    try:
+        python = find_python("3.8", Log.begin("test"))
+    except StackError:
+        pytest.skip("Python 3.8 is not installed")
+    stand_ins = {name for name in imported_modules() if name.partition(".")[0] in THE_STACKS_OWN}
+    done = subprocess.run(
+        [python, "-B", "-c", IMPORT_ALL, WORKER.parent, *stand_ins], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
