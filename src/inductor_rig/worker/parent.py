@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import select
@@ -44,7 +45,9 @@ class _Parent:
     def __init__(self, control: socket.socket, forks: bool) -> None:
         self._control = control
         self._forks = forks
+        self._pid = os.getpid()
         self._jobs: dict[int, int] = {}
+        self._lifelines: dict[int, socket.socket] = {}
         self._wakeup, self._waker = socket.socketpair()
 
     def serve(self) -> None:
@@ -76,28 +79,30 @@ class _Parent:
             return True
         descriptors.frombytes(attached[0][2])
         output, channel = descriptors
-        parent = os.getpid()
+        lifeline, self._lifelines[message["job"]] = socket.socketpair()
         if (pid := os.fork()) == 0:
-            self._become_job({**message["request"], "channel": channel}, output, parent)
+            self._become_job({**message["request"], "channel": channel}, output, lifeline)
+        lifeline.close()
         os.close(output)
         os.close(channel)
         self._jobs[pid] = message["job"]
         self._say(event="started", job=message["job"], pid=pid)
         return True
 
-    def _become_job(self, request: dict[str, Any], output: int, parent: int) -> NoReturn:
+    def _become_job(self, request: dict[str, Any], output: int, lifeline: socket.socket) -> NoReturn:
         try:
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
-            for each in (self._control, self._wakeup, self._waker):
+            for each in (self._control, self._wakeup, self._waker, *self._lifelines.values()):
                 each.close()
             os.setsid()
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            _hang_group_on(lifeline)
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
-            if os.getppid() == parent:
+            if os.getppid() == self._pid:
                 if self._forks:
                     job.run(request)
                 os.execv(sys.executable, [sys.executable, "-u", _ENTRY, "job", json.dumps(request)])
@@ -112,10 +117,23 @@ class _Parent:
                 number = self._jobs.pop(ended.si_pid, None)
                 if number is not None:
                     _kill_group(ended.si_pid)
+                    self._lifelines.pop(number).close()
                 _, _, usage = os.wait4(ended.si_pid, 0)
                 if number is not None:
                     code = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
                     self._say(event="ended", job=number, code=code, memory=usage.ru_maxrss * 1024)
+
+
+def _hang_group_on(lifeline: socket.socket) -> None:
+    """Have the kernel kill this whole process group when the other end closes.
+
+    That holds even when the parent and the engine are killed together, and nobody is left to clean up.
+    """
+    lifeline.set_inheritable(True)
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _leave() -> NoReturn:

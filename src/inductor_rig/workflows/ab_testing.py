@@ -66,7 +66,11 @@ def propose(
     git.check_ref(base)
     # A plan's floors count a whole suite's passes. Here each job is judged against its own base.
     rules = Rules(alert_threshold=SMALLEST_CHANGE, against=BASE).overridden_by(request.given["rules"])
-    request = replace(with_ref(request, component, head), given={**request.given, "rules": Rules()})
+    # Where only TorchBench goes through an outside harness, that harness's options are for it alone.
+    outside = ("harness_dir", "harness_args") if wishes.torchbench and "harness" not in request.given else ()
+    theirs_only = {name: value for name, value in request.given.items() if name in outside}
+    common = {name: value for name, value in request.given.items() if name not in outside}
+    request = replace(with_ref(request, component, head), given={**common, "rules": Rules()})
     intent = intend(request)
     extra = proposals.torchbench_overrides(wishes, torchbench.COMPONENT in only_stack(intent).components)
     intent = intend(
@@ -75,7 +79,7 @@ def propose(
     given = replace(intent.selection, rules=rules)
     listed = make_plan(replace(given, models=()), intent.setting.targets)
     ours = list(proposals.inductor_selections(wishes.inductor, given, listed))
-    theirs = proposals.torchbench_selections(wishes.torchbench, given)
+    theirs = proposals.torchbench_selections(wishes.torchbench, replace(given, **theirs_only))
     needed = sorted({name for each in (*ours, *theirs) for name in requirements_for(each)})
     newer = lock(only_stack(intent), needed, progress.say)
     theirs = [
