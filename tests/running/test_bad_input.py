@@ -30,6 +30,7 @@ def nothing_was_built():
         ("accuracy --gpus 3-0", "Did you mean 0-3"),
         ("accuracy --gpus 0-999999999", "found no GPU"),
         ("perf --gpus 0-3", "found no GPU"),
+        ("accuracy --env CUDA_VISIBLE_DEVICES=3", "--gpus or --device"),
         ("accuracy --jobs 0", "1 or more"),
         ("accuracy --timeout nan", "above 0"),
         ("accuracy --shard 4/4", "I from 0"),

@@ -60,6 +60,8 @@ def _variable(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals or not name.isidentifier():
         raise ValueError("NAME=VALUE")
+    if name.endswith(("_VISIBLE_DEVICES", "_AFFINITY_MASK")):
+        raise ValueError("--gpus or --device instead, as each job's mask is the engine's to set")
     return name, value
 
 

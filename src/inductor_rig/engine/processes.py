@@ -26,10 +26,13 @@ class Family:
     stack: str
     card: Card
     times_processor: bool
+    variables: tuple[tuple[str, str], ...]
+    """The user's own. torch reads most of its settings on import, so the parent must have them."""
 
     @classmethod
     def of(cls, job: Job, card: Card) -> "Family":
-        return cls(job.config.stack, card, card.device == CPU and job.config.scenario == PERFORMANCE)
+        times_processor = card.device == CPU and job.config.scenario == PERFORMANCE
+        return cls(job.config.stack, card, times_processor, tuple(job.settings.get("variables", {}).items()))
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ class Processes:
             {"OMP_NUM_THREADS": str(threads)} if family.times_processor else {"OMP_WAIT_POLICY": "PASSIVE"}
         )
         ours = self._workspace.parent_variables(environment.record)
-        merged = {**defaults, **environment.variables, **ours, **family.card.mask}
+        merged = {**defaults, **environment.variables, **dict(family.variables), **ours, **family.card.mask}
         return {name: value for name, value in merged.items() if value is not None}
 
     def start(self, attempt: Attempt) -> None:

@@ -1,6 +1,6 @@
 """What every kernel suite makes of a selection."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from inductor_rig.devices.cards import CPU
 from inductor_rig.errors import unknown
@@ -29,12 +29,3 @@ def cool_down(selection: Selection, default_seconds: float) -> dict[str, float]:
 
 def interpreter_variables(device: str) -> dict[str, str]:
     return {"TRITON_INTERPRET": "1"} if device == CPU else {}
-
-
-def torch_preload(variables: Mapping[str, str]) -> tuple[str, ...]:
-    """A job's variables are set after the fork, which is too late for those that are read on import."""
-    return (
-        ()
-        if any(name.startswith(("TORCH", "PYTORCH", "TRITON", "OMP_")) for name in variables)
-        else ("torch",)
-    )

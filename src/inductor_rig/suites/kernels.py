@@ -13,7 +13,7 @@ from inductor_rig.locations import WORKER
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import helion, sources, tritonbench
-from inductor_rig.suites.kernel_settings import configs, cool_down, interpreter_variables, torch_preload
+from inductor_rig.suites.kernel_settings import configs, cool_down, interpreter_variables
 from inductor_rig.suites.launches import GIB, Demand, Launch
 from inductor_rig.suites.selection import Selection, Target, file_safe
 
@@ -102,6 +102,6 @@ def launch(job: Job, environment: Environment) -> Launch:
         "kernels",
         parameters,
         imports=environment.imports and ("torch", *environment.imports),
-        preload=torch_preload(settings["variables"]),
+        preload=("torch",),
         variables=variables,
     )

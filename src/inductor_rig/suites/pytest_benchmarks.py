@@ -6,7 +6,6 @@ from pathlib import Path
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.kernel_settings import torch_preload
 from inductor_rig.suites.launches import EVERYTHING, Launch
 from inductor_rig.suites.questions import ask
 from inductor_rig.suites.selection import Selection, Target, file_safe
@@ -56,7 +55,7 @@ def launch(job: Job, environment: Environment) -> Launch:
         _RUNNER,
         {"folder": settings["folder"], "arguments": settings["arguments"], "node": job.model},
         imports=environment.imports and ("torch", *environment.imports),
-        preload=("pytest", *torch_preload(settings["variables"])),
+        preload=("pytest", "torch"),
         uses_inductor=False,
         variables=settings["variables"],
     )

@@ -15,7 +15,6 @@ from inductor_rig.suites.kernel_settings import (
     configs,
     cool_down,
     interpreter_variables,
-    torch_preload,
 )
 from inductor_rig.suites.launches import EVERYTHING, GIB, Demand, Launch, torch_device
 from inductor_rig.suites.operator_tables import judge_table
@@ -132,7 +131,7 @@ def launch_runner(
         NAME,
         parameters,
         imports=environment.imports and ("torch", *environment.imports),
-        preload=torch_preload(job.settings["variables"]),
+        preload=("torch",),
         variables=variables,
         interpret=partial(judge_table, "helion" if helion else "", job.settings.get("providers", {})),
     )

@@ -78,7 +78,7 @@ def _benches(results: Sequence[Result]) -> tuple[str, list[Bench]]:
 
     latencies, speedups = measured("latency"), measured("speedup")
     if all("::" in each.job.model or "averaged" in each.details for each in results):
-        return _PYTEST, [_rate(model, metric) for model, metric in latencies.items()]
+        return _PYTEST, [_rate(each) for each in results if each.job.model in latencies]
     if speedups and not latencies:  # The oldest harnesses wrote no latency.
         return _BIGGER, [
             {"name": model, "value": each.value, "unit": "x"} for model, each in speedups.items()
@@ -86,17 +86,20 @@ def _benches(results: Sequence[Result]) -> tuple[str, list[Bench]]:
     return _SMALLER, [_time(model, metric, speedups.get(model)) for model, metric in latencies.items()]
 
 
-def _rate(name: str, latency: Metric) -> Bench:
-    """What the action makes of pytest-benchmark's figures."""
-    seconds = [each / 1000 for each in latency.samples]
-    mean = statistics.fmean(seconds)
+def _rate(result: Result) -> Bench:
+    """What the action makes of pytest-benchmark's figures. The samples may be only some of the rounds."""
+    seconds, exact = [each / 1000 for each in result.metrics["latency"].samples], result.details
+    mean = exact.get("mean") or statistics.fmean(seconds)
     scale, unit = next(((scale, unit) for limit, scale, unit in _HUMAN_UNITS if mean < limit), (1, "sec"))
-    bench = {"name": name, "value": 1 / mean, "unit": "iter/sec"}
+    bench = {"name": result.job.model, "value": 1 / mean, "unit": "iter/sec"}
     extra = f"mean: {js_number(mean * scale)} {unit}"
     if len(seconds) == 1:  # Perhaps the mean of rounds that the file left out.
         return bench | {"extra": extra}
-    spread = js_number(statistics.stdev(seconds))
-    return bench | {"range": f"stddev: {spread}", "extra": f"{extra}\nrounds: {len(seconds)}"}
+    spread = js_number(exact.get("stddev") or statistics.stdev(seconds))
+    return bench | {
+        "range": f"stddev: {spread}",
+        "extra": f"{extra}\nrounds: {exact.get('rounds', len(seconds))}",
+    }
 
 
 def _time(name: str, latency: Metric, speedup: Metric | None) -> Bench:
