@@ -14,7 +14,11 @@ _KERNEL_SETTINGS = (
     Option(
         "cool_to", "Before recording, wait until the card is this cool, in °C. Default: 60.", positive_number
     ),
-    Option("cool_limit", "The most seconds to wait so. Default: 10; outside runners, 300.", positive_number),
+    Option(
+        "cool_limit",
+        "The most seconds to wait for --cool-to. Default: 10; outside runners, 300.",
+        positive_number,
+    ),
 )
 _FOR_MODELS_ONLY = ("shapes", "cudagraphs", "freezing", "backend", "harness", "export")
 

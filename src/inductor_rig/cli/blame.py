@@ -21,7 +21,7 @@ _BODY = Option(
     "body", "A file with the pull request's body. Default: the GitHub event's, else run ALL.", Path
 )
 _GOOD = Option("good", "With --component, a ref at which the jobs are good. Without, a good run.")
-_BAD = Option("bad", "With --component, a later ref at which they are not. Without, a bad run.")
+_BAD = Option("bad", "With --component, a later ref at which the jobs are bad. Without, a bad run.")
 _BASE = Option("base", "A good run; the same as --good without --component.")
 _HEAD = Option("head", "A bad run; the same as --bad without --component.")
 _JOBS_FROM = Option("run", "With --component, take the jobs from this run, whatever their kind.", Path)

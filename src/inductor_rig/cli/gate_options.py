@@ -72,7 +72,9 @@ GATE_OPTIONS = (
     SERIES,
     SINCE,
     Option(
-        "alert_threshold", "Fail on a time above this share of the last good one: 200%.", _alert_threshold
+        "alert_threshold",
+        "Fail on a time above this share of the last good or base one: 200%.",
+        _alert_threshold,
     ),
     Option("max_new_graph_breaks", "Graph breaks that a model may add to the baseline's.", whole_number(0)),
     Option(

@@ -54,10 +54,10 @@ def _expiry(text: str) -> date:
 @command(
     RUN,
     Option("baseline", f"The folder of tables to update. Default: {EXPECTED}.", absolute_path),
-    Option("models", "Only these. One that the run lacks loses its row.", comma_list),
+    Option("models", "Only these models, by commas. One that the run lacks loses its row.", comma_list),
     Option("reason", "Why the failures are accepted."),
-    Option("link", "Where they are tracked."),
-    Option("expires", "The last day on which they are accepted: YYYY-MM-DD, or 30d.", _expiry),
+    Option("link", "Where the accepted failures are tracked."),
+    Option("expires", "The last day on which the failures are accepted: YYYY-MM-DD, or 30d.", _expiry),
     Option("flaky", "Let the models in --models pass or fail.", switch=True),
     Option("prune", "Remove the rows of all models that the run lacks.", switch=True),
     Option("stack", "Which stack of a matrix to accept."),
@@ -84,7 +84,7 @@ def accept(arguments: Arguments) -> ExitCode:
 
 @command(
     Option("base", "The earlier run, folder or file. Repeatable.", Path, repeatable=True, required=True),
-    Option("head", f"The later one. Repeatable. Default: {LATEST}.", Path, repeatable=True),
+    Option("head", f"The later run. Repeatable. Default: {LATEST}.", Path, repeatable=True),
     ALLOW_UNLIKE,
     Option("all", "List every shared model, not only those that changed.", switch=True),
     *CONFIG_OPTIONS,

@@ -47,7 +47,7 @@ _BY_FORMAT = {
         Option("branch", "data-js: the branch of the repository in --to. Default: gh-pages."),
         Option("path", "data-js: the file on that branch. Default: dev/bench/data.js.", _inner_path),
         # Fewer than a gate looks at, and a regression would become the baseline sooner.
-        Option("keep", "data-js: drop all but this many of the series' latest entries.", whole_number(30)),
+        Option("keep", "data-js: drop all but this many latest entries, 30 or more.", whole_number(30)),
         Option("include_pr", "data-js: add the run of a pull request or a side branch too.", switch=True),
     ),
     "archive": (),

@@ -71,13 +71,19 @@ MODELS = Option("models", "Only these models, by commas.", _names)
 SKIP = Option("skip", "Leave these models out of the plan, by commas.", _names)
 DTYPES_OPTION = Option("dtypes", f"By commas: {', '.join(DTYPES)}.", _some_of("dtype", *DTYPES))
 MODES_OPTION = Option("modes", f"By commas: {', '.join(MODES)}.", _some_of("mode", *MODES))
-SCENARIO = Option("scenario", "accuracy or performance.", one_of("scenario", ACCURACY, PERFORMANCE))
+SCENARIO = Option(
+    "scenario",
+    "accuracy (default) or performance. pr does both unless given accuracy.",
+    one_of("scenario", ACCURACY, PERFORMANCE),
+)
 SHAPES = Option(
     "shapes", "static (default), dynamic, or both by commas.", _some_of("shape", "static", "dynamic")
 )
 VARIANT = Option("variant", "Only this variant of a stored run, such as dynamic, or `default`.")
 CUDAGRAPHS = Option(
-    "cudagraphs", "on (default) or off.", lambda text: one_of("setting", "on", "off")(text) == "on"
+    "cudagraphs",
+    "CUDA graphs: on (default) or off.",
+    lambda text: one_of("setting", "on", "off")(text) == "on",
 )
 FREEZING = Option("freezing", "Let Inductor treat the weights as constants in inference.", switch=True)
 BACKEND = Option("backend", "A torch.compile backend, or FILE.py:FUNCTION. Default: inductor.")
@@ -93,7 +99,7 @@ SHARD = Option("shard", "Run only part I of N, as I/N, counted from 0.", _shard)
 JOBS = Option(
     "jobs", "How many jobs may run at once on this host. Default: one for each core.", whole_number(1)
 )
-TIMEOUT = Option("timeout", "Seconds that one job may take. Default: 1800.", positive_number)
+TIMEOUT = Option("timeout", "Seconds that one job may take. Default: the plan's, else 1800.", positive_number)
 LOCK_CLOCKS = Option(
     "lock_clocks", "Hold the cards' clocks steady, and restore them afterwards.", switch=True
 )
@@ -105,7 +111,7 @@ OUT = Option("out", "The folder for the run, new or empty. Default: a new one in
 EXPORT = Option("export", "Also add the CSVs and logs to this inductor_log, which commands may share.", Path)
 DEVICE = Option(
     "device",
-    "cpu, cuda, rocm, xpu, or gpu for whichever is found. cpu,gpu runs on both. Default: the stack's.",
+    "cpu, cuda, rocm, xpu, gpu for whichever is found, or cpu,gpu. Default: the stack's, else any GPU.",
     _some_of("device", *DEVICES, "gpu"),
 )
 

@@ -57,12 +57,12 @@ def resume(arguments: Arguments) -> ExitCode:
 
 @command(
     replace(options.MODELS, required=True),
-    options.SUITE,
+    replace(options.SUITE, help="Only these suites of the run, by commas."),
     options.DTYPES_OPTION,
     options.MODES_OPTION,
     options.SCENARIO,
     options.VARIANT,
-    options.DEVICE,
+    replace(options.DEVICE, help="Only these devices of the run, by commas: cpu, cuda, rocm or xpu."),
     _REPEAT,
     *_RERUN_OPTIONS,
     options.OUT,
