@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Write the tables of docs/commands.md anew: scripts/run python scripts/command_reference.py"""
 
-import inspect
 import re
 import runpy
 from collections import defaultdict
@@ -10,18 +9,12 @@ from pathlib import Path
 
 import nox.registry
 
-from inductor_rig.cli.commands import Command, Option
 from inductor_rig.cli.program import namespace
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "commands.md"
 RUNNING = ["accuracy", "perf", "nightly"]
 """They take the same options, so the page has one word for them."""
-
-
-def options_of(task: Command) -> Sequence[Option]:
-    # Invoke keeps only each flag's name and help. The records stay with the task's body.
-    return inspect.getclosurevars(task.body).nonlocals["options"]
 
 
 def sessions() -> Iterator[tuple[str, ...]]:
@@ -33,14 +26,14 @@ def sessions() -> Iterator[tuple[str, ...]]:
 
 def tasks() -> Iterator[tuple[str, ...]]:
     for name, task in namespace.tasks.items():
-        required = " ".join(f"`{each.flag}`" for each in options_of(task) if each.required)
+        required = " ".join(f"`{each.flag}`" for each in task.options if each.required)
         yield f"`{name}`", task.__doc__ or "", required
 
 
 def options() -> Iterator[tuple[str, ...]]:
     takers = defaultdict(list)
     for name, task in namespace.tasks.items():
-        for option in options_of(task):
+        for option in task.options:
             takers[option.flag, option.switch, option.help].append(name)
     for (flag, switch, meaning), names in sorted(takers.items(), key=lambda item: item[0][0]):
         shown = ["*running*", *names[len(RUNNING) :]] if names[: len(RUNNING)] == RUNNING else names

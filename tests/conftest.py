@@ -41,18 +41,28 @@ def rig():
 
 
 @pytest.fixture(scope="session")
-def stack_python():
-    """The interpreter of the shipped cpu stack. It is kept in the user's own home, so it is built once."""
+def cpu_stack_with():
+    """Gives the interpreter of the shipped cpu stack with some suites' requirements.
+
+    It is kept in the user's own home, so it is built once.
+    """
     from inductor_rig.stacks.files import load_stacks
     from inductor_rig.stacks.locking import lock
     from inductor_rig.stacks.provision import provide
 
-    with ExitStack() as keep:
+    def python(*requirements):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("INDUCTOR_RIG_HOME", REAL_HOME)
             [stack] = load_stacks(str(ROOT / "envs" / "cpu.toml"))
-            python = keep.enter_context(provide(lock(stack, ["huggingface"]), print)).python
+            return keep.enter_context(provide(lock(stack, requirements), print)).python
+
+    with ExitStack() as keep:
         yield python
+
+
+@pytest.fixture(scope="session")
+def stack_python(cpu_stack_with):
+    return cpu_stack_with("huggingface")
 
 
 @pytest.fixture(scope="session")

@@ -1,32 +1,20 @@
 import json
 import os
 import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from inductor_rig.locations import WORKER, home
+from inductor_rig.locations import WORKER
 from inductor_rig.results.journal import read_run, result_from
 
-ROOT = Path(__file__).parents[2]
-REAL_HOME = str(home())
 collect_ignore = ["benchmarks", "runners"]
 
 
 @pytest.fixture(scope="session")
-def stack_python():
-    """The shipped cpu stack with Triton and pytest-benchmark, which `on_torch` then uses in this folder."""
-    from inductor_rig.stacks.files import load_stacks
-    from inductor_rig.stacks.locking import lock
-    from inductor_rig.stacks.provision import provide
-
-    with ExitStack() as keep:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("INDUCTOR_RIG_HOME", REAL_HOME)
-            [stack] = load_stacks(str(ROOT / "envs" / "cpu.toml"))
-            python = keep.enter_context(provide(lock(stack, ["bench", "triton_interpreter"]), print)).python
-        yield python
+def stack_python(cpu_stack_with):
+    """With Triton and pytest-benchmark, which `on_torch` then uses in this folder."""
+    return cpu_stack_with("bench", "triton_interpreter")
 
 
 @pytest.fixture

@@ -4,11 +4,13 @@ import itertools
 
 import torch
 from torch import nn
+from torch._inductor.runtime.benchmarking import benchmarker
 
 wrong = False
 
 
 def backend(graph, example_inputs):
+    benchmarker.benchmark_cpu(lambda: None, warmup=1, rep=1)
     return (lambda *inputs: [each * 2 for each in graph(*inputs)]) if wrong else graph.forward
 
 

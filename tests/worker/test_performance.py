@@ -22,6 +22,9 @@ def test_only_a_right_and_steady_compiled_model_has_a_speedup(on_torch):
             "NeverCompiled": ("not_compiled", "no operation of the model reached the compiler"),
         }[model]
         assert ("speedup" in result.metrics) == (model == "Steady")
+        if model == "Steady":
+            # The backend times something with Inductor's benchmarker, and then the steps are timed.
+            assert [each.hold for each in result.intervals].count("alone") == 2
 
 
 def test_real_inductor_is_timed_by_upstreams_protocol_after_accuracy_has_failed(on_torch):

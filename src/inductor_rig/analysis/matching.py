@@ -51,4 +51,7 @@ def fits(ours: Config, our_models: Collection[str], theirs: Config, their_models
 
 def _agreement(ours: Config, theirs: Config) -> tuple[int, bool]:
     equal = sum(one == other for one, other in zip(ours.series, theirs.series, strict=True))
+    # Such titles as "CPU Benchmark Results" and "GPU Benchmark Results" are all that tells two series apart.
+    words = re.split(r"[\W_]+", theirs.suite.lower())
+    equal += not theirs.device and ours.device != "" and ("cpu" if ours.device == "cpu" else "gpu") in words
     return equal, ours.stack == theirs.stack

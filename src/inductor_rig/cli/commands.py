@@ -19,7 +19,6 @@ from invoke.tasks import Task
 from inductor_rig.errors import ExitCode, InputError, RigError, unknown
 
 Arguments = SimpleNamespace
-Command = Task[Callable[..., None]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,12 @@ class Option:
             raise InputError(f"{self.flag} cannot be {text[:80]!r}.", f"Give {error}.") from None
 
 
+class Command(Task[Callable[..., None]]):
+    """Invoke keeps only each flag's name and help, so the task carries its options' records too."""
+
+    options: Sequence[Option]
+
+
 JSON = Option("json", "Print one JSON object, and nothing else, on standard output.", switch=True)
 DRY_RUN = Option("dry_run", "Say what would be done, and do nothing.", switch=True)
 
@@ -80,12 +85,14 @@ def command(*options: Option) -> Callable[[Callable[[Arguments], ExitCode]], Com
         body.__doc__ = function.__doc__
         body.__name__ = function.__name__
         body.__signature__ = _signature(options)  # type: ignore[attr-defined]
-        return Task(
+        task = Command(
             body,
             help={each.name: each.help for each in options},
             iterable=[each.name for each in options if each.repeatable],
             auto_shortflags=False,
         )
+        task.options = options
+        return task
 
     return decorate
 

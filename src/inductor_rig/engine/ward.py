@@ -45,10 +45,16 @@ class Ward:
         self._held.setdefault(ending.attempt.card, []).append(ending)
 
     def release(self, card: Card, probe: Result) -> list[Ending]:
-        """The endings that waited for this probe. A probe that could not be run condemns nothing."""
+        """The endings that waited for this probe. One that could not be run blames neither side."""
+        held = self._held.pop(card)
+        if probe.standing is Standing.MISSING:
+            reason = f"{card.label} could not be probed: {probe.reason}"
+            return [
+                replace(each, result=replace(each.result, status=INFRA_ERROR, reason=reason)) for each in held
+            ]
         if probe.standing is Standing.FAILED and not probe.status.endswith("OOM"):
             self.retired[card] = f"{card.label} is sick and was retired: {probe.reason} (see {probe.log})"
-        return self._held.pop(card)
+        return held
 
     def excused(self, ending: Ending) -> Result | None:
         """What stands in for a failure on a retired card."""

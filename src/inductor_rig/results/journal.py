@@ -3,8 +3,9 @@
 import fcntl
 import json
 import os
+import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ RESULTS = "results.jsonl"
 MANIFEST_LIMIT = 256 * MIB
 RESULTS_LIMIT = 2048 * MIB
 
+_LOCK_TRIES = 20
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
@@ -146,10 +148,14 @@ def open_journal(folder: Path) -> Iterator[Journal]:
     """Become the one writer of the run in `folder`."""
     path = folder / RESULTS
     with path.open("a+b", buffering=0) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another command is still running {folder}.", "Wait for it to end.") from None
+        # A child that a killed command was just starting holds the lock for a moment longer.
+        for _ in range(_LOCK_TRIES):
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.05)
+        else:
+            raise InputError(f"Another command is still running {folder}.", "Wait for it to end.")
         _mend_last_line(path, file.fileno())
         yield Journal(path, file.fileno())
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
-from typing import Any, Callable, ContextManager
+from typing import Any, Callable
 
 import torch
 import torch._dynamo
 import torch._inductor.config
 
 from .job import Job, load_file
+from .patches import patch, within
 from .verdicts import Failure
 
 # These are private to torch and vary between its versions, so each is wrapped where it exists.
@@ -44,9 +44,9 @@ class Compiler:
         if settings.get("freezing"):
             config.freezing = True
         for target in _COMPILING:
-            _wrap(target, job.holds.away)
+            patch(target, within(job.holds.away))
         for target in _BENCHMARKING if timed else ():
-            _wrap(target, job.holds.alone)
+            patch(target, within(job.holds.alone))
         if job.device != "cpu":
             # The pool's own imports then overlap the eager runs.
             with contextlib.suppress(ImportError, AttributeError):
@@ -106,21 +106,3 @@ def _computes(node: Any) -> bool:
     """Dynamo also makes graphs that only enter autocast or switch gradients off."""
     target = str(node.target)
     return node.op.startswith("call_") and "autocast" not in target and "grad_enabled" not in target
-
-
-def _wrap(target: str, context: Callable[[], ContextManager[None]]) -> None:
-    module, _, path = target.partition(":")
-    *owners, name = path.split(".")
-    try:
-        owner = functools.reduce(getattr, owners, importlib.import_module(module))
-        original = vars(owner)[name]
-    except (ImportError, AttributeError, KeyError):
-        return
-    function = getattr(original, "__func__", original)
-
-    @functools.wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        with context():
-            return function(*args, **kwargs)
-
-    setattr(owner, name, wrapped if function is original else type(original)(wrapped))

@@ -13,6 +13,7 @@ from typing import Any, Callable
 
 from . import script, tuning
 from .job import Job
+from .patches import wrapped
 from .verdicts import Failure, blamed_as, failure_of
 
 TABLES = "tables"
@@ -82,5 +83,5 @@ def _one_pass(job: Job) -> None:
         shutil.rmtree(tables)
     tables.mkdir()
     arguments = [*job.parameters["arguments"], "--csv", "--output-dir", str(tables)]
-    with tuning.wrapped(_OPERATOR_RUN, watched), tuning.wrapped(_BACKEND_RUN, _with_traceback):
+    with wrapped(_OPERATOR_RUN, watched), wrapped(_BACKEND_RUN, _with_traceback):
         script.execute(job, job.parameters["script"], arguments)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import os
 from typing import Any, Callable, Iterator
 
 from .job import Job
+from .patches import within, wrapped
 
 # These are private to Triton and Helion and vary between their versions, so each is wrapped where it exists.
 _TRITON_TRIAL = "triton.runtime.autotuner:Autotuner._bench"
@@ -22,26 +22,6 @@ _TRIAL_MILLISECONDS = {"warmup": 5, "rep": 20}
 class TunedAgain(RuntimeError):
     def __init__(self) -> None:
         super().__init__("a kernel was tuned again in the recorded pass")
-
-
-@contextlib.contextmanager
-def wrapped(target: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """While the block lasts, calls of `module:name` go to `wrapper`, with the original in front."""
-    module, _, path = target.partition(":")
-    *owners, name = path.split(".")
-    try:
-        owner = functools.reduce(getattr, owners, importlib.import_module(module))
-        original = vars(owner)[name]
-    except (ImportError, AttributeError, KeyError):
-        yield
-        return
-    setattr(
-        owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs))
-    )
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
 @contextlib.contextmanager
@@ -68,17 +48,13 @@ def _interpret(_call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
 def beside_other_jobs(job: Job) -> Iterator[None]:
     """Triton compiles inside its first trial of a configuration, and would hold the card meanwhile."""
 
-    def compile_away(compile: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with job.holds.away():
-            return compile(*args, **kwargs)
-
     def time_once_compiled(timer: Callable[..., Any], call: Any, *args: Any, **kwargs: Any) -> Any:
         call()
         return timer(call, *args, **(kwargs if args else {**_TRIAL_MILLISECONDS, **kwargs}))
 
     with contextlib.ExitStack() as patches:
         for target in _TRITON_COMPILING:
-            patches.enter_context(wrapped(target, compile_away))
+            patches.enter_context(wrapped(target, within(job.holds.away)))
         patches.enter_context(wrapped(_TRITON_TIMER, time_once_compiled))
         yield
 
