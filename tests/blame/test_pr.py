@@ -4,8 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from inductor_rig.analysis.pairs import judge_pair
 from inductor_rig.errors import InputError
 from inductor_rig.results.journal import read_run
+from inductor_rig.results.records import Config, Job, Metric, Result
+from inductor_rig.results.rules import Rules
+from inductor_rig.results.runs import Plan, Run
 from inductor_rig.suites.pull_requests import Wishes, wishes_in
 
 
@@ -46,6 +50,20 @@ def test_a_miscompile_is_red_and_an_old_failure_is_not(quick_world):
     assert world.answer(*pr(world, "RUN_INDUCTOR: ALL"), "--scenario", "accuracy")[0] == 4
     assert world.answer(*pr(world, "RUN_INDUCTOR: ALL", head="main"), "--scenario", "accuracy")[0] == 0
     assert world.answer(*pr(world, "RUN_INDUCTOR: Second"), "--scenario", "accuracy")[0] == 5
+
+
+def test_one_lucky_run_does_not_excuse_a_slowdown():
+    base, head = (
+        Job(Config(side, "s", "float32", "inference", "cpu", "performance"), "m") for side in ("base", "head")
+    )
+    timings = [*[(base, 10)] * 10, *[(head, 13)] * 9, (head, 10.4)]
+    results = tuple(
+        Result(job, "pass", metrics={"latency": Metric((ms,), "ms", "lower")}) for job, ms in timings
+    )
+    judgement = judge_pair(
+        Run(Path(), Plan((base, head)), results), Rules(alert_threshold=1.05, against="base")
+    )
+    assert (judgement.exit_code, judgement.timings[0].ratio) == (4, 1.3)
 
 
 @pytest.mark.heavy

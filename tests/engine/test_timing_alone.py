@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.devices.discovery import select_cards
+from inductor_rig.engine.orders import Order
 from support.gpus import simulate_gpus
 from support.simulated import allotment, cards, job, most_at_once, run_all
 
@@ -132,3 +133,14 @@ def test_a_cool_down_waits_for_the_temperature_up_to_a_limit(monkeypatch, tmp_pa
     }
     assert found["too hot"]["celsius"] == 70
     assert found["cool enough"]["seconds"] < 1 <= found["too hot"]["seconds"] < 5
+
+
+def test_a_job_that_needs_the_card_alone_does_not_wait_for_all_of_another_commands():
+    stream = [job(f"m{n}", ["compute", 0.2 + n % 3 / 10]) for n in range(24)]
+    lonely = [job("first", ["compute", 0.3]), Order(job("lonely", ["compute", 0.1]), alone=True)]
+
+    others, own = in_two_commands(
+        (stream, allotment(cards(1), cores=3)), (lonely, allotment(cards(1), cores=3))
+    )
+
+    assert own[-1].finished < others[-6].started

@@ -1,6 +1,7 @@
 """Models, and a backend that miscompiles each in the way that its class names."""
 
 import itertools
+import types
 
 import torch
 from torch import nn
@@ -147,6 +148,55 @@ class SometimesOff(Honest):
         super().__init__()
         steps = itertools.count()
         self.up.weight.register_hook(lambda gradient: gradient * bool(next(steps)))
+
+
+class MaskedAndOff(ActivationOff):
+    def forward(self, tokens):
+        return super().forward(tokens).float().masked_fill(tokens > 0, -1e9)
+
+
+class Masked(Honest):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mask", torch.full((32, 64), -torch.inf).triu(1))
+
+    def forward(self, tokens):
+        output = super().forward(tokens).float()
+        return (output + self.mask).softmax(-1), output.masked_fill(tokens > 0, -1e9), output.argmax(-1)
+
+
+class IndexOffByOne(Honest):
+    @staticmethod
+    def result(output):
+        return output if output.is_floating_point() else output + 1
+
+    def forward(self, tokens):
+        output = super().forward(tokens)
+        return output, output.argmax(-1)
+
+
+class CacheOff(ActivationOff):
+    """Only what it writes into its input is wrong."""
+
+    def forward(self, tokens):
+        output = self.query(tokens.clone())
+        tokens.copy_(nn.functional.gelu(tokens))
+        return output
+
+
+class ObjectOff(ActivationOff):
+    def forward(self, tokens):
+        return self.query(tokens), types.SimpleNamespace(inside=nn.functional.gelu(tokens))
+
+
+class HardToCopy(Honest):
+    def __init__(self):
+        super().__init__()
+        self.up = nn.utils.weight_norm(self.up)
+        self.project = lambda tokens: self.key(tokens)
+
+    def forward(self, tokens):
+        return super().forward(self.project(tokens))
 
 
 class TinyGradients(BackwardOff):

@@ -11,7 +11,7 @@ wrong = False
 
 def backend(graph, example_inputs):
     benchmarker.benchmark_cpu(lambda: None, warmup=1, rep=1)
-    return (lambda *inputs: [each * 2 for each in graph(*inputs)]) if wrong else graph.forward
+    return (lambda *inputs: [each * 1.3 for each in graph(*inputs)]) if wrong else graph.forward
 
 
 class Steady(nn.Module):
@@ -31,6 +31,15 @@ class PlainlyWrong(Steady):
         super().__init__()
         global wrong
         wrong = True
+
+
+class Stateful(Steady):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("steps", torch.zeros(()))
+
+    def forward(self, values):
+        return self.layers(values) + self.steps.add_(1)
 
 
 class Recompiles(Steady):

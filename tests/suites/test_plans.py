@@ -108,3 +108,12 @@ def test_a_job_and_its_twins_in_a_matrix_are_in_one_shard():
     jobs = plan_of("smoke", stacks=("a", "b"), shard=(1, 4)).jobs
     by_stack = [{(job.model, job.config.mode) for job in jobs if job.config.stack == name} for name in "ab"]
     assert by_stack[0] == by_stack[1] and len(by_stack[0]) == 2
+
+
+def test_a_named_model_runs_though_the_plan_skips_it_and_compiler_settings_make_a_variant():
+    Path("plans.toml").write_text('[p]\nskip = ["T5Small"]\nmodes = "training"')
+    [job] = plan_of("p", models=("T5Small",), variables=(("TORCHINDUCTOR_MAX_AUTOTUNE", "1"),)).jobs
+    assert job.config.variant.startswith("env_")
+    assert {
+        each.config.variant for each in plan_of("p", suites=("timm_models",), variables=(("A", "1"),)).jobs
+    } == {""}

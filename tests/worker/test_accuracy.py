@@ -53,12 +53,20 @@ def test_what_a_mean_error_or_a_loose_reference_would_miss(on_torch):
         "TwoNumbers": ("pass", "float64"),
         "AtAKink": ("pass", "float64"),
         "SometimesOff": ("fail_accuracy", "float64"),
+        "Masked": ("pass", "float64"),
+        "MaskedAndOff": ("fail_accuracy", "float64"),
+        "IndexOffByOne": ("fail_accuracy", "float64"),
+        "CacheOff": ("fail_accuracy", "float64"),
+        "ObjectOff": ("fail_accuracy", "float64"),
+        "HardToCopy": ("pass", "float64"),
         "TinyGradients": ("fail_accuracy", "float64"),
     }
     assert found["ExtraDimension"].reason == "output has shape [1, 4, 32, 64]; eager gives [4, 32, 64]"
     assert found["BackendRaises"].reason == "RuntimeError: the planted backend gave up"
     assert found["AtAKink"].details["trials"] == 2
     assert found["SometimesOff"].reason == "up.weight.grad is wrong in some of 2 identical steps"
+    worst = [found[name].details["worst_tensor"] for name in ("IndexOffByOne", "CacheOff", "ObjectOff")]
+    assert worst == ["output[1]", "input[0].buffer", "output[1].inside"]
     assert "NaN" in found["CompiledNaN"].reason
 
 
@@ -107,6 +115,7 @@ def test_real_inductor_passes_with_static_and_dynamic_shapes(on_torch):
         ("Fine", ""): 1,
         ("Fine", "dynamic"): 1,
     }
+    assert found["Fine", "dynamic"].details["sizes_per_graph"] == 2
     tables = sorted(path.name for path in Path("run/inductor_log/misbehaving/amp_bf16").glob("*.csv"))
     assert tables == [
         "inductor_dynamic_misbehaving_amp_bf16_training_cpu_accuracy.csv",

@@ -109,9 +109,11 @@ class Evidence:
 
     @cached_property
     def _passes_needed(self) -> int | None:
-        """Enough that a point with the lowest failure rate seen would hardly ever get through."""
-        rate = min(self._failures(each) / self.count(each) for each in self.results if self._failures(each))
-        needed = 1 if rate == 1 else math.ceil(math.log(_RISK) / math.log(1 - rate))
+        """Enough that a point with the failure rate seen so far would hardly ever get through."""
+        mixed = [each for each in self.results if 0 < self._failures(each) < self.count(each)]
+        # A rate from a few runs may well be too high, so two passes are added.
+        rate = sum(map(self._failures, mixed)) / (sum(map(self.count, mixed)) + 2)
+        needed = math.ceil(math.log(_RISK) / math.log(1 - rate)) if mixed else 1
         return needed if needed <= _MOST_RUNS_FOR_FLAKINESS else None
 
     def _logarithms(self, point: str) -> list[float]:

@@ -156,7 +156,9 @@ def _timings(
 
 
 def _change_from_baseline(outcome: Outcome, base: Outcome, rules: Rules) -> TimingChange | None:
-    """The best attempt counts, so that a slowdown must show in every one."""
+    """The best attempt counts, so that a slowdown must show in every one. In an A/B, all of them do."""
+    if rules.against:
+        return timing_change(timed(base), timed(outcome), rules.alert_threshold or SMALLEST_CHANGE)
     changes = [timing_change(timed(base), [attempt], BASELINE_THRESHOLD) for attempt in timed(outcome)]
     if not (best := min(filter(None, changes), key=lambda each: each.ratio, default=None)):
         return None

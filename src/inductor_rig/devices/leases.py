@@ -40,11 +40,14 @@ class Account:
     """By card. No job of any command compiles on them."""
     waiting_since: float | None = None
     """When it began to wait for a core."""
+    starved_since: float | None = None
+    """When it was left with no job running, for want of room on `starved_of`."""
+    starved_of: list[str] = field(default_factory=list)
     written: float = 0.0
 
     @property
-    def is_waiting(self) -> bool:
-        return self.waiting_since is not None and time.time() - self.written < _PATIENCE_SECONDS
+    def is_awake(self) -> bool:
+        return time.time() - self.written < _PATIENCE_SECONDS
 
 
 def lease_folder() -> Path:
@@ -57,8 +60,9 @@ class Ledger:
         self._path = self._folder / f"{uuid.uuid4().hex}.account"
         self.own = Account()
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with suppress(PermissionError):
+            # Every user's commands write here. A folder that was there already keeps its mode.
+            with suppress(FileExistsError):
+                self._folder.mkdir(parents=True)
                 self._folder.chmod(0o777)
             self._guard = self._open(self._folder / "ledger.lock")
             with self._guarded():

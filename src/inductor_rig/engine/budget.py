@@ -59,7 +59,9 @@ class Budget:
         since = self._own.waiting_since or time.time()
         place = (len(self._own.claims), since)
         ahead = any(
-            (len(each.claims), each.waiting_since or 0) < place for each in self._others if each.is_waiting
+            (len(each.claims), each.waiting_since or 0) < place
+            for each in self._others
+            if each.waiting_since and each.is_awake
         )
         turn = len(self.claims) < self.slots and not ahead
         self._own.waiting_since = None if turn else since
@@ -72,6 +74,11 @@ class Budget:
             and sum(each.memory for each in self.claims) + memory > _USABLE_SHARE * self._machine.memory
         ):
             return None
+        # Cards drain for the command that has waited longest, or a job that needs one alone would never run.
+        since = self._own.starved_since or time.time()
+        earlier = (each for each in self._others if each.is_awake and (each.starved_since or since) < since)
+        draining = {card for each in earlier for card in each.starved_of}
+        cards = [card for card in cards if card.id not in draining]
         jobs = Counter(claim.card for claim in self.claims)
         taken = Counter[str]()
         for claim in self.claims:
@@ -83,6 +90,12 @@ class Budget:
 
     def _room(self, card: Card) -> float:
         return _USABLE_SHARE * (card.memory or _UNKNOWN_CARD_MEMORY) - self._foreign_memory.get(card.id, 0)
+
+    def note_starving(self, cards: Sequence[Card]) -> None:
+        """After a round of placing: the cards that it still needs, or none."""
+        starved = bool(cards) and not self._own.claims and not self._own.waiting_since
+        self._own.starved_since = (self._own.starved_since or time.time()) if starved else None
+        self._own.starved_of = [card.id for card in cards] if starved else []
 
     def add(self, claim: Claim) -> None:
         self._own.claims.append(claim)

@@ -53,7 +53,7 @@ class Cluster:
         self._flights: dict[str, _Flight] = {}
         self._landed: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._parcels: dict[Entry, parcels.Parcel] = {}
-        self._sent: set[tuple[str, Entry]] = set()
+        self._sent: dict[tuple[str, Entry], float] = {}
         self._users_files = cache(parcels.users_files)
         self._built_wheels = cache(lambda name: list(parcels.built_wheels(environments[name].record)))
         self._last_served = time.monotonic()
@@ -153,9 +153,18 @@ class Cluster:
                 entry, Result(entry.order.job, INFRA_ERROR, f"{type(error).__name__}: {error}"[:400])
             )
         worker = answer["worker"]
-        if "lacks" in answer:
-            for each in answer["lacks"]:
-                self._deliver(self._parcels[Entry(*each)], worker)
+        lacks = [Entry(*each) for each in answer.get("lacks", ())]
+        if lost := [each for each in lacks if self._sent.get((worker, each), flight.began) < flight.began]:
+            answer = {
+                "refusal": [
+                    "InfrastructureError",
+                    f"{lost[0].name} could not be stored.",
+                    "Is its disk full?",
+                ]
+            }
+        elif lacks:
+            for each in lacks:
+                self._deliver(self._parcels[each], worker)
             self._queue.add([entry])
             return []
         if "refusal" in answer:
@@ -193,11 +202,11 @@ class Cluster:
     def _deliver(self, parcel: parcels.Parcel, worker: str) -> None:
         if (worker, parcel.entry) in self._sent:
             return
-        self._sent.add((worker, parcel.entry))
-        # If the host is lost meanwhile, its jobs go elsewhere.
+        # A failure shows when the host next asks for it, and that host is then left out.
         with suppress(OSError), tempfile.NamedTemporaryFile() as archive:
             parcel.pack(Path(archive.name))
             names = (parcel.entry.kind, parcel.entry.name, self._token)
             while chunk := archive.read(_CHUNK):
                 self._fleet.run_on(worker, outposts.receive, *names, chunk, None)
             self._fleet.run_on(worker, outposts.receive, *names, b"", dict(parcel.facts))
+        self._sent[worker, parcel.entry] = time.monotonic()

@@ -179,6 +179,7 @@ class Host:
             yield entry, card, claim
         if not self._queue:
             self._ledger.own.waiting_since = None
+        budget.note_starving(self.allotment.cards if self._queue else ())
 
     def _cards_for(self, order: Order) -> list[Card]:
         usable = (card for card in self.allotment.cards if card not in self._ward.retired)

@@ -60,6 +60,8 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     planned["backend"] = _beside(path, planned.get("backend", "inductor"))
     if "suites" in given:
         planned.pop("models", None)
+        planned.pop("skip", None)
+    planned["skip"] = tuple(name for name in planned.get("skip", ()) if name not in given.get("models", ()))
     # Naming a folder of benchmarks narrows nothing, so one that its baseline has is still missed.
     has_suites = "suites" in table or planned.get("harness") not in _DEFAULTS_BY_HARNESS
     if given.keys() & {"models", "skip"} or ("suites" in given and has_suites):

@@ -10,9 +10,11 @@ from inductor_rig.devices.cards import Card
 from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.store import digest_of
 from inductor_rig.suites.launches import DEFAULT_TIMEOUT
 
 SHAPES = ("static", "dynamic")
+_COMPILER_VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TRITON_")
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Selection:
 
     def configs(self, target: Target, suite: str) -> Iterator[tuple[Config, dict[str, object]]]:
         """Each configuration of `suite`, with the compiler's settings for it."""
+        tuned = sorted(each for each in self.variables if each[0].startswith(_COMPILER_VARIABLES))
         for scenario, dtype, mode, shapes in itertools.product(
             self.scenarios, self.dtypes, self.modes, self.shapes
         ):
@@ -63,6 +66,7 @@ class Selection:
                 "no_cudagraphs": not self.cudagraphs,
                 "freezing": freezing,
                 f"backend_{file_safe(self.backend.rpartition(':')[2])}": self.backend != "inductor",
+                f"env_{digest_of(tuned)[:6]}": bool(tuned),
             }
             variant = "_".join(name for name, differs in differences.items() if differs)
             config = Config(target.stack, suite, dtype, mode, target.card.device, scenario, variant)

@@ -1,8 +1,7 @@
-"""The accuracy job: compiled outputs and gradients against a higher-precision reference."""
+"""The accuracy job: compiled outputs and tensors against a higher-precision reference."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from .compiler import Compiler
 from .job import Job
 from .references import EagerRuns, Expectation, nudge
 from .scores import LIMIT, Size
-from .steps import PRECISIONS, Step, begin_step, forward_of, fresh_inputs, load, projection
+from .steps import PRECISIONS, Buffers, Step, begin_step, forward_of, fresh_inputs, load, projection
 from .tensors import map_tensors
 from .verdicts import Failure
 
@@ -38,10 +37,7 @@ def run(job: Job) -> None:
     eager = EagerRuns(job, subject, precision, training)
     cases = [(eager, eager.expectation())]
     if compiler.dynamic and subject.batch_size > 2:
-        # Only a second size shows that the kernels are really dynamic. Not every model accepts one.
-        with contextlib.suppress(Failure):
-            smaller = replace(eager, subject=_one_sample_fewer(subject))
-            cases.append((smaller, smaller.expectation()))
+        cases += _at_a_second_size(eager)
     first = cases[0][1]
     accelerator.release_memory()
     job.channel.send(event="memory", card=int(1.25 * first.eager_peak))
@@ -49,12 +45,7 @@ def run(job: Job) -> None:
     job.verdict.measure("eager_error", first.yardstick.relative_error("output"))
     forward = compiler.compile(forward_of(subject.model, precision, job.device), subject.batch_size)
     try:
-        check = _Check(
-            job, compiler, forward, {name: each.clone() for name, each in subject.model.named_buffers()}
-        )
-        # All cases are scored before any trial moves the weights that they were worked out for.
-        scored = [(runs, check.scores(runs, expected)) for runs, expected in cases]
-        score, name = max((score, name) for each in scored for name, score in check.lasting(*each).items())
+        score, name = _Check(job, compiler, forward, Buffers(subject.model)).worst(cases)
     finally:
         compiler.record_counters()
     job.verdict.details["worst_tensor"] = name
@@ -76,11 +67,21 @@ def _make_repeatable() -> None:
     torch.set_num_threads(min(_CPU_THREADS, len(os.sched_getaffinity(0))))
 
 
-def _one_sample_fewer(subject: models.Subject) -> models.Subject:
+def _at_a_second_size(eager: EagerRuns) -> list[tuple[EagerRuns, Expectation]]:
+    """Only that shows that the kernels are really dynamic. Not every model accepts one."""
+    subject = eager.subject
+
     def shorten(tensor: Any) -> Any:
         return tensor[:-1] if tensor.dim() and len(tensor) == subject.batch_size else tensor
 
-    return replace(subject, inputs=map_tensors(subject.inputs, shorten))
+    smaller = replace(eager, subject=replace(subject, inputs=map_tensors(subject.inputs, shorten)))
+    try:
+        return [(smaller, smaller.expectation())]
+    except Failure as failure:
+        if failure.status.endswith("OOM"):
+            raise
+        print(f"only one batch size is checked, as eager refuses another: {failure.reason}")
+        return []
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,18 @@ class _Check:
     job: Job
     compiler: Compiler
     forward: Callable[..., Any]
-    buffers: dict[str, Any]
-    """As they were before any step."""
+    buffers: Buffers
+
+    def worst(self, cases: list[tuple[EagerRuns, Expectation]]) -> tuple[float, str]:
+        # All cases are scored before any trial moves the weights that they were worked out for.
+        scored = [self.scores(*cases[0])]
+        compilations = self.compiler.compilations()
+        scored += [self.scores(*case) for case in cases[1:]]
+        if self.compiler.dynamic:
+            shared = len(cases) if self.compiler.compilations() == compilations else 1
+            self.job.verdict.details["sizes_per_graph"] = shared
+        lasting = (self.lasting(*case, scores) for case, scores in zip(cases, scored))
+        return max((score, name) for scores in lasting for name, score in scores.items())
 
     def scores(self, eager: EagerRuns, expected: Expectation) -> dict[str, float]:
         """Each tensor's worst score over identical steps."""
@@ -107,26 +118,27 @@ class _Check:
                 raise Failure("fail_accuracy", f"{name} is wrong in some of {len(steps)} identical steps")
         return {name: score for name, (score, _) in worst.items()}
 
-    def lasting(self, eager: EagerRuns, scores: dict[str, float]) -> dict[str, float]:
-        """The scores, less the gradient errors that go away when the weights move a little.
+    def lasting(self, eager: EagerRuns, expected: Expectation, scores: dict[str, float]) -> dict[str, float]:
+        """The scores, less the errors that go away when the weights move a little.
 
         Where a ReLU's input is within rounding of 0, either side may rightly get the other slope, and a
-        whole row of a gradient changes. That depends on the very weights; a miscompile does not.
+        whole row of a gradient changes. So may an argmax near a tie. That depends on the very weights,
+        and a miscompile does not.
         """
         for trial in range(1, _MORE_TRIALS + 1):
             over = [name for name, score in scores.items() if score > LIMIT]
-            if not over or not all(name.endswith(".grad") for name in over):
+            if not over or not all(map(expected.yardstick.may_jump, over)):
                 break
-            print(f"trying {len(over)} gradients again, with other weights")
+            print(f"trying {len(over)} tensors again, with other weights")
             self.job.verdict.details["trials"] = trial + 1
-            self._restore_buffers(eager.subject.model)
+            self.buffers.restore()
             nudge(eager.subject.model, _WEIGHT_SHIFT, seed=-trial)
             again = self.scores(eager, eager.expectation())
             scores = {**scores, **{name: min(scores[name], again[name]) for name in over}}
         return scores
 
     def _scored_step(self, step: Step, expected: Expectation) -> dict[str, tuple[float, Size]]:
-        self._restore_buffers(step.subject.model)
+        self.buffers.restore()
         inputs = fresh_inputs(step.subject, self.compiler.dynamic)
         reseed()
         begin_step()
@@ -140,16 +152,6 @@ class _Check:
         # A copy of the model must not take gradients along that live in a cudagraph's memory.
         step.subject.model.zero_grad(set_to_none=True)
         return scores
-
-    def _restore_buffers(self, model: Any) -> None:
-        with torch.no_grad():
-            for name, buffer in model.named_buffers():
-                if (
-                    name in self.buffers
-                    and buffer.shape == self.buffers[name].shape
-                    and buffer.is_contiguous()
-                ):
-                    buffer.copy_(self.buffers[name])
 
 
 def _table(case: Expectation, scores: dict[str, tuple[float, Size]]) -> str:

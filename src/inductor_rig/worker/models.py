@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -21,6 +22,23 @@ class Subject:
     inputs: Inputs
     has_loss: bool = False
     """Whether the first output is a loss."""
+    make_another: Callable[[], Any] | None = None
+
+    def copy_of_model(self) -> Any:
+        attributes = (value for module in self.model.modules() for value in vars(module).values())
+        # A copied closure would go on calling the original's layers, and weight norm cannot be copied.
+        is_tied = any(
+            getattr(each, "__closure__", None) or getattr(each, "grad_fn", None) for each in attributes
+        )
+        if not (is_tied and self.make_another):
+            return copy.deepcopy(self.model)
+        another = self.make_another()
+        for new, old in zip(another.modules(), self.model.modules()):
+            vars(new).update(
+                {key: value for key, value in vars(old).items() if isinstance(value, (bool, float))}
+            )
+        another.load_state_dict(self.model.state_dict())
+        return another
 
     @property
     def batch_size(self) -> int:
@@ -115,7 +133,11 @@ def _timm(recipe: dict[str, Any], device: str, training: bool) -> Subject:
 
 def _vary_constants(model: Any) -> None:
     """Fresh biases are 0 and scales 0 or 1, so a compiler could drop them, or whole branches, unnoticed."""
-    parameters = [each.detach() for each in model.parameters() if each.numel() > 1]
+    parameters = [
+        each.detach() for each in model.parameters() if each.numel() > 1 and each.is_floating_point()
+    ]
+    if not parameters:
+        return
     constant = torch.stack([each.min() == each.max() for each in parameters]).tolist()
     for parameter, is_constant in zip(parameters, constant):
         if is_constant:
@@ -137,12 +159,22 @@ def _calibrate_batch_norms(model: Any, images: Any) -> None:
 
 
 def _file(recipe: dict[str, Any], device: str, training: bool) -> Subject:
-    model = getattr(load_file(recipe["path"]), recipe["class"])()
+    model_class = getattr(load_file(recipe["path"]), recipe["class"])
+
+    def make() -> Any:
+        reseed()
+        return model_class()
+
+    model = make()
     given = model.get_example_inputs()
     if not isinstance(given, (tuple, list, dict)):
         raise TypeError(f"get_example_inputs() must return a tuple of arguments, not {type(given).__name__}")
     inputs = ((), given) if isinstance(given, dict) else (tuple(given), {})
-    return Subject(model.to(device), map_tensors(inputs, lambda tensor: tensor.to(device)))
+    # Any other constant may be what the model's author wants tested.
+    for norm in (each for each in model.modules() if type(each).__name__.rstrip("123d").endswith("Norm")):
+        _vary_constants(norm)
+    on_device = map_tensors(inputs, lambda tensor: tensor.to(device))
+    return Subject(model.to(device), on_device, make_another=lambda: make().to(device))
 
 
 _BUILDERS = {"huggingface": _huggingface, "timm": _timm, "file": _file}

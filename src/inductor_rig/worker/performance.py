@@ -14,7 +14,7 @@ from .accelerator import Accelerator, reseed
 from .compiler import Compiler
 from .job import Job
 from .plausibility import Excerpt, require_plausible
-from .steps import PRECISIONS, Precision, Step, begin_step, forward_of, fresh_inputs, load, mean
+from .steps import PRECISIONS, Buffers, Precision, Step, begin_step, forward_of, fresh_inputs, load, mean
 from .verdicts import Failure, blamed_as
 
 _WARM_UP_STEPS = 5
@@ -33,20 +33,26 @@ class Side:
     accelerator: Accelerator
     dynamic: bool = False
 
-    def timed(self, keep: list[Excerpt] | None = None) -> float:
-        """Seconds for one step. An excerpt of what it gave is added to `keep`."""
+    def _prepared_inputs(self) -> Any:
         inputs = fresh_inputs(self.step.subject, self.dynamic)
         reseed()
         begin_step()
+        return inputs
+
+    def timed(self) -> float:
+        inputs = self._prepared_inputs()
         self.accelerator.synchronize()
         began = time.perf_counter()
-        output = self.step(inputs)
+        self.step(inputs)
         self.update()
         self.accelerator.synchronize()
-        seconds = time.perf_counter() - began
-        if keep is not None:
-            keep.append(Excerpt.of(self.step.observed(output, inputs)))
-        return seconds
+        return time.perf_counter() - began
+
+    def excerpt(self, buffers: Buffers) -> Excerpt:
+        """Of one more step, from that state."""
+        buffers.restore()
+        inputs = self._prepared_inputs()
+        return Excerpt.of(self.step.observed(self.step(inputs), inputs))
 
     def warm_up(self) -> tuple[float, float]:
         """Seconds, and peak memory in GB."""
@@ -107,7 +113,9 @@ def _optimizer(kind: str, model: Any, precision: Precision) -> Any:
 def _measure(job: Job, compiler: Compiler, eager: Side, compiled: Side) -> None:
     with blamed_as("eager_fail_to_run"):
         eager_seconds, eager_peak = eager.warm_up()
-        expected = _expected(job, eager)
+        buffers = Buffers(eager.step.subject.model)
+        variation = Excerpt.of_variation(eager.step, job.device)
+        expected = eager.excerpt(buffers)
     job.verdict.details["card_memory"] = 2 * eager.accelerator.peak_reserved()
     job.channel.send(event="memory", card=int(2e9 * eager_peak))
     waited = job.holds.waited
@@ -128,14 +136,5 @@ def _measure(job: Job, compiler: Compiler, eager: Side, compiled: Side) -> None:
         pairs = [(1e3 * eager.timed(), 1e3 * compiled.timed()) for _ in range(_TIMED_STEPS)]
     if compiler.compilations() != compilations:
         raise Failure("fail_to_run", "the model was compiled again while it was being timed")
-    found: list[Excerpt] = []
-    compiled.timed(keep=found)
-    require_plausible(found[0], *expected)
+    require_plausible(compiled.excerpt(buffers), expected, variation)
     timings.record(job.verdict, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
-
-
-def _expected(job: Job, eager: Side) -> tuple[Excerpt, Excerpt]:
-    """What eager gives, and what it gives with other random numbers and without autocast."""
-    found: list[Excerpt] = []
-    eager.timed(keep=found)
-    return found[0], Excerpt.of_variation(eager.step, job.device)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import math
 import statistics
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 import torch
 
 from .scores import require_finite, require_same_shapes, sizes
-from .steps import PRECISIONS, Step, cast, forward_of, fresh_inputs
+from .steps import PRECISIONS, Step, forward_of, fresh_inputs, twin
 from .verdicts import Failure, failure_of
 
 _ELEMENTS = 8191
 _ALWAYS_ALLOWED = 0.03
+_SIZE_ALLOWED = 0.15
 _TIMES_EAGERS_SPREAD = 3.0
 
 
@@ -45,14 +46,15 @@ class Excerpt:
     def of_variation(cls, step: Step, device: str) -> Excerpt:
         """The step with other random numbers and another rounding: as different as a right answer can be."""
         subject = step.subject
-        torch.manual_seed(1)
         try:
-            twin = cast(replace(subject, model=copy.deepcopy(subject.model)), PRECISIONS["float32"])
-            other = replace(step, subject=twin, forward=forward_of(twin.model, PRECISIONS["float32"], device))
-            inputs = fresh_inputs(twin)
+            copy = twin(subject, PRECISIONS["float32"])
+            other = replace(step, subject=copy, forward=forward_of(copy.model, PRECISIONS["float32"], device))
+            torch.manual_seed(1)
+            inputs = fresh_inputs(copy)
             return cls.of(other.observed(other(inputs), inputs))
         except Exception as error:
             print(f"no float32 run to compare with: {failure_of(error, '').reason}")
+        torch.manual_seed(1)
         inputs = fresh_inputs(subject)
         return cls.of(step.observed(step(inputs), inputs))
 
@@ -61,6 +63,7 @@ def require_plausible(compiled: Excerpt, eager: Excerpt, variation: Excerpt) -> 
     require_same_shapes(compiled.shapes, eager.shapes, "fail_accuracy", "eager")
     signals, errors = sizes(eager.values), sizes(compiled.values, eager.values)
     spreads = sizes(variation.values, eager.values)
+    own, others = sizes(compiled.values), sizes(variation.values)
     outputs = [name for name in signals if not name.endswith(".grad")]
     require_finite({name: signals[name] for name in outputs}, "eager_fail_to_run", "eager")
     # With no loss scaling, as upstream times it, eager's own float16 gradients may overflow.
@@ -69,7 +72,14 @@ def require_plausible(compiled: Excerpt, eager: Excerpt, variation: Excerpt) -> 
 
     def excess(name: str) -> float:
         allowed = max(_ALWAYS_ALLOWED * signals[name].rms, _TIMES_EAGERS_SPREAD * spreads[name].rms, 1e-30)
-        return errors[name].rms / allowed
+        # Other dropout masks move every value, and so excuse much, but hardly the size of a large tensor.
+        noise = spreads[name].rms / math.sqrt(max(eager.values[name].numel(), 1)) + abs(
+            others[name].rms - signals[name].rms
+        )
+        growth = abs(own[name].rms - signals[name].rms) / max(
+            _SIZE_ALLOWED * signals[name].rms, _TIMES_EAGERS_SPREAD * noise, 1e-30
+        )
+        return max(errors[name].rms / allowed, growth)
 
     for name in outputs:
         # A lone number, such as a loss under dropout, has no spread to speak of.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Iterator
 
 import torch
@@ -12,7 +11,7 @@ from .accelerator import Accelerator, reseed
 from .job import Job
 from .models import Subject
 from .scores import Yardstick, all_finite, require_finite, sizes
-from .steps import PRECISIONS, Precision, Step, cast, forward_of, fresh_inputs, projection
+from .steps import PRECISIONS, Precision, Step, forward_of, fresh_inputs, projection, twin
 from .verdicts import blamed_as, failure_of, is_out_of_memory
 
 # The error that is always allowed, relative to a tensor's size: about one rounding in the half
@@ -68,15 +67,12 @@ class EagerRuns:
         return Expectation(yardstick, "eager", scale, peak)
 
     def _run(self, precision: Precision, loss_scale: float = 1.0, seed: int = 0) -> dict[str, Any]:
-        # A copy, as a step may change the model's buffers.
-        model = copy.deepcopy(self.subject.model)
+        copy = twin(self.subject, precision)
         if seed:
-            nudge(model, torch.finfo(precision.lowest).eps / 2, seed)
-        twin = cast(replace(self.subject, model=model), precision)
-        step = Step(
-            twin, forward_of(model, precision, self.job.device), self.training, projection, loss_scale
-        )
-        inputs = fresh_inputs(twin)
+            nudge(copy.model, torch.finfo(precision.lowest).eps / 2, seed)
+        forward = forward_of(copy.model, precision, self.job.device)
+        step = Step(copy, forward, self.training, projection, loss_scale)
+        inputs = fresh_inputs(copy)
         reseed()
         return step.observed(step(inputs), inputs)
 

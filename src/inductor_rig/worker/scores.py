@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from .verdicts import Failure
 LIMIT = 3.0
 _FEW_ELEMENTS = 4096
 _PEAK_ALLOWANCE = 4.0
+_FILL = 9000.0
 
 Tensors = Mapping[str, Any]
 
@@ -33,8 +35,8 @@ def sizes(tensors: Tensors, less: Tensors | None = None, scale: float = 1) -> di
     pairs = []
     for name, tensor in tensors.items():
         if less is not None and not tensor.is_floating_point():
-            # Large integers that differ can round to one float.
-            tensor = (tensor.long() - less[name].long()).float()
+            # An index that is off by one is as wrong as any other.
+            tensor = (tensor != less[name]).float()
         else:
             tensor = tensor.float() / scale if name.endswith(".grad") and scale != 1 else tensor.float()
             tensor = tensor if less is None else tensor - less[name]
@@ -67,13 +69,29 @@ class Yardstick:
     ) -> None:
         """`floor` is the relative error that is allowed even where eager happens to have none."""
         require_same_shapes(eager, reference, "eager_fail_to_run", "the reference")
-        self._reference = reference
+        self._fills = _fills_in(reference)
+        self._reference = reference = self._without_fills(reference)
         self._dtypes = {name: tensor.dtype for name, tensor in eager.items()}
         self._scale = scale
         self.signals = sizes(reference)
-        runs = [sizes(eager, reference, scale), *(sizes(each, reference, scale) for each in more_runs)]
+        runs = [
+            sizes(self._without_fills(each), reference, scale) for each in itertools.chain([eager], more_runs)
+        ]
         self.eager_errors = {name: _pooled([run[name] for run in runs]) for name in eager}
         self._units = self._error_units(floor)
+
+    def _without_fills(self, tensors: Tensors) -> Tensors:
+        """A mask's fill value becomes 0 where it belongs. Anything else there becomes a huge error."""
+        live = dict(tensors)
+        for name, signs in self._fills.items():
+            tensor = tensors[name].float()
+            misplaced = (tensor * signs < _FILL / 2) * _FILL
+            live[name] = torch.where(signs != 0, misplaced.float(), tensor)
+        return live
+
+    def may_jump(self, name: str) -> bool:
+        """Whether a rounding can rightly make a large difference to it, as to a slope or an index."""
+        return name.endswith(".grad") or not self._dtypes[name].is_floating_point
 
     def relative_error(self, kind: str) -> float:
         """Eager's typical error among the outputs, gradients or buffers, as a share of their size."""
@@ -112,9 +130,21 @@ class Yardstick:
         for name, tensor in compiled.items():
             if tensor.dtype != self._dtypes[name]:
                 raise Failure("fail_accuracy", f"{name} is {tensor.dtype}; eager gives {self._dtypes[name]}")
-        errors = sizes(compiled, self._reference, self._scale)
+        errors = sizes(self._without_fills(compiled), self._reference, self._scale)
         require_finite(errors, "fail_accuracy", "the compiled model")
         return {name: (_score(error, self._units[name]), error) for name, error in errors.items()}
+
+
+def _fills_in(reference: Tensors) -> dict[str, Any]:
+    """The sign of each element that holds a mask's fill value, whose rounding would hide every real error."""
+    fills = {}
+    for name, size in sizes(reference).items():
+        tensor = reference[name]
+        if size.peak >= _FILL and tensor.is_floating_point() and not name.endswith(".grad"):
+            filled = tensor.abs() > size.peak / 2
+            if 0 < tensor.masked_fill(filled, 0).abs().max() < size.peak / 100:
+                fills[name] = tensor.sign() * filled
+    return fills
 
 
 def _pooled(errors: list[Size]) -> Size:

@@ -50,6 +50,11 @@ def cast(subject: Subject, precision: Precision) -> Subject:
     return replace(subject, inputs=map_tensors(subject.inputs, convert))
 
 
+def twin(subject: Subject, precision: Precision) -> Subject:
+    """A copy at `precision`, whose steps leave the subject as it is."""
+    return cast(replace(subject, model=subject.copy_of_model()), precision)
+
+
 def load(job: Job, accelerator: Accelerator) -> Subject:
     """The job's model, on its device and at its precision."""
     with blamed_as("infra_error"):
@@ -105,18 +110,22 @@ class Step:
 
     def observed(self, output: Any, inputs: Inputs) -> dict[str, Any]:
         """Every tensor that the step gave or changed, by name. Gradients are still scaled."""
-        found = named_tensors(output, "output")
+        found = named_tensors(output, "output", numbers=True)
         if not found:
             raise RuntimeError(f"the model returned no tensor to compare, but {type(output).__name__}")
-        if self.training:
-            model = self.subject.model
-            leaves = {**dict(model.named_parameters()), **named_tensors(inputs[0], "input")}
-            for name, leaf in {**leaves, **named_tensors(inputs[1], "input")}.items():
-                if leaf.requires_grad:
-                    # Eager leaves None where a compiled graph may give zeros.
-                    absent = leaf.new_zeros(()).expand(leaf.shape)
-                    found[f"{name}.grad"] = absent if leaf.grad is None else leaf.grad
-            found.update((f"{name}.buffer", buffer) for name, buffer in model.named_buffers())
+        model = self.subject.model
+        given = {**named_tensors(inputs[0], "input"), **named_tensors(inputs[1], "input")}
+        for name, leaf in {**dict(model.named_parameters()), **given}.items():
+            if self.training and leaf.requires_grad:
+                # Eager leaves None where a compiled graph may give zeros.
+                absent = leaf.new_zeros(()).expand(leaf.shape)
+                found[f"{name}.grad"] = absent if leaf.grad is None else leaf.grad
+        for name, state in {**dict(model.named_buffers()), **given}.items():
+            # A step may write to these, as to a cache. They may also be masks, which hold infinities.
+            dense = _dense_and_real(state.detach())
+            found[f"{name}.buffer"] = (
+                dense.masked_fill(dense.isinf(), 0) if dense.is_floating_point() else dense.clone()
+            )
         return {name: _dense_and_real(tensor.detach()) for name, tensor in found.items()}
 
 
@@ -145,6 +154,20 @@ def fresh_inputs(subject: Subject, dynamic: bool = False) -> Inputs:
             if tensor.dim() and len(tensor) == subject.batch_size:
                 getattr(torch._dynamo, "maybe_mark_dynamic", torch._dynamo.mark_dynamic)(tensor, 0)
     return inputs
+
+
+class Buffers:
+    """A model's buffers as they were, so that each step that is compared can start from the same state."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._saved = {name: each.detach().to("cpu", copy=True) for name, each in model.named_buffers()}
+
+    def restore(self) -> None:
+        with torch.no_grad():
+            for name, buffer in self._model.named_buffers():
+                if name in self._saved and buffer.shape == self._saved[name].shape and buffer.is_contiguous():
+                    buffer.copy_(self._saved[name])
 
 
 def begin_step() -> None:

@@ -4,13 +4,14 @@ import signal
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement
 from inductor_rig.engine.host import Allotment
 from inductor_rig.engine.orders import Order
+from inductor_rig.errors import InfrastructureError
 from inductor_rig.reporting.reports import write_reports
 from inductor_rig.results.journal import Journal, read_run, write_manifest
 from inductor_rig.results.records import Result
@@ -77,10 +78,11 @@ class Recorder:
             if suspects := assess(read_run(self.folder), rules).suspects:
                 self.progress.say(f"Trying {len(suspects)} jobs again, alone and with a cold cache.")
                 self.run([Order(job, alone=True, cache="cold") for job in suspects])
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, InfrastructureError):
             self.host.stop()
             self.progress.say(f"Finished results are kept. To go on: resume --run {self.folder}")
-            self._report(rules)
+            with suppress(InfrastructureError):
+                self._report(rules)
             raise
         return self._report(rules)
 
