@@ -152,7 +152,8 @@ class _Walk:
                 ]
                 is_end = step.point in (self.history.good, self.history.bad)
                 left = f"{len(step.candidates)} candidates, about {step.steps_left} more steps"
-                progress.say(f"Measuring {_short(step.point)}: {left if step.steps_left else 'to make sure'}")
+                purpose = "one of the ends" if is_end else left if step.steps_left else "to make sure"
+                progress.say(f"Measuring {_short(step.point)}: {purpose}")
                 trials.measure(stack, riders, is_end)
             self.seen[step.point] = trials.stored(stack)
 
