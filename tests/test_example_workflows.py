@@ -44,7 +44,7 @@ def test_every_flag_exists_in_the_task_that_is_called(path):
     calls = [call for job in jobs_of(path) for step in job["steps"] for call in calls_in(step)]
     assert calls
     for task, *words in calls:
-        known = {f"--{name.replace('_', '-')}" for name in namespace[task].help}
+        known = {option.flag for option in namespace[task].options}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known
 
 

@@ -22,6 +22,8 @@ _USAGE_ERROR = 4
 def run(job: Job) -> None:
     wanted = job.parameters
     os.environ.update(wanted.get("variables", {}))
+    # Inherited from a test run that started the tool, it would switch all timing off.
+    os.environ.pop("PYTEST_XDIST_WORKER", None)
     if not all(map(importlib.util.find_spec, ("pytest", "pytest_benchmark"))):
         raise Failure("fail_to_run", "it has no pytest-benchmark; install that, or leave --python out")
     import pytest
