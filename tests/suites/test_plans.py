@@ -28,6 +28,14 @@ def plan_of(name, stacks=("cpu",), **given):
     )
 
 
+def test_the_default_plan_without_gpus_needs_no_half_precision_instructions():
+    jobs = plan_of(plans.default_plan("cpu")).jobs
+    assert {(job.config.dtype, job.config.mode) for job in jobs} == {
+        ("float32", "inference"),
+        ("float32", "training"),
+    }
+
+
 def test_a_local_plan_wins_and_the_shipped_ones_remain():
     Path("plans.toml").write_text(MINE)
     selection = plans.select("nightly", "cuda", ACCURACY)
@@ -67,6 +75,9 @@ def test_a_plan_file_saved_on_windows_reads_the_same(encoding):
         ("[p.gates.cuda]\nmin_pass = '3'", "whole number"),
         ("format = 2\n[p]", "Upgrade"),
         ("modes = ['training']\n[p]", "outside any plan"),
+        ("[p]\nbatch_size = 0", "a whole number above 0"),
+        ("[p]\nbatch_size = 1.5", "a whole number above 0"),
+        ("[p]\nbatch_size = true", "a whole number above 0"),
         ("[p]\nmodes = [", "not valid TOML"),
     ],
 )
@@ -79,11 +90,25 @@ def test_a_mistake_in_a_plan_names_the_file_and_the_remedy(text, message):
 
 def test_the_shipped_tables():
     assert len(plan_of("nightly").jobs) == 45 * 4
-    timm = plan_of(
-        "smoke", suites=("timm_models",), modes=("inference",), scenarios=("accuracy", "performance")
-    )
-    batches = [job.settings["recipe"]["batch"] for job in timm.jobs if job.model == "mobilevit_s"]
-    assert (len(timm.jobs), batches) == (65 * 2, [8, 64])
+    assert len(plan_of("nightly", suites=("timm_models",)).jobs) == 65 * 4
+
+
+@pytest.mark.parametrize(("plan", "timed_batch"), [("nightly", 64), ("smoke", 1)])
+def test_a_plans_batch_size_replaces_upstreams_in_timed_jobs_only(plan, timed_batch):
+    model = {"suites": ("timm_models",), "models": ("mobilevit_s",)}
+    jobs = plan_of(plan, **model, scenarios=("accuracy", "performance")).jobs
+    batches = {(job.config.scenario, job.settings["recipe"]["batch"]) for job in jobs}
+    assert batches == {("accuracy", 8), ("performance", timed_batch)}
+
+
+def test_the_estimate_of_a_timed_job_on_the_cpu_counts_its_steps():
+    def seconds(plan):
+        given = {"models": ("BertForMaskedLM",), "dtypes": ("float32",), "modes": ("training",)}
+        [job] = plan_of(plan, **given, scenarios=("performance",)).jobs
+        return job.settings["demand"]["seconds"]
+
+    # 70 steps of 16 sequences take 380 trillion operations.
+    assert seconds("smoke") < 600 and seconds("nightly") > 3600
 
 
 def test_variants_name_what_differs_from_the_defaults():

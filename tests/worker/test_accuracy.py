@@ -105,7 +105,7 @@ def test_a_switched_off_compiler_is_not_a_pass(on_torch):
 
 def test_real_inductor_passes_with_static_and_dynamic_shapes(on_torch):
     suite = ("--suite", MODELS / "misbehaving.py", "--models", "Fine", "--modes", "training")
-    done = on_torch("accuracy", *suite, "--shapes", "static,dynamic", "--out", "run")
+    done = on_torch("accuracy", *suite, "--dtypes", "amp_bf16", "--shapes", "static,dynamic", "--out", "run")
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Plan smoke (accuracy) on the CPU" in done.stdout
@@ -128,7 +128,8 @@ def test_five_percent_on_the_activations_of_a_full_size_model_fails_in_both_mode
         f"import sys\nsys.path.append({str(MODELS)!r})\nimport planted\n"
         "planted.current = planted.ActivationOff\nbackend = planted.backend\n"
     )
-    on_torch("accuracy", "--models", "DistilBertForMaskedLM", "--backend", "wrong.py:backend", "--out", "run")
+    model = ("--models", "DistilBertForMaskedLM", "--dtypes", "amp_bf16")
+    on_torch("accuracy", *model, "--backend", "wrong.py:backend", "--out", "run")
 
     found = results_by("run", "mode")
     assert [each.status for each in found.values()] == ["fail_accuracy"] * 2

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.torch
 
 def test_only_a_right_and_steady_compiled_model_has_a_speedup(on_torch):
     suite = ("--suite", MODELS / "timed.py", "--backend", f"{MODELS / 'timed.py'}:backend")
-    done = on_torch("perf", *suite, "--out", "run")
+    done = on_torch("perf", *suite, "--dtypes", "amp_bf16", "--out", "run")
 
     assert done.returncode == 4, done.stdout + done.stderr
     for (model, _), result in results_by("run", "mode").items():
@@ -30,7 +30,8 @@ def test_only_a_right_and_steady_compiled_model_has_a_speedup(on_torch):
 
 def test_real_inductor_is_timed_by_upstreams_protocol_after_accuracy_has_failed(on_torch):
     suite = ("--suite", MODELS / "timed.py", "--models", "Steady", "--modes", "inference", "--freezing")
-    done = on_torch("nightly", *suite, "--min-pass", "accuracy=2", "--jobs", "1", "--out", "run")
+    options = ("--dtypes", "amp_bf16", "--min-pass", "accuracy=2", "--jobs", "1")
+    done = on_torch("nightly", *suite, *options, "--out", "run")
 
     assert done.returncode == 4, done.stdout + done.stderr
     result = results_by("run", "scenario")["Steady", "performance"]

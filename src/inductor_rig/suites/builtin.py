@@ -33,9 +33,7 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     selection = replace(selection, backend=_checked_backend(selection.backend, target))
     if suite in SUITES:
         return [
-            Job(
-                config, model, {**settings, **_table_settings(model, config, settings["shapes"] == "dynamic")}
-            )
+            Job(config, model, {**settings, **_table_settings(model, config, settings, selection.batch_size)})
             for config, settings in selection.configs(target, suite)
             for model in sorted(table(suite)["models"])
         ]
@@ -53,15 +51,18 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     ]
 
 
-def _table_settings(model: str, config: Config, dynamic: bool) -> dict[str, Any]:
+def _table_settings(
+    model: str, config: Config, compiler: Mapping[str, Any], timed_batch: int | None
+) -> dict[str, Any]:
     suite = table(config.suite)
     row = suite["models"][model]
-    batch = row["batch"] if config.scenario == PERFORMANCE else suite["accuracy_batch"]
-    if dynamic and config.scenario != PERFORMANCE:
-        batch = max(batch, _DYNAMIC_BATCH)
+    if config.scenario == PERFORMANCE:
+        batch = timed_batch or row["batch"]
+    else:
+        batch = max(suite["accuracy_batch"], _DYNAMIC_BATCH if compiler["shapes"] == "dynamic" else 1)
     recipe = {"source": suite["source"], "class": model, **row, "batch": batch}
     del recipe["millions"], recipe["seconds"]
-    return {"recipe": recipe, "demand": asdict(guess_demand(row, config))}
+    return {"recipe": recipe, "demand": asdict(guess_demand(row, config, timed_batch))}
 
 
 def _models_in(path: Path, target: Target) -> list[str] | None:

@@ -25,6 +25,7 @@ _LISTS = {
     "shapes": SHAPES,
 }
 _VALUES = {
+    "batch_size": int,
     "cudagraphs": bool,
     "freezing": bool,
     "backend": str,
@@ -34,6 +35,12 @@ _VALUES = {
     "skip_list": str,
     "cool_to": float,
     "cool_limit": float,
+}
+_WANTED = {
+    bool: "true or false",
+    str: "text in quotes",
+    int: "a whole number above 0",
+    float: "a number above 0",
 }
 _DEFAULTS = {"suites": ("huggingface",), "dtypes": ("amp_bf16",), "modes": MODES}
 _DEFAULTS_BY_HARNESS: dict[str, Mapping[str, tuple[str, ...]]] = {
@@ -124,12 +131,12 @@ def _names(key: str, value: object) -> tuple[str, ...]:
 
 
 def _value(key: str, value: Any, kind: type) -> Any:
-    if kind is float and type(value) in (int, float) and 0 < value < float("inf"):
-        return float(value)
-    if kind is not float and isinstance(value, kind):
+    if kind in (int, float):
+        if type(value) in (int, kind) and 0 < value < float("inf"):
+            return kind(value)
+    elif isinstance(value, kind):
         return value
-    wanted = {bool: "true or false", str: "text in quotes", float: "a number above 0"}[kind]
-    raise InputError(f"{key} cannot be {value!r}.", f"Give {wanted}.")
+    raise InputError(f"{key} cannot be {value!r}.", f"Give {_WANTED[kind]}.")
 
 
 def _gates(by_device: Any, plans: Path) -> dict[str, Rules]:

@@ -38,6 +38,8 @@ class Selection:
     models: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     shapes: tuple[str, ...] = ("static",)
+    batch_size: int | None = None
+    """Of the shipped models when they are timed. Default: upstream's."""
     cudagraphs: bool = True
     freezing: bool = False
     backend: str = "inductor"

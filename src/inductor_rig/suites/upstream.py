@@ -20,7 +20,7 @@ _CSV = "result.csv"
 _AMP_VARIABLE = "INDUCTOR_AMP_DT"
 _AMP_DTYPES = {"amp_bf16": "bfloat16", "amp_fp16": "float16"}
 _BARE_AMP = {CPU: "amp_bf16", "cuda": "amp_fp16", "rocm": "amp_fp16"}
-_UNKNOWN_MODEL = {"millions": 200, "seconds": 30}
+_UNKNOWN_MODEL = {"millions": 200, "seconds": 30, "batch": 4}
 _PRELOAD = {"huggingface": ("transformers:PreTrainedModel",), "timm_models": ("timm.data",), "torchbench": ()}
 _HUB_FAILURE = re.compile(
     r"couldn't connect to '?https://huggingface|LocalEntryNotFoundError|HfHubHTTPError|OfflineModeIsEnabled"
