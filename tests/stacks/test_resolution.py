@@ -87,7 +87,25 @@ def test_a_cpu_stack_says_when_it_falls_back_to_the_cuda_build(links):
     make_torch(links, "2.13.0")
     said = []
     assert lock(load_stacks("cpu")[0], say=said.append).packages == {"torch": "2.13.0"}
-    assert "No CPU build of torch" in said[-1]
+    assert "no torch 2.13.0 for cpu" in said[-1] and "larger CUDA build" in said[-1]
+
+
+def test_a_cpu_torch_without_its_torchvision_gives_way_to_the_cuda_pair(links):
+    make_torch(links, "2.13.0+cpu")
+    make_torch(links, "2.13.0")
+    make_wheel(links, "torchvision", "0.28.0", requires=["torch==2.13.0"])
+    packages = locked(torch(), requirements=suite("torchvision")).packages
+    assert packages == {"torch": "2.13.0", "torchvision": "0.28.0"}
+
+
+def test_an_index_out_of_reach_does_not_move_the_blame_to_torch(public, monkeypatch, tmp_path):
+    monkeypatch.setenv("PIP_FIND_LINKS", str(make_torch(tmp_path / "links", "2.13.0+xpu").parent))
+    # Nothing listens there once the server has stopped.
+    with serve(tmp_path) as (url, _):
+        monkeypatch.setenv("INDUCTOR_RIG_TORCH_INDEX", url)
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with pytest.raises(StackError, match=r"torchvision: torch 2\.13\.0\+xpu needs 0\.28\.0\+xpu"):
+        locked(torch("xpu"), requirements=suite("torchvision"))
 
 
 def test_a_nightly_changes_when_the_next_is_published(public):

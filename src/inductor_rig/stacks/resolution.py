@@ -47,8 +47,10 @@ class Request:
 
 
 class _Unsatisfied(Exception):
-    def __init__(self, cause: str, elsewhere: bool = True) -> None:
+    def __init__(self, cause: str, found: int, elsewhere: bool = True) -> None:
         self.cause = cause
+        self.found = found
+        """How many components were found before it."""
         self.elsewhere = elsewhere
         """Whether the makers' indexes could have what is missing."""
 
@@ -76,34 +78,33 @@ def _search(request: Request, installer: Installer, say: Say) -> dict[str, str]:
     own, log = tuple(request.indexes), installer.log
     # A stack that names indexes and asks for the newest release means the newest that they have.
     tiers = [own] if request.floats else [(), own]
-    cause = ""
+    furthest = _Unsatisfied("", 0)
     for indexes in dict.fromkeys([*tiers, (*own, *request.public_indexes)]):
         log.write(f"From {' and '.join(['your own sources', *indexes])}:\n")
         try:
             return _resolve(request, installer, indexes)
         except _Unsatisfied as failure:
-            cause = failure.cause
+            # An index that cannot be reached fails at the first component, which is not the one to name.
+            furthest = max(failure, furthest, key=lambda each: each.found)
             if indexes == own and not failure.elsewhere:
                 break
     else:
-        if request.flavour == request.device == CPU and (versions := _any_flavour(request, installer)):
-            say(
-                f"No CPU build of torch was found: taking the larger {versions[TORCH]}, which runs on CPU too"
-            )
+        if request.flavour == request.device == CPU and (versions := _cuda_build(request, installer)):
+            say(f"{furthest.cause} Taking torch's larger CUDA build {versions[TORCH]}, which runs on CPU too")
             return versions
     remedy = (
         "Check the versions, and your pip and uv sources. A pin in the stack's `packages` replaces a suite's."
     )
     if constraint := pip_settings().get("constraint"):
         remedy += f" pip's constraints apply: {redact(constraint)}."
-    raise log.error(cause, remedy)
+    raise log.error(furthest.cause, remedy)
 
 
-def _any_flavour(request: Request, installer: Installer) -> dict[str, str] | None:
+def _cuda_build(request: Request, installer: Installer) -> dict[str, str] | None:
     if TORCH not in request.components:
         return None
     try:
-        return _resolve(replace(request, flavour=ANY), installer, request.indexes)
+        return _resolve(replace(request, device="cuda", flavour=""), installer, request.indexes)
     except _Unsatisfied:
         return None
 
@@ -122,11 +123,11 @@ def _resolve(request: Request, installer: Installer, indexes: Indexes) -> dict[s
     if found is None:
         reason = installer.log.path.read_bytes()[start:].decode(errors="replace").partition("\n")[2]
         asked = ", ".join([*together, *request.packages][:8]).replace("===", "==")
-        raise _Unsatisfied(
-            f"packages: {asked} cannot be had together.", bool(re.search("torch|triton", reason))
-        )
-    if TORCH in found:
-        _match_torch(found, installer, indexes)
+        elsewhere = bool(re.search("torch|triton", reason))
+        raise _Unsatisfied(f"packages: {asked} cannot be had together.", len(chosen), elsewhere)
+    if TORCH in found and (name := _match_torch(found, installer, indexes)):
+        cause = f"{name}: torch {found[TORCH]} needs {found[name]}, which was not found."
+        raise _Unsatisfied(cause, len(chosen))
     return found | versions
 
 
@@ -151,17 +152,20 @@ def _choose(name: str, request: Request, installer: Installer, indexes: Indexes)
         installer.log.write(f"{name} {version} is not a build for {flavour or request.device}.\n")
         requirements.append(f"{wanted.distribution}!={version}")
     for_device = "" if flavour == ANY else f" for {flavour or request.device}"
-    raise _Unsatisfied(f"{name}: no {wanted.distribution} {wanted.version}{for_device} was found.")
+    cause = f"{name}: no {wanted.distribution} {wanted.version}{for_device} was found."
+    raise _Unsatisfied(cause, list(request.components).index(name))
 
 
-def _match_torch(versions: dict[str, str], installer: Installer, indexes: Indexes) -> None:
-    """Give torchvision and torchaudio torch's flavour: beside another they install, and fail to import."""
+def _match_torch(versions: dict[str, str], installer: Installer, indexes: Indexes) -> str | None:
+    """Give torchvision and torchaudio torch's flavour, and name one that cannot be had in it.
+
+    Beside another flavour they install, and fail to import.
+    """
     local = Version(versions[TORCH]).local
     for name in versions.keys() & TORCH_FAMILY:
         version = Version(versions[name])
         if version.local != local:
             versions[name] = version.public + (f"+{local}" if local else "")
             if not installer.resolve([pin(name, versions[name])], indexes, "--no-deps"):
-                raise _Unsatisfied(
-                    f"{name}: torch {versions[TORCH]} needs {versions[name]}, which was not found."
-                )
+                return name
+    return None
