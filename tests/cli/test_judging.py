@@ -40,6 +40,22 @@ def test_shards_are_judged_together_by_the_plans_gates(rig):
     assert (mistyped.returncode, "Did you mean training" in mistyped.stderr) == (2, True)
 
 
+def test_merged_runs_each_keep_their_own_gates(rig):
+    stored(run(name="base", m=10))
+    stored(run(name="checked", rules=Rules({"": 2}), a="pass", b="pass", c="OOM"))
+    stored(run(name="timed", rules=Rules(baseline="base"), m=20))
+    for task, first, second in (("gate", "checked", "timed"), ("summary", "timed", "checked")):
+        judged = json.loads(rig(task, "--run", first, "--run", second, "--json").stdout)
+        assert {(c["config"]["scenario"], c["message"], c["exit_code"]) for c in judged["checks"]} == {
+            ("accuracy", "2 of 3 passed; at least 2 must", 0),
+            ("performance", "no new failure and no lost coverage", 0),
+            ("performance", "slower: m +100.0%", 4),
+        }
+        assert (judged["verdict"], [each["model"] for each in judged["timings"]]) == ("failed", ["m"])
+    performance_csv("slow", m=20)
+    assert rig("gate", "--run", "checked", "--run", "timed", "--baseline", "slow").returncode == 0
+
+
 def test_compare_reports_and_does_not_gate(rig):
     performance_csv("base", **{"[red]x\x1b[2J": 10, "same": 10, "gone": 10})
     performance_csv("head", **{"[red]x\x1b[2J": 20, "same": 10, "café": 1})

@@ -4,6 +4,7 @@ import pytest
 
 from inductor_rig.errors import InputError
 from inductor_rig.results.merging import gaps_in, merge
+from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Shard
 from support.nights import ACCURACY, STACK, result, run, statuses
 
@@ -32,6 +33,7 @@ def test_a_missing_shard_is_a_gap():
         (shard(1, b="pass", stack=replace(STACK, name="other")), "different stacks"),
         (run(b=1.0, stack=replace(STACK, digest="d2")), "different stacks"),
         (run(a="OOM"), "both hold a"),
+        (run(b="pass", rules=Rules(against="base")), "is an A/B"),
     ],
 )
 def test_what_does_not_belong_together_is_refused(other, message):

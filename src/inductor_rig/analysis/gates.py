@@ -1,6 +1,6 @@
 """Judging a run by its rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -94,6 +94,22 @@ def judge(run: Run, rules: Rules, references: References = NO_REFERENCES) -> Jud
         tuple(timing for each in found.values() for timing in each.timings),
         tuple(series for each in found.values() for series in each.series),
         stack_changes(earlier, run) if earlier else (),
+    )
+
+
+def combined(parts: Sequence[tuple[Judgement, Collection[Config]]]) -> Judgement:
+    """From judgements of one run by different rules, what each says of the configurations beside it."""
+    checks = (each for part, own in parts for each in part.checks if not each.config or each.config in own)
+    changes = (each for part, own in parts for each in part.changes if each.config in own)
+    timings = (each for part, own in parts for each in part.timings if each.config in own)
+    series = {(s.config, s.model): s for part, own in parts for s in part.series if s.config in own}
+    return replace(
+        parts[0][0],
+        checks=tuple(dict.fromkeys(checks)),
+        changes=tuple(dict.fromkeys(changes)),
+        timings=tuple(dict.fromkeys(timings)),
+        series=tuple(series.values()),
+        stack_changes=tuple(dict.fromkeys(each for part, _ in parts for each in part.stack_changes)),
     )
 
 

@@ -27,10 +27,10 @@ EXPECTED = Path("reports/expected")
 @command(RUN, *GATE_OPTIONS, *CONFIG_OPTIONS, JSON)
 def gate(arguments: Arguments) -> ExitCode:
     """Judge a run: exit 0 if every gate holds, 4 if one fails, 5 if the run is incomplete."""
-    from inductor_rig.workflows.judging import assess
+    from inductor_rig.workflows.judging import assess, by_planned_rules
 
-    run = run_from(arguments)
-    judgement = assess(run, run.plan.rules.overridden_by(rules_from(arguments)), defaults_from(arguments))
+    run, given, defaults = run_from(arguments), rules_from(arguments), defaults_from(arguments)
+    judgement = by_planned_rules(run, lambda stored: assess(run, stored.overridden_by(given), defaults))
     if arguments.json:
         print_json(judgement.as_json())
     else:

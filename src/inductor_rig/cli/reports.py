@@ -21,6 +21,7 @@ from inductor_rig.results.rules import Rules
 
 if TYPE_CHECKING:
     from inductor_rig.analysis.gates import Judgement
+    from inductor_rig.results.runs import Run
 
 TO = Option("to", "Write every report into this folder.", lambda text: Path(absolute_path(text)))
 
@@ -28,7 +29,10 @@ TO = Option("to", "Write every report into this folder.", lambda text: Path(abso
 @command(RUN, TO, JSON, *GATE_OPTIONS, *CONFIG_OPTIONS)
 def summary(arguments: Arguments) -> ExitCode:
     """Show the results of a run or of harness CSVs, and exit 0 whatever the verdict."""
-    judgement = _judgement(arguments)
+    from inductor_rig.workflows.judging import by_planned_rules
+
+    run = run_from(arguments)
+    judgement = by_planned_rules(run, lambda stored: _judgement(run, stored, arguments))
     if arguments.to:
         _write(judgement, arguments.to, [Path(absolute_path(each)) for each in arguments.run])
     conclude(judgement, arguments)
@@ -47,12 +51,11 @@ def workbook(arguments: Arguments) -> ExitCode:
     return ExitCode.OK
 
 
-def _judgement(arguments: Arguments) -> "Judgement":
+def _judgement(run: "Run", stored: Rules, arguments: Arguments) -> "Judgement":
     from inductor_rig.analysis.gates import Check
     from inductor_rig.workflows.judging import assess
 
-    run, given = run_from(arguments), rules_from(arguments)
-    stored = run.plan.rules
+    given = rules_from(arguments)
     rules = stored.overridden_by(given)
     used = {rules.baseline, rules.history} - {given.baseline, given.history}
     if not (lost := sorted(path for path in used if path and not Path(path).exists())):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.records import Job, Result
+from inductor_rig.results.records import Config, Job, Result
+from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run, StackRecord
 
 
@@ -17,10 +18,27 @@ class MergedRun(Run):
 
     gaps: tuple[str, ...] = ()
     """What is known to be absent though no job stands for it: a shard, or the rows of an empty file."""
+    parts: tuple[Run, ...] = ()
+    """The runs that were merged."""
 
 
 def gaps_in(run: Run) -> tuple[str, ...]:
     return run.gaps if isinstance(run, MergedRun) else ()
+
+
+def parts_of(run: Run) -> tuple[Run, ...]:
+    return run.parts if isinstance(run, MergedRun) and run.parts else (run,)
+
+
+def planned_rules(run: Run) -> list[tuple[Rules, set[Config]]]:
+    """Each set of rules that the run's parts were planned with, and the configurations that it is for."""
+    found: list[tuple[Rules, set[Config]]] = []
+    for part in filter(lambda part: part.plan.jobs, parts_of(run)):
+        if all(rules != part.plan.rules for rules, _ in found):
+            found.append((part.plan.rules, set()))
+        configs = next(configs for rules, configs in found if rules == part.plan.rules)
+        configs.update(job.config for job in part.plan.jobs)
+    return found or [(run.plan.rules, set())]
 
 
 def merge(runs: Sequence[Run]) -> Run:
@@ -28,6 +46,9 @@ def merge(runs: Sequence[Run]) -> Run:
     first = runs[0]
     if len(runs) == 1 and first.plan.shard is None:
         return first
+    if len({run.plan.rules.against for run in runs if run.plan.jobs}) > 1:
+        pair = next(run for run in runs if run.plan.rules.against)
+        raise InputError(f"{pair.path} is an A/B, and merges only with its own shards.", "Give it alone.")
     gaps = (*_missing_shards(runs), *(gap for run in runs for gap in gaps_in(run)))
     rules = next((run.plan.rules for run in runs if run.stacks), first.plan.rules)
     return MergedRun(
@@ -39,6 +60,7 @@ def merge(runs: Sequence[Run]) -> Run:
         first.host,
         tuple(note for run in runs for note in run.notes),
         gaps,
+        tuple(runs),
     )
 
 

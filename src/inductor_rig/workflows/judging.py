@@ -5,12 +5,12 @@ import os
 import signal
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from itertools import starmap
 from pathlib import Path
 
-from inductor_rig.analysis.gates import Judgement, judge
+from inductor_rig.analysis.gates import Judgement, combined, judge
 from inductor_rig.analysis.history_gate import WINDOW
 from inductor_rig.analysis.matching import fits, models_by_config
 from inductor_rig.analysis.pairs import judge_pair
@@ -19,7 +19,7 @@ from inductor_rig.analysis.trends import Stretch, Trend, survey, trend
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.config_names import UNSAID, config_in_name
 from inductor_rig.results.histories import PastRun, open_history
-from inductor_rig.results.merging import gaps_in
+from inductor_rig.results.merging import gaps_in, planned_rules
 from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
@@ -46,6 +46,12 @@ def assess(run: Run, rules: Rules, defaults: Config = UNSAID) -> Judgement:
         history = _recent(run, _before(run, past), notes)
     unplanned = not run.stacks and not run.host and run.path.is_dir()
     return judge(run, rules, References(baseline, history, date.today(), unplanned, tuple(notes)))
+
+
+def by_planned_rules(run: Run, judge_by: Callable[[Rules], Judgement]) -> Judgement:
+    """Runs that were merged each keep their own gates, as a night's accuracy and its timings must."""
+    parts = [(judge_by(rules), configs) for rules, configs in planned_rules(run)]
+    return combined(parts) if len(parts) > 1 else parts[0][0]
 
 
 def check_rules(plan: Plan, rules: Rules) -> None:
