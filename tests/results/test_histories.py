@@ -1,10 +1,12 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from inductor_rig.errors import InputError
 from inductor_rig.results.histories import open_history
-from support.nights import accuracy_csv, data_js, pytest_json, run, stored
+from inductor_rig.results.runs import Shard
+from support.nights import ACCURACY, STACK, accuracy_csv, data_js, pytest_json, run, statuses, stored
 
 
 def names(path, **given):
@@ -37,3 +39,28 @@ def test_a_data_js_is_found_in_a_checkout_of_its_branch():
 def test_one_run_is_not_a_history():
     with pytest.raises(InputError, match="one run"):
         names(stored(run(a="pass")))
+
+
+def shards(night, started, **models):
+    for index, (model, value) in enumerate(models.items()):
+        shard = Shard(index, len(models), {ACCURACY.stem: len(models)})
+        stored(run(name=f"{night}/shard{index}", started=started - index, shard=shard, **{model: value}))
+
+
+def test_the_shards_in_a_folder_are_one_run_with_its_name():
+    shards("nights/may/monday", 100, a="pass", b="pass")
+    shards("nights/may/tuesday", 200, a="pass", b="OOM")
+    stored(run(name="nights/wednesday/artifact/run", started=300, a="pass"))
+    Path("nights/latest").symlink_to("may/tuesday/shard1")
+    read = [each.read() for each in open_history(Path("nights"))]
+    assert [(each.name, each.started, statuses(each)) for each in read] == [
+        ("monday", 99, {"a": "pass", "b": "pass"}),
+        ("tuesday", 199, {"a": "pass", "b": "OOM"}),
+        ("wednesday", 300, {"a": "pass"}),
+    ]
+
+
+def test_runs_that_make_no_whole_stay_apart():
+    stored(run(name="nights/monday/one", started=1, a="pass"))
+    stored(run(name="nights/monday/two", started=2, stack=replace(STACK, name="other"), b="pass"))
+    assert names("nights") == ["one", "two"]

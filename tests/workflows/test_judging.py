@@ -6,6 +6,7 @@ import pytest
 from inductor_rig.errors import InputError
 from inductor_rig.results.config_names import UNSAID
 from inductor_rig.results.rules import Rules
+from inductor_rig.results.runs import Shard
 from inductor_rig.results.sources import open_run
 from inductor_rig.workflows.judging import assess, check_rules, find_trend
 from support.nights import ACCURACY, accuracy_csv, data_js, performance_csv, pytest_json, run, stored, written
@@ -24,6 +25,19 @@ def history(latencies):
 def test_a_run_inside_its_history_is_judged_by_what_came_before():
     folder = history([10] * 5 + [12] * 20)
     assert [code(f"history/run_{index}", history=folder) for index in (0, 4, 5, 24)] == [0, 0, 4, 0]
+
+
+def test_a_copy_of_a_run_is_not_excused_by_the_nights_after_it():
+    for night, status in enumerate(["pass", "OOM", "OOM", "OOM"], 1):
+        stored(run(name=f"history/{night}", started=night, m=status))
+    assert code(stored(run(name="copy", started=2, m="OOM")), history="history") == 4
+
+
+def test_shards_are_not_each_others_history():
+    for index, (started, status) in enumerate([(3, "pass"), (1, "pass"), (2, "OOM")]):
+        shard = Shard(index, 3, {ACCURACY.stem: 3})
+        stored(run(name=f"history/{index}", started=started, shard=shard, **{f"m{index}": status}))
+    assert code("history", history="history") == 4
 
 
 def test_an_intended_slowdown_is_accepted_by_starting_the_history_there():

@@ -1,8 +1,9 @@
 """A history: a folder of runs or a `data.js`, in order, with each run read only when it is wanted."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.results import data_js
 from inductor_rig.results.config_names import UNSAID
 from inductor_rig.results.harness_csv import TIMINGS
-from inductor_rig.results.journal import MANIFEST, read_run
+from inductor_rig.results.journal import MANIFEST, read_manifest, read_run
+from inductor_rig.results.merging import merge
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
 from inductor_rig.results.sources import may_hold_results, open_run, result_files
@@ -75,16 +77,17 @@ def _children(folder: Path, defaults: Config) -> Iterator[PastRun]:
     if len(children) > RUN_LIMIT:
         raise InputError(f"{folder} holds more than {RUN_LIMIT:,} entries.", "Is it the right folder?")
     # Resolved, so that `latest` is not a second copy of the run that it points at.
-    for child in dict.fromkeys(each.resolve() for each in children):
+    resolved = dict.fromkeys(each.resolve() for each in children)
+    for child in resolved:
+        if any(parent in resolved for parent in child.parents):
+            continue
         if child.is_dir() or (child.is_file() and may_hold_results(child)):
             yield from _runs_in(child, defaults)
 
 
 def _runs_in(child: Path, defaults: Config) -> Iterator[PastRun]:
     files = list(result_files(child))
-    for file in files:
-        if file.is_dir():
-            yield PastRun(file, _recorded_time(file / MANIFEST), partial(read_run, file, _NEEDED))
+    yield from _nights(child, [file for file in files if file.is_dir()])
     if others := [file for file in files if not file.is_dir()]:
         # pytest-benchmark saves each of its runs as one file, in a folder for each interpreter.
         timed = others[0].suffix == ".json"
@@ -93,12 +96,42 @@ def _runs_in(child: Path, defaults: Config) -> Iterator[PastRun]:
             yield PastRun(path, started, partial(open_run, [path], defaults, TIMINGS))
 
 
+def _nights(folder: Path, runs: Sequence[Path]) -> Iterator[PastRun]:
+    """A folder whose runs make one whole, as shards do, is one run of the history and gives it its name."""
+    if list(runs) == [folder]:
+        yield PastRun(folder, _recorded_time(folder / MANIFEST), partial(read_run, folder, _NEEDED))
+    elif len(runs) == 1 or _belong_together(runs):
+        times = filter(None, (_recorded_time(each / MANIFEST) for each in runs))
+        yield PastRun(folder, min(times, default=None), partial(_read_night, folder, runs))
+    else:
+        below = defaultdict(list)
+        for run in runs:
+            # A link may lead out of the folder.
+            below[next((each for each in run.parents if each.parent == folder), run)].append(run)
+        for inner, own in below.items():
+            yield from _nights(inner, own)
+
+
+def _belong_together(runs: Sequence[Path]) -> bool:
+    try:
+        plans = [read_manifest(each) for each in runs]
+        # Runs of several stacks stay apart, or they would be followed as a matrix, by the stacks' names.
+        stacks = {frozenset(stack.name for stack in each.stacks) for each in plans if each.stacks}
+        return len(stacks) == 1 and bool(merge(plans))
+    except InputError:
+        return False
+
+
+def _read_night(folder: Path, runs: Sequence[Path]) -> Run:
+    return replace(merge([read_run(each, _NEEDED) for each in runs]), path=folder)
+
+
 def _recorded_time(manifest: Path) -> float | None:
     # The time comes before the plan, which is nearly all of the file.
     try:
         with manifest.open("rb") as file:
             found = re.search(rb'"started": *([0-9]+(\.[0-9]+)?)[,\s}]', file.read(512))
-        return float(found[1]) if found else read_run(manifest.parent).started
+        return float(found[1]) if found else read_manifest(manifest.parent).started
     except (OSError, InputError):
         return None
 

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,13 @@ def read_run(folder: Path, only: Collection[str] | None = None) -> Run:
 
     With `only`, it has just those metrics and no intervals, which is much quicker over a long history.
     """
+    run = read_manifest(folder)
+    results, notes = _read_results(folder / RESULTS, {job.id: job for job in run.plan.jobs}, only)
+    return replace(run, results=results, notes=notes)
+
+
+def read_manifest(folder: Path) -> Run:
+    """The run stored in `folder`, without its results."""
     path = folder / MANIFEST
     try:
         manifest = _parse(read_text(path, MANIFEST_LIMIT))
@@ -56,8 +63,7 @@ def read_run(folder: Path, only: Collection[str] | None = None) -> Run:
         started, host = manifest["started"], manifest["host"]
     except _DAMAGE as error:
         raise InputError(f"{path} is damaged: {error!r}.", "Restore it from a copy.") from error
-    results, notes = _read_results(folder / RESULTS, {job.id: job for job in plan.jobs}, only)
-    return Run(folder.resolve(), plan, results, stacks, started, host, notes)
+    return Run(folder.resolve(), plan, (), stacks, started, host)
 
 
 def _parse(text: str) -> Any:

@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
-from itertools import starmap
+from itertools import starmap, takewhile
 from pathlib import Path
 
 from inductor_rig.analysis.gates import Judgement, combined, judge
@@ -19,7 +19,7 @@ from inductor_rig.analysis.trends import Stretch, Trend, survey, trend
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.config_names import UNSAID, config_in_name
 from inductor_rig.results.histories import PastRun, open_history
-from inductor_rig.results.merging import gaps_in, planned_rules
+from inductor_rig.results.merging import gaps_in, parts_of, planned_rules
 from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
@@ -110,14 +110,16 @@ def _since(history: Sequence[PastRun], name: str | None) -> Sequence[PastRun]:
 
 def _before(run: Run, history: Sequence[PastRun]) -> list[PastRun]:
     """A run inside its history is judged by what came before it."""
-    own = (at for at, each in enumerate(history) if each.path == run.path or each.path in run.path.parents)
-    # As in github-action-benchmark, a commit is not its own history; and neither is a copy of the run.
+    places = {place for part in parts_of(run) for place in (part.path, *part.path.parents)}
+    starts = [part.started for part in parts_of(run) if part.stacks and part.started]
+
+    def is_another(past: PastRun) -> bool:
+        # A copy or a published entry is known by its time, which a data.js keeps to the millisecond.
+        return past.path not in places and all(abs((past.started or 0) - each) > 0.001 for each in starts)
+
+    # As in github-action-benchmark, a commit is not its own history.
     commits = {result.details.get("commit") for result in run.results}
-    copied = run.started if run.stacks else None
-    earlier = history[: next(own, len(history))]
-    # A data.js keeps times to the millisecond.
-    others = (each for each in earlier if not copied or abs((each.started or 0) - copied) > 0.001)
-    return [each for each in others if each.name not in commits]
+    return [each for each in takewhile(is_another, history) if each.name not in commits]
 
 
 def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]:
