@@ -40,6 +40,19 @@ def test_shards_are_not_each_others_history():
     assert code("history", history="history") == 4
 
 
+@pytest.mark.parametrize(("plan", "against"), [("repro", None), ("bisect", None), ("pr", "base")])
+def test_looking_into_a_failure_does_not_make_it_known(plan, against):
+    for number in (2, 3, 4):
+        made = run(name=f"reports/{number}", started=number, rules=Rules(against=against), m="OOM")
+        stored(replace(made, plan=replace(made.plan, name=plan)))
+    assert assess(run(m="OOM"), Rules(history="reports")).exit_code == 4
+    with pytest.raises(InputError, match="only experiments"):
+        find_trend(Path("reports"), UNSAID, None, None)
+    stored(run(name="reports/1", started=1, m="pass"))
+    assert assess(run(m="OOM"), Rules(history="reports")).exit_code == 4
+    assert find_trend(Path("reports"), UNSAID, None, None)[0].runs == ("1",)
+
+
 def test_an_intended_slowdown_is_accepted_by_starting_the_history_there():
     folder = history([10] * 5 + [25] * 3)
     assert code("history/run_7", history=folder, alert_threshold=2) == 4

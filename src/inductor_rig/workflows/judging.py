@@ -76,7 +76,7 @@ def find_trend(
         surveyed = list(starmap(_survey, pieces))
     notes = [note for _, own in surveyed for note in own]
     if not (found := trend([stretch for stretch, _ in surveyed])).runs:
-        raise _unreadable(notes[0])
+        raise _unreadable(notes[0]) if notes else InputError(f"{path} holds only experiments.", _A_HISTORY)
     return found, notes
 
 
@@ -125,7 +125,7 @@ def _before(run: Run, history: Sequence[PastRun]) -> list[PastRun]:
 def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]:
     """Enough of the latest runs of each series to fill the window of each configuration."""
     own = models_by_config(run)
-    recent, read = [], 0
+    recent, read, noted = [], 0, len(notes)
     for series in dict.fromkeys(each.series for each in history):
         seen: Counter[Config] = Counter()
         for past in _readable((each for each in reversed(history) if each.series == series), notes):
@@ -136,7 +136,7 @@ def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]
                 seen.update(wanted)
             if all(seen[config] == WINDOW for config in own):
                 break
-    if history and not read:
+    if not read and len(notes) > noted:
         raise _unreadable(notes[-1])
     return recent[::-1]
 
@@ -149,8 +149,14 @@ def _readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
         except InputError as error:
             notes.append(f"{past.name} is left out of the history: {error.cause}")
         else:
-            notes += _remarks(run, past.name)
-            yield run
+            if not _is_experiment(run):
+                notes += _remarks(run, past.name)
+                yield run
+
+
+def _is_experiment(run: Run) -> bool:
+    """These share `reports/` with the nights, and looking into a failure must not make it a known one."""
+    return run.plan.name in ("repro", "bisect") or bool(run.plan.rules.against)
 
 
 def _remarks(run: Run, name: str) -> list[str]:
