@@ -100,6 +100,20 @@ def test_a_file_that_a_night_lacks_is_noticed():
     assert code("head", min_pass={"inference": 1, "training": 1}) == 5
 
 
+def test_a_file_that_the_history_has_and_a_night_lacks_is_noticed():
+    folder = history([10] * 4)
+    for index in range(11):
+        only = accuracy_csv(f"history/run_{index}", a="pass")
+    assert [code(f"history/run_{index}", history=folder) for index in (3, 4, 8, 9)] == [0, 4, 4, 0]
+    assert code("history/run_4", history=folder, partial=True) == 0
+    assert code(Path("history/run_4", only.name), history=folder) == 0
+
+
+def test_a_run_that_is_its_own_baseline_is_told_so():
+    path = stored(run(a="OOM"))
+    assert "this run itself" in assess(open_run([path]), Rules(baseline=str(path))).checks[0].message
+
+
 def test_tables_cover_the_dtypes_and_devices_that_they_do_not_name():
     written("tables/inductor_huggingface_training.csv", "name,float32,amp_bf16\na,pass,OOM\n")
     written("tables/inductor_timm_training.csv", "name,accuracy\nb,OOM\n")

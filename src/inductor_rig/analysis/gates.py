@@ -128,8 +128,10 @@ def _run_checks(run: Run, rules: Rules, references: References) -> Iterator[Chec
         yield Check(None, f"the floor for {selector} fits no configuration of this run", code)
     if rules.min_speedup is not None and all(config.scenario != PERFORMANCE for config in run.by_config):
         yield Check(None, "nothing was timed, so the minimum speedup was not applied", ExitCode.OK)
-    for config in references.lost_configs(run):
-        yield _gate(None, not unplanned, f"{config.label} is in the baseline but missing from this run")
+    lost = {config.label: "history" for config in references.lapsed_configs(run)}
+    lost |= {config.label: "baseline" for config in references.lost_configs(run)}
+    for label, source in lost.items():
+        yield _gate(None, not unplanned, f"{label} is in the {source} but missing from this run")
     yield from (Check(None, note, ExitCode.OK) for note in references.notes)
 
 

@@ -1,7 +1,7 @@
 """Setting each configuration of a run against a baseline and a history."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -9,7 +9,7 @@ from datetime import date
 from inductor_rig.analysis.baselines import Expectation, StatusChange, status_changes
 from inductor_rig.analysis.comparison import paired_configs
 from inductor_rig.analysis.history_gate import RECENT, change_from_history, comparable_points, expectation
-from inductor_rig.analysis.matching import models_by_config
+from inductor_rig.analysis.matching import fits, models_by_config
 from inductor_rig.analysis.series import Series, point_of, series_for
 from inductor_rig.analysis.timings import (
     SMALLEST_CHANGE,
@@ -46,6 +46,21 @@ class References:
         paired = paired_configs(self.baseline, run).values()
         ran = self.baseline.by_config.items()
         return [c for c, outcomes in ran if c not in paired and "expected" not in outcomes[0].result.details]
+
+    def lapsed_configs(self, run: Run) -> list[Config]:
+        """Those that `run` lacks though half of the recent runs had them. A plan says so on purpose."""
+        recent = self.history[-RECENT:] if self.unplanned else ()
+        own = models_by_config(run).items()
+        lacking = Counter(
+            config
+            for past in recent
+            for config in {
+                replace(other, stack="")
+                for other, models in models_by_config(past).items()
+                if not any(fits(*ours, other, models) for ours in own)
+            }
+        )
+        return sorted(config for config, count in lacking.items() if 2 * count >= len(recent))
 
 
 NO_REFERENCES = References()

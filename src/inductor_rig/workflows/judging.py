@@ -40,6 +40,8 @@ def assess(run: Run, rules: Rules, defaults: Config = UNSAID) -> Judgement:
         return judge_pair(run, rules)
     baseline = open_run([Path(rules.baseline)], defaults) if rules.baseline else None
     notes = _remarks(baseline, "the baseline") if baseline else []
+    if baseline and baseline.path == run.path:
+        notes.append("the baseline is this run itself, so no failure can be new")
     history = []
     if rules.history:
         past = _since(open_history(Path(rules.history), defaults, rules.series), rules.since)
