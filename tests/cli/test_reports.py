@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from inductor_rig.results.rules import Rules
+from support.nights import written
 from support.reported import result, stored
 
 NAME = "inductor_huggingface_amp_bf16_inference_xpu_performance.csv"
@@ -37,6 +38,20 @@ def test_outside_csvs_get_every_report_and_are_never_replaced(rig, tmp_path):
     assert table.read_text() == TABLE
     assert (table.parents[1] / "Inductor_huggingface_E2E_Test_Report.xlsx").exists()
     assert "repro" not in (tmp_path / "summary.md").read_text()
+
+
+@pytest.mark.parametrize(("option", "source"), [("--baseline", "nights/monday"), ("--history", "nights")])
+def test_the_csvs_of_a_baseline_or_a_history_are_never_replaced(rig, tmp_path, option, source):
+    table = written(tmp_path / "nights/monday/inductor_log/huggingface/amp_bf16" / NAME, TABLE)
+    written(tmp_path / "tonight" / NAME, TABLE.replace("10.0", "20.0"))
+    assert rig("summary", "--run", "tonight", option, source, "--to", "nights/monday").returncode == 0
+    assert table.read_text() == TABLE
+
+
+def test_a_run_inside_its_history_gets_its_csvs_again(rig, tmp_path):
+    stored(tmp_path / "nights/run", [result("Bert")])
+    rig("summary", "--run", "nights/run", "--history", "nights", "--to", "nights/run")
+    assert len(list(tmp_path.glob("nights/run/inductor_log/*/*/*.csv"))) == 1
 
 
 @pytest.mark.parametrize(

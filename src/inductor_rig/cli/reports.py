@@ -9,6 +9,7 @@ from inductor_rig.cli.commands import JSON, Arguments, Option, command
 from inductor_rig.cli.gate_options import (
     CONFIG_OPTIONS,
     GATE_OPTIONS,
+    LATEST,
     RUN,
     absolute_path,
     defaults_from,
@@ -34,7 +35,7 @@ def summary(arguments: Arguments) -> ExitCode:
     run = run_from(arguments)
     judgement = by_planned_rules(run, lambda stored: _judgement(run, stored, arguments))
     if arguments.to:
-        _write(judgement, arguments.to, [Path(absolute_path(each)) for each in arguments.run])
+        _write(judgement, arguments.to, _sources(run, arguments))
     conclude(judgement, arguments)
     return ExitCode.OK
 
@@ -69,6 +70,15 @@ def _judgement(run: "Run", stored: Rules, arguments: Arguments) -> "Judgement":
     return replace(judgement, checks=(*gaps, *judgement.checks))
 
 
+def _sources(run: "Run", arguments: Arguments) -> list[Path]:
+    """Wherever results were read."""
+    from inductor_rig.results.merging import planned_rules
+
+    used = [stored.overridden_by(rules_from(arguments)) for stored, _ in planned_rules(run)]
+    references = [path for rules in used for path in (rules.baseline, rules.history) if path]
+    return [Path(each).resolve() for each in (*(arguments.run or [LATEST]), *references)]
+
+
 def _write(judgement: "Judgement", folder: Path, sources: list[Path]) -> None:
     from inductor_rig.reporting import inductor_log
     from inductor_rig.reporting.repeating import shown_path
@@ -82,7 +92,9 @@ def _write(judgement: "Judgement", folder: Path, sources: list[Path]) -> None:
     # Outside CSVs are the only record of their results: ours must neither replace nor join them.
     export = folder / inductor_log.NAME
     outside = (each for each in sources if not (each / MANIFEST).exists())
-    overlaps = any(each.is_relative_to(export) or export.is_relative_to(each) for each in outside)
+    # Inside one of our runs, CSVs are passed over by whatever reads the folder above.
+    joins = not (folder / MANIFEST).exists()
+    overlaps = any(each.is_relative_to(export) or (joins and export.is_relative_to(each)) for each in outside)
     write_reports(judgement, folder, tables=not overlaps)
     remark = " The CSVs were not written again, as they would be among those read." if overlaps else ""
     print(f"Wrote {shown_path(folder / PAGE)} and the other reports.{remark}", file=sys.stderr)
