@@ -100,3 +100,14 @@ def test_text_never_becomes_a_formula(tmp_path):
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert {cell.data_type for cell in cells if isinstance(cell.value, str)} == {"s"}
     assert {"=1", '=HYPERLINK("x")', "#N/A", "=1+1 suite"} <= {cell.value for cell in cells}
+
+
+def test_each_stack_of_a_matrix_has_its_own_workbook(tmp_path):
+    def on(stack, made):
+        return replace(made, job=replace(made.job, config=replace(made.job.config, stack=stack)))
+
+    found = workbooks(tmp_path, [on("old", timed("Bert", 2)), on("new", timed("Bert", 0.5))])
+    assert {path.split("/")[1]: book["Summary"]["F3"].value for path, book in found.items()} == {
+        "old": "2.00x",
+        "new": "0.50x",
+    }

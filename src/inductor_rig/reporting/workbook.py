@@ -46,11 +46,14 @@ def write_workbooks(tallies: Iterable[Tally], folder: Path) -> list[Path]:
     """Write a workbook into the `inductor_log` at `folder` for each suite that has performance jobs."""
     by_suite = defaultdict(list)
     for each in tallies:
-        by_suite[each.config.suite].append(each)
+        by_suite[each.config.stack, each.config.suite].append(each)
+    # The summary has one row for a dtype and mode, so the stacks of a matrix cannot share a workbook.
+    matrix = len({stack for stack, _ in by_suite}) > 1
     paths = []
-    for suite, own in by_suite.items():
+    for (stack, suite), own in by_suite.items():
         if any(each.config.scenario == PERFORMANCE for each in own):
-            paths.append(folder / file_name(suite) / file_name(f"Inductor_{suite}_E2E_Test_Report.xlsx"))
+            parent = folder / "stacks" / file_name(stack or "unknown") if matrix else folder
+            paths.append(parent / file_name(suite) / file_name(f"Inductor_{suite}_E2E_Test_Report.xlsx"))
             write_atomically(paths[-1], _workbook(suite, own))
     return paths
 
