@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -27,6 +28,18 @@ def parse():
     return parser.parse_args()
 
 
+def survives_a_shortage(marker):
+    """The first time, the reference runs out of memory, which the harness only logs."""
+    if marker.exists():
+        return False
+    marker.touch()
+    try:
+        raise RuntimeError("Eager run failed") from RuntimeError("XPU out of memory.")
+    except RuntimeError:
+        logging.getLogger(__name__).warning("checking the cosine alone", exc_info=True)
+    return True
+
+
 def main():
     options = parse()
     name, began = options.only, time.time()
@@ -34,6 +47,8 @@ def main():
     status, graphs = {"Wrong": ("fail_accuracy", 1), "TooLarge": ("pass_due_to_skip", 0)}.get(
         name, ("pass", 1)
     )
+    if "STAND_IN_SHORTAGE" in os.environ and survives_a_shortage(Path(os.environ["STAND_IN_SHORTAGE"])):
+        status = "pass"
     if name == "Segfaults":
         ctypes.string_at(0)
     if name == "Vanishes":

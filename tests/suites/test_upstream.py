@@ -53,7 +53,7 @@ def arguments_of(result):
 
 
 def test_every_listed_model_gets_a_verdict_whatever_the_harness_does(rig):
-    done = rig("accuracy", "--gpus", "none", *UPSTREAM, "--harness-dir", STAND_IN)
+    done = rig("accuracy", "--gpus", "none", *UPSTREAM, "--dtypes", "amp_bf16", "--harness-dir", STAND_IN)
 
     assert done.returncode == 5, done.stdout + done.stderr
     assert statuses_by("run") == {
@@ -81,6 +81,29 @@ def test_every_listed_model_gets_a_verdict_whatever_the_harness_does(rig):
         "bfloat16",
     ]
     assert arguments_of(found["Fine"])[:-1] == [*expected, "--only=Fine"]
+
+
+def test_a_pass_for_want_of_memory_beside_other_jobs_is_not_taken(rig, tmp_path):
+    options = ("--harness-dir", STAND_IN, "--models", "Wrong")
+    done = rig("accuracy", "--gpus", "none", *UPSTREAM, *options, STAND_IN_SHORTAGE=str(tmp_path / "marker"))
+
+    assert done.returncode == 4, done.stdout + done.stderr
+    attempts = [(each.status, each.void) for each in read_run(Path("run")).results]
+    assert attempts == [("OOM", True), ("fail_accuracy", False)]
+
+
+@pytest.mark.parametrize(("alone", "verdict"), [(False, "OOM"), (True, "finished")])
+def test_a_shortage_that_only_the_allocator_saw_voids_a_shared_attempt(alone, verdict):
+    Path("torch.py").write_text("class cuda:\n    memory_stats = lambda: {'num_ooms': 1}\n")
+    Path("harness.py").write_text("import torch\n")
+    parameters = {"script": str(Path("harness.py").resolve()), "arguments": [], "timed": False}
+    request = {"runner": "script", "parameters": parameters, "device": "cuda", "alone": alone}
+    code = f"from inductor_rig.worker.job import run; run({request!r})"
+
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "src")}
+    done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True)
+
+    assert done.stderr.splitlines()[-1].partition(":")[0] == verdict
 
 
 def test_a_performance_job_holds_its_card_throughout(rig):

@@ -64,9 +64,13 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
 
 def _demand(model: str, config: Config) -> dict[str, Any]:
     known = tables.table(config.suite)["models"] if config.suite in tables.SUITES else {}
-    demand = tables.guess_demand(known.get(model, _UNKNOWN_MODEL), config)
-    # It says nothing of when it times, so it holds the card throughout.
-    return asdict(replace(demand, card_memory=EVERYTHING) if config.scenario == PERFORMANCE else demand)
+    row = known.get(model, _UNKNOWN_MODEL)
+    if config.scenario == PERFORMANCE:
+        # It says nothing of when it times, so it holds the card throughout.
+        return asdict(replace(tables.guess_demand(row, config), card_memory=EVERYTHING))
+    # Unlike ours, its float64 run has an optimizer, and Adam's moments about double what a weight takes.
+    with_adam = config.mode == "training" and row.get("optimizer", "adam") == "adam"
+    return asdict(tables.guess_demand({**row, "millions": row["millions"] * (1 + with_adam)}, config))
 
 
 def _arguments(
@@ -143,6 +147,8 @@ def launch(job: Job, environment: Environment) -> Launch:
 
 def _interpret(reported: Result, scratch: Path, log_ending: str) -> Result:
     job = reported.job
+    if reported.status == "OOM":
+        return reported
     try:
         rows = read_harness_csv(scratch / _CSV, job.config) if (scratch / _CSV).exists() else []
     except InputError as error:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import logging
 import os
 import re
 import runpy
@@ -18,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from .job import Job
-from .verdicts import failure_of
+from .verdicts import Failure, failure_of, is_out_of_memory
 
 SCRATCH = "{scratch}"
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|uv)\b.*\s(install|uninstall)\b")
@@ -37,12 +38,42 @@ def run(job: Job) -> None:
     os.chdir(wanted.get("folder", scratch))
     forbid_installs()
     share_out_compile_threads(job)
+    logged = _logged_shortages()
     with job.holds.alone() if wanted["timed"] else contextlib.nullcontext():
         execute(job, wanted["script"], [each.replace(SCRATCH, str(scratch)) for each in wanted["arguments"]])
-    torch = sys.modules.get("torch")
-    if torch and job.device != "cpu" and not wanted["timed"]:
-        with contextlib.suppress(Exception):
-            job.verdict.details["card_memory"] = getattr(torch, job.device).max_memory_reserved()
+    if wanted["timed"]:
+        return
+    allocator = _allocator_figures(job.device)
+    if "reserved_bytes.all.peak" in allocator:
+        job.verdict.details["card_memory"] = allocator["reserved_bytes.all.peak"]
+    # PyTorch's harness swallows that error. Without its float64 run, it passes whatever has the right cosine.
+    if (logged or allocator.get("num_ooms")) and not job.alone:
+        raise Failure("OOM", "the harness ran out of memory beside other jobs, so its verdict is not used")
+
+
+def _logged_shortages() -> list[str]:
+    """A list that gains each out-of-memory error logged from now on. Not every allocator counts them."""
+    found: list[str] = []
+    make_record = logging.getLogRecordFactory()
+
+    def noting(*args: Any, **options: Any) -> logging.LogRecord:
+        record = make_record(*args, **options)
+        error = record.exc_info[1] if record.exc_info else None
+        while error and not is_out_of_memory(error):
+            error = error.__cause__
+        if error:
+            found.append(str(error))
+        return record
+
+    logging.setLogRecordFactory(noting)
+    return found
+
+
+def _allocator_figures(device: str) -> dict[str, int]:
+    try:
+        return dict(getattr(sys.modules["torch"], device).memory_stats())
+    except Exception:
+        return {}
 
 
 def execute(job: Job, script: str, arguments: list[str]) -> None:
