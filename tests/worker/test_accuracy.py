@@ -9,6 +9,20 @@ from support.runs import MODELS, results_by, statuses_by
 pytestmark = pytest.mark.torch
 
 PLANTED = ("--suite", MODELS / "planted.py", "--backend", f"{MODELS / 'planted.py'}:backend", "--out", "run")
+TIES = """
+import torch
+
+class AtATie(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.votes = torch.nn.Parameter(torch.ones(64, 2))
+
+    def forward(self, hair):
+        return (self.votes + (hair if torch.compiler.is_compiling() else -hair)).argmax(-1)
+
+    def get_example_inputs(self):
+        return (torch.tensor([1e-6, 0]),)
+"""
 
 
 def test_planted_faults_fail_and_an_honest_backend_passes_in_every_dtype(on_torch):
@@ -121,6 +135,15 @@ def test_real_inductor_passes_with_static_and_dynamic_shapes(on_torch):
         "inductor_dynamic_misbehaving_amp_bf16_training_cpu_accuracy.csv",
         "inductor_misbehaving_amp_bf16_training_cpu_accuracy.csv",
     ]
+
+
+def test_a_tie_is_no_failure_when_the_weights_are_frozen(on_torch):
+    Path("ties.py").write_text(TIES)
+    done = on_torch("accuracy", "--suite", "ties.py", "--modes", "inference", "--freezing", "--out", "run")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    result = results_by("run")["AtATie"]
+    assert (result.details["trials"], result.value("unique_graphs")) == (2, 1)
 
 
 def test_five_percent_on_the_activations_of_a_full_size_model_fails_in_both_modes(on_torch, tmp_path):

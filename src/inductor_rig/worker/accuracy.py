@@ -40,12 +40,13 @@ def run(job: Job) -> None:
         cases += _at_a_second_size(eager)
     first = cases[0][1]
     accelerator.release_memory()
-    job.channel.send(event="memory", card=int(1.25 * first.eager_peak))
+    claim = int(1.25 * first.eager_peak)
+    job.channel.send(event="memory", card=claim)
     job.verdict.details.update(reference=first.reference, score_limit=LIMIT)
     job.verdict.measure("eager_error", first.yardstick.relative_error("output"))
     forward = compiler.compile(forward_of(subject.model, precision, job.device), subject.batch_size)
     try:
-        score, name = _Check(job, compiler, forward, Buffers(subject.model)).worst(cases)
+        score, name = _Check(job, compiler, forward, Buffers(subject.model), claim).worst(cases)
     finally:
         compiler.record_counters()
     job.verdict.details["worst_tensor"] = name
@@ -90,6 +91,8 @@ class _Check:
     compiler: Compiler
     forward: Callable[..., Any]
     buffers: Buffers
+    claim: int
+    """The card memory that the compiled side has asked for."""
 
     def worst(self, cases: list[tuple[EagerRuns, Expectation]]) -> tuple[float, str]:
         # All cases are scored before any trial moves the weights that they were worked out for.
@@ -131,8 +134,11 @@ class _Check:
                 break
             print(f"trying {len(over)} tensors again, with other weights")
             self.job.verdict.details["trials"] = trial + 1
+            # The reference is run again, and needs the memory back that the job gave up.
+            self.job.channel.send(event="memory", card=self.claim + self.job.verdict.details["card_memory"])
             self.buffers.restore()
             nudge(eager.subject.model, _WEIGHT_SHIFT, seed=-trial)
+            self.compiler.take_new_weights()
             again = self.scores(eager, eager.expectation())
             scores = {**scores, **{name: min(scores[name], again[name]) for name in over}}
         return scores

@@ -25,6 +25,7 @@ _BENCHMARKING = (
     "torch._inductor.runtime.benchmarking:Benchmarker.benchmark_cpu",
     "torch._inductor.runtime.benchmarking:TritonBenchmarker.benchmark_gpu",
     "torch._inductor.runtime.benchmarking:InductorBenchmarker.benchmark_gpu",
+    "torch._inductor.runtime.benchmarking:TorchProfilerBenchmarker.benchmark_gpu",
     "torch._inductor.select_algorithm:AlgorithmSelectorCache.benchmark_choices",
     "triton.testing:do_bench",
 )
@@ -76,6 +77,12 @@ class Compiler:
             return getattr(load_file(path), function)
         return importlib.import_module("torch._dynamo.backends.registry").lookup_backend(name)
 
+    def take_new_weights(self) -> None:
+        """Freezing has made constants of the old ones."""
+        if self._job.parameters.get("freezing"):
+            self.record_counters()
+            torch._dynamo.reset()
+
     def require_graph(self) -> None:
         if not self._operations:
             raise Failure("not_compiled", "no operation of the model reached the compiler")
@@ -86,6 +93,9 @@ class Compiler:
         return int(counters["frames"]["total"] + counters["stats"]["unique_graphs"])
 
     def record_counters(self) -> None:
+        """Once: compiling the model anew would count its graphs and breaks twice."""
+        if "calls_captured" in self._job.verdict.metrics:
+            return
         counters = torch._dynamo.utils.counters
         breaks = +counters["graph_break"]
         for name, count in {
