@@ -151,3 +151,15 @@ def test_limits():
         read("\n" * (sheets.LINE_LIMIT + 1))
     with pytest.raises(InputError, match="16 MiB"):
         read("x" * (sheets.SIZE_LIMIT + 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Tuesday\ngpu,a,4,OOM\ncuda,b,4,pass\n", "line 2: 'gpu' is not a known device"),
+        ("dev,name,batch_size,speedup\ncuda,a,4,1.2\n,geomean,,1.2\n", "line 3: 'geomean' has neither"),
+    ],
+)
+def test_a_result_is_not_taken_for_a_title_nor_a_total_for_a_result(text, message):
+    with pytest.raises(InputError, match=message):
+        read_harness_csv(written("results.csv", text), UNSAID)

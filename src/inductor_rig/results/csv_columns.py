@@ -55,11 +55,20 @@ def named_rows(sheet: Sheet, scenario: str) -> Iterator[tuple[int, Row]]:
             if len(cells) > 1 or not _precedes_header(sheet, index):
                 yield line, dict(zip(header, cells, strict=False))
         elif started or _is_bare_row(cells):
+            if not started:
+                _refuse_lost_rows(sheet, index)
             started = True
             scenario = scenario or _scenario_of(sheet, header)
             yield line, dict(zip(_layout(sheet, line, cells, header, scenario), cells, strict=True))
     if sheet.rows and not started:
         raise sheet.error(sheet.rows[0][0], "these are not harness results", _EXPECTED)
+
+
+def _refuse_lost_rows(sheet: Sheet, first: int) -> None:
+    """With no header to tell them apart, a row of an unknown device would be passed over as a title."""
+    for line, cells in sheet.rows[:first]:
+        if len(cells) >= 4 and cells[2].isdecimal():
+            raise sheet.error(line, f"{cells[0][:40]!r} is not a known device", "Add the header line.")
 
 
 def _as_header(cells: Sequence[str]) -> list[str]:

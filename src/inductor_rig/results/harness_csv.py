@@ -70,6 +70,7 @@ def results_in(sheet: Sheet, config: Config, columns: Columns = MEASUREMENTS) ->
     }
     # The name of the file comes first where it can, because ROCm's rows say `cuda`.
     usual_device = config.device or min(devices.values(), default="")
+    names_devices = bool(devices)
     if len(set(devices.values())) == 1:
         devices = {}
     usual_scenario = config.scenario or (
@@ -78,6 +79,10 @@ def results_in(sheet: Sheet, config: Config, columns: Columns = MEASUREMENTS) ->
     for line, row in rows:
         if not row.get("name"):
             raise sheet.error(line, "the row names no model", "Complete the row, or remove it.")
+        if names_devices and row.get("dev") == row.get("batch_size") == "":
+            # A spreadsheet's row of totals would count as one more model that passed.
+            cause = f"{row['name'][:80]!r} has neither a device nor a batch size"
+            raise sheet.error(line, cause, "Complete the row, or remove it.")
         if "batch_size" in row or "dev" in row or "speedup" in row:
             scenario = PERFORMANCE if "speedup" in row else ACCURACY if "accuracy" in row else usual_scenario
             device = devices.get(row.get("dev", ""), usual_device)
