@@ -2,8 +2,10 @@
 
 import codecs
 import os
+import shutil
 import tomllib
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +77,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -163,3 +163,9 @@ def test_limits():
 def test_a_result_is_not_taken_for_a_title_nor_a_total_for_a_result(text, message):
     with pytest.raises(InputError, match=message):
         read_harness_csv(written("results.csv", text), UNSAID)
+
+
+@pytest.mark.parametrize("value", ["#N/A", "#REF!", "#DIV/0!", "#NAME?"])
+def test_a_row_that_starts_with_a_spreadsheets_error_is_no_comment(value):
+    found = read(f"# NOTE: by hand\n{ACCURACY}cuda,a,4,pass\n{value},b,4,fail_accuracy\n")
+    assert {name: each.status for name, each in found.items()} == {"a": "pass", "b": "fail_accuracy"}

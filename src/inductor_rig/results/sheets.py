@@ -14,6 +14,9 @@ from inductor_rig.errors import InputError
 SIZE_LIMIT = 16 * MIB
 LINE_LIMIT = 100_000
 
+# A spreadsheet's error values, such as #N/A and #REF!, start with the same sign.
+_COMMENT = re.compile(r'[ \t"]*#(?!N/A\b|[A-Z/0]+[!?])')
+
 _DELIMITERS = ",;\t|"
 # A mark before exactly three digits may group thousands, so only other numbers tell the decimal mark.
 _DECIMAL = re.compile(r"-?(?:0([.,])\d+|[\d.,' ]*\d([.,])(?:\d{1,2}|\d{4,})|\d+[.,]\d{3}([.,])\d+)")
@@ -63,7 +66,7 @@ class Sheet:
     def _without_comments(self, text: str) -> Iterator[str]:
         # Comments go first, as a lone quote in one would swallow the rows below it.
         for number, line in enumerate(io.StringIO(text), 1):
-            if line.lstrip(' \t"').startswith("#"):
+            if _COMMENT.match(line):
                 self.comments.append((number, line.strip(f' \t\n"{self._delimiter}')))
                 line = "\n"
             yield line
