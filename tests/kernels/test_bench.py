@@ -53,7 +53,9 @@ def test_every_collected_benchmark_gets_a_verdict(on_torch, results, folder, sta
     assert sorted(folder.rglob("*")) == before
 
     command = [stack_python, "-m", "pytest", SLEEP, "--rank=7", "--benchmark-json=../output.json"]
-    subprocess.run(command, cwd=folder, env=os.environ | {"FLAVOUR": "plain"}, check=True)
+    # pytest-benchmark times nothing where it takes itself to be one of xdist's workers.
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_XDIST")}
+    subprocess.run(command, cwd=folder, env=variables | {"FLAVOUR": "plain"}, check=True)
     theirs, job = models_by_config(open_run([Path("output.json")])), found["test_sleep"].job
     assert theirs[counterpart(job.config, [job.model], theirs)] == {job.model}
 
