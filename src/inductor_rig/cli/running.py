@@ -136,7 +136,7 @@ def conclude(judgement: "Judgement", arguments: Arguments) -> ExitCode:
 
 
 def show_forecast(intent: "Intent", as_json: bool) -> None:
-    from inductor_rig.reporting.text import duration
+    from inductor_rig.reporting.text import counted, duration
     from inductor_rig.workflows.running import forecast
 
     expected = forecast(intent.plan, intent.setting.allotment) if intent.plan else None
@@ -150,5 +150,5 @@ def show_forecast(intent: "Intent", as_json: bool) -> None:
     else:
         for job, seconds in expected.jobs:
             print(f"{duration(seconds):>12}  {job.model}  {job.config.stack}: {job.config.label}")
-        total = f"{len(expected.jobs)} jobs, up to {expected.slots} at once"
+        total = f"{counted(len(expected.jobs), 'job')}, up to {expected.slots} at once"
         print(f"{total}: an estimated {duration(expected.seconds)}, once the stack is built.")

@@ -12,6 +12,7 @@ from inductor_rig.devices.cards import CPU
 from inductor_rig.engine.costs import Costs
 from inductor_rig.engine.host import Allotment
 from inductor_rig.engine.orders import Order
+from inductor_rig.reporting.text import counted
 from inductor_rig.results.journal import open_journal
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
@@ -107,5 +108,5 @@ def run(intent: Intent, progress: Progress) -> Judgement:
         declare(folder, plan, environments, setting.allotment)
         point_latest_at(folder)
         expected = forecast(plan, setting.allotment)
-        progress.say(f"{len(plan.jobs)} jobs, up to {expected.slots} at once, into {folder}")
+        progress.say(f"{counted(len(plan.jobs), 'job')}, up to {expected.slots} at once, into {folder}")
         return recorder.run_and_judge([[Order(job) for job in plan.jobs]], plan.rules)
