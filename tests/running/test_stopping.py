@@ -71,7 +71,7 @@ def test_a_stopped_run_keeps_its_results_leaves_no_worker_and_resumes(
     with Path("run/results.jsonl").open("a") as journal:
         journal.write('{"job": "python/inductor_backend_eager_su')
 
-    resumed = rig("resume", "--json")
+    resumed = rig("resume", "--jobs", "1", "--json")
 
     assert resumed.returncode == 0, resumed.stderr
     assert json.loads(resumed.stdout)["configs"][0]["passed"] == 3
