@@ -13,12 +13,11 @@ import nox
 
 sys.path.insert(0, str(Path(__file__).parent / "src"))
 
-import inductor_rig.cli.sessions
-import inductor_rig.cli.stack_sessions  # noqa: F401
+import inductor_rig.cli.nox_sessions  # noqa: F401
 
 
 def _install(session: nox.Session) -> None:
-    from inductor_rig.stacks.user_sources import uv_settings
+    from inductor_rig.stacks.install.index_config import uv_settings
 
     options, variables = uv_settings()
     sources = {name: value for name, value in variables.items() if name.startswith(("UV_", "SSL_"))}

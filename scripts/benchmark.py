@@ -21,7 +21,7 @@ from typing import Any
 
 from inductor_rig.devices.cards import Card
 from inductor_rig.devices.discovery import select_cards
-from inductor_rig.results.harness_csv import read_harness_csv
+from inductor_rig.results.formats.harness_csv import read_harness_csv
 from inductor_rig.results.journal import read_run
 from inductor_rig.results.records import Config, Result
 

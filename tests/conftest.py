@@ -46,9 +46,9 @@ def cpu_stack_with():
 
     It is kept in the user's own home, so it is built once.
     """
-    from inductor_rig.stacks.files import load_stacks
-    from inductor_rig.stacks.locking import lock
+    from inductor_rig.stacks.lock.locking import lock
     from inductor_rig.stacks.provision import provide
+    from inductor_rig.stacks.spec.files import load_stacks
 
     def python(*requirements):
         with pytest.MonkeyPatch.context() as patch:

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from inductor_rig.cli.program import namespace
-from inductor_rig.stacks.user_sources import uv_settings
+from inductor_rig.stacks.install.index_config import uv_settings
 from support.runs import statuses_by
 
 ROOT = Path(__file__).parents[1]

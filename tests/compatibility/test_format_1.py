@@ -19,11 +19,11 @@ import pytest
 
 from inductor_rig.results.journal import read_run
 from inductor_rig.results.rules import Rules
-from inductor_rig.stacks.files import load_stacks
-from inductor_rig.stacks.locked import LockedStack
-from inductor_rig.stacks.schema import Component, Stack
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.spec.files import load_stacks
+from inductor_rig.stacks.spec.schema import Component, Stack
 from inductor_rig.suites import plans
-from inductor_rig.workflows.searches import read_search
+from inductor_rig.workflows.bisect.state import read_search
 from support.runs import statuses_by
 
 STORED = Path(__file__).with_name("format-1")

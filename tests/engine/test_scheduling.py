@@ -6,9 +6,9 @@ import pytest
 from inductor_rig.devices.cards import Machine
 from inductor_rig.devices.discovery import select_cards
 from inductor_rig.devices.leases import Account
-from inductor_rig.engine.budget import Budget
-from inductor_rig.engine.orders import Order, Queue, Waiting
-from inductor_rig.suites.launches import GIB, Demand
+from inductor_rig.engine.capacity import Budget
+from inductor_rig.engine.queue import Order, Queue, Waiting
+from inductor_rig.suites.launch import GIB, Demand
 from support.gpus import simulate_gpus
 from support.simulated import allotment, cards, job, most_at_once, run_all
 

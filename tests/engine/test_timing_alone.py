@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.devices.discovery import select_cards
-from inductor_rig.engine.orders import Order
+from inductor_rig.engine.queue import Order
 from support.gpus import simulate_gpus
 from support.simulated import allotment, cards, job, most_at_once, run_all
 

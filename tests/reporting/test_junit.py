@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 from inductor_rig.reporting.junit import junit
 from inductor_rig.results.rules import Rules
-from inductor_rig.workflows.judging import assess
+from inductor_rig.workflows.gate import assess
 from support.reported import HOSTILE, judged, result, stored, timed
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from inductor_rig.analysis.gates import judge
+from inductor_rig.analysis.gates.judge import judge
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.reporting.markdown import STEP_SUMMARY_LIMIT
 from inductor_rig.reporting.reports import write_reports

@@ -7,11 +7,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.config_names import UNSAID
-from inductor_rig.results.harness_csv import read_harness_csv
+from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.harness_csv import read_harness_csv
 from inductor_rig.results.histories import open_history
-from inductor_rig.results.sources import open_run
-from inductor_rig.workflows.judging import assess, find_trend
+from inductor_rig.results.load import open_run
+from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.trend import find_trend
 from support.nights import data_js, pytest_json, written
 
 seeded = settings(

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.config_names import UNSAID
+from inductor_rig.results.formats.config_names import UNSAID
 from inductor_rig.results.histories import open_history
+from inductor_rig.results.load import open_run
 from inductor_rig.results.rules import Rules
-from inductor_rig.results.sources import open_run
-from inductor_rig.workflows.judging import assess, find_trend
+from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.trend import find_trend
 
 SAMPLES = Path(os.environ.get("INDUCTOR_RIG_SAMPLES", "")).resolve()
 pytestmark = pytest.mark.skipif("INDUCTOR_RIG_SAMPLES" not in os.environ, reason="needs INDUCTOR_RIG_SAMPLES")

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.locations import home
-from inductor_rig.stacks.files import load_stacks
-from inductor_rig.stacks.locking import lock
+from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.provision import provide
+from inductor_rig.stacks.spec.files import load_stacks
 from support.gpus import simulate_gpus
 from support.packages import Repository, locked, make_torch, make_triton, make_wheel, project, stack_file
 

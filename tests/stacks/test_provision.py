@@ -11,11 +11,11 @@ from uv import find_uv_bin
 
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.locations import home
-from inductor_rig.stacks.bytecode import site_packages
-from inductor_rig.stacks.files import load_stacks
-from inductor_rig.stacks.locking import LockedStack, lock
+from inductor_rig.stacks.install.bytecode import site_packages
+from inductor_rig.stacks.lock.locking import LockedStack, lock
 from inductor_rig.stacks.provision import adopt, provide, reopen, verify
-from inductor_rig.stacks.toolchain import require_compiler
+from inductor_rig.stacks.source.toolchain import require_compiler
+from inductor_rig.stacks.spec.files import load_stacks
 from support.packages import (
     evaluate,
     locked,

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from inductor_rig.stacks.files import load_stacks
-from inductor_rig.stacks.locking import lock
+from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.provision import provide, verify
+from inductor_rig.stacks.spec.files import load_stacks
 from support.packages import Repository, evaluate, project, stack_file
 
 pytestmark = pytest.mark.heavy

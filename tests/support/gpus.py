@@ -11,8 +11,8 @@ import os
 import sys
 from pathlib import Path
 
-from inductor_rig.devices import intel, nvidia
-from inductor_rig.documents import write_atomically
+from inductor_rig.devices.vendors import intel, nvidia
+from inductor_rig.files import write_atomically
 
 GIB = 2**30
 TOOLS = {"cuda": "nvidia-smi", "rocm": "amd-smi", "xpu": "xpu-smi"}

@@ -11,8 +11,8 @@ import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from inductor_rig.stacks.files import load_stacks
-from inductor_rig.stacks.locking import lock
+from inductor_rig.stacks.lock.locking import lock
+from inductor_rig.stacks.spec.files import load_stacks
 
 TORCH = """
 from . import version

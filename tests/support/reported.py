@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from inductor_rig.analysis.gates import judge
+from inductor_rig.analysis.gates.judge import judge
 from inductor_rig.results.journal import open_journal, read_run, write_manifest
 from inductor_rig.results.records import Config, Job, Metric, Result
 from inductor_rig.results.rules import Rules

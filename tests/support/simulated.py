@@ -11,12 +11,12 @@ import psutil
 from inductor_rig.devices.cards import Card, Machine
 from inductor_rig.devices.discovery import cpu_card
 from inductor_rig.engine.host import Allotment, Host
-from inductor_rig.engine.orders import Order
+from inductor_rig.engine.queue import Order
 from inductor_rig.results.records import Config, Job
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import harnesses
-from inductor_rig.suites.launches import GIB, Launch
+from inductor_rig.suites.launch import GIB, Launch
 
 RUNNER = str(Path(__file__).with_name("simulated_job.py"))
 harnesses.HARNESSES["simulated"] = __name__

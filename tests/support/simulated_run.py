@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 from inductor_rig.cli.commands import exit_on_failure
-from inductor_rig.cli.progress import TerminalProgress
+from inductor_rig.cli.output.progress import TerminalProgress
 from inductor_rig.engine.host import Host
-from inductor_rig.engine.orders import Order
+from inductor_rig.engine.queue import Order
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
 from inductor_rig.results.runs import Plan
-from inductor_rig.workflows.recording import Recorder, declare
+from inductor_rig.workflows.run_session import Recorder, declare
 from support.simulated import environments
 
 

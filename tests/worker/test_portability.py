@@ -6,10 +6,10 @@ import pytest
 
 from inductor_rig.errors import StackError
 from inductor_rig.locations import WORKER
-from inductor_rig.stacks.installer import find_python
-from inductor_rig.stacks.steps import Log
+from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.install.uv import find_python
 
-FILES = sorted(WORKER.parent.glob("*.py"))
+FILES = sorted(WORKER.parent.rglob("*.py"))
 IMPORT_ALL = """
 import importlib, importlib.util, pathlib, sys
 from unittest import mock
@@ -20,8 +20,8 @@ for name in sys.argv[2:]:
 sys.modules["torch"].nn.Module = object
 spec = importlib.util.spec_from_file_location("worker", pathlib.Path(sys.argv[1], "__init__.py"))
 sys.modules["worker"] = importlib.util.module_from_spec(spec)
-for file in pathlib.Path(sys.argv[1]).glob("*.py"):
-    importlib.import_module("worker." + file.stem)
+for file in pathlib.Path(sys.argv[1]).rglob("*.py"):
+    importlib.import_module(".".join(["worker", *file.relative_to(sys.argv[1]).with_suffix("").parts]))
 """
 THE_STACKS_OWN = {"torch", "triton", "transformers", "timm", "pytest", "numpy"}
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import chain, groupby, pairwise
 from typing import Literal, NamedTuple
 
-from inductor_rig.analysis.matching import counterpart, models_by_config
-from inductor_rig.analysis.steps import find_steps
+from inductor_rig.analysis.gates.matching import counterpart, models_by_config
+from inductor_rig.analysis.stats.change_points import find_steps
 from inductor_rig.results.records import PASS, Config, Outcome, Result, Standing
 from inductor_rig.results.runs import Run
 

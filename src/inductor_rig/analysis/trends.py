@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from inductor_rig.analysis.comparison import StackChange, changed_facts, stack_facts
+from inductor_rig.analysis.compare import StackChange, changed_facts, stack_facts
 from inductor_rig.analysis.series import Series, Step, StepKind, collect_series, joined
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run

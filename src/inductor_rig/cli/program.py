@@ -6,14 +6,14 @@ from invoke.collection import Collection
 from invoke.program import Program
 
 from inductor_rig import __version__
-from inductor_rig.cli import benchmarks, blame, cluster, judging, publishing, reports, running, stack_tasks
+from inductor_rig.cli.tasks import bisect, cluster, kernels, pr, publish, reports, results, run, stacks
 
 namespace = Collection(
-    *(running.accuracy, running.perf, running.nightly, running.resume, running.repro),
-    *(benchmarks.kernels, benchmarks.bench, blame.pr, blame.bisect),
-    *(reports.summary, reports.workbook, publishing.publish),
-    *(judging.gate, judging.accept, judging.compare, judging.trend),
-    *(*stack_tasks.TASKS, cluster.scheduler, cluster.worker),
+    *(run.accuracy, run.perf, run.nightly, run.resume, run.repro),
+    *(kernels.kernels, kernels.bench, pr.pr, bisect.bisect),
+    *(reports.summary, reports.workbook, publish.publish),
+    *(results.gate, results.accept, results.compare, results.trend),
+    *(*stacks.TASKS, cluster.scheduler, cluster.worker),
 )
 
 

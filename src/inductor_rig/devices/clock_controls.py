@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from inductor_rig.devices import amd, intel, nvidia
 from inductor_rig.devices.cards import Card
-from inductor_rig.devices.vendor import DriverError, ask, ask_json, number
+from inductor_rig.devices.vendors import amd, intel, nvidia
+from inductor_rig.devices.vendors.base import DriverError, ask, ask_json, number
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from typing import IO
 from inductor_rig.devices.cards import CPU, Card
 from inductor_rig.devices.clock_controls import CONTROLS
 from inductor_rig.devices.leases import Ledger, lease_folder
-from inductor_rig.devices.vendor import DriverError, ask
-from inductor_rig.documents import write_atomically
+from inductor_rig.devices.vendors.base import DriverError, ask
 from inductor_rig.errors import InputError
+from inductor_rig.files import write_atomically
 
 SUDO = "INDUCTOR_RIG_SUDO"
 """Names the command that is put before a tool to change a clock, such as `sudo -n`."""

@@ -6,10 +6,10 @@ import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from inductor_rig.devices import amd, intel, nvidia
 from inductor_rig.devices.cards import CPU, DEVICES, Card, Reading
 from inductor_rig.devices.machine import processor_name, this_machine
-from inductor_rig.devices.vendor import DriverError, Vendor
+from inductor_rig.devices.vendors import amd, intel, nvidia
+from inductor_rig.devices.vendors.base import DriverError, Vendor
 from inductor_rig.errors import InputError, unknown
 
 __all__ = ["VENDORS", "cpu_card", "find_cards", "read_card", "select_cards", "this_machine"]

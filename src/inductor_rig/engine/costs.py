@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from inductor_rig.devices.cards import Card
-from inductor_rig.documents import write_atomically
+from inductor_rig.files import write_atomically
 from inductor_rig.locations import home
 from inductor_rig.results.records import Job
-from inductor_rig.suites.launches import EVERYTHING, Demand
+from inductor_rig.suites.launch import EVERYTHING, Demand
 
 _MOST_REMEMBERED = 50_000
 

@@ -11,20 +11,20 @@ from typing import Self
 from inductor_rig.devices.cards import CPU, Card, Machine
 from inductor_rig.devices.discovery import read_card
 from inductor_rig.devices.leases import Claim, Ledger
-from inductor_rig.engine.attempts import CONTEXT_MEMORY, Attempt
-from inductor_rig.engine.budget import Budget
+from inductor_rig.engine.attempt import CONTEXT_MEMORY, Attempt
+from inductor_rig.engine.capacity import Budget
+from inductor_rig.engine.cluster.address import Address
 from inductor_rig.engine.costs import Costs
-from inductor_rig.engine.neighbours import Neighbours
-from inductor_rig.engine.network import Address
-from inductor_rig.engine.orders import Order, Queue, Waiting
+from inductor_rig.engine.gpu_monitor import Neighbours
 from inductor_rig.engine.processes import Ending, Family, Processes
+from inductor_rig.engine.quarantine import Ward, probe_after
+from inductor_rig.engine.queue import Order, Queue, Waiting
 from inductor_rig.engine.retries import second_chance
-from inductor_rig.engine.ward import Ward, probe_after
 from inductor_rig.engine.workspace import Workspace, remove
 from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Job, Result, Standing
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites.harnesses import launch_for
-from inductor_rig.suites.launches import EVERYTHING, Demand, Launch, torch_device
+from inductor_rig.suites.launch import EVERYTHING, Demand, Launch, torch_device
 
 _TICK_SECONDS = 0.2
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from inductor_rig.devices.cards import CPU, Card, Machine
-from inductor_rig.engine.attempts import CONTEXT_MEMORY, Attempt
-from inductor_rig.engine.parents import Parent, kill_group, pin
+from inductor_rig.engine.attempt import CONTEXT_MEMORY, Attempt
+from inductor_rig.engine.forkserver import Parent, kill_group, pin
 from inductor_rig.engine.workspace import Workspace
 from inductor_rig.results.records import PERFORMANCE, Job, Result
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.launches import Demand, Launch, torch_device
+from inductor_rig.suites.launch import Demand, Launch, torch_device
 
 _SECONDS_TO_PRELOAD = 300
 

@@ -4,7 +4,7 @@ import signal
 from dataclasses import replace
 
 from inductor_rig.devices.cards import CPU
-from inductor_rig.engine.orders import Order
+from inductor_rig.engine.queue import Order
 from inductor_rig.results.records import INFRA_ERROR, Result
 
 _MOST_MISHAPS = 2

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from inductor_rig.engine.orders import Order
+from inductor_rig.engine.queue import Order
 from inductor_rig.results.records import PERFORMANCE
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.store import COMPILE_CACHES, Entry

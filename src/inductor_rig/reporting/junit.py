@@ -3,10 +3,10 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from inductor_rig.analysis.gates import Judgement
-from inductor_rig.reporting.briefing import Briefing
+from inductor_rig.analysis.gates.judge import Judgement
 from inductor_rig.reporting.logs import log_path
-from inductor_rig.reporting.repeating import shown_path
+from inductor_rig.reporting.repro_commands import shown_path
+from inductor_rig.reporting.summary_model import Briefing
 from inductor_rig.reporting.text import joined, one_line, printable
 from inductor_rig.results.records import Outcome, Standing
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inductor_rig.analysis.causes import Cause
-from inductor_rig.analysis.gates import Judgement
-from inductor_rig.documents import MIB
+from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.files import MIB
 from inductor_rig.reporting import kernel_table
-from inductor_rig.reporting.briefing import Briefing, Line, model_names, never_ran
+from inductor_rig.reporting.summary_model import Briefing, Line, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
 
 STEP_SUMMARY_LIMIT = MIB

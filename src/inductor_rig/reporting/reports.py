@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from inductor_rig.analysis.gates import Judgement
-from inductor_rig.documents import write_atomically
+from inductor_rig.analysis.gates.judge import Judgement
 from inductor_rig.errors import InfrastructureError
-from inductor_rig.reporting import inductor_log, kernel_table
+from inductor_rig.files import write_atomically
+from inductor_rig.reporting import kernel_table
+from inductor_rig.reporting.intel import inductor_log
 from inductor_rig.reporting.junit import junit
 from inductor_rig.reporting.markdown import append_step_summary, summary
 from inductor_rig.reporting.page.rendering import page
@@ -33,7 +34,7 @@ def write_reports(judgement: Judgement, folder: Path, *, tables: bool = True) ->
                 inductor_log.write_all(judgement.run, own, parent / inductor_log.NAME)
             if any(each.config.scenario == PERFORMANCE for each in own):
                 # pandas takes longer to load than all the other reports take to write.
-                from inductor_rig.reporting.workbook import write_workbooks
+                from inductor_rig.reporting.intel.workbook import write_workbooks
 
                 write_workbooks(own, parent / inductor_log.NAME)
     except OSError as error:

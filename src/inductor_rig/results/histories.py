@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.results import data_js
-from inductor_rig.results.config_names import UNSAID
-from inductor_rig.results.harness_csv import TIMINGS
+from inductor_rig.results.formats import data_js
+from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.harness_csv import TIMINGS
 from inductor_rig.results.journal import MANIFEST, read_manifest, read_run
+from inductor_rig.results.load import may_hold_results, open_run, result_files
 from inductor_rig.results.merging import merge
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
-from inductor_rig.results.sources import may_hold_results, open_run, result_files
 
 RUN_LIMIT = 100_000
 

@@ -13,8 +13,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from inductor_rig import __version__
-from inductor_rig.documents import MIB, read_text, write_atomically
 from inductor_rig.errors import InfrastructureError, InputError
+from inductor_rig.files import MIB, read_text, write_atomically
 from inductor_rig.results.records import Config, Interval, Job, Metric, Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run, Shard, StackRecord

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.results.config_names import DEVICES, SUITES
+from inductor_rig.results.formats.config_names import DEVICES, SUITES
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from inductor_rig.errors import InputError
 from inductor_rig.locations import home
-from inductor_rig.stacks.files import load_stacks, stack_files
-from inductor_rig.stacks.schema import Component, Stack
+from inductor_rig.stacks.spec.files import load_stacks, stack_files
+from inductor_rig.stacks.spec.schema import Component, Stack
 from inductor_rig.stacks.store import COMPILE_CACHES, ENVIRONMENTS, Entry, digest_of
 
 _ORIGINS = "origins"

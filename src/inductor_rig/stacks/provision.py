@@ -9,14 +9,14 @@ from pathlib import Path
 
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.results.runs import StackRecord
-from inductor_rig.stacks.assembly import assemble, environment_in
+from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import IPEX_MODULE, Environment
-from inductor_rig.stacks.locked import LockedStack
-from inductor_rig.stacks.schema import IPEX
-from inductor_rig.stacks.steps import Say
+from inductor_rig.stacks.install.create_venv import assemble, environment_in
+from inductor_rig.stacks.install.variables import inherited, prepended
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.source.source_trees import changed, local_digest
+from inductor_rig.stacks.spec.schema import IPEX
 from inductor_rig.stacks.store import BYTECODE, COMPILE_CACHES, ENVIRONMENTS, Entry, digest_of
-from inductor_rig.stacks.trees import changed, local_digest
-from inductor_rig.stacks.variables import inherited, prepended
 from inductor_rig.stacks.verification import inventory, verify
 
 __all__ = ["adopt", "in_use", "provide", "reopen", "verify"]

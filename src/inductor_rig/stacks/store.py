@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inductor_rig.documents import write_atomically
 from inductor_rig.errors import InputError, StackError
+from inductor_rig.files import write_atomically
 from inductor_rig.locations import home
-from inductor_rig.stacks.steps import Say, quiet
+from inductor_rig.stacks.build_log import Say, quiet
 
 ENVIRONMENTS, WHEELS, CHECKOUTS, MIRRORS = "envs", "wheels", "checkouts", "mirrors"
 RESOLUTIONS, BYTECODE, DOWNLOADS = "resolutions", "bytecode", "downloads"

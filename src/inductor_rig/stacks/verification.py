@@ -1,4 +1,4 @@
-"""Looking at an environment from inside, through `worker/probe.py`."""
+"""Looking at an environment from inside, through `worker/checks/verify_stack.py`."""
 
 import json
 import os
@@ -13,12 +13,12 @@ from inductor_rig.devices.cards import CPU
 from inductor_rig.errors import StackError
 from inductor_rig.locations import WORKER
 from inductor_rig.results.runs import StackRecord
+from inductor_rig.stacks.build_log import Log
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.stacks.locked import LockedStack
-from inductor_rig.stacks.schema import TRITON
-from inductor_rig.stacks.steps import Log
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.spec.schema import TRITON
 
-PROBE = WORKER.with_name("probe.py")
+PROBE = WORKER.parent / "checks" / "verify_stack.py"
 _PROBE_SECONDS = 600
 
 

@@ -10,12 +10,20 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan, Shard
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.launches import Demand, Launch
+from inductor_rig.suites.launch import Demand, Launch
 from inductor_rig.suites.selection import Selection, Target
 
 MODEL_HARNESSES = ("builtin", "upstream")
-_OTHER_HARNESSES = ("userbenchmark", "kernels", "tritonbench", "helion", "pytest_benchmarks")
-HARNESSES = {name: f"inductor_rig.suites.{name}" for name in (*MODEL_HARNESSES, *_OTHER_HARNESSES)}
+_MODULES = (
+    "models.builtin",
+    "models.upstream",
+    "models.userbenchmark",
+    "kernels.tritonbench",
+    "kernels.helion",
+    "pytest_benchmarks",
+)
+HARNESSES = {name.rpartition(".")[2]: f"inductor_rig.suites.{name}" for name in _MODULES}
+HARNESSES["kernels"] = "inductor_rig.suites.kernels.builtin"
 
 
 class Harness(Protocol):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from inductor_rig.devices.cards import CPU, DEVICES
-from inductor_rig.documents import read_toml
 from inductor_rig.errors import InputError, unknown
+from inductor_rig.files import read_toml
 from inductor_rig.locations import local_then_shipped
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES
 from inductor_rig.results.rules import Rules

@@ -6,8 +6,8 @@ from pathlib import Path
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.launches import EVERYTHING, Launch
-from inductor_rig.suites.questions import ask
+from inductor_rig.suites.launch import EVERYTHING, Launch
+from inductor_rig.suites.query_stack import ask
 from inductor_rig.suites.selection import Selection, Target, file_safe
 
 _RUNNER = "pytest_benchmarks"

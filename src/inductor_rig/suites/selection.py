@@ -11,7 +11,7 @@ from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import digest_of
-from inductor_rig.suites.launches import DEFAULT_TIMEOUT
+from inductor_rig.suites.launch import DEFAULT_TIMEOUT
 
 SHAPES = ("static", "dynamic")
 _COMPILER_VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TRITON_")

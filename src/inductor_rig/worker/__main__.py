@@ -22,7 +22,7 @@ def main() -> None:
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
     if sys.argv[1] == "parent":
-        importlib.import_module(f"{PACKAGE}.parent").serve(int(sys.argv[2]), json.loads(sys.argv[3]))
+        importlib.import_module(f"{PACKAGE}.forkserver").serve(int(sys.argv[2]), json.loads(sys.argv[3]))
     else:
         importlib.import_module(f"{PACKAGE}.job").run(json.loads(sys.argv[2]))
 

@@ -12,7 +12,7 @@ import torch._inductor.config
 
 from .job import Job, load_file
 from .patches import patch, within
-from .verdicts import Failure
+from .report import Failure
 
 # These are private to torch and vary between its versions, so each is wrapped where it exists.
 _COMPILING = (

@@ -18,11 +18,21 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .holds import Holds
-from .verdicts import Failure, Verdict, failure_of
+from .gpu_lock import Holds
+from .report import Failure, Verdict, failure_of
 
 STACK_DUMP = "stack-dump.txt"
 COOLED = "cooled.json"
+_RUNNERS = {
+    "accuracy": "models.accuracy",
+    "performance": "models.performance",
+    "kernels": "kernels.run",
+    "tritonbench": "kernels.tritonbench",
+    "script": "external.script",
+    "pytest_benchmarks": "external.pytest_benchmarks",
+    "health": "checks.gpu_check",
+    "inventory": "checks.list_models",
+}
 
 
 @dataclass(frozen=True)
@@ -117,7 +127,11 @@ def _prepare_process(request: dict[str, Any]) -> None:
 
 
 def _runner(name: str) -> ModuleType:
-    return load_file(name) if name.endswith(".py") else importlib.import_module(f".{name}", __package__)
+    return (
+        load_file(name)
+        if name.endswith(".py")
+        else importlib.import_module(f".{_RUNNERS[name]}", __package__)
+    )
 
 
 def load_file(path: str) -> ModuleType:

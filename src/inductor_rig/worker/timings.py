@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from statistics import median
 
-from .verdicts import Verdict
+from .report import Verdict
 
 _RESAMPLES = 1000
 

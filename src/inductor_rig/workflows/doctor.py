@@ -15,11 +15,11 @@ from inductor_rig.devices.cards import Card
 from inductor_rig.devices.discovery import VENDORS, find_cards, read_card, this_machine
 from inductor_rig.errors import InputError
 from inductor_rig.locations import home
-from inductor_rig.stacks import oneapi
 from inductor_rig.stacks.catalogue import named_stacks
 from inductor_rig.stacks.credentials import redact
-from inductor_rig.stacks.toolchain import compiler_version, require_compiler
-from inductor_rig.stacks.user_sources import uv_settings
+from inductor_rig.stacks.install import oneapi
+from inductor_rig.stacks.install.index_config import uv_settings
+from inductor_rig.stacks.source.toolchain import compiler_version, require_compiler
 
 GIB = 2**30
 _ROOM_FOR_A_STACK = 15 * GIB

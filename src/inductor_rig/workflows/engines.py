@@ -7,7 +7,7 @@ from typing import Protocol
 
 from inductor_rig.devices.clocks import locked_clocks, restore_leftovers
 from inductor_rig.engine.host import Activity, Allotment, Host
-from inductor_rig.engine.orders import Order
+from inductor_rig.engine.queue import Order
 from inductor_rig.results.records import Job, Result
 from inductor_rig.stacks.environment import Environment
 
@@ -39,7 +39,7 @@ def open_engine(
     allotment: Allotment, environments: Mapping[str, Environment], keep: ExitStack, say: Callable[[str], None]
 ) -> Engine:
     if allotment.cluster:
-        from inductor_rig.engine.cluster import Cluster
+        from inductor_rig.engine.cluster.engine import Cluster
 
         return keep.enter_context(Cluster(allotment, environments))
     take_cards(allotment, keep, say)

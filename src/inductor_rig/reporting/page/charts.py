@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from inductor_rig.analysis.gates import Judgement
+from inductor_rig.analysis.gates.judge import Judgement
 from inductor_rig.analysis.series import Point, Series, Step
-from inductor_rig.analysis.tallies import Tally
+from inductor_rig.analysis.totals import Tally
 from inductor_rig.reporting.text import figure
 from inductor_rig.results.records import PASS, Config, Outcome, Standing
 

@@ -6,8 +6,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from inductor_rig.analysis.gates import Judgement
-from inductor_rig.analysis.tallies import Tally
+from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.totals import Tally
 from inductor_rig.reporting.text import figure, times
 from inductor_rig.results.records import Config, Job, Outcome, Standing
 

@@ -14,13 +14,13 @@ import jinja2
 from markupsafe import Markup
 
 from inductor_rig import __version__
-from inductor_rig.analysis.gates import Judgement
+from inductor_rig.analysis.gates.judge import Judgement
 from inductor_rig.reporting import text
-from inductor_rig.reporting.briefing import Briefing, model_names, never_ran
 from inductor_rig.reporting.logs import excerpt, log_path
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.timeline import timeline
+from inductor_rig.reporting.summary_model import Briefing, model_names, never_ran
 from inductor_rig.results.records import COUNTERS, Outcome, Result, Standing
 from inductor_rig.results.runs import Run
 

@@ -1,0 +1,1 @@
+"""The next step of a search, from what it has measured."""

@@ -1,0 +1,159 @@
+"""Whether one job's attempts at a point of a search look like the good end's or like the bad end's."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE, timing_change
+from inductor_rig.results.records import Result, Standing
+
+CONFIRMATIONS = 3
+_RUNS_TO_RATE_FLAKINESS = 8
+_MOST_RUNS_FOR_FLAKINESS = 25
+_MOST_TIMINGS = 12
+_RISK = 0.01
+_LEAST_NOISE = 0.01
+
+
+class Side(Enum):
+    GOOD = "good"
+    BAD = "bad"
+    PENDING = "pending"
+    UNTESTABLE = "untestable"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A failure at the bad end is searched for as that failure; otherwise, a slowdown is."""
+
+    good: str
+    bad: str
+    results: Mapping[str, Sequence[Result] | None]
+
+    def _at(self, point: str) -> Sequence[Result]:
+        return self.results.get(point) or ()
+
+    def count(self, point: str) -> int:
+        return len(self._at(point))
+
+    def may_measure(self, point: str) -> bool:
+        return self.count(point) < _MOST_TIMINGS
+
+    @cached_property
+    def _symptoms(self) -> set[str]:
+        return {each.status for each in self._at(self.bad) if each.standing is Standing.FAILED}
+
+    def _failures(self, point: str) -> int:
+        return sum(each.status in self._symptoms for each in self._at(point))
+
+    def _passed(self, point: str) -> list[Result]:
+        return [each for each in self._at(point) if each.standing is Standing.PASSED]
+
+    @cached_property
+    def _is_timed(self) -> bool:
+        return not self._symptoms and any(each.value("latency") for each in self._at(self.bad))
+
+    def end_to_measure(self) -> str | None:
+        """In turn, so that both ends see the same machine."""
+        ends = sorted((self.bad, self.good), key=self.count)
+        if any(self.results.get(end, ()) is None for end in ends) or self._spoilt_good_end():
+            return None
+        if self.count(ends[0]) < CONFIRMATIONS:
+            return ends[0]
+        if self._is_timed:
+            change = timing_change(self._passed(self.good), self._passed(self.bad))
+            unclear = (
+                change and change.low < math.sqrt(max(change.ratio, 1)) and change.high > SMALLEST_CHANGE
+            )
+            return ends[0] if unclear and self.may_measure(ends[0]) else None
+        return next((end for end in ends if self._symptoms and self.side(end) is Side.PENDING), None)
+
+    def _spoilt_good_end(self) -> Result | None:
+        return next((each for each in self._at(self.good) if each.standing is not Standing.PASSED), None)
+
+    def objection(self) -> str:
+        """Why the ends give nothing to search for."""
+        for name, end in (("bad", self.bad), ("good", self.good)):
+            if self.results.get(end, ()) is None:
+                return f"the {name} end does not build"
+        if spoilt := self._spoilt_good_end():
+            return f"the good end is not good: {spoilt.status}"
+        if self._symptoms:
+            return "the failure is too rare to search for" if self._passes_needed is None else ""
+        if not self._passed(self.bad):
+            return f"the bad end gives no verdict: {self._at(self.bad)[-1].status}"
+        change = timing_change(self._passed(self.good), self._passed(self.bad)) if self._is_timed else None
+        if change is None:
+            return "both ends are good"
+        interval = f"{change.ratio - 1:+.1%}, between {change.low - 1:+.1%} and {change.high - 1:+.1%}"
+        return "" if change.verdict == "slower" else f"the bad end is not clearly slower ({interval})"
+
+    def side(self, point: str) -> Side:
+        if point not in self.results:
+            return Side.PENDING
+        # A commit that fails in some other way says nothing about this fault.
+        if self.results[point] is None or self.count(point) > len(self._passed(point)) + self._failures(
+            point
+        ):
+            return Side.BAD if self._failures(point) else Side.UNTESTABLE
+        return self._side_by_time(point) if self._is_timed else self._side_by_failures(point)
+
+    def _side_by_failures(self, point: str) -> Side:
+        failures, runs = self._failures(point), self.count(point)
+        if failures:
+            return Side.PENDING if failures < runs < _RUNS_TO_RATE_FLAKINESS else Side.BAD
+        return Side.GOOD if runs >= (self._passes_needed or 1) else Side.PENDING
+
+    @cached_property
+    def _passes_needed(self) -> int | None:
+        """Enough that a point with the failure rate seen so far would hardly ever get through."""
+        mixed = [each for each in self.results if 0 < self._failures(each) < self.count(each)]
+        # A rate from a few runs may well be too high, so two passes are added.
+        rate = sum(map(self._failures, mixed)) / (sum(map(self.count, mixed)) + 2)
+        needed = math.ceil(math.log(_RISK) / math.log(1 - rate)) if mixed else 1
+        return needed if needed <= _MOST_RUNS_FOR_FLAKINESS else None
+
+    def _logarithms(self, point: str) -> list[float]:
+        return [math.log(latency) for each in self._passed(point) if (latency := each.value("latency"))]
+
+    def _level(self, point: str) -> float:
+        return statistics.median(self._logarithms(point))
+
+    @cached_property
+    def _noise(self) -> float:
+        """The spread between processes at one point, pooled over all points."""
+        groups = [values for point in self.results if len(values := self._logarithms(point)) > 1]
+        squares = sum(statistics.variance(each) * (len(each) - 1) for each in groups)
+        return max(math.sqrt(squares / sum(len(each) - 1 for each in groups)), _LEAST_NOISE)
+
+    def _side_by_time(self, point: str) -> Side:
+        if point in (self.good, self.bad):
+            return Side.GOOD if point == self.good else Side.BAD
+        if not (runs := len(self._logarithms(point))):
+            return Side.UNTESTABLE if self.count(point) else Side.PENDING
+        distance = self._level(point) - (self._level(self.good) + self._level(self.bad)) / 2
+        if abs(distance) >= 2 * self._noise / math.sqrt(runs):
+            return Side.BAD if distance > 0 else Side.GOOD
+        return Side.PENDING if self.may_measure(point) else Side.UNTESTABLE
+
+    def is_step(self, before: str, after: str) -> bool:
+        """Whether at least half of a slowdown happens here. A failure always happens at once."""
+        if not self._is_timed:
+            return True
+        change = timing_change(self._passed(before), self._passed(after))
+        whole = self._level(self.bad) - self._level(self.good)
+        return change is not None and change.low > 1 and math.log(change.ratio) >= whole / 2
+
+    def describe(self, point: str) -> str:
+        attempts = self._at(point)
+        if self._is_timed and (values := self._logarithms(point)):
+            low, high = math.exp(min(values)), math.exp(max(values))
+            return (
+                f"{math.exp(self._level(point)):.4g} ms, from {low:.4g} to {high:.4g} in {len(values)} runs"
+            )
+        if failed := [each for each in attempts if each.standing is not Standing.PASSED]:
+            return f"{failed[0].status} in {len(failed)} of {len(attempts)} runs: {failed[0].reason}"
+        return f"pass in {len(attempts)} of {len(attempts)} runs"

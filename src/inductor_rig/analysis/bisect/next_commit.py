@@ -1,0 +1,117 @@
+"""What a search should measure next, as a function of all that it has measured so far.
+
+Nothing is ever decided for good: a later measurement that contradicts a step moves the search, and
+replaying the measurements resumes it.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from inductor_rig.analysis.bisect.classify import CONFIRMATIONS, Evidence, Side
+from inductor_rig.results.records import Result
+
+
+@dataclass(frozen=True)
+class History:
+    """Commits, or stacks, between a good point and a bad one."""
+
+    good: str
+    parents: Mapping[str, Sequence[str]]
+    """Each point comes after its parents, and the bad one last. `good` is not among the keys."""
+
+    @property
+    def bad(self) -> str:
+        return list(self.parents)[-1]
+
+    @cached_property
+    def ancestry(self) -> dict[str, int]:
+        """For each point, a bit for itself and for each ancestor."""
+        found: dict[str, int] = {}
+        for index, (point, parents) in enumerate(self.parents.items()):
+            found[point] = 1 << index
+            for parent in parents:
+                found[point] |= found.get(parent, 0)
+        return found
+
+    def points(self, bits: int) -> list[str]:
+        return [point for index, point in enumerate(self.parents) if bits >> index & 1]
+
+
+@dataclass(frozen=True)
+class Measure:
+    point: str
+    steps_left: int
+    candidates: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    culprit: str | None
+    reason: str = ""
+    """Why there is no culprit."""
+    remaining: tuple[str, ...] = ()
+    before: tuple[str, ...] = ()
+    """The good points next to the culprit."""
+
+
+def next_step(history: History, results: Mapping[str, Sequence[Result] | None]) -> Measure | Conclusion:
+    """`results` holds one job's attempts by point; None where the stack does not build."""
+    everything = tuple(history.parents)
+    evidence = Evidence(history.good, history.bad, results)
+    if end := evidence.end_to_measure():
+        return Measure(end, _halvings(len(everything)), everything)
+    if objection := evidence.objection():
+        return Conclusion(None, objection, everything)
+    sides = {point: evidence.side(point) for point in results if point in history.parents}
+    bits = -1
+    for point, side in sides.items():
+        bits &= {Side.BAD: history.ancestry[point], Side.GOOD: ~history.ancestry[point]}.get(side, -1)
+    candidates = tuple(history.points(bits))
+    if not candidates or sides.get(candidates[-1]) is not Side.BAD:
+        return Conclusion(None, "the measurements contradict each other", everything)
+    if pending := [point for point in candidates if sides.get(point) is Side.PENDING]:
+        return Measure(pending[0], _halvings(len(candidates)), candidates)
+    if untried := [point for point in candidates if point not in sides]:
+        skipped = [point for point in candidates if sides.get(point) is Side.UNTESTABLE]
+        return Measure(_middle(history, bits, untried, skipped), _halvings(len(candidates)), candidates)
+    if len(candidates) > 1:
+        return Conclusion(None, "the rest do not build, or give no clear result", candidates)
+    return _confirmed(history, evidence, candidates[0])
+
+
+def _halvings(count: int) -> int:
+    return math.ceil(math.log2(count))
+
+
+def _middle(history: History, bits: int, untried: Sequence[str], skipped: Sequence[str]) -> str:
+    # A commit that cannot be tested is never told from the next, so it does not count as a candidate.
+    bits &= ~sum(1 << index for index, point in enumerate(history.parents) if point in skipped)
+    total = bits.bit_count()
+    below = {point: (history.ancestry[point] & bits).bit_count() for point in (*untried, *skipped)}
+    # A commit that does not build usually has neighbours that do not either.
+    radius = min(2 ** len(skipped), max(total // 4, 1))
+
+    def cost(point: str) -> tuple[bool, int, bool, int]:
+        worst = max(below[point], total - below[point])
+        near = any(abs(below[point] - below[each]) <= radius for each in skipped)
+        return (near and len(skipped) > 2, _halvings(worst), near, worst)
+
+    return min(untried, key=cost)
+
+
+def _confirmed(history: History, evidence: Evidence, culprit: str) -> Measure | Conclusion:
+    """One lucky or unlucky run on the way must not decide who is blamed."""
+    parents = [each if each in history.parents else history.good for each in history.parents[culprit]]
+    before = tuple(each for each in dict.fromkeys(parents) if evidence.side(each) is Side.GOOD) or (
+        history.good,
+    )
+    for point in sorted((culprit, *before), key=evidence.count):
+        if evidence.count(point) < CONFIRMATIONS:
+            return Measure(point, 0, (culprit,))
+    if not all(evidence.is_step(each, culprit) for each in before):
+        if evidence.may_measure(again := min((culprit, *before), key=evidence.count)):
+            return Measure(again, 0, (culprit,))
+        return Conclusion(None, "no single step accounts for the slowdown", tuple(history.parents))
+    return Conclusion(culprit, before=before)

@@ -1,0 +1,185 @@
+"""Judging a run by its rules."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from inductor_rig.analysis.compare import StackChange, stack_changes
+from inductor_rig.analysis.gates.baseline import Kind, StatusChange
+from inductor_rig.analysis.gates.regressions import NO_REFERENCES, Findings, References, findings
+from inductor_rig.analysis.series import Series
+from inductor_rig.analysis.stats.timing import TimingChange
+from inductor_rig.analysis.totals import Tally, tally
+from inductor_rig.errors import ExitCode
+from inductor_rig.results.merging import gaps_in
+from inductor_rig.results.records import PERFORMANCE, Config, Job, Standing
+from inductor_rig.results.rules import Rules
+from inductor_rig.results.runs import Run
+
+NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Check:
+    """One rule applied to one configuration, or to the whole run."""
+
+    config: Config | None
+    message: str
+    exit_code: ExitCode
+
+
+@dataclass(frozen=True)
+class Judgement:
+    run: Run
+    tallies: tuple[Tally, ...]
+    checks: tuple[Check, ...]
+    """Everything that decides the verdict. The fields below give the detail."""
+    changes: tuple[StatusChange, ...] = ()
+    """Against the baseline; without one, against the history."""
+    timings: tuple[TimingChange, ...] = ()
+    """Every model compared, against the history; without one, against the baseline. `slower` is red."""
+    series: tuple[Series, ...] = ()
+    """The history of each job, under the job's own configuration and ending with this run."""
+    stack_changes: tuple[StackChange, ...] = ()
+    """Since the baseline, or else since the latest run of the history."""
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return max((check.exit_code for check in self.checks), default=ExitCode.OK)
+
+    @property
+    def verdict(self) -> str:
+        return {ExitCode.OK: "passed", ExitCode.GATE_FAILED: "failed"}.get(self.exit_code, "incomplete")
+
+    @property
+    def suspects(self) -> tuple[Job, ...]:
+        """The new failures and slowdowns that rest on one attempt, which a live run should try again."""
+        doubted = {(each.config, each.model) for each in self.changes if each.kind is Kind.NEW_FAILURE}
+        doubted |= {(each.config, each.model) for each in self.timings if each.verdict == "slower"}
+        once = (outcome.job for outcome in self.run.outcomes if len(outcome.verdicts) == 1)
+        return tuple(job for job in once if (job.config, job.model) in doubted)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "run": str(self.run.path),
+            "verdict": self.verdict,
+            "configs": [each.as_json() for each in self.tallies],
+            "checks": [asdict(check) for check in self.checks],
+            "changes": [each.as_json() for each in self.changes],
+            "timings": [each.as_json() for each in self.timings],
+            "stack_changes": [asdict(each) for each in self.stack_changes],
+            "notes": list(self.run.notes),
+        }
+
+
+def judge(run: Run, rules: Rules, references: References = NO_REFERENCES) -> Judgement:
+    """A shard that has not been merged is judged alone."""
+    if run.plan.shard and run.plan.shard.count > 1:
+        # The geomean of a few models says nothing of the whole plan's.
+        rules = replace(rules, partial=True, min_speedup=None)
+    tallies = tally(run)
+    found = findings(run, rules, references)
+    checks = list(_run_checks(run, rules, references))
+    for totals in tallies:
+        checks += _count_checks(
+            totals, rules, _floor(run, totals, rules), found[totals.config].has_expectations
+        )
+        checks += _reference_checks(totals.config, found[totals.config])
+    earlier = references.baseline or (references.history[-1] if references.history else None)
+    return Judgement(
+        run,
+        tallies,
+        tuple(checks),
+        tuple(change for each in found.values() for change in each.changes),
+        tuple(timing for each in found.values() for timing in each.timings),
+        tuple(series for each in found.values() for series in each.series),
+        stack_changes(earlier, run) if earlier else (),
+    )
+
+
+def combined(parts: Sequence[tuple[Judgement, Collection[Config]]]) -> Judgement:
+    """From judgements of one run by different rules, what each says of the configurations beside it."""
+    checks = (each for part, own in parts for each in part.checks if not each.config or each.config in own)
+    changes = (each for part, own in parts for each in part.changes if each.config in own)
+    timings = (each for part, own in parts for each in part.timings if each.config in own)
+    series = {(s.config, s.model): s for part, own in parts for s in part.series if s.config in own}
+    return replace(
+        parts[0][0],
+        checks=tuple(dict.fromkeys(checks)),
+        changes=tuple(dict.fromkeys(changes)),
+        timings=tuple(dict.fromkeys(timings)),
+        series=tuple(series.values()),
+        stack_changes=tuple(dict.fromkeys(each for part, _ in parts for each in part.stack_changes)),
+    )
+
+
+def _gate(config: Config | None, holds: bool, message: str) -> Check:
+    return Check(config, message, ExitCode.OK if holds else ExitCode.GATE_FAILED)
+
+
+def _run_checks(run: Run, rules: Rules, references: References) -> Iterator[Check]:
+    yield from (Check(None, gap, ExitCode.INCOMPLETE) for gap in gaps_in(run))
+    if not run.plan.jobs and not run.plan.shard:
+        yield Check(None, "the run has no jobs", ExitCode.INCOMPLETE)
+    # A folder of CSVs has no plan, and a configuration whose every model crashed leaves no file in it.
+    unplanned = references.unplanned and not rules.partial
+    for selector in [] if run.plan.shard else rules.idle_selectors(run.by_config):
+        code = ExitCode.INCOMPLETE if unplanned else ExitCode.OK
+        yield Check(None, f"the floor for {selector} fits no configuration of this run", code)
+    if rules.min_speedup is not None and all(config.scenario != PERFORMANCE for config in run.by_config):
+        yield Check(None, "nothing was timed, so the minimum speedup was not applied", ExitCode.OK)
+    lost = {config.label: "history" for config in references.lapsed_configs(run)}
+    lost |= {config.label: "baseline" for config in references.lost_configs(run)}
+    for label, source in lost.items():
+        yield _gate(None, not unplanned, f"{label} is in the {source} but missing from this run")
+    yield from (Check(None, note, ExitCode.OK) for note in references.notes)
+
+
+def _floor(run: Run, totals: Tally, rules: Rules) -> int | None:
+    floor = rules.floor(totals.config)
+    if floor is None or not run.plan.shard:
+        return floor
+    # A shard may hold every failure that the floor allows the whole plan.
+    whole = run.plan.shard.whole.get(totals.config.stem, totals.total) // max(len(run.stacks), 1)
+    return max(floor - max(whole - totals.total, 0), 0)
+
+
+def _count_checks(totals: Tally, rules: Rules, floor: int | None, has_expectations: bool) -> Iterator[Check]:
+    config = totals.config
+    if missing := totals.count(Standing.MISSING):
+        yield Check(config, f"{missing} of {totals.total} jobs have no verdict", ExitCode.INCOMPLETE)
+    passed = totals.count(Standing.PASSED) + rules.count_skips * totals.count(Standing.SKIPPED)
+    if floor is not None:
+        yield _gate(config, passed >= floor, f"{passed} of {totals.total} passed; at least {floor} must")
+    elif not has_expectations:
+        yield _gate(config, passed == totals.total, f"{passed} of {totals.total} passed; all must")
+    if rules.min_speedup is not None and config.scenario == PERFORMANCE:
+        speedup = totals.geomean_speedup
+        found = f"{speedup:.3f}x" if speedup else "not measured"
+        holds = speedup is not None and speedup >= rules.min_speedup
+        yield _gate(config, holds, f"geomean speedup {found}; at least {rules.min_speedup:g}x is required")
+
+
+def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
+    red = [each for each in found.changes if each.red]
+    for kind in Kind:
+        if models := list(dict.fromkeys(each.model for each in red if each.kind is kind)):
+            yield _gate(config, False, f"{kind}: {_listed(models)}")
+    if found.has_expectations and not red:
+        yield _gate(config, True, "no new failure and no lost coverage")
+    slower = [f"{each.model} {each.ratio - 1:+.1%}" for each in found.timings if each.verdict == "slower"]
+    if slower:
+        yield _gate(config, False, f"slower: {_listed(slower)}")
+    elif found.timings:
+        yield _gate(config, True, f"none of {len(found.timings)} timings is slower")
+    if found.older_slowdowns:
+        yield _gate(config, True, f"still slow from earlier runs: {_listed(found.older_slowdowns)}")
+    if found.unlike:
+        message = f"not comparable without --allow-unlike: {_listed(found.unlike)}"
+        yield Check(config, message, ExitCode.INCOMPLETE)
+    yield from (Check(config, note, ExitCode.OK) for note in found.notes)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(names[:NAMES_SHOWN]) + more

@@ -1,0 +1,1 @@
+"""The options that several tasks share."""

@@ -1,0 +1,115 @@
+"""The options that name results and the rules to judge them by."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inductor_rig.cli.commands import Arguments, Option, one_of, positive_number, whole_number
+from inductor_rig.results.formats.config_names import DEVICES
+from inductor_rig.results.records import DTYPES, MODES, Config
+from inductor_rig.results.rules import Rules
+
+if TYPE_CHECKING:
+    from inductor_rig.results.runs import Run
+
+LATEST = Path("reports/latest")
+
+
+def absolute_path(text: str) -> str:
+    # Links are followed now, as `reports/latest` moves on when the next run starts.
+    try:
+        path = Path(text).expanduser().resolve()
+        path.exists()  # Raises for a name that is too long, or in a folder that cannot be searched.
+        return str(path)
+    except (OSError, RuntimeError):
+        raise ValueError("a path that can be reached") from None
+
+
+def _floors(text: str) -> dict[str, int]:
+    floors = {}
+    for item in filter(str.strip, text.split(",")):
+        selector, _, count = (part.strip() for part in item.rpartition("="))
+        if not count.isdecimal() or len(count) > 9 or selector in floors:
+            raise ValueError("a count, or one for each selector, as in inference=45,amp_fp16.training=42")
+        floors[selector] = int(count)
+    if not floors:
+        raise ValueError("a count")
+    return floors
+
+
+def _percentage(text: str, example: str) -> float:
+    try:
+        if text.strip().endswith("%"):
+            return positive_number(text.strip()[:-1]) / 100
+    except ValueError:
+        pass
+    raise ValueError(f"a percentage with its sign, {example}")
+
+
+def _alert_threshold(text: str) -> float:
+    example = "100% or more: 110% alerts on more than 10% slower, 200% on more than twice as slow"
+    if (ratio := _percentage(text, example)) < 1:
+        raise ValueError(example)
+    return ratio
+
+
+RUN = Option(
+    "run",
+    f"A run, a folder tree of harness CSVs, or one file. Repeat it to merge shards. Default: {LATEST}.",
+    absolute_path,
+    repeatable=True,
+)
+HISTORY = Option("history", "A folder of runs, or a data.js.", absolute_path)
+SERIES = Option("series", "The one series of a data.js to use.")
+SINCE = Option("since", "Leave out the history before this run, as after an intended slowdown.")
+ALLOW_UNLIKE = Option("allow_unlike", "Compare timings of other batch sizes or hardware too.", switch=True)
+GATE_OPTIONS = (
+    Option("min_pass", "Passes that each configuration needs: 45, or inference=45,training=42.", _floors),
+    Option("count_skips", "Count skipped models as passes.", switch=True),
+    Option("min_speedup", "The geomean speedup that each performance configuration needs.", positive_number),
+    Option("baseline", "Judge each model against this run, folder or expected table.", absolute_path),
+    HISTORY,
+    SERIES,
+    SINCE,
+    Option(
+        "alert_threshold",
+        "Fail on a time above this share of the last good or base one: 200%.",
+        _alert_threshold,
+    ),
+    Option("max_new_graph_breaks", "Graph breaks that a model may add to the baseline's.", whole_number(0)),
+    Option(
+        "min_captured",
+        "The share of the baseline's captured calls that a model must keep: 95%.",
+        lambda text: _percentage(text, "as in 95%"),
+    ),
+    ALLOW_UNLIKE,
+    Option("partial", "The run leaves out some of the baseline's models on purpose.", switch=True),
+)
+
+_UNSAID = "of outside files whose names do not say."
+CONFIG_OPTIONS = (
+    Option("suite", f"The suite {_UNSAID}"),
+    Option("dtype", f"The dtype {_UNSAID}", one_of("dtype", *DTYPES, "amp")),
+    Option("mode", f"The mode {_UNSAID}", one_of("mode", *MODES)),
+    Option("device", f"The device {_UNSAID}", one_of("device", *DEVICES)),
+    Option("variant", f"The variant, such as no_cudagraphs, {_UNSAID}"),
+)
+"""For the tasks that read results. The running tasks have a `--suite` of their own."""
+
+
+def rules_from(arguments: Arguments) -> Rules:
+    """Only what was given; lay it over a plan's rules with `Rules.overridden_by`."""
+    given = {each.name: getattr(arguments, each.name, None) for each in fields(Rules)}
+    return Rules(**{name: value for name, value in given.items() if value is not None})
+
+
+def defaults_from(arguments: Arguments) -> Config:
+    """What `CONFIG_OPTIONS` say."""
+    return Config(stack="", scenario="", **{o.name: getattr(arguments, o.name) or "" for o in CONFIG_OPTIONS})
+
+
+def run_from(arguments: Arguments) -> "Run":
+    """The run that `RUN` and `CONFIG_OPTIONS` name."""
+    from inductor_rig.results.load import open_run
+
+    return open_run([Path(each) for each in arguments.run] or [LATEST], defaults_from(arguments))

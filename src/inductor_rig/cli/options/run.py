@@ -1,0 +1,173 @@
+"""The options of the tasks that run jobs, and the requests that they make."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from inductor_rig.cli.commands import (
+    DRY_RUN,
+    JSON,
+    Arguments,
+    Option,
+    comma_list,
+    one_of,
+    positive_number,
+    whole_number,
+)
+from inductor_rig.cli.options.gate import GATE_OPTIONS, rules_from
+from inductor_rig.cli.options.stack import GPUS, PYTHON, SET, STACK
+from inductor_rig.devices.cards import DEVICES
+from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from inductor_rig.workflows.resolve import Choice
+    from inductor_rig.workflows.run import Request
+
+
+def _some_of(what: str, *known: str) -> "Callable[[str], tuple[str, ...]]":
+    return lambda text: tuple(map(one_of(what, *known), comma_list(text)))
+
+
+def _names(text: str) -> tuple[str, ...]:
+    """A comma inside brackets belongs to the name, as in a pytest id."""
+    names, depth = [""], 0
+    for letter in text:
+        depth += (letter == "[") - (letter == "]")
+        if letter == "," and depth <= 0:
+            names.append("")
+        else:
+            names[-1] += letter
+    return tuple(dict.fromkeys(name.strip() for name in names if name.strip())) or comma_list(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.strip().partition("/")
+    if not (index.isdecimal() and count.isdecimal() and len(text) < 20 and int(index) < int(count)):
+        raise ValueError("I/N with I from 0 to N-1, such as 0/4")
+    return int(index), int(count)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError:
+        raise ValueError("arguments whose quotes are closed") from None
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise ValueError("NAME=VALUE")
+    if name.endswith(("_VISIBLE_DEVICES", "_AFFINITY_MASK")):
+        raise ValueError("--gpus or --device instead, as each job's mask is the engine's to set")
+    return name, value
+
+
+PLAN = Option("plan", "A plan in plans.toml. Default: nightly with GPUs, smoke without.")
+SUITE = Option("suite", "Suites, by commas: huggingface, timm_models, torchbench or FILE.py.", comma_list)
+MODELS = Option("models", "Only these models, by commas.", _names)
+SKIP = Option("skip", "Leave these models out of the plan, by commas.", _names)
+DTYPES_OPTION = Option("dtypes", f"By commas: {', '.join(DTYPES)}.", _some_of("dtype", *DTYPES))
+MODES_OPTION = Option("modes", f"By commas: {', '.join(MODES)}.", _some_of("mode", *MODES))
+SCENARIO = Option(
+    "scenario",
+    "accuracy (default) or performance. pr does both unless given accuracy.",
+    one_of("scenario", ACCURACY, PERFORMANCE),
+)
+SHAPES = Option(
+    "shapes", "static (default), dynamic, or both by commas.", _some_of("shape", "static", "dynamic")
+)
+VARIANT = Option("variant", "Only this variant of a stored run, such as dynamic, or `default`.")
+CUDAGRAPHS = Option(
+    "cudagraphs",
+    "CUDA graphs: on (default) or off.",
+    lambda text: one_of("setting", "on", "off")(text) == "on",
+)
+FREEZING = Option("freezing", "Let Inductor treat the weights as constants in inference.", switch=True)
+BACKEND = Option("backend", "A torch.compile backend, or FILE.py:FUNCTION. Default: inductor.")
+HARNESS = Option("harness", "builtin (default) or upstream. For pr and bisect, any kind of job.")
+HARNESS_DIR = Option(
+    "harness_dir", "The outside harness's folder, instead of a checkout.", lambda text: Path(text).resolve()
+)
+HARNESS_ARGS = Option(
+    "harness_args", "More arguments for the outside harness or pytest, as one string.", _words
+)
+ENV = Option("env", "NAME=VALUE, set for every job. Repeatable.", _variable, repeatable=True)
+SHARD = Option("shard", "Run only part I of N, as I/N, counted from 0.", _shard)
+JOBS = Option(
+    "jobs", "How many jobs may run at once on this host. Default: one for each core.", whole_number(1)
+)
+TIMEOUT = Option("timeout", "Seconds that one job may take. Default: the plan's, else 1800.", positive_number)
+LOCK_CLOCKS = Option(
+    "lock_clocks", "Hold the cards' clocks steady, and restore them afterwards.", switch=True
+)
+CLUSTER = Option("cluster", "The address of a Dask scheduler, whose hosts then run the jobs.")
+TLS = Option("tls", "A folder with the cluster's ca.pem, and this process's cert.pem and key.pem.", Path)
+WARM_CACHE = Option("warm_cache", "Keep the stack's compile cache from run to run.", switch=True)
+OUT = Option("out", "The folder for the run, new or empty. Default: a new one in reports/.", Path)
+
+EXPORT = Option("export", "Also add the CSVs and logs to this inductor_log, which commands may share.", Path)
+DEVICE = Option(
+    "device",
+    "cpu, cuda, rocm, xpu, gpu for whichever is found, or cpu,gpu. Default: the stack's, else any GPU.",
+    _some_of("device", *DEVICES, "gpu"),
+)
+
+STACK_OPTIONS = (STACK, SET, PYTHON)
+MACHINE_OPTIONS = (GPUS, JOBS, TIMEOUT, WARM_CACHE, LOCK_CLOCKS, CLUSTER, TLS)
+JOB_OPTIONS = (PLAN, SUITE, MODELS, SKIP, DTYPES_OPTION, MODES_OPTION, SHAPES, CUDAGRAPHS, FREEZING, BACKEND)
+HARNESS_OPTIONS = (HARNESS, HARNESS_DIR, HARNESS_ARGS, ENV)
+VERDICT_OPTIONS = (*GATE_OPTIONS, OUT, JSON, DRY_RUN)
+RUN_OPTIONS = (
+    *STACK_OPTIONS,
+    *JOB_OPTIONS,
+    *HARNESS_OPTIONS,
+    SHARD,
+    DEVICE,
+    *MACHINE_OPTIONS,
+    *VERDICT_OPTIONS,
+    EXPORT,
+)
+
+COMPONENT = Option("component", "The component of the stack that changed, such as triton.")
+COMPARING_OPTIONS = (
+    *STACK_OPTIONS,
+    *JOB_OPTIONS,
+    *HARNESS_OPTIONS,
+    SCENARIO,
+    DEVICE,
+    *MACHINE_OPTIONS,
+)
+
+_FIELDS = {"suite": "suites", "env": "variables"}
+_SELECTING = (*JOB_OPTIONS[1:], *HARNESS_OPTIONS, SHARD, TIMEOUT)
+
+
+def choice_from(arguments: Arguments) -> "Choice":
+    from inductor_rig.engine.cluster.address import Address
+    from inductor_rig.workflows.resolve import Choice
+
+    return Choice(
+        arguments.stack,
+        arguments.set,
+        arguments.python,
+        arguments.gpus,
+        arguments.jobs,
+        arguments.warm_cache,
+        getattr(arguments, "device", None) or (),
+        arguments.lock_clocks,
+        Address.parse(arguments.cluster, arguments.tls) if arguments.cluster else None,
+    )
+
+
+def request_from(arguments: Arguments, *scenarios: str) -> "Request":
+    from inductor_rig.workflows.run import Request
+
+    given: dict[str, Any] = {"scenarios": scenarios, "rules": rules_from(arguments)}
+    for option in _SELECTING:
+        value = getattr(arguments, option.name, None)
+        if value if option.switch or option.repeatable else value is not None:
+            given[_FIELDS.get(option.name, option.name)] = value
+    return Request(choice_from(arguments), given, getattr(arguments, "plan", None), arguments.out)

@@ -1,0 +1,121 @@
+"""The final screen of a run. What needs attention comes first, and the verdict last."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from inductor_rig.analysis.causes import Cause
+from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.reporting import kernel_table
+from inductor_rig.reporting.logs import log_path
+from inductor_rig.reporting.repro_commands import shown_path
+from inductor_rig.reporting.summary_model import Briefing, Line, model_names, never_ran
+from inductor_rig.reporting.text import counted, joined, one_line
+from inductor_rig.results.records import Outcome, Standing
+
+CAUSES_SHOWN = 20
+JOBS_SHOWN = 24
+"""In full, shared among the causes. Each cause still gets `JOBS_PER_CAUSE`."""
+JOBS_PER_CAUSE = 2
+LINES_SHOWN = 60
+
+_STYLES = {"passed": "green", "failed": "red", "missing": "yellow", "neutral": ""}
+_LOG_WIDTH = 400
+
+
+def show_judgement(judgement: Judgement) -> None:
+    briefing = Briefing(judgement)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the locale cannot spell must not cost the run its exit code.
+        sys.stdout.reconfigure(errors="replace")
+    # Lines are left for the terminal to wrap, so that a command can be copied in one piece.
+    console = Console(highlight=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = _LOG_WIDTH
+    _show_kernels(console, judgement)
+    _show_failures(console, briefing)
+    _show_lines(console, "What is new", briefing.news)
+    if judgement.tallies:
+        console.print()
+        console.print(_table(briefing), soft_wrap=False)
+    _show_lines(console, "Gates", briefing.gates)
+    _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in judgement.run.notes])
+    verdict = (judgement.verdict.upper(), f"bold {_STYLES[briefing.tone]}")
+    console.print(Text.assemble("\n", verdict, f": {briefing.headline}."))
+
+
+def _show_kernels(console: Console, judgement: Judgement) -> None:
+    for title, rows in kernel_table.last_shapes(judgement.run):
+        table = Table(*kernel_table.HEADINGS, box=None, pad_edge=False)
+        for column in table.columns[3:]:
+            column.justify = "right"
+        for row in rows[:LINES_SHOWN]:
+            table.add_row(*(Text(one_line(text)) for text in row))
+        console.print(Text.assemble("\n", (one_line(title), "bold"), f"  (all of it: {kernel_table.NAME})"))
+        console.print(table, soft_wrap=False)
+
+
+def _show_failures(console: Console, briefing: Briefing) -> None:
+    causes = briefing.causes[:CAUSES_SHOWN]
+    for cause in causes:
+        _show_cause(console, briefing, cause, max(JOBS_PER_CAUSE, JOBS_SHOWN // len(causes)))
+    if rest := [outcome for cause in briefing.causes[CAUSES_SHOWN:] for outcome in cause.outcomes]:
+        console.print(
+            Text(f"\n{counted(len(rest), 'job')} with other causes: {one_line(model_names(rest), 600)}")
+        )
+
+
+def _show_cause(console: Console, briefing: Briefing, cause: Cause, most: int) -> None:
+    style = "bold red" if Standing.of(cause.status) is Standing.FAILED else "bold yellow"
+    title = f"{counted(len(cause.outcomes), 'job')}: {one_line(cause.status)}"
+    console.print(Text.assemble("\n", (title, style), f"  {one_line(cause.reason)}".rstrip()))
+    shown = () if never_ran(cause) else cause.outcomes[:most]
+    for outcome in shown:
+        _show_job(console, briefing, outcome, cause)
+    if rest := cause.outcomes[len(shown) :]:
+        lead = f"{len(rest):,} more: " if shown else ""
+        console.print(Text(f"  - {lead}{one_line(model_names(rest), 600)}"))
+    if not shown:
+        _show_fact(console, "run", briefing.commands.next_for(cause.outcomes[0]))
+
+
+def _show_job(console: Console, briefing: Briefing, outcome: Outcome, cause: Cause) -> None:
+    result, remark = outcome.result, briefing.remark(outcome)
+    place = one_line(briefing.label(outcome.job.config)) + (f" ({remark})" if remark else "")
+    console.print(Text.assemble("  - ", (one_line(outcome.job.model), "bold"), "  ", place))
+    log = log_path(briefing.judgement.run, result)
+    _show_fact(console, "why", one_line(result.reason) if result.reason != cause.reason else "")
+    _show_fact(console, "log", one_line(shown_path(log), 4096) if log else "")
+    _show_fact(console, "run", briefing.commands.next_for(outcome))
+
+
+def _show_fact(console: Console, name: str, text: str) -> None:
+    if text:
+        console.print(Text.assemble((f"    {name}: ", "dim"), (text, "cyan" if name == "run" else "")))
+
+
+def _show_lines(console: Console, title: str, lines: Sequence[Line]) -> None:
+    if not lines:
+        return
+    console.print(Text(f"\n{title}", "bold"))
+    shown = lines[:LINES_SHOWN]
+    width = max(len(line.tag) for line in shown)
+    for line in shown:
+        text = one_line(joined(": ", line.about, line.detail), 1000)
+        console.print(Text.assemble("  ", (line.tag.ljust(width), _STYLES[line.tone]), "  ", text))
+    if len(lines) > len(shown):
+        console.print(Text(f"  and {len(lines) - len(shown):,} more; --json gives them all"))
+
+
+def _table(briefing: Briefing) -> Table:
+    headings, *rows = briefing.table()
+    table = Table(box=None, pad_edge=False)
+    for position, (heading, _) in enumerate(headings):
+        table.add_column(Text(one_line(heading)), justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(one_line(text), _STYLES[tone]) for text, tone in row))
+    return table

@@ -1,0 +1,68 @@
+"""The task that finds the commit which broke or slowed a job."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inductor_rig.cli.commands import DRY_RUN, JSON, Arguments, Option, command
+from inductor_rig.cli.options import run as options
+from inductor_rig.cli.tasks.run import chosen_in
+from inductor_rig.errors import ExitCode, InputError
+from inductor_rig.results.records import ACCURACY
+
+if TYPE_CHECKING:
+    from inductor_rig.workflows.bisect.state import Search
+    from inductor_rig.workflows.progress import Progress
+
+_GOOD = Option("good", "With --component, a ref at which the jobs are good. Without, a good run.")
+_BAD = Option("bad", "With --component, a later ref at which the jobs are bad. Without, a bad run.")
+_BASE = Option("base", "A good run; the same as --good without --component.")
+_HEAD = Option("head", "A bad run; the same as --bad without --component.")
+_JOBS_FROM = Option("run", "With --component, take the jobs from this run, whatever their kind.", Path)
+
+
+@command(
+    options.COMPONENT,
+    _GOOD,
+    _BAD,
+    _BASE,
+    _HEAD,
+    _JOBS_FROM,
+    *options.COMPARING_OPTIONS,
+    options.VARIANT,
+    options.OUT,
+    JSON,
+    DRY_RUN,
+)
+def bisect(arguments: Arguments) -> ExitCode:
+    """Find the commit that made jobs fail or slowed them, between two refs or two runs."""
+    from inductor_rig.cli.output.bisect import pursue, show_outline
+    from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.workflows.bisect.state import folder_for
+
+    progress = TerminalProgress(arguments.json)
+    search = _search(arguments, progress)
+    if arguments.dry_run:
+        show_outline(search, arguments.json)
+        return ExitCode.OK
+    allotment = options.choice_from(arguments).for_devices_of(search.jobs).allotment(None)
+    return pursue(search, folder_for(search, arguments.out), allotment, arguments.json)
+
+
+def _search(arguments: Arguments, progress: "Progress") -> "Search":
+    from inductor_rig.workflows.bisect import endpoints
+    from inductor_rig.workflows.resume import stored_run
+
+    good, bad = arguments.good or arguments.base, arguments.bad or arguments.head
+    if not (good and bad):
+        raise InputError(
+            "A search needs two ends.", "Give --good and --bad: two runs, or refs of a --component."
+        )
+    if not arguments.component:
+        base, head = stored_run(Path(good)), stored_run(Path(bad))
+        return endpoints.between_runs(base, head, chosen_in(head, arguments))
+    jobs = chosen_in(stored_run(arguments.run), arguments) if arguments.run else []
+    request = options.request_from(arguments, arguments.scenario or ACCURACY)
+    if jobs:
+        request = replace(request, given={"scenarios": (ACCURACY,)})
+    return endpoints.between_refs(request, arguments.component, good, bad, jobs, progress)

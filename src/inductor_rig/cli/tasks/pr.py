@@ -1,0 +1,57 @@
+"""The task that compares a pull request with its merge base."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inductor_rig.cli.commands import Arguments, Option, command, print_json
+from inductor_rig.cli.options import run as options
+from inductor_rig.cli.tasks.run import conclude, show_forecast
+from inductor_rig.errors import ExitCode
+from inductor_rig.results.records import ACCURACY, PERFORMANCE
+
+if TYPE_CHECKING:
+    pass
+
+_BASE_REF = Option("base_ref", "The branch or commit that the pull request is to go into.", required=True)
+_HEAD_REF = Option("head_ref", "The pull request's commit, or pull/N/head.", required=True)
+_BODY = Option(
+    "body", "A file with the pull request's body. Default: the GitHub event's, else run ALL.", Path
+)
+
+
+@command(
+    replace(options.COMPONENT, required=True),
+    _BASE_REF,
+    _HEAD_REF,
+    _BODY,
+    *options.COMPARING_OPTIONS,
+    *options.VERDICT_OPTIONS,
+)
+def pr(arguments: Arguments) -> ExitCode:
+    """Compare a pull request with its merge base: accuracy, and timings in alternation."""
+    from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.workflows.pr import run as pr_run
+    from inductor_rig.workflows.pr.directives import EVERYTHING, Wishes, read_body, wishes_in
+
+    body = read_body(arguments.body)
+    wishes = Wishes((EVERYTHING,)) if body is None else wishes_in(body)
+    progress = TerminalProgress(arguments.json)
+    if not (wishes.inductor or wishes.torchbench):
+        progress.say(
+            "The body has no line that begins with RUN_INDUCTOR: or RUN_TORCHBENCH:, so nothing is run."
+        )
+        if arguments.json:
+            print_json({"configs": [], "verdict": "not asked"})
+        return ExitCode.OK
+    scenarios = (ACCURACY,) if arguments.scenario == ACCURACY else (ACCURACY, PERFORMANCE)
+    request = options.request_from(arguments, *scenarios)
+    refs = (arguments.base_ref, arguments.head_ref)
+    proposal = pr_run.propose(request, arguments.component, *refs, wishes, progress)
+    if arguments.dry_run:
+        show_forecast(replace(proposal.intent, plan=proposal.plan({})), arguments.json)
+        return ExitCode.OK
+    judgement = pr_run.run(proposal, progress)
+    code = conclude(judgement, arguments)
+    progress.say(f"For a comment: {judgement.run.path / pr_run.COMMENT}")
+    return code

@@ -1,0 +1,100 @@
+"""The task that shows results and writes their reports."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inductor_rig.cli.commands import JSON, Arguments, Option, command
+from inductor_rig.cli.options.gate import (
+    CONFIG_OPTIONS,
+    GATE_OPTIONS,
+    LATEST,
+    RUN,
+    absolute_path,
+    defaults_from,
+    rules_from,
+    run_from,
+)
+from inductor_rig.cli.tasks.run import conclude
+from inductor_rig.errors import ExitCode, InputError
+from inductor_rig.results.rules import Rules
+
+if TYPE_CHECKING:
+    from inductor_rig.analysis.gates.judge import Judgement
+    from inductor_rig.results.runs import Run
+
+TO = Option("to", "Write every report into this folder.", lambda text: Path(absolute_path(text)))
+
+
+@command(RUN, TO, JSON, *GATE_OPTIONS, *CONFIG_OPTIONS)
+def summary(arguments: Arguments) -> ExitCode:
+    """Show the results of a run or of harness CSVs, and exit 0 whatever the verdict."""
+    from inductor_rig.workflows.gate import by_planned_rules
+
+    run = run_from(arguments)
+    judgement = by_planned_rules(run, lambda stored: _judgement(run, stored, arguments))
+    if arguments.to:
+        _write(judgement, arguments.to, _sources(run, arguments))
+    conclude(judgement, arguments)
+    return ExitCode.OK
+
+
+@command(RUN, replace(TO, help="The inductor_log to put it in.", required=True), *CONFIG_OPTIONS)
+def workbook(arguments: Arguments) -> ExitCode:
+    """Write only the Excel report of each suite that has performance results."""
+    from inductor_rig.analysis.totals import tally
+    from inductor_rig.reporting.intel.workbook import write_workbooks
+
+    if not (paths := write_workbooks(tally(run_from(arguments)), arguments.to)):
+        raise InputError("There are no performance results there.", "Run the performance jobs first.")
+    print(*paths, sep="\n")
+    return ExitCode.OK
+
+
+def _judgement(run: "Run", stored: Rules, arguments: Arguments) -> "Judgement":
+    from inductor_rig.analysis.gates.judge import Check
+    from inductor_rig.workflows.gate import assess
+
+    given = rules_from(arguments)
+    rules = stored.overridden_by(given)
+    used = {rules.baseline, rules.history} - {given.baseline, given.history}
+    if not (lost := sorted(path for path in used if path and not Path(path).exists())):
+        return assess(run, rules, defaults_from(arguments))
+    # A run that was copied from another machine can still be read, but it cannot be called green.
+    counts = Rules(stored.min_pass, stored.count_skips, stored.min_speedup)
+    judgement = assess(run, counts.overridden_by(given), defaults_from(arguments))
+    gaps = (
+        Check(None, f"it was judged against {path}, which is not here", ExitCode.INCOMPLETE) for path in lost
+    )
+    return replace(judgement, checks=(*gaps, *judgement.checks))
+
+
+def _sources(run: "Run", arguments: Arguments) -> list[Path]:
+    """Wherever results were read."""
+    from inductor_rig.results.merging import planned_rules
+
+    used = [stored.overridden_by(rules_from(arguments)) for stored, _ in planned_rules(run)]
+    references = [path for rules in used for path in (rules.baseline, rules.history) if path]
+    return [Path(each).resolve() for each in (*(arguments.run or [LATEST]), *references)]
+
+
+def _write(judgement: "Judgement", folder: Path, sources: list[Path]) -> None:
+    from inductor_rig.reporting.intel import inductor_log
+    from inductor_rig.reporting.reports import PAGE, write_reports
+    from inductor_rig.reporting.repro_commands import shown_path
+    from inductor_rig.results.journal import MANIFEST
+
+    if any(each.exists() and not each.is_dir() for each in (folder, *folder.parents)):
+        raise InputError(f"--to {folder} cannot be a folder: a file is in the way.", "Give another folder.")
+    if (folder / MANIFEST).exists() and folder != judgement.run.path:
+        raise InputError(f"{folder} holds another run.", "Give --to a folder of its own.")
+    # Outside CSVs are the only record of their results: ours must neither replace nor join them.
+    export = folder / inductor_log.NAME
+    outside = (each for each in sources if not (each / MANIFEST).exists())
+    # Inside one of our runs, CSVs are passed over by whatever reads the folder above.
+    joins = not (folder / MANIFEST).exists()
+    overlaps = any(each.is_relative_to(export) or (joins and export.is_relative_to(each)) for each in outside)
+    write_reports(judgement, folder, tables=not overlaps)
+    remark = " The CSVs were not written again, as they would be among those read." if overlaps else ""
+    print(f"Wrote {shown_path(folder / PAGE)} and the other reports.{remark}", file=sys.stderr)

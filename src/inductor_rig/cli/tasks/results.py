@@ -1,0 +1,132 @@
+"""The tasks that judge results which already exist. They need no stack and no GPU."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+from inductor_rig.cli.commands import DRY_RUN, JSON, Arguments, Option, comma_list, command, print_json
+from inductor_rig.cli.options.gate import (
+    ALLOW_UNLIKE,
+    CONFIG_OPTIONS,
+    GATE_OPTIONS,
+    HISTORY,
+    LATEST,
+    RUN,
+    SERIES,
+    SINCE,
+    absolute_path,
+    defaults_from,
+    rules_from,
+    run_from,
+)
+from inductor_rig.errors import ExitCode
+
+EXPECTED = Path("reports/expected")
+
+
+@command(RUN, *GATE_OPTIONS, *CONFIG_OPTIONS, JSON)
+def gate(arguments: Arguments) -> ExitCode:
+    """Judge a run: exit 0 if every gate holds, 4 if one fails, 5 if the run is incomplete."""
+    from inductor_rig.workflows.gate import assess, by_planned_rules
+
+    run, given, defaults = run_from(arguments), rules_from(arguments), defaults_from(arguments)
+    judgement = by_planned_rules(run, lambda stored: assess(run, stored.overridden_by(given), defaults))
+    if arguments.json:
+        print_json(judgement.as_json())
+    else:
+        from inductor_rig.cli.output.run import show_judgement
+
+        show_judgement(judgement)
+    return judgement.exit_code
+
+
+def _expiry(text: str) -> date:
+    try:
+        days = text.strip().removesuffix("d")
+        day = date.today() + timedelta(int(days)) if text.endswith("d") else date.fromisoformat(text.strip())
+        if day >= date.today():
+            return day
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError("a day that is not past, as YYYY-MM-DD, or a number of days, as in 30d")
+
+
+@command(
+    RUN,
+    Option("baseline", f"The folder of tables to update. Default: {EXPECTED}.", absolute_path),
+    Option("models", "Only these models, by commas. One that the run lacks loses its row.", comma_list),
+    Option("reason", "Why the failures are accepted."),
+    Option("link", "Where the accepted failures are tracked."),
+    Option("expires", "The last day on which the failures are accepted: YYYY-MM-DD, or 30d.", _expiry),
+    Option("flaky", "Let the models in --models pass or fail.", switch=True),
+    Option("prune", "Remove the rows of all models that the run lacks.", switch=True),
+    Option("stack", "Which stack of a matrix to accept."),
+    *CONFIG_OPTIONS,
+    DRY_RUN,
+    JSON,
+)
+def accept(arguments: Arguments) -> ExitCode:
+    """Make a run's statuses the expected ones, for `gate --baseline reports/expected`."""
+    from inductor_rig.cli.output.changes import show_updates
+    from inductor_rig.workflows.accept import Acceptance, plan_updates, write_updates
+
+    given = {name: value for name in vars(Acceptance()) if (value := getattr(arguments, name))}
+    updates = plan_updates(run_from(arguments), Path(arguments.baseline or EXPECTED), Acceptance(**given))
+    if not arguments.dry_run:
+        write_updates(updates)
+    if arguments.json:
+        tables = [{"path": str(u.new.path), "changed": u.changed, "undecided": u.undecided} for u in updates]
+        print_json({"written": not arguments.dry_run, "tables": tables})
+    else:
+        show_updates(updates, written=not arguments.dry_run)
+    return ExitCode.OK
+
+
+@command(
+    Option("base", "The earlier run, folder or file. Repeatable.", Path, repeatable=True, required=True),
+    Option("head", f"The later run. Repeatable. Default: {LATEST}.", Path, repeatable=True),
+    ALLOW_UNLIKE,
+    Option("all", "List every shared model, not only those that changed.", switch=True),
+    *CONFIG_OPTIONS,
+    JSON,
+)
+def compare(arguments: Arguments) -> ExitCode:
+    """Set two runs side by side: the stack, the statuses, and the timings of the models they share."""
+    from inductor_rig.analysis.compare import compare as compare_runs
+    from inductor_rig.results.load import open_run
+
+    base, head = (
+        open_run(each, defaults_from(arguments)) for each in (arguments.base, arguments.head or [LATEST])
+    )
+    compared = compare_runs(base, head, arguments.allow_unlike)
+    if arguments.json:
+        print_json(compared.as_json())
+    else:
+        from inductor_rig.cli.output.changes import show_comparison
+
+        show_comparison(compared, every_model=arguments.all)
+    return ExitCode.OK
+
+
+@command(
+    replace(HISTORY, required=True),
+    SERIES,
+    SINCE,
+    Option("all", "List every model of an event, not only the largest moves.", switch=True),
+    *CONFIG_OPTIONS,
+    JSON,
+)
+def trend(arguments: Arguments) -> ExitCode:
+    """Find the lasting steps and status changes in a history, and the first run of each."""
+    from inductor_rig.workflows.trend import find_trend
+
+    found, notes = find_trend(
+        Path(arguments.history), defaults_from(arguments), arguments.series, arguments.since
+    )
+    if arguments.json:
+        print_json({**found.as_json(), "notes": notes})
+    else:
+        from inductor_rig.cli.output.changes import show_trend
+
+        show_trend(found, notes, every_model=arguments.all)
+    return ExitCode.OK

@@ -1,0 +1,158 @@
+"""The tasks that run jobs."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_json, whole_number
+from inductor_rig.cli.options import run as options
+from inductor_rig.cli.options.gate import GATE_OPTIONS, LATEST, rules_from
+from inductor_rig.errors import ExitCode
+from inductor_rig.results.records import ACCURACY, PERFORMANCE
+
+if TYPE_CHECKING:
+    from inductor_rig.analysis.gates.judge import Judgement
+    from inductor_rig.results.records import Job
+    from inductor_rig.results.runs import Run
+    from inductor_rig.workflows.resume import Rerun
+    from inductor_rig.workflows.run import Intent, Request
+
+_STORED_RUN = Option("run", "The run's folder. Default: reports/latest.", Path)
+_REPEAT = Option("repeat", "How many times to run each job. Default: 1.", whole_number(1))
+_RERUN_OPTIONS = (_STORED_RUN, *options.STACK_OPTIONS, *options.MACHINE_OPTIONS, *GATE_OPTIONS, JSON)
+
+
+@command(*options.RUN_OPTIONS)
+def accuracy(arguments: Arguments) -> ExitCode:
+    """Check compiled models against a higher-precision reference, on every GPU at once."""
+    return start(options.request_from(arguments, ACCURACY), arguments)
+
+
+@command(*options.RUN_OPTIONS)
+def perf(arguments: Arguments) -> ExitCode:
+    """Time compiled models against eager: compiled together, timed alone."""
+    return start(options.request_from(arguments, PERFORMANCE), arguments)
+
+
+@command(*options.RUN_OPTIONS)
+def nightly(arguments: Arguments) -> ExitCode:
+    """Accuracy and performance on one stack, as one run."""
+    return start(options.request_from(arguments, ACCURACY, PERFORMANCE), arguments)
+
+
+@command(*_RERUN_OPTIONS)
+def resume(arguments: Arguments) -> ExitCode:
+    """Run the jobs of a stopped run that have no verdict yet, or go on with a stopped search."""
+    from inductor_rig.cli.output.bisect import pursue
+    from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.workflows import resume as resume_workflow
+    from inductor_rig.workflows.bisect import state as search_state
+
+    rerun = _rerun_from(arguments)
+    if (rerun.folder / search_state.SEARCH).exists():
+        search = search_state.read_search(rerun.folder)
+        allotment = rerun.choice.for_devices_of(search.jobs).allotment(None)
+        return pursue(search, rerun.folder.resolve(), allotment, arguments.json)
+    return conclude(resume_workflow.resume(rerun, TerminalProgress(arguments.json)), arguments)
+
+
+@command(
+    replace(options.MODELS, required=True),
+    replace(options.SUITE, help="Only these suites of the run, by commas."),
+    options.DTYPES_OPTION,
+    options.MODES_OPTION,
+    options.SCENARIO,
+    options.VARIANT,
+    replace(options.DEVICE, help="Only these devices of the run, by commas: cpu, cuda, rocm or xpu."),
+    _REPEAT,
+    *_RERUN_OPTIONS,
+    options.OUT,
+)
+def repro(arguments: Arguments) -> ExitCode:
+    """Repeat jobs of a run exactly, alone and with a cold cache."""
+    from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.workflows import resume as resume_workflow
+
+    rerun = _rerun_from(arguments)
+    run = resume_workflow.stored_run(rerun.folder)
+    jobs = chosen_in(run, arguments)
+    if arguments.stack in [stack.name for stack in run.stacks] and not arguments.set:
+        jobs = [job for job in jobs if job.config.stack == arguments.stack]
+        rerun = replace(rerun, choice=replace(rerun.choice, stack=None))
+    if not arguments.scenario:
+        jobs = [job for job in jobs if job.config.scenario == ACCURACY] or jobs
+    progress = TerminalProgress(arguments.json)
+    return conclude(
+        resume_workflow.repro(rerun, jobs, arguments.repeat or 1, arguments.out, progress), arguments
+    )
+
+
+def chosen_in(run: "Run", arguments: Arguments) -> "list[Job]":
+    """The jobs of a stored run that the options narrow it to."""
+    from inductor_rig.workflows.resume import chosen_jobs
+
+    narrowing = {
+        "suite": [Path(suite).stem for suite in arguments.suite or ()],
+        "dtype": arguments.dtypes or (),
+        "mode": arguments.modes or (),
+        "scenario": [arguments.scenario] if arguments.scenario else (),
+        "variant": [arguments.variant.replace("default", "")] if arguments.variant else (),
+        "device": arguments.device or (),
+    }
+    return chosen_jobs(run, arguments.models or (), narrowing)
+
+
+def _rerun_from(arguments: Arguments) -> "Rerun":
+    from inductor_rig.workflows.resume import Rerun
+
+    return Rerun(
+        arguments.run or LATEST, options.choice_from(arguments), rules_from(arguments), arguments.timeout
+    )
+
+
+def start(request: "Request", arguments: Arguments) -> ExitCode:
+    from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.workflows import export
+    from inductor_rig.workflows import run as run_workflow
+
+    intent = run_workflow.intend(request)
+    progress = TerminalProgress(arguments.json)
+    progress.say(intent.headline)
+    if arguments.dry_run:
+        show_forecast(intent, arguments.json)
+        return ExitCode.OK
+    judgement = run_workflow.run(intent, progress)
+    if folder := getattr(arguments, "export", None):
+        export.export(judgement, folder)
+    return conclude(judgement, arguments)
+
+
+def conclude(judgement: "Judgement", arguments: Arguments) -> ExitCode:
+    from inductor_rig.cli.output.run import show_judgement
+    from inductor_rig.reporting.reports import append_step_summary
+
+    append_step_summary(judgement)
+    if arguments.json:
+        print_json(judgement.as_json())
+    else:
+        show_judgement(judgement)
+    return judgement.exit_code
+
+
+def show_forecast(intent: "Intent", as_json: bool) -> None:
+    from inductor_rig.reporting.text import counted, duration
+    from inductor_rig.workflows.run import forecast
+
+    expected = forecast(intent.plan, intent.setting.allotment) if intent.plan else None
+    if as_json:
+        jobs = expected and [
+            {**asdict(job.config), "model": job.model, "seconds": s} for job, s in expected.jobs
+        ]
+        print_json({"jobs": jobs, "estimated_seconds": expected and expected.seconds})
+    elif expected is None:
+        print("Only the built stack can list these jobs, and a dry run builds nothing.")
+    else:
+        for job, seconds in expected.jobs:
+            print(f"{duration(seconds):>12}  {job.model}  {job.config.stack}: {job.config.label}")
+        total = f"{counted(len(expected.jobs), 'job')}, up to {expected.slots} at once"
+        print(f"{total}: an estimated {duration(expected.seconds)}, once the stack is built.")

@@ -1,0 +1,161 @@
+"""The tasks that build, list and remove stacks, and check the machine."""
+
+import sys
+from dataclasses import asdict
+
+from inductor_rig.cli.commands import (
+    DRY_RUN,
+    JSON,
+    Arguments,
+    Option,
+    comma_list,
+    command,
+    positive_number,
+    print_json,
+)
+from inductor_rig.cli.options.stack import SET, STACK
+from inductor_rig.errors import ExitCode, InputError
+
+_REQUIREMENTS = Option(
+    "requirements",
+    "Names in requirements/ to add, or none. Default: huggingface, as the main job does.",
+    comma_list,
+)
+_BUILD = (
+    Option("commit", "A commit, short commit, tag, branch or pull/N/head. Default: the stack's."),
+    Option("repo", "A URL or a folder. Default: the stack's, else upstream's."),
+    STACK,
+    SET,
+)
+
+
+def _say(message: str) -> None:
+    # Standard output is kept for the paths that scripts read.
+    print(message, file=sys.stderr, flush=True)
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.1f} MiB"
+
+
+@command(STACK, SET, _REQUIREMENTS)
+def env(given: Arguments) -> ExitCode:
+    """Build a stack, or every stack of a matrix, and print the path of its interpreter."""
+    from inductor_rig.workflows.build import build_environments, choose_stacks
+
+    requirements = () if given.requirements == ("none",) else given.requirements
+    for environment in build_environments(choose_stacks(given.stack, given.set), requirements, _say):
+        versions = ", ".join(f"{name} {version}" for name, version in environment.record.versions.items())
+        _say(f"{environment.record.name} is ready: {versions}")
+        print(environment.python, flush=True)
+    return ExitCode.OK
+
+
+def _build(name: str, given: Arguments) -> ExitCode:
+    from inductor_rig.workflows.build import build_wheels, choose_stacks
+
+    named = {"repo": given.repo, "commit": given.commit}
+    overrides = [*given.set, *(f"{name}.{key}={value}" for key, value in named.items() if value)]
+    for wheel in build_wheels(choose_stacks(given.stack, overrides), name, _say):
+        print(wheel, flush=True)
+    return ExitCode.OK
+
+
+@command(*_BUILD)
+def build_triton(given: Arguments) -> ExitCode:
+    """Build Triton's wheel, check that it installs alone and imports, and print its path."""
+    return _build("triton", given)
+
+
+@command(*_BUILD)
+def build_torch(given: Arguments) -> ExitCode:
+    """Build torch's wheel, check that it installs alone and imports, and print its path."""
+    return _build("torch", given)
+
+
+@command(*_BUILD)
+def build_ipex(given: Arguments) -> ExitCode:
+    """Build IPEX's wheel against the stack's torch, check that it imports, and print its path."""
+    return _build("ipex", given)
+
+
+@command(JSON)
+def stacks(given: Arguments) -> ExitCode:
+    """List the stacks, with the state and size of their environments."""
+    from inductor_rig.stacks.catalogue import list_stacks
+
+    listings = list_stacks()
+    if given.json:
+        print_json({"stacks": [asdict(each) for each in listings]})
+        return ExitCode.OK
+    rows = [("STACK", "DEVICE", "STATE", "SIZE", "COMPONENTS")] + [
+        (
+            each.name,
+            each.device,
+            each.state,
+            _size(each.size) if each.size else "",
+            each.problem or each.components,
+        )
+        for each in listings
+    ]
+    width = max(len(row[0]) for row in rows)
+    for name, device, state, size, components in rows:
+        print(f"{name:{width}}  {device:6}  {state:9}  {size:>10}  {components}")
+    return ExitCode.OK
+
+
+@command(
+    Option("stack", "Only this stack's environments and caches, by its name in `invoke stacks` or its file."),
+    Option("older_than", "Only what has not been used for this many days.", positive_number),
+    Option("all", "Source wheels, git mirrors and build downloads too.", switch=True),
+    DRY_RUN,
+)
+def clean(given: Arguments) -> ExitCode:
+    """Free disk by removing environments, compile caches and checkouts that are not in use."""
+    from inductor_rig.stacks import cleaning
+
+    if given.stack and given.all:
+        raise InputError(
+            "Wheels and mirrors are shared, so --all cannot apply to one --stack.", "Give one of them."
+        )
+    digests = _digests_of(given.stack) if given.stack else None
+    removed, freed = ("Would remove", "Would free") if given.dry_run else ("Removed", "Freed")
+    removals = []
+    for removal in cleaning.clean(
+        cleaning.Selection(given.all, given.older_than or 0, digests), given.dry_run
+    ):
+        removals.append(removal)
+        what = f"{removal.entry.kind}/{removal.entry.name} {removal.label}".strip()
+        print(f"Kept {what}: in use" if removal.in_use else f"{removed} {what}")
+    print(f"{freed} {_size(sum(each.freed for each in removals))}.")
+    if any(each.label and not each.in_use for each in removals):
+        print("Their packages are also in uv's cache, which `uv cache clean` frees.")
+    return ExitCode.OK
+
+
+def _digests_of(reference: str) -> set[str]:
+    from inductor_rig.stacks.catalogue import environments_named, environments_of
+    from inductor_rig.stacks.spec.files import load_stacks, stack_files
+
+    entries = environments_named(reference)
+    if not entries or reference in stack_files():
+        entries += [entry for stack in load_stacks(reference) for entry in environments_of(stack)]
+    return {entry.name for entry in entries}
+
+
+@command(JSON)
+def doctor(given: Arguments) -> ExitCode:
+    """Check devices, masks, drivers, compilers, oneAPI and disk. Exits 2 if one rules out a run."""
+    from inductor_rig.workflows.doctor import Level, examine
+
+    findings = list(examine())
+    if given.json:
+        print_json({"findings": [asdict(each) for each in findings]})
+    for each in () if given.json else findings:
+        print(f"{each.level:8} {each.topic:9} {each.text}")
+        if each.remedy:
+            print(f"{'':18} {each.remedy}")
+    return ExitCode.BAD_INPUT if any(each.level is Level.FAULT for each in findings) else ExitCode.OK
+
+
+TASKS = (env, build_triton, build_torch, build_ipex, stacks, clean, doctor)

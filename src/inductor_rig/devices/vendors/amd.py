@@ -1,0 +1,100 @@
+"""AMD GPUs and their partitions, through `amd-smi`."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from inductor_rig.devices.cards import Card, Reading
+from inductor_rig.devices.machine import cpus_near
+from inductor_rig.devices.vendors.base import DriverError, ask_json, in_bytes, number, positions
+from inductor_rig.errors import InputError
+from inductor_rig.files import MIB
+
+TOOL = "amd-smi"
+LOWER_MASK = "ROCR_VISIBLE_DEVICES"
+UPPER_MASKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+"""Two names for one layer, which chooses among the GPUs that the lower one lets through."""
+HIDE_ALL: Mapping[str, str] = dict.fromkeys((LOWER_MASK, *UPPER_MASKS), "")
+
+
+def find() -> list[Card]:
+    if not (gpus := _list()):
+        return []
+    uuids = [str(gpu.get("hip_uuid")) for gpu in gpus]
+    facts = {each["gpu"]: each for each in _ask("static", "--asic", "--vram", "--driver")}
+    cards = []
+    for index, at in enumerate(_let_through(uuids)):
+        gpu, known = gpus[at], facts.get(gpus[at]["gpu"])
+        # Some cards have no UUID and some share one.
+        unique = re.fullmatch(r"GPU-[0-9a-f]+", uuids[at]) and uuids.count(uuids[at]) == 1
+        cards.append(
+            Card(
+                "rocm",
+                index,
+                id=re.sub(r"\W", "-", f"amd-{gpu['bdf']}-{gpu.get('partition_id', 0)}"),
+                name=str(_field(known, "asic", "market_name") or "AMD GPU"),
+                memory=in_bytes(number(_field(known, "vram", "size")), MIB),
+                mask={LOWER_MASK: uuids[at] if unique else str(at), **dict.fromkeys(UPPER_MASKS)},
+                near_cpus=cpus_near(gpu["bdf"]),
+                driver=str(_field(known, "driver", "version") or ""),
+                handle=str(gpu["gpu"]),
+            )
+        )
+    return cards
+
+
+def _list() -> list[dict[str, Any]]:
+    """In the runtime's order, which is that of the kernel's nodes and often not the tool's own."""
+    try:
+        gpus = _ask("list", "-e")
+    except DriverError:
+        gpus = _ask("list")  # Older releases have no -e, which adds the UUIDs that masks use.
+    return sorted(gpus, key=lambda gpu: (number(gpu.get("node_id")) or 0, gpu["gpu"]))
+
+
+def _let_through(uuids: list[str]) -> list[int]:
+    lower_mask = os.environ.get(LOWER_MASK)
+    lower = positions(LOWER_MASK, lower_mask, uuids)
+    upper = {name: os.environ[name].replace(" ", "") for name in UPPER_MASKS if name in os.environ}
+    settings = " and ".join(f"{name}={mask}" for name, mask in upper.items())
+    if len(set(upper.values())) > 1:
+        raise InputError(f"{settings} conflict: on ROCm they are one setting.", "Unset one of them.")
+    if not upper or not lower:
+        return lower
+    name, mask = next(iter(upper.items()))
+    beyond = [entry for entry in re.findall(r"(?:^|,)(\d{1,9})(?=,|$)", mask) if int(entry) >= len(lower)]
+    if lower_mask is not None and beyond:
+        raise InputError(
+            f"{LOWER_MASK}={lower_mask} and {settings} conflict: the masks stack, and the first leaves "
+            f"no GPU {beyond[0]} for {name} to choose.",
+            f"Keep only {LOWER_MASK}.",
+        )
+    return [lower[at] for at in positions(name, mask, [uuids[each] for each in lower])]
+
+
+def read(card: Card) -> Reading:
+    metrics = next(iter(_ask("metric", "--mem-usage", "--temperature", "--gpu", card.handle)), None)
+    temperatures = (number(_field(metrics, "temperature", sensor)) for sensor in ("hotspot", "edge"))
+    processes = _field(next(iter(_ask("process", "--gpu", card.handle)), None), "process_list")
+    # An idle card has one entry, with a sentence in place of the process.
+    pids = [number(_field(each, "process_info", "pid")) for each in processes or ()]
+    return Reading(
+        in_bytes(number(_field(metrics, "mem_usage", "used_vram")), MIB),
+        next((each for each in temperatures if each is not None), None),
+        None if processes is None else frozenset(int(pid) for pid in pids if pid),
+    )
+
+
+def _ask(*arguments: str) -> list[dict[str, Any]]:
+    """One object for each GPU. ROCm 7 wraps the list that ROCm 6 prints."""
+    answer = ask_json(TOOL, *arguments, "--json") or []
+    return list(answer["gpu_data"] if isinstance(answer, dict) else answer)
+
+
+def _field(document: Any, *keys: str) -> Any:
+    """Any level may be `N/A`, and a quantity is either bare or an object with its unit."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    value = document.get("value") if isinstance(document, dict) else document
+    return None if value == "N/A" else value

@@ -1,0 +1,203 @@
+"""One running job: its output, its events and its deadline, and at last its result."""
+
+import json
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.devices.cards import CPU, Card, Reading
+from inductor_rig.devices.leases import Claim
+from inductor_rig.engine.forkserver import Parent
+from inductor_rig.engine.logs import Log
+from inductor_rig.engine.queue import Waiting
+from inductor_rig.files import write_atomically
+from inductor_rig.results.journal import result_from
+from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Interval, Result
+from inductor_rig.suites.launch import DEFAULT_TIMEOUT, EVERYTHING, Launch
+
+# What a card's driver and libraries take for each process, outside torch's own accounting.
+CONTEXT_MEMORY = 900 << 20
+
+_SECONDS_FOR_DUMP = 1.0
+_STACK_DUMP = "stack-dump.txt"
+_COOLED = "cooled.json"
+
+
+class Attempt:
+    def __init__(
+        self,
+        number: int,
+        entry: Waiting,
+        launch: Launch,
+        card: Card,
+        claim: Claim,
+        request: Mapping[str, Any],
+    ) -> None:
+        self.number = number
+        self.order = entry.order
+        self.demand = entry.demand
+        self.folder = entry.folder
+        self.launch = launch
+        self.card = card
+        self.claim = claim
+        self.request = request
+        self.scratch = Path(request["scratch"])
+        self.parent: Parent | None = None
+        self.readers: dict[int, Callable[[bytes], None]] = {}
+        self.pid: int | None = None
+        self.pinned: frozenset[int] | None = None
+        self.started: float | None = None
+        self.hold = "away"
+        self.card_memory = 0
+        """What the job says that it needs from now on."""
+        self.crowded = False
+        self.strangers = 0
+        self._log = Log(entry.folder, entry.order.job)
+        self._unread = b""
+        self._verdict: dict[str, Any] | None = None
+        self._intervals: list[Interval] = []
+        self._hold_began = 0.0
+        self._waited = 0.0
+        self._cooling: tuple[float, float, float] | None = None
+        self._began = 0.0
+        self._overdue_since: float | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.order.job.config.scenario == PERFORMANCE
+
+    @property
+    def seconds(self) -> float:
+        """Its own time so far. Waiting for the card is the neighbours' doing."""
+        waiting = time.time() - self._hold_began if self.hold == "waiting" else 0.0
+        return time.monotonic() - self._began - self._waited - waiting if self.started else 0.0
+
+    def start(self, parent: Parent) -> None:
+        (output, their_output), (channel, their_channel) = os.pipe(), os.pipe()
+        self.readers = {output: self._log.write, channel: self._hear}
+        for descriptor in self.readers:
+            os.set_blocking(descriptor, False)
+        parent.start(self.number, self.request, [their_output, their_channel])
+        os.close(their_output)
+        os.close(their_channel)
+
+    def note(self, text: str) -> None:
+        self._log.write(f"[inductor-rig] {text}\n".encode(errors="replace"))
+
+    def has_started(self, pid: int) -> None:
+        self.pid, self.started, self._began = pid, time.time(), time.monotonic()
+
+    def read(self, descriptor: int) -> bool | None:
+        """Take what has come: True if anything had, None if nothing ever will again."""
+        try:
+            data = os.read(descriptor, 1 << 16)
+        except BlockingIOError:
+            return False
+        self.readers[descriptor](data)
+        return True if data else None
+
+    def _hear(self, data: bytes) -> None:
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            with suppress(ValueError, KeyError, TypeError, AttributeError):
+                event = json.loads(line)
+                kind = event.pop("event")
+                if kind == "hold":
+                    self._change_hold(event["hold"], event["at"])
+                elif kind == "memory":
+                    self._revise_claim(event["card"] + CONTEXT_MEMORY)
+                elif kind == "cool":
+                    self._cooling = (event["celsius"], event["seconds"], time.monotonic())
+                elif kind == "verdict":
+                    self._verdict = event
+
+    def _revise_claim(self, card_memory: int) -> None:
+        if self.card.device != CPU:
+            self.card_memory = card_memory
+            if self.claim.card_memory < EVERYTHING:
+                self.claim = replace(self.claim, card_memory=card_memory)
+
+    def _change_hold(self, hold: str, at: float) -> None:
+        if self.hold == "waiting":
+            self._waited += at - self._hold_began
+        elif self.hold != "away":
+            self._intervals.append(
+                Interval("alone" if self.hold == "alone" else "shared", self._hold_began, at)
+            )
+        self.hold, self._hold_began = hold, at
+
+    def serve_cooling(self, read: Callable[[Card], Reading]) -> None:
+        """Let a job that waits for its card to cool go on, once it has or the job's patience is spent."""
+        if self._cooling:
+            celsius, patience, began = self._cooling
+            temperature, waited = read(self.card).temperature, time.monotonic() - began
+            if temperature is None or temperature <= celsius or waited >= patience:
+                self._cooling = None
+                write_atomically(
+                    self.scratch / _COOLED, json.dumps({"celsius": temperature, "seconds": waited})
+                )
+
+    def enforce_deadline(self) -> None:
+        assert self.parent is not None
+        if self._overdue_since is not None:
+            if time.monotonic() - self._overdue_since > _SECONDS_FOR_DUMP:
+                self.parent.signal(self.number, signal.SIGKILL)
+        elif self.seconds > self._timeout:
+            self._overdue_since = time.monotonic()
+            self.parent.signal(self.number, signal.SIGUSR1)
+
+    @property
+    def _timeout(self) -> float:
+        return float(self.order.job.settings.get("timeout", DEFAULT_TIMEOUT))
+
+    def finish(self, code: int | None, mishap: str = "") -> Result:
+        """`code` is negative for a signal. With a `mishap`, only a verdict already given stands."""
+        for descriptor in self.readers:
+            # Bounded, as a process that left the job's group could go on writing.
+            for _ in range(64):
+                if not self.read(descriptor):
+                    break
+            os.close(descriptor)
+        self.readers = {}
+        result = self._result(code, mishap)
+        self._change_hold("away", time.time())
+        dump = self.scratch / _STACK_DUMP
+        stacks = dump.read_text(errors="replace")[:65536] if dump.exists() else ""
+        self._log.close(f"{stacks}\n[inductor-rig] {result.status} {result.reason}".rstrip() + "\n")
+        details = dict(result.details)
+        if self.timed:
+            details.update(compiled_under_load=self.crowded, other_programs=self.strangers)
+        return replace(
+            result,
+            details=details,
+            started=self.started,
+            finished=time.time(),
+            card=self.card.label,
+            hardware=self.card.name,
+            log=self._log.relative_path,
+            intervals=tuple(self._intervals),
+        )
+
+    def _result(self, code: int | None, mishap: str) -> Result:
+        job = self.order.job
+        if self._verdict is not None:
+            return self.launch.interpret(result_from(self._verdict, job), self.scratch, self._log.ending())
+        if mishap:
+            return Result(job, INFRA_ERROR, mishap)
+        if self._overdue_since is not None:
+            return Result(job, "timeout", f"no verdict within {self._timeout:g} s")
+        details: Mapping[str, Any] = {"exit_code": code}
+        if code is not None and code < 0:
+            return Result(job, "crashed", f"killed by {_signal_name(-code)}", details=details)
+        return Result(job, "crashed", f"exited with code {code} without a verdict", details=details)
+
+
+def _signal_name(number: int) -> str:
+    return (
+        signal.Signals(number).name if number in signal.Signals.__members__.values() else f"signal {number}"
+    )

@@ -1,0 +1,1 @@
+"""The same queue over several hosts, through Dask."""

@@ -1,0 +1,205 @@
+"""A cluster worker's side: Dask's tasks hand their jobs to an ordinary engine of this host."""
+
+import queue
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from inductor_rig import __version__
+from inductor_rig.engine.cluster import uploads
+from inductor_rig.engine.cluster.address import dask
+from inductor_rig.engine.host import Allotment, Host
+from inductor_rig.engine.queue import Order
+from inductor_rig.errors import InfrastructureError, RigError
+from inductor_rig.locations import home
+from inductor_rig.results.journal import job_from, stored_form
+from inductor_rig.results.records import Job, Result
+from inductor_rig.results.runs import StackRecord
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.provision import reopen, verify
+from inductor_rig.stacks.store import Entry
+from inductor_rig.suites.harnesses import prepare
+
+_IDLE_SECONDS = 60
+_lock = threading.Lock()
+_outposts: dict[str, "_Outpost"] = {}
+_allotments: list[Allotment] = []
+
+
+def offer(allotment: Allotment) -> dict[str, int]:
+    """Make this process a host for that share of its machine. Gives its Dask resources."""
+    _allotments[:] = [allotment]
+    slots = allotment.jobs or allotment.machine.cores
+    kinds = {card.device for card in allotment.cards}
+    names = {kind: {card.name for card in allotment.cards if card.device == kind} for kind in kinds}
+    # Timed jobs ask for one model of card, which a host of mixed cards cannot promise.
+    return dict.fromkeys(
+        [*kinds, *(f"{kind} {min(each)}" for kind, each in names.items() if len(each) == 1)], slots
+    )
+
+
+def describe() -> dict[str, Any] | None:
+    if not _allotments:
+        return None
+    cards = [
+        {"device": c.device, "label": c.label, "name": c.name, "memory": c.memory}
+        for c in _allotments[0].cards
+    ]
+    return {"version": __version__, "name": _allotments[0].machine.name, "cards": cards}
+
+
+def receive(kind: str, name: str, token: str, chunk: bytes, facts: Mapping[str, Any] | None) -> None:
+    """One piece of a parcel. The last comes with its `facts`."""
+    (archive := home() / "logs" / f"{token}-{name}.part").parent.mkdir(parents=True, exist_ok=True)
+    with archive.open("ab") as file:
+        file.write(chunk)
+    if facts is not None:
+        uploads.unpack(Entry(kind, name), facts, archive)
+
+
+def withdraw() -> None:
+    for outpost in list(_outposts.values()):
+        outpost.stop()
+
+
+def run_order(task: Mapping[str, Any]) -> dict[str, Any]:
+    """What Dask runs. The answer has the job's attempts, or what this host lacks, or why it cannot serve."""
+    worker = dask().get_worker()
+    key = worker.get_current_task()
+    if lacking := [each for each in task["parcels"] if Entry(*each).facts() is None]:
+        return {"worker": worker.address, "lacks": lacking}
+
+    def is_wanted() -> bool:
+        # Dask cannot stop a running task. It only notes that the command behind it is gone.
+        return getattr(worker.state.tasks.get(key), "state", "cancelled") != "cancelled"
+
+    with _lock:
+        if (outpost := _outposts.get(task["run"])) is None or not outpost.enlist():
+            outpost = _outposts[task["run"]] = _Outpost(
+                task["run"], replace(_allotments[0], warm_cache=task["warm"])
+            )
+    try:
+        return {"worker": worker.address, "attempts": outpost.run(task, is_wanted)}
+    except RigError as error:
+        return {"worker": worker.address, "refusal": [type(error).__name__, error.cause, error.remedy]}
+    finally:
+        outpost.discharge()
+
+
+class _Outpost:
+    """One command's engine on this host. It has a thread of its own, and ends when it is left idle."""
+
+    def __init__(self, token: str, allotment: Allotment) -> None:
+        self._token = token
+        self._allotment = allotment
+        self._environments: dict[str, Environment] = {}
+        self._refusals: dict[str, RigError] = {}
+        self._keep = ExitStack()
+        self._building = threading.Lock()
+        self._inbox: queue.SimpleQueue[tuple[Order, Future[list[dict[str, Any]]]]] = queue.SimpleQueue()
+        self._tasks, self._last_used = 1, time.monotonic()
+        self._ended = threading.Event()
+        self._fault = "the host's engine has stopped"
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def enlist(self) -> bool:
+        self._tasks += 1
+        return not self._ended.is_set()
+
+    def discharge(self) -> None:
+        with _lock:
+            self._tasks, self._last_used = self._tasks - 1, time.monotonic()
+
+    def stop(self) -> None:
+        self._ended.set()
+        self._thread.join()
+
+    def run(self, task: Mapping[str, Any], is_wanted: Callable[[], bool]) -> list[dict[str, Any]]:
+        places = {path: str(Entry(*entry).path / inside) for path, (entry, inside) in task["places"].items()}
+
+        def moved(value: Any) -> Any:
+            return uploads.with_paths(value, lambda path: places.get(path, path))
+
+        job = job_from({**task["job"], "settings": moved(task["job"]["settings"])})
+        self._get_ready(StackRecord(**{**task["stack"], "source": moved(task["stack"]["source"])}), job)
+        order = Order(job, **task["order"])
+        if order.card not in [card.label for card in self._allotment.cards]:
+            order = replace(order, card=None)
+        self._inbox.put((order, answer := Future[list[dict[str, Any]]]()))
+        while True:
+            with suppress(TimeoutError):
+                return answer.result(timeout=0.5)
+            if not is_wanted():
+                self.stop()
+            if self._ended.is_set():
+                raise InfrastructureError(self._fault)
+
+    def _get_ready(self, record: StackRecord, job: Job) -> None:
+        with self._building:
+            if record.name in self._refusals:
+                raise self._refusals[record.name]
+            try:
+                if record.name not in self._environments:
+                    environment = self._keep.enter_context(reopen(record, _say))
+                    seen = verify(environment, self._allotment.cards[0].mask)
+                    self._environments[record.name] = replace(environment, record=seen)
+                prepare([job], self._environments, _say)
+            except RigError as error:
+                self._refusals[record.name] = error
+                raise
+
+    def _serve(self) -> None:
+        try:
+            with self._keep, Host(self._allotment, self._environments) as host:
+                self._loop(host)
+        except RigError as error:
+            self._fault = error.cause
+        finally:
+            self._ended.set()
+            with _lock:
+                if _outposts.get(self._token) is self:
+                    del _outposts[self._token]
+
+    def _loop(self, host: Host) -> None:
+        waiting = defaultdict[Job, deque[Future[list[dict[str, Any]]]]](deque)
+        attempts = defaultdict[Job, list[dict[str, Any]]](list)
+        while not self._ended.is_set():
+            with suppress(queue.Empty):
+                while True:
+                    order, answer = self._inbox.get(block=not host.busy, timeout=0.2)
+                    waiting[order.job].append(answer)
+                    host.submit([order], host.scratch)
+            for result in host.poll() if host.busy else ():
+                attempts[result.job].append(self._with_log(result, host.scratch))
+                if not result.void:
+                    waiting[result.job].popleft().set_result(attempts.pop(result.job))
+            with _lock:
+                if not self._tasks and time.monotonic() - self._last_used > _IDLE_SECONDS:
+                    self._ended.set()
+
+    def _with_log(self, result: Result, folder: Path) -> dict[str, Any]:
+        log = b""
+        if result.log:
+            log = (folder / result.log).read_bytes()
+            (folder / result.log).unlink()
+        # Hosts share a stack, but not a driver.
+        driver = self._environments[result.job.config.stack].record.versions.get("driver")
+        details = {**result.details, **({"driver": driver} if driver else {})}
+        return {"result": stored_form(replace(result, details=details)), "log": log}
+
+
+def _say(message: str) -> None:
+    print(message, flush=True)
+
+
+def task_for(order: Order, stack: StackRecord, run: str, warm: bool, card: str | None) -> dict[str, Any]:
+    """Plain data, so that nothing depends on how either side pickles its classes."""
+    how = {"alone": order.alone, "whole_host": order.whole_host, "cache": order.cache, "card": card}
+    return {"run": run, "warm": warm, "job": asdict(order.job), "stack": asdict(stack), "order": how}

@@ -1,0 +1,107 @@
+"""What another host lacks, with no shared file system: wheels that were built here, and the user's files."""
+
+import shutil
+import tarfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.errors import InputError
+from inductor_rig.files import MIB
+from inductor_rig.results.runs import StackRecord
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.store import CHECKOUTS, WHEELS, Entry, Facts, digest_of, file_digest
+
+_FOLDER_LIMIT = 512 * MIB
+_NOT_PATHS = ("variables", "arguments")
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """It becomes the store's entry of this kind and name on the other host."""
+
+    entry: Entry
+    root: Path
+    files: tuple[Path, ...]
+    facts: Facts
+
+    def pack(self, archive: Path) -> None:
+        with tarfile.open(archive, "w", dereference=True) as tar:
+            for file in self.files:
+                tar.add(file, str(file.relative_to(self.root)))
+
+
+def unpack(entry: Entry, facts: Facts, archive: Path) -> None:
+    def build(folder: Path) -> Facts:
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                target = (folder / member.name).resolve()
+                if (content := tar.extractfile(member)) and target.is_relative_to(folder.resolve()):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    with target.open("wb") as file:
+                        shutil.copyfileobj(content, file)
+                    target.chmod(member.mode & 0o755)
+        return facts
+
+    with entry.ready(build):
+        archive.unlink()
+
+
+def built_wheels(record: StackRecord) -> Iterator[Parcel]:
+    if "components" in record.source:
+        stack = LockedStack.from_document(record.source)
+        for name, component in stack.components.items():
+            entry = Entry(WHEELS, stack.wheel_key(name))
+            if component.install and component.from_source and (facts := entry.facts()):
+                yield Parcel(entry, entry.path, (entry.path / facts["wheel"],), facts)
+
+
+def given_wheels(record: StackRecord) -> list[str]:
+    return [each["wheel"] for each in record.source.get("components", {}).values() if each.get("wheel")]
+
+
+def users_files(path: Path) -> Parcel:
+    """A folder whole; a Python file with the modules and packages beside it; any other file alone."""
+    if path.is_dir():
+        root, found = path, list(path.rglob("*"))
+    elif path.suffix == ".py":
+        packages = (each.parent for each in path.parent.glob("*/__init__.py"))
+        root, found = (
+            path.parent,
+            [*path.parent.glob("*.py"), *(f for each in packages for f in each.rglob("*.py"))],
+        )
+    else:
+        root, found = path.parent, [path]
+    hidden = (".", "__pycache__")
+    files = sorted(
+        f for f in found if f.is_file() and not any(p.startswith(hidden) for p in f.relative_to(root).parts)
+    )
+    if len(files) > 1 and sum(file.stat().st_size for file in files) > _FOLDER_LIMIT:
+        raise InputError(
+            f"{root} is too large to send to other hosts.", f"Keep it below {_FOLDER_LIMIT // MIB} MiB."
+        )
+    digest = digest_of([[str(file.relative_to(root)), file_digest(file)] for file in files])
+    return Parcel(Entry(CHECKOUTS, f"sent-{digest}"), root, tuple(files), {})
+
+
+def paths_in(settings: Mapping[str, Any]) -> list[str]:
+    found: list[str] = []
+
+    def note(path: str) -> str:
+        if Path(path).exists():
+            found.append(path)
+        return path
+
+    with_paths(settings, note)
+    return found
+
+
+def with_paths(value: Any, change: Callable[[str], str]) -> Any:
+    """A job's settings with each absolute path changed, that of `FILE.py:FUNCTION` too."""
+    if isinstance(value, Mapping):
+        return {key: each if key in _NOT_PATHS else with_paths(each, change) for key, each in value.items()}
+    if isinstance(value, str) and value.startswith("/"):
+        path, colon, rest = value.partition(".py:")
+        return f"{change(path + '.py')}:{rest}" if colon else change(value)
+    return value

@@ -1,0 +1,117 @@
+"""One configuration of a run as an entry of github-action-benchmark's `data.js`."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from decimal import Decimal
+from typing import Any
+
+from inductor_rig.errors import InputError
+from inductor_rig.publishing.origin import Origin, stack_of
+from inductor_rig.results.formats.data_js import STAMP
+from inductor_rig.results.records import PASS, PERFORMANCE, Config, Metric, Result, Standing
+from inductor_rig.results.runs import Run
+
+Entry = dict[str, Any]
+Bench = dict[str, Any]
+
+_PYTEST, _SMALLER, _BIGGER = "pytest", "customSmallerIsBetter", "customBiggerIsBetter"
+_HUMAN_UNITS = ((1e-6, 1e9, "nsec"), (1e-3, 1e6, "usec"), (1.0, 1e3, "msec"))
+
+
+def entry_for(run: Run, config: Config, origin: Origin) -> Entry:
+    """Only a job that passed has a point on a chart. The stamp has the status of every other."""
+    if not (commit := origin.commit_of(run, config)):
+        raise InputError(f"{run.path} does not say which commit it tested.", "Name it with --commit.")
+    results = [each.result for each in run.by_config[config]]
+    tool, benches = _benches(results) if config.scenario == PERFORMANCE else (_BIGGER, [])
+    charted = {bench["name"] for bench in benches}
+    statuses = {each.job.model: each.status for each in results if each.job.model not in charted}
+    measured = run.started or time.time()
+    stack = stack_of(run, config)
+    # One release of torch is tested with many a Triton, so its commit alone does not make a rerun.
+    by_torch = stack and not origin.commit and commit == stack.commits.get("torch")
+    return {
+        "commit": origin.describe(commit, measured),
+        "date": int(measured * 1000),
+        "tool": tool,
+        "benches": benches if config.scenario == PERFORMANCE else [_pass_count(statuses)],
+        STAMP: {
+            "config": asdict(config) | ({} if len(run.stacks) > 1 else {"stack": ""}),
+            "started": measured,
+            "digest": stack.digest if stack and by_torch else "",
+            "statuses": statuses,
+        },
+    }
+
+
+def completed(earlier: Entry, later: Entry) -> Entry:
+    """`earlier`, with the jobs that only `later` has a verdict on: another shard's, or a resumed run's."""
+    before, after = earlier.get(STAMP, {}).get("statuses", {}), later[STAMP]["statuses"]
+    judged = {
+        model: status for model, status in before.items() if Standing.of(status) is not Standing.MISSING
+    }
+    if later[STAMP]["config"]["scenario"] != PERFORMANCE:
+        statuses = before | after | judged
+        benches = [_pass_count(statuses)] if STAMP in earlier else earlier["benches"]
+    else:
+        known = {*judged, *(bench["name"] for bench in earlier["benches"])}
+        benches = [*earlier["benches"], *(each for each in later["benches"] if each["name"] not in known)]
+        charted = {bench["name"] for bench in benches}
+        statuses = {model: each for model, each in (before | after | judged).items() if model not in charted}
+    stamp = {STAMP: earlier[STAMP] | {"statuses": statuses}} if STAMP in earlier else {}
+    tool = earlier["tool"] if earlier["benches"] else later["tool"]
+    return earlier | {"tool": tool, "benches": benches} | stamp
+
+
+def js_number(number: float) -> str:
+    """As JavaScript spells it: `7.4e-7`, `0.0000024` and `3`, for Python's 7.4e-07, 2.4e-06 and 3.0."""
+    digits = Decimal(repr(number)).normalize()
+    return format(digits, "f" if not number or 1e-6 <= abs(number) < 1e21 else "e")
+
+
+def _benches(results: Sequence[Result]) -> tuple[str, list[Bench]]:
+    def measured(name: str) -> dict[str, Metric]:
+        passed = (each for each in results if each.standing is Standing.PASSED)
+        return {each.job.model: each.metrics[name] for each in passed if each.value(name)}
+
+    latencies, speedups = measured("latency"), measured("speedup")
+    if all("::" in each.job.model or "averaged" in each.details for each in results):
+        return _PYTEST, [_rate(each) for each in results if each.job.model in latencies]
+    if speedups and not latencies:  # The oldest harnesses wrote no latency.
+        return _BIGGER, [
+            {"name": model, "value": each.value, "unit": "x"} for model, each in speedups.items()
+        ]
+    return _SMALLER, [_time(model, metric, speedups.get(model)) for model, metric in latencies.items()]
+
+
+def _rate(result: Result) -> Bench:
+    """What the action makes of pytest-benchmark's figures. The samples may be only some of the rounds."""
+    seconds, exact = [each / 1000 for each in result.metrics["latency"].samples], result.details
+    mean = exact.get("mean") or statistics.fmean(seconds)
+    scale, unit = next(((scale, unit) for limit, scale, unit in _HUMAN_UNITS if mean < limit), (1, "sec"))
+    bench = {"name": result.job.model, "value": 1 / mean, "unit": "iter/sec"}
+    extra = f"mean: {js_number(mean * scale)} {unit}"
+    if len(seconds) == 1:  # Perhaps the mean of rounds that the file left out.
+        return bench | {"extra": extra}
+    spread = js_number(exact.get("stddev") or statistics.stdev(seconds))
+    return bench | {
+        "range": f"stddev: {spread}",
+        "extra": f"{extra}\nrounds: {exact.get('rounds', len(seconds))}",
+    }
+
+
+def _time(name: str, latency: Metric, speedup: Metric | None) -> Bench:
+    bench = {"name": name, "value": latency.value, "unit": "ms"}
+    if len(latency.samples) > 1:
+        bench["range"] = f"± {statistics.stdev(latency.samples):.3g}"
+    if speedup:
+        bench["extra"] = f"speedup: {speedup.value:.3f}x"
+    return bench
+
+
+def _pass_count(statuses: Mapping[str, str]) -> Bench:
+    others = [f"{model}: {status}" for model, status in statuses.items() if status != PASS]
+    extra = "\n".join([f"of {len(statuses)}", *others])
+    return {"name": "passed", "value": len(statuses) - len(others), "unit": "models", "extra": extra}

@@ -1,0 +1,169 @@
+"""The `inductor_log` folder of Intel's nightly workflow: upstream's CSVs, their logs, and two summaries."""
+
+import csv
+import io
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from inductor_rig.analysis.totals import Tally
+from inductor_rig.errors import InputError
+from inductor_rig.files import MIB, read_text, write_atomically
+from inductor_rig.reporting.logs import log_path
+from inductor_rig.reporting.text import file_name, one_line
+from inductor_rig.results.records import ACCURACY, COUNTERS, MODES, Config, Result, Standing
+from inductor_rig.results.runs import Run, StackRecord
+
+NAME = "inductor_log"
+
+_ACCURACY_COLUMNS = ("dev", "name", "batch_size", "accuracy")
+_ACCURACY_EXTRAS = (*COUNTERS, "compilation_latency")
+_PERFORMANCE_COLUMNS = ("dev", "name", "batch_size", "speedup", "abs_latency")
+_PERFORMANCE_EXTRAS = (
+    "compilation_latency",
+    "compression_ratio",
+    "eager_peak_mem",
+    "dynamo_peak_mem",
+    *COUNTERS,
+)
+_TABLE_LIMIT = 64 * MIB
+
+
+def write_all(run: Run, tallies: Sequence[Tally], folder: Path) -> None:
+    """Write everything but the workbooks into the `inductor_log` at `folder`. `tallies` are one stack's."""
+    write_tables(run, tallies, folder)
+    _write_pass_counts(tallies, folder, run.plan.rules.count_skips)
+    names = {each.config.stack for each in tallies}
+    _write_software(next((each for each in run.stacks if each.name in names), None), folder)
+
+
+def write_tables(run: Run, tallies: Sequence[Tally], folder: Path, *, add: bool = False) -> None:
+    """Write each configuration's CSV and log into the `inductor_log` at `folder`.
+
+    With `add`, other models' rows and earlier logs are kept, so that several runs can share the folder.
+    The caller must then keep other writers out.
+    """
+    for tally in tallies:
+        stem = _dtype_folder(folder, tally.config) / file_name(tally.config.stem)
+        _write_csv(tally, Path(f"{stem}.csv"), add)
+        _write_log(run, tally, Path(f"{stem}.log"), add)
+
+
+def _dtype_folder(folder: Path, config: Config) -> Path:
+    return folder / file_name(config.suite) / file_name(config.dtype)
+
+
+def _write_csv(tally: Tally, path: Path, add: bool) -> None:
+    accuracy = tally.config.scenario == ACCURACY
+    columns = _ACCURACY_COLUMNS if accuracy else _PERFORMANCE_COLUMNS
+    extras = _ACCURACY_EXTRAS if accuracy else _PERFORMANCE_EXTRAS
+    rows = _earlier_rows(path, columns) if add and path.exists() else {}
+    kept = next(iter(rows.values()), ())
+    rows |= {row["name"]: row for row in (_row(each.result, extras) for each in tally.outcomes)}
+    # A column that nothing measured is left out, since zeros in it would read as measurements.
+    measured = [name for name in extras if any(row.get(name) for row in rows.values())]
+    text = io.StringIO()
+    writer = csv.DictWriter(
+        text,
+        dict.fromkeys([*columns, *measured, *kept]),
+        restval="0",
+        extrasaction="ignore",
+        lineterminator="\n",
+    )
+    writer.writeheader()
+    writer.writerows(rows.values())
+    write_atomically(path, text.getvalue())
+
+
+def _earlier_rows(path: Path, columns: Sequence[str]) -> dict[str, dict[str, str]]:
+    reader = csv.DictReader(io.StringIO(read_text(path, _TABLE_LIMIT)), restval="0")
+    rows = list(reader)
+    if not set(columns) <= set(reader.fieldnames or columns) or any(None in row for row in rows):
+        raise InputError(f"Cannot add to {path}, which is not a table of this kind.", "Move it away.")
+    return {row["name"]: row for row in rows}
+
+
+def _row(result: Result, extras: Sequence[str]) -> dict[str, str]:
+    """Upstream's performance rows have no status: a latency of zero is what says that a model failed."""
+    passed = result.standing is Standing.PASSED
+    row = {
+        "dev": _cell(result.job.config.device),
+        "name": _cell(result.job.model),
+        "batch_size": _cell(str(result.details.get("batch_size") or 0)),
+        "accuracy": _cell(result.status),
+    }
+    for column, metric in (("speedup", "speedup"), ("abs_latency", "latency")):
+        value = result.value(metric) if passed else 0
+        row[column] = "" if value is None else f"{value:.6f}"
+    for name in extras:
+        if (value := result.value(name)) is not None:
+            row[name] = f"{value:.0f}" if name in COUNTERS else f"{value:.6f}"
+        elif passed:
+            row[name] = ""  # Only failures are padded with zeros: a pass with 0 graphs was never compiled.
+    return row
+
+
+def _cell(text: str) -> str:
+    """One line, as scripts count lines, and nothing that a spreadsheet would run as a formula."""
+    line = one_line(text, limit=1000)
+    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
+
+
+def _write_log(run: Run, tally: Tally, path: Path, add: bool) -> None:
+    with path.open("ab" if add else "wb") as file:
+        for outcome in tally.outcomes:
+            for attempt in outcome.attempts or (outcome.result,):
+                verdict = f"{attempt.status} ({attempt.reason})" if attempt.reason else attempt.status
+                file.write(f"==== {one_line(f'{attempt.job.model}: {verdict}', limit=1000)}\n".encode())
+                if source := log_path(run, attempt):
+                    with source.open("rb") as log:
+                        shutil.copyfileobj(log, file)
+                    file.write(b"\n")
+
+
+def _write_pass_counts(tallies: Sequence[Tally], folder: Path, count_skips: bool) -> None:
+    """Write `e2e_summary.log` beside the accuracy CSVs.
+
+    Each key appears exactly once in a file: the shell gates that read it pass when a key is absent or
+    repeated. So a mode that did not run gets zeros, and a second device or variant gets its own file.
+    """
+    groups: defaultdict[tuple[Path, str, str], dict[str, Tally]] = defaultdict(dict)
+    for tally in tallies:
+        if (config := tally.config).scenario == ACCURACY:
+            groups[_dtype_folder(folder, config), config.variant, config.device][config.mode] = tally
+    named = set()
+    for key in sorted(groups, key=lambda key: (key[1], key[2] == "cpu", key[2])):
+        place, variant, device = key
+        words = ("e2e_summary", variant, device) if place in named else ("e2e_summary",)
+        named.add(place)
+        lines = _pass_counts(groups[key], count_skips)
+        write_atomically(place / file_name("_".join(filter(None, words)) + ".log"), _as_lines(lines))
+
+
+def _pass_counts(by_mode: Mapping[str, Tally], count_skips: bool) -> Iterator[str]:
+    config = next(iter(by_mode.values())).config
+    dtype = config.dtype
+    suite = "HF" if config.suite == "huggingface" else config.suite
+    yield f"============ Acc Check for {suite} {dtype} ============"
+    yield f"num_total_{dtype}: {max(tally.total for tally in by_mode.values())}"
+    for mode in MODES:
+        tally = by_mode.get(mode) or Tally(config, ())
+        passed = tally.count(Standing.PASSED) + count_skips * tally.count(Standing.SKIPPED)
+        yield f"num_passed_{dtype}_{mode[:3]}: {passed}"
+        yield f"num_failed_{dtype}_{mode[:3]}: {tally.total - passed}"
+        yield f"{dtype}_{mode[:3]}_acc_pass_rate: {passed / max(tally.total, 1):.2%}"
+
+
+def _write_software(stack: StackRecord | None, folder: Path) -> None:
+    """Write `sw_info.log`, whose first line is Triton's commit."""
+    facts = {"triton_commit": "unknown"}
+    if stack:
+        facts |= {f"{name}_commit": commit for name, commit in stack.commits.items() if commit}
+        facts |= {f"{name}_version": version for name, version in stack.versions.items() if version}
+        facts |= {"stack": stack.name, "stack_digest": stack.digest}
+    write_atomically(folder / "sw_info.log", _as_lines(f"{key}: {value}" for key, value in facts.items()))
+
+
+def _as_lines(lines: Iterator[str]) -> str:
+    return "".join(f"{one_line(line)}\n" for line in lines)

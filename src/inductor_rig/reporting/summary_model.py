@@ -1,0 +1,207 @@
+"""What there is to say about a judgement, worded once for the screen, the Markdown and the page."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from inductor_rig.analysis.causes import Cause, causes
+from inductor_rig.analysis.gates.baseline import Kind, StatusChange
+from inductor_rig.analysis.gates.judge import Check, Judgement
+from inductor_rig.analysis.stats.timing import TimingChange
+from inductor_rig.analysis.totals import Tally
+from inductor_rig.errors import ExitCode
+from inductor_rig.reporting.repro_commands import Commands
+from inductor_rig.reporting.text import counted, figure, joined, times
+from inductor_rig.results.records import Config, Job, Outcome, Standing
+
+Tone = Literal["passed", "failed", "missing", "neutral"]
+
+_TONES: Mapping[ExitCode, Tone] = {
+    ExitCode.OK: "passed",
+    ExitCode.GATE_FAILED: "failed",
+    ExitCode.INCOMPLETE: "missing",
+}
+_GATE_WORDS = {"passed": "ok", "failed": "failed", "missing": "incomplete"}
+_NOT_PASSED = {Standing.FAILED: "failed", Standing.SKIPPED: "skipped", Standing.MISSING: "without a verdict"}
+
+
+class Cell(NamedTuple):
+    text: str
+    tone: Tone = "neutral"
+
+
+@dataclass(frozen=True)
+class Line:
+    """One entry of a list: `tag` says in a word or two what kind it is."""
+
+    tone: Tone
+    tag: str
+    subject: str
+    detail: str
+    place: str = ""
+
+    @property
+    def about(self) -> str:
+        return f"{self.subject} ({self.place})" if self.place else self.subject
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """Its text comes from outside, so whoever prints it must escape it."""
+
+    judgement: Judgement
+
+    @cached_property
+    def commands(self) -> Commands:
+        return Commands(self.judgement.run)
+
+    @cached_property
+    def stacks(self) -> list[str]:
+        return sorted({each.config.stack for each in self.judgement.tallies})
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.stacks) > 1
+
+    def label(self, config: Config) -> str:
+        return f"{config.label} on {config.stack}" if self.is_matrix and config.stack else config.label
+
+    @property
+    def tone(self) -> Tone:
+        return _TONES[self.judgement.exit_code]
+
+    @property
+    def headline(self) -> str:
+        outcomes = self.judgement.run.outcomes
+        if not outcomes:
+            return "no jobs were planned"
+        counts = Counter(each.result.standing for each in outcomes)
+        others = [
+            f"{counts[standing]:,} {word}" for standing, word in _NOT_PASSED.items() if counts[standing]
+        ]
+        if known := sum(map(self.is_known, outcomes)):
+            others[0] += " as expected" if known == counts[Standing.FAILED] else f" ({known:,} as expected)"
+        return ", ".join([f"{counts[Standing.PASSED]:,} of {counted(len(outcomes), 'job')} passed", *others])
+
+    @cached_property
+    def _changes(self) -> Mapping[Job, StatusChange]:
+        return {Job(each.config, each.model): each for each in self.judgement.changes}
+
+    def is_known(self, outcome: Outcome) -> bool:
+        """Whether the baseline or the history expects this job to fail."""
+        change = self._changes.get(outcome.job)
+        return change is not None and not change.red and outcome.result.standing is Standing.FAILED
+
+    def remark(self, outcome: Outcome) -> str:
+        """Such as `new failure` or `flaky`."""
+        change = self._changes.get(outcome.job)
+        if change and change.kind is not Kind.MISSING:
+            return change.kind
+        return Kind.FLAKY if outcome.flaky else ""
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        """What is not expected comes first, among the causes and within each."""
+        found = (
+            replace(cause, outcomes=tuple(sorted(cause.outcomes, key=self.is_known)))
+            for cause in causes(self.judgement.run.outcomes)
+        )
+        return sorted(found, key=lambda cause: (never_ran(cause), self.is_known(cause.outcomes[0])))
+
+    @cached_property
+    def news(self) -> list[Line]:
+        """What differs from the baseline or the history: the stack, then the bad, then the rest."""
+        judgement = self.judgement
+        lines = [
+            *(self._status_line(each) for each in judgement.changes if each.kind is not Kind.KNOWN_FAILURE),
+            *(self._timing_line(each) for each in judgement.timings if each.verdict != "same"),
+        ]
+        stack = [
+            Line("neutral", "stack", c.component, _move(c.before, c.after)) for c in judgement.stack_changes
+        ]
+        return stack + sorted(lines, key=lambda line: line.tone != "failed")
+
+    def _status_line(self, change: StatusChange) -> Line:
+        tone: Tone = "failed" if change.red else "passed" if change.kind is Kind.FIXED else "neutral"
+        detail = joined("; ", _move(change.was, change.now), change.note)
+        return Line(tone, change.kind, change.model, detail, self.label(change.config))
+
+    def _timing_line(self, change: TimingChange) -> Line:
+        tone: Tone = "failed" if change.verdict == "slower" else "passed"
+        move = f"{change.measure} {figure(change.before)} → {figure(change.after, change.unit)}"
+        confirmed = (
+            f"in each of {change.attempts} attempts" if tone == "failed" and change.attempts > 1 else ""
+        )
+        detail = joined("; ", f"{change.ratio - 1:+.1%}: {move}", confirmed, change.note)
+        return Line(tone, change.verdict, change.model, detail, self.label(change.config))
+
+    @cached_property
+    def gates(self) -> list[Line]:
+        """Those that do not hold come first."""
+        return [self._gate_line(check) for check in self._worst_first]
+
+    def _gate_line(self, check: Check) -> Line:
+        tone = _TONES[check.exit_code]
+        return Line(
+            tone, _GATE_WORDS[tone], self.label(check.config) if check.config else "the run", check.message
+        )
+
+    @cached_property
+    def _worst_first(self) -> list[Check]:
+        return sorted(self.judgement.checks, key=lambda check: -check.exit_code)
+
+    def tone_of(self, config: Config) -> Tone:
+        return next(
+            (_TONES[check.exit_code] for check in self._worst_first if check.config == config), "passed"
+        )
+
+    def table(self) -> list[list[Cell]]:
+        """The totals, headings first: a row for each configuration, and in a matrix a column per stack."""
+        headings, rows = self._stacks_side_by_side() if self.is_matrix else self._totals()
+        return [[Cell(heading) for heading in headings], *rows]
+
+    def _totals(self) -> tuple[list[str], list[list[Cell]]]:
+        rows = [
+            {
+                "Configuration": Cell(each.config.label),
+                "Passed": Cell(f"{each.count(Standing.PASSED)}/{each.total}"),
+                **{standing.title(): Cell(str(each.count(standing) or "")) for standing in _NOT_PASSED},
+                "Geomean speedup": Cell(_geomean(each)),
+                "Gates": Cell(_GATE_WORDS[self.tone_of(each.config)], self.tone_of(each.config)),
+            }
+            for each in self.judgement.tallies
+        ]
+        headings = [name for name in (rows[0] if rows else ()) if any(row[name].text for row in rows)]
+        return headings, [[row[name] for name in headings] for row in rows]
+
+    def _stacks_side_by_side(self) -> tuple[list[str], list[list[Cell]]]:
+        rows: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
+        for each in sorted(self.judgement.tallies, key=lambda each: each.config.series):
+            tone = self.tone_of(each.config)
+            totals = joined(", ", f"{each.count(Standing.PASSED)}/{each.total}", _geomean(each))
+            rows[each.config.label][each.config.stack] = Cell(f"{totals}: {_GATE_WORDS[tone]}", tone)
+        return ["Configuration", *self.stacks], [
+            [Cell(label), *(cells.get(stack, Cell("")) for stack in self.stacks)]
+            for label, cells in rows.items()
+        ]
+
+
+def model_names(outcomes: Sequence[Outcome], most: int = 12) -> str:
+    names = list(dict.fromkeys(outcome.job.model for outcome in outcomes))
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _move(before: str | None, after: str | None) -> str:
+    return " → ".join(dict.fromkeys([before or "absent", after or "absent"]))
+
+
+def _geomean(tally: Tally) -> str:
+    """With the number of models, since one that fails drops out and may raise it."""
+    return f"{times(tally.geomean_speedup)} over {len(tally.speedups)}" if tally.speedups else ""
+
+
+def never_ran(cause: Cause) -> bool:
+    """Such jobs have nothing of their own to show, so a report only names them."""
+    return not any(outcome.attempts for outcome in cause.outcomes)

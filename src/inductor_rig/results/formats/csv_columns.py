@@ -1,0 +1,118 @@
+"""Which column is which, in every layout that upstream's harness and the expected tables have had."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from inductor_rig.results.formats.config_names import DEVICES
+from inductor_rig.results.formats.tolerant_csv import Sheet
+from inductor_rig.results.records import ACCURACY, COUNTERS, DTYPES, PERFORMANCE
+
+Row = dict[str, str]
+
+_VERDICTS = {"accuracy", "speedup", "status", *DTYPES}
+_EXPECTED = "Results have a `name` column, and `accuracy`, `speedup` or a column for each dtype."
+_START = ("dev", "name", "batch_size")
+_TIMES = ("speedup", "abs_latency", "compilation_latency", "compression_ratio")
+_MEMORY = ("eager_peak_mem", "dynamo_peak_mem")
+_NEWEST_COUNTERS = (*COUNTERS[:2], "fallbacks_to_eager", *COUNTERS[2:])
+
+
+def _layouts(usual: Sequence[str], widths: Sequence[int], *others: Sequence[str]) -> dict[int, list[str]]:
+    whole = [*_START, *usual]
+    return {width: whole[:width] for width in widths} | {len(each) + 3: [*_START, *each] for each in others}
+
+
+# Where a file has no header, the number of cells tells the version of the harness that wrote a row.
+_LAYOUTS = {
+    ACCURACY: _layouts(
+        ("accuracy", *COUNTERS, "compilation_latency"),
+        (2, 3, 4, 8, 10, 11, 12),
+        ("accuracy", *_NEWEST_COUNTERS, "compilation_latency"),
+    ),
+    PERFORMANCE: _layouts(
+        (*_TIMES, *_MEMORY, *COUNTERS),
+        (2, 3, 4, 5, 7, 9, 13, 15, 16),
+        ("speedup", "compilation_latency", "compression_ratio"),
+        (*_TIMES, *_MEMORY, *_NEWEST_COUNTERS),
+    ),
+}
+
+
+def holds_results(sheet: Sheet) -> bool:
+    headers = [cells for _, cells in sheet.rows if "name" in map(str.lower, cells)]
+    return any(map(_as_header, headers)) if headers else any(_is_bare_row(cells) for _, cells in sheet.rows)
+
+
+def named_rows(sheet: Sheet, scenario: str) -> Iterator[tuple[int, Row]]:
+    """Each row by column name, with its line. A header holds until the next, and titles are passed over."""
+    header: list[str] = []
+    started = False
+    for index, (line, cells) in enumerate(sheet.rows):
+        if cells[0] not in DEVICES and "name" in map(str.lower, cells) and (not started or _as_header(cells)):
+            header, started = _checked_header(sheet, line, cells), True
+        elif header and len(cells) <= len(header):
+            if len(cells) > 1 or not _precedes_header(sheet, index):
+                yield line, dict(zip(header, cells, strict=False))
+        elif started or _is_bare_row(cells):
+            if not started:
+                _refuse_lost_rows(sheet, index)
+            started = True
+            scenario = scenario or _scenario_of(sheet, header)
+            yield line, dict(zip(_layout(sheet, line, cells, header, scenario), cells, strict=True))
+    if sheet.rows and not started:
+        raise sheet.error(sheet.rows[0][0], "these are not harness results", _EXPECTED)
+
+
+def _refuse_lost_rows(sheet: Sheet, first: int) -> None:
+    """With no header to tell them apart, a row of an unknown device would be passed over as a title."""
+    for line, cells in sheet.rows[:first]:
+        if len(cells) >= 4 and cells[2].isdecimal():
+            raise sheet.error(line, f"{cells[0][:40]!r} is not a known device", "Add the header line.")
+
+
+def _as_header(cells: Sequence[str]) -> list[str]:
+    names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+    return names if _VERDICTS.intersection(names) else []
+
+
+def _checked_header(sheet: Sheet, line: int, cells: Sequence[str]) -> list[str]:
+    if not (header := _as_header(cells)):
+        raise sheet.error(line, "the header names no column of results", _EXPECTED)
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise sheet.error(line, f"two columns are named {twice[0]!r}", "Remove one.")
+    return header
+
+
+def _precedes_header(sheet: Sheet, index: int) -> bool:
+    return any(_as_header(cells) for _, cells in sheet.rows[index + 1 : index + 2])
+
+
+def _is_bare_row(cells: Sequence[str]) -> bool:
+    # A title may begin with CUDA too, so a row that was cut short must spell it as the harness does.
+    device = cells[0].lower() if len(cells) >= 4 else cells[0]
+    return len(cells) > 1 and device.partition(":")[0] in DEVICES
+
+
+def _scenario_of(sheet: Sheet, header: Sequence[str]) -> str:
+    if header:
+        return PERFORMANCE if "speedup" in header else ACCURACY
+    timed = any(
+        sheet.number(cells[3], line) for line, cells in sheet.rows if cells[3:] and _is_bare_row(cells)
+    )
+    return PERFORMANCE if timed else ACCURACY
+
+
+def _layout(sheet: Sheet, line: int, cells: list[str], header: list[str], scenario: str) -> list[str]:
+    # Old harnesses took the header from the first row, so a failure there left it too short for the rest.
+    layout = _LAYOUTS[scenario].get(len(cells))
+    # Decimal commas without quotes lengthen a row too, and leave whole numbers where timings belong.
+    split_decimals = (
+        header and scenario == PERFORMANCE and "".join(cells[3:5]).isdecimal() and cells[4:5] != ["0"]
+    )
+    if layout and layout[: len(header)] == header and not split_decimals:
+        return layout
+    if header:
+        cause = f"{len(cells)} cells stand under a header of {len(header)}"
+        raise sheet.error(line, cause, "Put quotes around a cell that holds the separator.")
+    raise sheet.error(line, f"no known layout has {len(cells)} cells", "Add the header line.")

@@ -1,0 +1,57 @@
+"""The tables that `accept` keeps: one for each configuration, a row for each model, made to be diffed."""
+
+import csv
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+from inductor_rig.errors import InputError
+from inductor_rig.results.formats.config_names import config_comment
+from inductor_rig.results.formats.csv_columns import Row, named_rows
+from inductor_rig.results.formats.tolerant_csv import Sheet, guarded
+from inductor_rig.results.records import Config
+
+COLUMNS = ("name", "status", "graph_breaks", "calls_captured", "reason", "link", "expires")
+
+
+@dataclass(frozen=True)
+class ExpectedTable:
+    path: Path
+    config: Config
+    rows: dict[str, Row] = field(default_factory=dict)
+    comments: dict[str, list[str]] = field(default_factory=dict)
+    """By the model that they stand above; under the empty name, those at the end."""
+
+    def text(self) -> str:
+        columns = dict.fromkeys([*COLUMNS, *(name for row in self.rows.values() for name in row if name)])
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        text.write(config_comment(self.config) + "\n")
+        writer.writerow(columns)
+        for model in sorted(self.rows):
+            text.writelines(f"{comment}\n" for comment in self.comments.get(model, ()))
+            writer.writerow(guarded(self.rows[model].get(name, "")) for name in columns)
+        text.writelines(f"{comment}\n" for comment in self.comments.get("", ()))
+        return text.getvalue()
+
+
+def open_table(folder: Path, config: Config) -> ExpectedTable:
+    """An empty one if the folder has none for `config`."""
+    table = ExpectedTable(folder / f"{quote(config.stem, safe='+')}.csv", config)
+    if not table.path.exists():
+        return table
+    sheet = Sheet(table.path)
+    comments = [(line, text) for line, text in sheet.comments if text != config_comment(config)]
+    for line, row in named_rows(sheet, config.scenario):
+        if "dev" in row or not (row.get("name") and row.get("status")):
+            raise InputError(
+                f"{table.path}, line {line}: this is not a row that `accept` wrote.",
+                "Give it a name and a status, or choose another folder with --baseline.",
+            )
+        if table.rows.setdefault(row["name"], row) is not row:
+            raise sheet.error(line, f"{row['name']} has a second row", "Remove one.")
+        table.comments[row["name"]] = [text for above, text in comments if above < line]
+        comments = [(below, text) for below, text in comments if below > line]
+    table.comments[""] = [text for _, text in comments]
+    return table

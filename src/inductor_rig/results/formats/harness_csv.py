@@ -1,0 +1,220 @@
+"""The CSVs of upstream's harness, and the expected-accuracy tables of PyTorch, Intel and `accept`."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from inductor_rig.results.formats.csv_columns import Row, named_rows
+from inductor_rig.results.formats.tolerant_csv import Sheet
+from inductor_rig.results.records import (
+    ACCURACY,
+    COUNTERS,
+    DTYPES,
+    NOT_RUN,
+    PASS,
+    PERFORMANCE,
+    Config,
+    Job,
+    Metric,
+    Result,
+    Standing,
+)
+
+FLAKY = "flaky"
+"""In an expected table: the model may pass or fail."""
+
+Columns = Mapping[str, tuple[str, str, Literal["lower", "higher"] | None]]
+TIMINGS: Columns = {"speedup": ("speedup", "x", "higher"), "abs_latency": ("latency", "ms", "lower")}
+MEASUREMENTS: Columns = {
+    **TIMINGS,
+    "compilation_latency": ("compilation_latency", "s", "lower"),
+    "compression_ratio": ("compression_ratio", "x", "higher"),
+    "eager_peak_mem": ("eager_peak_mem", "GB", "lower"),
+    "dynamo_peak_mem": ("dynamo_peak_mem", "GB", "lower"),
+    **{name: (name, "", None) for name in COUNTERS},
+}
+"""By column: the metric, its unit and its direction."""
+
+_FAILED = "fail_to_run"
+_RENAMED = {"eager_variation": "eager_two_runs_differ"}
+_ZEROS = {"0", "0.0", "0.00", "0,0", "0,00"}
+_BLANKS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
+# These backends do not go through Dynamo, so its counters stay at zero when all is well.
+_WITHOUT_DYNAMO = re.compile(r"aot_inductor|export|torchscript|^eager$")
+_LIKE_PASS = re.compile(r"p[as]{2,5}(ed|es|ing)?|ok|yes|true|success")
+_WORST_FIRST = (Standing.FAILED, Standing.MISSING, Standing.SKIPPED, Standing.PASSED)
+
+
+def is_measurement(value: object) -> bool:
+    """A positive number, of a size that leaves any ratio of two of them finite."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and 1e-30 < value < 1e30
+
+
+def read_harness_csv(path: Path, config: Config) -> list[Result]:
+    """One result for each model in the file. The file fills in what `config` leaves empty."""
+    return without_duplicates(results_in(Sheet(path), config))[0]
+
+
+def results_in(sheet: Sheet, config: Config, columns: Columns = MEASUREMENTS) -> Iterator[Result]:
+    """One result for each row, or for each cell of a table with a column for each dtype."""
+    rows = list(named_rows(sheet, config.scenario))
+    devices = {
+        cell: _word(cell.partition(":")[0]) for cell in {row.get("dev", "") for _, row in rows} if cell
+    }
+    # The name of the file comes first where it can, because ROCm's rows say `cuda`.
+    usual_device = config.device or min(devices.values(), default="")
+    names_devices = bool(devices)
+    if len(set(devices.values())) == 1:
+        devices = {}
+    usual_scenario = config.scenario or (
+        PERFORMANCE if any("speedup" in row for _, row in rows) else ACCURACY
+    )
+    for line, row in rows:
+        if not row.get("name"):
+            raise sheet.error(line, "the row names no model", "Complete the row, or remove it.")
+        if names_devices and row.get("dev") == row.get("batch_size") == "":
+            # A spreadsheet's row of totals would count as one more model that passed.
+            cause = f"{row['name'][:80]!r} has neither a device nor a batch size"
+            raise sheet.error(line, cause, "Complete the row, or remove it.")
+        if "batch_size" in row or "dev" in row or "speedup" in row:
+            scenario = PERFORMANCE if "speedup" in row else ACCURACY if "accuracy" in row else usual_scenario
+            device = devices.get(row.get("dev", ""), usual_device)
+            yield _measured(
+                sheet, line, row, _job(config, config.dtype, device, scenario, row["name"]), columns
+            )
+        else:
+            yield from _expected(sheet, line, row, config)
+
+
+@lru_cache(maxsize=4096)
+def _job(config: Config, dtype: str, device: str, scenario: str, model: str) -> Job:
+    return Job(replace(config, dtype=dtype, device=device, scenario=scenario), model)
+
+
+def _measured(sheet: Sheet, line: int, row: Row, job: Job, columns: Columns) -> Result:
+    status, reason = _verdict(sheet, line, row, job.config.scenario)
+    if status != PASS:
+        # The other cells of a failure are padding, and so is its batch size of 0.
+        return Result(job, status, reason)
+    uncounted = {row.get("unique_graphs"), row.get("calls_captured")} <= _ZEROS
+    if uncounted and not _WITHOUT_DYNAMO.search(job.config.variant):
+        return Result(job, "not_compiled", "the harness reported a pass, but captured no graph")
+    details = _batch_size(sheet, line, row.get("batch_size", ""))
+    return Result(job, PASS, "", _metrics(sheet, line, row, columns), details)
+
+
+def _verdict(sheet: Sheet, line: int, row: Row, scenario: str) -> tuple[str, str]:
+    cell = row.get("speedup" if scenario == PERFORMANCE else "accuracy") or row.get("status", "")
+    if cell == PASS and scenario == ACCURACY:
+        return PASS, ""
+    number = sheet.number(cell, line)
+    if "tag" in row and row.get("batch_size") == "0" and not number and not re.match(r"[a-zA-Z]", cell):
+        # Failure rows leave the tag out, so their status lands in its column.
+        cell = row["tag"]
+        number = sheet.number(cell, line)
+    if not cell:
+        return NOT_RUN, "the row has no result"
+    if number is None:
+        if scenario == PERFORMANCE and (cell[0].isdigit() or _status(cell) == PASS):
+            raise sheet.error(line, f"the speedup {cell[:40]!r} is not a number", "Correct the cell.")
+        return (status, "") if (status := _status(cell)) else (_FAILED, f"the cell reads {cell[:80]!r}")
+    if scenario == ACCURACY:
+        return _FAILED, "the harness wrote a number in place of a status"
+    latency = sheet.number(row.get("abs_latency", ""), line)
+    if is_measurement(number) and (latency is None or is_measurement(latency)):
+        return PASS, ""
+    return _FAILED, "the harness recorded no valid timing"
+
+
+def _word(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", cell).lower().rstrip("."))
+
+
+def _status(cell: str) -> str | None:
+    """None for text that cannot be a status, such as a number or a spreadsheet's error."""
+    status = _word(cell)
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,60}", status):
+        return None
+    return _RENAMED.get(status) or re.sub(r"(?<![a-z])oom$", "OOM", status)
+
+
+def _batch_size(sheet: Sheet, line: int, cell: str) -> dict[str, Any]:
+    """Modified harnesses write lists of shapes there, which are kept as text."""
+    size = None if cell.startswith(("[", "(")) else sheet.count(cell, line)
+    if size is None:
+        return {} if cell.lower() in _BLANKS else {"batch_size": cell}
+    return {"batch_size": int(size)} if is_measurement(size) else {}
+
+
+def _metrics(sheet: Sheet, line: int, row: Row, columns: Columns) -> dict[str, Metric]:
+    metrics = {}
+    for column, (name, unit, better) in columns.items():
+        cell = row.get(column, "")
+        number = (sheet.number if unit else sheet.count)(cell, line) if cell else None
+        if number is None and cell.lower() not in _BLANKS:
+            raise sheet.error(line, f"the {column} {cell[:40]!r} is not a number", "Correct the cell.")
+        # Only a counter can truly be zero. Elsewhere zero is how the harness writes "not measured".
+        if number is not None and math.isfinite(number) and (number or not unit):
+            metrics[name] = Metric((number,), unit, better)
+    if columns is MEASUREMENTS and "latency" in metrics and "speedup" in metrics:
+        eager = metrics["latency"].value * metrics["speedup"].value
+        metrics["eager_latency"] = Metric((eager,), "ms", "lower")
+    return metrics
+
+
+def _expected(sheet: Sheet, line: int, row: Row, config: Config) -> Iterator[Result]:
+    details: dict[str, Any] = {"expected": True}
+    details |= {name: row[name] for name in ("link", "expires") if row.get(name)}
+    try:
+        date.fromisoformat(details.get("expires", "2000-01-01"))
+    except ValueError:
+        raise sheet.error(line, f"{row['expires'][:40]!r} is not a date", "Write it as YYYY-MM-DD.") from None
+    by_dtype = {dtype: row[dtype] for dtype in DTYPES if row.get(dtype)}
+    for dtype, cell in (by_dtype or {config.dtype: row.get("status") or row.get("accuracy", "")}).items():
+        status = _FAILED if sheet.number(cell, line) == 0 else _status(cell)
+        # Any other word counts as a failure, and so a slip of the hand would excuse a real one.
+        if not status or (status != PASS and _LIKE_PASS.fullmatch(status)):
+            cause = f"{cell[:40]!r} is no status for {row['name'][:80]}"
+            raise sheet.error(line, cause, "Write pass, pass_due_to_skip, flaky, or the failure's status.")
+        job = _job(config, dtype, config.device, config.scenario or ACCURACY, row["name"])
+        metrics = _metrics(sheet, line, row, MEASUREMENTS) if status == PASS else {}
+        yield Result(job, status, row.get("reason", ""), metrics, details)
+
+
+def without_duplicates(results: Iterable[Result]) -> tuple[list[Result], list[str]]:
+    """One result for each job, and a note on each job that had several rows."""
+    by_job: defaultdict[Job, list[Result]] = defaultdict(list)
+    for result in results:
+        by_job[result.job].append(result)
+    merged, notes = [], []
+    for job, rows in by_job.items():
+        if len(rows) == 1:
+            merged += rows
+            continue
+        result, note = _merged(rows)
+        merged.append(result)
+        notes.append(f"{job.config.label}: {job.model} has {note}.")
+    return merged, notes
+
+
+def _merged(rows: Sequence[Result]) -> tuple[Result, str]:
+    if len(statuses := dict.fromkeys(row.status for row in rows)) > 1:
+        worst = min(rows, key=lambda row: _WORST_FIRST.index(row.standing))
+        conflict = f"{len(rows)} duplicate rows that conflict ({', '.join(statuses)})"
+        details = {**worst.details, "conflict": list(statuses)}
+        return replace(worst, reason=conflict, details=details), f"{conflict}; {worst.status} counts"
+    last = rows[-1]
+    alike = [row for row in rows if row.details.get("batch_size") == last.details.get("batch_size")]
+    metrics = {
+        name: replace(metric, samples=tuple(row.metrics[name].value for row in alike if name in row.metrics))
+        for name, metric in last.metrics.items()
+    }
+    which = "" if len(alike) == len(rows) else ", of which those with the last batch size count"
+    return replace(last, metrics=metrics), f"{len(rows)} duplicate rows{which}"

@@ -1,0 +1,65 @@
+"""The JSON that pytest-benchmark writes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.errors import InputError
+from inductor_rig.files import read_text
+from inductor_rig.results.formats.harness_csv import is_measurement, without_duplicates
+from inductor_rig.results.formats.json_documents import SIZE_LIMIT, expecting, parse_json
+from inductor_rig.results.records import PASS, PERFORMANCE, Config, Job, Metric, Result
+from inductor_rig.results.runs import Plan, Run
+
+_READABLE = "The JSON that can be read is pytest-benchmark's; a data.js goes with --history."
+
+
+def read_pytest_benchmark(path: Path, config: Config) -> Run:
+    """A result for each benchmark, named by its node id."""
+    text = read_text(path, SIZE_LIMIT)
+    if not text.strip():
+        raise InputError(f"{path} is empty.", "pytest-benchmark leaves it so when no benchmark ran.")
+    _refuse_other_formats(text, path)
+    document = parse_json(text, path)
+    config = replace(config, scenario=PERFORMANCE)
+    with expecting("pytest-benchmark", path):
+        processor = (document.get("machine_info") or {}).get("cpu") or {}
+        hardware = str(processor.get("brand_raw") or processor.get("brand") or "")
+        commit = str((document.get("commit_info") or {}).get("id") or "")
+        found = [_result(each, config, hardware, commit) for each in document["benchmarks"]]
+        started = _time(document["datetime"]) if document.get("datetime") else None
+    results, notes = without_duplicates(found)
+    plan = Plan(tuple(result.job for result in results))
+    return Run(path, plan, tuple(results), started=started, notes=tuple(notes))
+
+
+def _refuse_other_formats(text: str, path: Path) -> None:
+    if '"benchmarks"' in text:
+        return
+    if '"benchmark_values"' in text:
+        cause = "holds records of PyTorch's benchmark database (v3), which state no status, unit or direction"
+    elif '"unit"' in text and '"value"' in text:
+        cause = "is custom input for github-action-benchmark, which does not say whether bigger is better"
+    else:
+        cause = "has no `benchmarks` list"
+    raise InputError(f"{path} {cause}.", _READABLE)
+
+
+def _result(benchmark: Mapping[str, Any], config: Config, hardware: str, commit: str) -> Result:
+    job = Job(config, str(benchmark.get("fullname") or benchmark["name"]))
+    stats = benchmark["stats"]
+    if not is_measurement(stats["mean"]):
+        return Result(job, "fail_to_run", f"the mean time is {stats['mean']!r:.40}")
+    rounds = stats.get("data") or []
+    whole = len(rounds) == stats.get("rounds") and rounds and all(map(is_measurement, rounds))
+    samples = tuple(seconds * 1000 for seconds in (rounds if whole else [stats["mean"]]))
+    details = {"averaged": not whole, "commit": commit}
+    return Result(job, PASS, "", {"latency": Metric(samples, "ms", "lower")}, details, hardware=hardware)
+
+
+def _time(text: str) -> float:
+    # Older files give UTC without saying so.
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,116 @@
+"""Delimited text as it comes back from spreadsheets and editors."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from inductor_rig.errors import InputError
+from inductor_rig.files import MIB, read_text
+
+SIZE_LIMIT = 16 * MIB
+LINE_LIMIT = 100_000
+
+# A spreadsheet's error values, such as #N/A and #REF!, start with the same sign.
+_COMMENT = re.compile(r'[ \t"]*#(?!N/A\b|[A-Z/0]+[!?])')
+
+_DELIMITERS = ",;\t|"
+# A mark before exactly three digits may group thousands, so only other numbers tell the decimal mark.
+_DECIMAL = re.compile(r"-?(?:0([.,])\d+|[\d.,' ]*\d([.,])(?:\d{1,2}|\d{4,})|\d+[.,]\d{3}([.,])\d+)")
+_GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
+_ACTIVE = re.compile(r"'*[=+\-@#]")
+
+
+def guarded(cell: str) -> str:
+    """Text that a spreadsheet will not run as a formula, and that `Sheet` reads back as it was."""
+    return f"'{cell}" if _ACTIVE.match(cell) else cell
+
+
+class Sheet:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Files joined with `cat` keep their byte-order marks.
+        text = read_text(path, SIZE_LIMIT).replace("\ufeff", "").replace("\u200b", "")
+        if text.count("\n") > LINE_LIMIT:
+            raise InputError(f"{path} has more than {LINE_LIMIT:,} lines.", "Is it the right file?")
+        self._delimiter = _delimiter(text)
+        self._plain = self._delimiter == "," and '"' not in text
+        self.comments: list[tuple[int, str]] = []
+        self.rows = list(self._split(text))
+        """Line number and cells, without blank rows, `#` comments, stray spaces and empty last cells."""
+
+    def _split(self, text: str) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(self._without_comments(text), delimiter=self._delimiter, skipinitialspace=True)
+        has_guards = "'" in text
+        line = 1
+        try:
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                if has_guards:
+                    cells = [
+                        cell[1:] if cell[:1] == "'" and _ACTIVE.match(cell, 1) else cell for cell in cells
+                    ]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if reader.line_num > line and any(self._delimiter in c.partition("\n")[2] for c in cells):
+                    raise self.error(line, "a quote is never closed", "Close or remove it.")
+                if cells:
+                    yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise self.error(line, str(error), "Look for a quote that is never closed.") from error
+
+    def _without_comments(self, text: str) -> Iterator[str]:
+        # Comments go first, as a lone quote in one would swallow the rows below it.
+        for number, line in enumerate(io.StringIO(text), 1):
+            if _COMMENT.match(line):
+                self.comments.append((number, line.strip(f' \t\n"{self._delimiter}')))
+                line = "\n"
+            yield line
+
+    def error(self, line: int, cause: str, remedy: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {cause}.", remedy)
+
+    def number(self, cell: str, line: int) -> float | None:
+        """None if the cell is not a number."""
+        if not self._plain:
+            cell = self._respelled(cell, line)
+        try:
+            return float(cell)
+        except ValueError:
+            return None
+
+    def count(self, cell: str, line: int) -> float | None:
+        """As `number`, where there are no decimals and so a mark can only group thousands."""
+        grouped = not cell.isdecimal() and re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", cell)
+        # A column of counts formatted with three decimals is told by the file's other numbers.
+        if grouped and grouped[1][0] not in self._decimal_marks:
+            return float(re.sub("[.,]", "", cell))
+        return self.number(cell, line)
+
+    def _respelled(self, cell: str, line: int) -> str:
+        cell = _GROUPING.sub("", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
+        if grouped := re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*", cell):
+            marks = self._decimal_marks or {"," if self._delimiter == ";" and grouped[1] == "," else ""}
+            if grouped[1] == "," and marks == {""}:
+                raise self.error(line, f"{cell!r} may be a decimal or thousands", "Use a decimal point.")
+            if marks != {""} and grouped[1] not in marks:
+                return cell.replace(grouped[1], "")
+        if cell.rfind(",") > cell.rfind("."):
+            return cell.replace(".", "").replace(",", ".")
+        return cell.replace(",", "")
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        numbers = (_DECIMAL.fullmatch(cell) for _, cells in self.rows for cell in cells)
+        return {mark for number in numbers if number for mark in number.groups() if mark}
+
+
+def _delimiter(text: str) -> str:
+    """The mark that most often stands next to a word, which a decimal comma never does."""
+    sample = re.sub(r"(?m)^\s*#.*", "", text[:2048])
+    found = re.findall(r"(?:[^\W\d]|\") *([,;\t|])", sample)
+    return max(_DELIMITERS, key=found.count)

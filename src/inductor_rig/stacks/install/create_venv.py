@@ -1,0 +1,158 @@
+"""Filling a folder with a locked stack: a virtual environment, and the trees that are only checked out."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from inductor_rig.results.runs import StackRecord
+from inductor_rig.stacks.build_log import Log, Say
+from inductor_rig.stacks.environment import IPEX_MODULE, Environment
+from inductor_rig.stacks.install import oneapi
+from inductor_rig.stacks.install.bytecode import compile_bytecode, site_packages
+from inductor_rig.stacks.install.uv import Installer, create_venv
+from inductor_rig.stacks.install.variables import extended, inherited, inside
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.lock.torch_builds import TRITON_DISTRIBUTIONS, pin
+from inductor_rig.stacks.source import source_trees
+from inductor_rig.stacks.source.recipes import RECIPES
+from inductor_rig.stacks.source.wheels import requirements_in, wheel_of
+from inductor_rig.stacks.spec.requirements import name_of
+from inductor_rig.stacks.spec.schema import IPEX, ONEAPI, TRITON
+from inductor_rig.stacks.store import Facts
+from inductor_rig.stacks.verification import inventory, verify_build
+
+
+def environment_in(folder: Path, stack: LockedStack, facts: Facts) -> Environment:
+    """`facts` are those that `assemble` returned, or empty while it is at work."""
+    venv, variables = folder / "venv", inherited(stack.pass_env)
+    if stack.oneapi or stack.device == "xpu":
+        variables = oneapi.activate(stack.oneapi, venv, variables)
+    versions = {ONEAPI: stack.oneapi.version} if stack.oneapi else {}
+    commits = {name: each.commit for name, each in stack.components.items() if each.commit}
+    record = StackRecord(
+        stack.name,
+        stack.digest,
+        stack.device,
+        source=stack.document(),
+        versions=versions | facts.get("versions", {}),
+        commits=facts.get("commits", {}) | commits,
+    )
+    return Environment(
+        record,
+        venv / "bin" / "python",
+        inside(venv, extended(variables, stack.env)),
+        checkouts=_trees(folder, stack),
+        imports=(IPEX_MODULE,) if IPEX in stack.components and stack.components[IPEX].install else (),
+        distributions=facts.get("distributions", {}),
+    )
+
+
+def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
+    with ExitStack() as held:
+        own = [name for name, each in stack.components.items() if each.install and not each.version]
+        wheels = {name: held.enter_context(wheel_of(stack, name, say)) for name in own}
+        log = Log.begin(f"env-{stack.digest}")
+        say(f"Building the stack {stack.name} (log: {log.path})")
+        python = create_venv(folder / "venv", stack.python, log)
+        assembly = _Assembly(
+            stack, folder, wheels, Installer(python, log, (stack.indexes, stack.public_indexes))
+        )
+        assembly.install()
+    compile_bytecode(folder / "venv", log)
+    distributions = inventory(python, assembly.environment.variables).distributions
+    record = verify_build(environment_in(folder, stack, {"distributions": distributions}), stack, log)
+    return {
+        "name": stack.name,
+        "device": stack.device,
+        "versions": record.versions,
+        "commits": record.commits,
+        "distributions": distributions,
+    }
+
+
+def _trees(folder: Path, stack: LockedStack) -> dict[str, Path]:
+    """The trees of torch, Triton and IPEX are large, and so kept only when something needs them."""
+    return {
+        name: Path(each.path) if each.path and not each.patches else folder / "checkouts" / name
+        for name, each in stack.components.items()
+        if each.from_source and (name not in RECIPES or each.post_install or not each.install)
+    }
+
+
+class _Assembly:
+    def __init__(
+        self, stack: LockedStack, folder: Path, wheels: Mapping[str, Path], installer: Installer
+    ) -> None:
+        self.stack = stack
+        self.folder = folder
+        self.wheels = wheels
+        self.installer = installer
+        self.environment = environment_in(folder, stack, {})
+        self.distributions = {
+            name: name_of(wheels[name].name.split("-")[0]) if name in wheels else each.distribution
+            for name, each in stack.components.items()
+            if each.install
+        }
+
+    def install(self) -> None:
+        triton = self.distributions.get(TRITON)
+        pins = [pin(name, version) for name, version in self.stack.packages.items() if name != triton]
+        self.installer.install("packages: the locked versions", pins, "--no-deps")
+        for name, wheel in self.wheels.items():
+            if name != TRITON:
+                self.installer.install_wheels(f"{name}: {wheel.name}", [wheel])
+        self._install_triton()
+        self._install_what_they_require(pins)
+        for name, tree in self.environment.checkouts.items():
+            if not tree.exists():
+                source_trees.materialise(name, self.stack.components[name], tree, self.installer.log)
+        if any(each.post_install for each in self.stack.components.values()):
+            self._post_install()
+
+    def _install_triton(self) -> None:
+        """Any other distribution goes first: they share files, so a later removal would break ours."""
+        if TRITON not in self.distributions:
+            return
+        seen = inventory(self.installer.python, self.environment.variables)
+        self.installer.uninstall(
+            {*seen.triton_providers, *(seen.distributions.keys() & TRITON_DISTRIBUTIONS)}
+        )
+        if wheel := self.wheels.get(TRITON):
+            self.installer.install_wheels(f"triton: {wheel.name}", [wheel])
+        else:
+            triton = self.stack.components[TRITON]
+            self.installer.install(TRITON, [pin(triton.distribution, triton.version)], "--no-deps")
+
+    def _install_what_they_require(self, pins: list[str]) -> None:
+        """The requirements of our own wheels and of Triton could not be known to the lock."""
+        without = set(self.distributions.values())
+        without.update(TRITON_DISTRIBUTIONS if TRITON in self.distributions else ())
+        without.update(oneapi.displaced(self.stack.oneapi))
+        late = {
+            self.distributions[name]: name
+            for name in self.distributions
+            if name in self.wheels or name == TRITON
+        }
+        for metadata in site_packages(self.folder / "venv").glob("*.dist-info/METADATA"):
+            if name := late.get(name_of(metadata.parent.name.split("-")[0])):
+                needed = [
+                    line for line in requirements_in(metadata.read_bytes()) if name_of(line) not in without
+                ]
+                self.installer.install(f"{name}: what it requires", needed, pins=pins, without=without)
+
+    def _post_install(self) -> None:
+        python, variables, log = self.installer.python, self.environment.variables, self.installer.log
+        before = inventory(python, variables).distributions
+        # Triton comes last, and afresh, as any `pip install` may have put torch's own choice back.
+        for name, component in sorted(self.stack.components.items(), key=lambda item: item[0] == TRITON):
+            if name == TRITON:
+                self._install_triton()
+            if component.post_install:
+                cwd = self.environment.checkouts.get(name, self.folder)
+                log.run(f"{name}: its post_install failed.", component.post_install, variables, cwd)
+        after = inventory(python, variables).distributions
+        for name, distribution in self.distributions.items():
+            if after.get(distribution) != before.get(distribution):
+                raise log.error(
+                    f"{name}: a post_install replaced it.", "Make that command install with --no-deps."
+                )

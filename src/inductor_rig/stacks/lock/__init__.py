@@ -1,0 +1,1 @@
+"""Resolving every ref and version that a stack leaves open."""

@@ -1,0 +1,129 @@
+"""A stack in which nothing floats any more, and the form in which runs store it."""
+
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from inductor_rig.errors import InputError
+from inductor_rig.stacks.credentials import redact
+from inductor_rig.stacks.source.recipes import recipe_for
+from inductor_rig.stacks.spec.schema import TORCH
+from inductor_rig.stacks.store import digest_of
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Patches:
+    """The files that one entry of `patches` names: on this host, or in `repo` at `commit`."""
+
+    pattern: str
+    sha256: str
+    repo: str = ""
+    commit: str = ""
+
+
+@dataclass(frozen=True)
+class LockedComponent:
+    distribution: str
+    version: str = ""
+    """For one from an index."""
+    wheel: str = ""
+    path: str = ""
+    sha256: str = ""
+    """Of the wheel, or of the files under the path."""
+    repo: str = ""
+    commit: str = ""
+    submodules: Mapping[str, str] = field(default_factory=dict)
+    patches: tuple[Patches, ...] = ()
+    subdirectory: str = ""
+    build_env: Mapping[str, str] = field(default_factory=dict)
+    build_requires: tuple[str, ...] = ()
+    compiler: str = ""
+    needs_torch: bool = False
+    install: bool = True
+    post_install: tuple[str, ...] = ()
+
+    @property
+    def from_source(self) -> bool:
+        return not (self.version or self.wheel)
+
+    def content(self) -> "LockedComponent":
+        """Itself without the places that it came from, which do not change what it is."""
+        patches = tuple(Patches("", each.sha256) for each in self.patches)
+        return replace(self, wheel="", path=self.path if self.post_install else "", repo="", patches=patches)
+
+
+@dataclass(frozen=True)
+class OneApi:
+    version: str
+    toolkit: bool
+    """False for the pip runtime."""
+    root: str = ""
+
+
+@dataclass(frozen=True)
+class LockedStack:
+    name: str
+    python: str
+    device: str
+    components: Mapping[str, LockedComponent] = field(default_factory=dict)
+    packages: Mapping[str, str] = field(default_factory=dict)
+    """The version of everything that comes from an index."""
+    oneapi: OneApi | None = None
+    indexes: tuple[str, ...] = ()
+    public_indexes: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    pass_env: tuple[str, ...] = ()
+
+    @cached_property
+    def digest(self) -> str:
+        components = {name: each.content() for name, each in self.components.items()}
+        return digest_of(replace(self, name="", public_indexes=(), components=components).document())
+
+    def wheel_key(self, name: str) -> str:
+        """Names a source component's wheel by everything that affects it, and by nothing else."""
+        component = self.components[name]
+        inputs = {name: replace(component, post_install=()).content()}
+        if component.needs_torch and (torch := self.components.get(TORCH)):
+            inputs[TORCH] = replace(torch, post_install=()).content()
+        oneapi = self.oneapi if recipe_for(name).uses_oneapi else None
+        minor = ".".join(self.python.split(".")[:2])
+        relevant = LockedStack("", minor, "", inputs, oneapi=oneapi and replace(oneapi, root=""))
+        return f"{name}-{digest_of([relevant.document(), platform.machine(), platform.libc_ver()])}"
+
+    def document(self) -> dict[str, Any]:
+        """Plain JSON without credentials. Defaults are left out, so a new field changes no old digest."""
+        plain = _adapter().dump_python(self, mode="json", exclude_defaults=True)
+        return {"format": FORMAT, **json.loads(json.dumps(plain), object_hook=_redacted)}
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "LockedStack":
+        try:
+            if document.get("format") == FORMAT:
+                return _adapter().validate_python(document)
+        except ValidationError:
+            pass
+        raise InputError(
+            "The run's record of its stack is damaged, or from a newer release.",
+            "Upgrade the tool, or start a new run.",
+        )
+
+
+def _redacted(table: dict[str, Any]) -> dict[str, Any]:
+    def clean(value: Any) -> Any:
+        if isinstance(value, list):
+            return [clean(each) for each in value]
+        return redact(value) if isinstance(value, str) else value
+
+    return {key: clean(value) for key, value in table.items()}
+
+
+@cache
+def _adapter() -> TypeAdapter[LockedStack]:
+    return TypeAdapter(LockedStack)

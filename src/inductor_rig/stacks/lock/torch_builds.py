@@ -1,0 +1,75 @@
+"""Which build of a package suits a device, and the public index that has it."""
+
+import os
+import re
+
+from packaging.version import Version
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.stacks.spec.schema import IPEX, NIGHTLY, TORCH, TRITON, Component, Stack
+
+ANY = "any"
+TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
+"""They are compiled against one another, so they must be of one flavour."""
+TRITON_DISTRIBUTIONS = (
+    *("triton", "triton-xpu", "triton-rocm"),
+    *("pytorch-triton", "pytorch-triton-xpu", "pytorch-triton-rocm"),
+)
+"""All install the module `triton`, and overwrite one another."""
+
+_PYTORCH_INDEX = "https://download.pytorch.org/whl"
+_INTEL_INDEX = "https://pytorch-extension.intel.com/release-whl/stable/xpu/us/"
+_USUAL = {CPU: "cpu", "xpu": "xpu", "cuda": "cu130", "rocm": "rocm7.2"}
+
+
+def exact(component: Component) -> Version | None:
+    return Version(component.version.lstrip("= ")) if component.version and not component.floats else None
+
+
+def distribution(name: str, component: Component, device: str) -> str:
+    """A component's name in an index."""
+    if component.distribution:
+        return component.distribution
+    if name == TRITON and device in ("xpu", "rocm"):
+        version = exact(component)
+        return f"pytorch-triton-{device}" if version and version.release < (3, 6) else f"triton-{device}"
+    return "intel-extension-for-pytorch" if name == IPEX else name
+
+
+def torch_flavour(stack: Stack) -> str:
+    """What the local part of torch's version must be. Empty where any build for the device will do."""
+    torch = stack.components.get(TORCH, Component())
+    version = exact(torch)
+    only_one = stack.device if stack.device in (CPU, "xpu") else ""
+    return (version and version.local) or torch.flavour or only_one
+
+
+def suits(version: str, flavour: str, device: str) -> bool:
+    local = Version(version).local or ""
+    if flavour:
+        return flavour in (ANY, local)
+    # PyPI's torch has no local part, and is a CUDA build.
+    return bool(re.match(r"$|cu\d" if device == "cuda" else device, local))
+
+
+def wants_nightly(stack: Stack) -> bool:
+    versions = (each.version for name, each in stack.components.items() if name in (TORCH, TRITON))
+    return any(version == NIGHTLY or ".dev" in version for version in versions)
+
+
+def public_indexes(stack: Stack) -> tuple[str, ...]:
+    """The makers' own indexes, for what the user's sources lack."""
+    flavour = torch_flavour(stack)
+    if not re.fullmatch(r"cpu|xpu|cu\d+|rocm[\d.]+", flavour):
+        flavour = _USUAL[stack.device]
+    base = (os.environ.get("INDUCTOR_RIG_TORCH_INDEX") or _PYTORCH_INDEX).rstrip("/")
+    channel = f"{base}/nightly" if wants_nightly(stack) else base
+    indexes = [f"{channel}/{flavour}"] if stack.components.keys() & {TORCH, TRITON} else []
+    if stack.device == "xpu" and stack.components.get(IPEX, Component()).version:
+        indexes.append(_INTEL_INDEX)
+    return tuple(indexes)
+
+
+def pin(name: str, version: str) -> str:
+    """A requirement for exactly this build: `torch==2.13.0` would also match 2.13.0+cpu."""
+    return f"{name}{'==' if '+' in version else '==='}{version}"

@@ -1,0 +1,132 @@
+"""A component's source files, from a commit or a local working tree, and the patches to them."""
+
+import glob
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from inductor_rig.errors import InputError
+from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.credentials import redact
+from inductor_rig.stacks.lock.locked import LockedComponent, Patches
+from inductor_rig.stacks.source import git
+from inductor_rig.stacks.source.recipes import Read
+from inductor_rig.stacks.store import file_digest
+
+_BY_PRODUCTS = ("__pycache__", ".git", ".venv", "*.egg-info")
+
+
+def reader(component: LockedComponent) -> Read:
+    def read(name: str) -> str | None:
+        if component.path:
+            path = Path(component.path, name)
+            data = path.read_bytes() if path.is_file() else None
+        else:
+            data = git.read_file(component.repo, component.commit, name)
+        return None if data is None else data.decode(errors="replace")
+
+    return read
+
+
+def local_commit(root: Path) -> str:
+    """The commit of a working tree, marked if the tree differs from it. Empty without one."""
+    if not (root / ".git").exists() or not (head := git.query(root, "rev-parse", "HEAD")):
+        return ""
+    return head.decode().strip() + (
+        "-dirty" if git.query(root, "--no-optional-locks", "status", "--porcelain") else ""
+    )
+
+
+def local_digest(root: Path) -> str:
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder.", "Check the path.")
+    digest = hashlib.sha256()
+    for path in sorted(_local_files(root)):
+        content = path.readlink() if path.is_symlink() else (file_digest(path), os.access(path, os.X_OK))
+        digest.update(os.fsencode(f"{path.relative_to(root)}\0{content}\0"))
+    return digest.hexdigest()
+
+
+def _local_files(root: Path) -> Iterator[Path]:
+    """What git would commit, or in a plain folder everything but the leavings of earlier builds."""
+    if (root / ".git").exists() and (listing := git.query(root, "ls-files", "-zco", "--exclude-standard")):
+        paths = [root / os.fsdecode(name) for name in set(listing.split(b"\0")) if name]
+        paths = [path for path in paths if path.parent.name != "__pycache__"]
+    else:
+        leavings = (*_BY_PRODUCTS, *(("build", "dist") if _is_project_root(root) else ()))
+        paths = [path for path in root.iterdir() if not any(map(path.match, leavings))]
+    for path in paths:
+        if path.is_symlink() or path.is_file():
+            yield path
+        elif path.is_dir():
+            yield from _local_files(path)
+
+
+def _is_project_root(folder: Path) -> bool:
+    return (folder / "setup.py").exists() or (folder / "pyproject.toml").exists()
+
+
+def lock_patches(pattern: str, repo: str = "", commit: str = "") -> Patches:
+    return Patches(pattern, _digest(_read_patches(pattern, repo, commit)), repo, commit)
+
+
+def _read_patches(pattern: str, repo: str, commit: str) -> dict[str, bytes]:
+    if repo:
+        commit = git.resolve_ref(repo, commit)
+        names = [
+            name for name in git.list_files(repo, commit) if PurePosixPath("/", name).match(f"/{pattern}")
+        ]
+        found = {name: git.read_file(repo, commit, name) or b"" for name in sorted(names)}
+    else:
+        names = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
+        found = {name: Path(name).read_bytes() for name in sorted(names) if Path(name).is_file()}
+    if not found:
+        where = f" in {redact(repo)} at {commit[:10]}" if repo else ""
+        raise InputError(
+            f"No patch matches {pattern}{where}.", "Check the path; a pattern must match a file."
+        )
+    return found
+
+
+def _digest(patches: dict[str, bytes]) -> str:
+    return hashlib.sha256(b"\0".join(patches.values())).hexdigest()
+
+
+def changed(what: str) -> InputError:
+    return InputError(f"{what} has changed since the stack was locked.", "Put it back, or start a new run.")
+
+
+def materialise(name: str, component: LockedComponent, tree: Path, log: Log) -> None:
+    """Make `tree`, a private copy of the component's sources with its patches applied."""
+    if component.path:
+        _copy(Path(component.path), tree, component, log)
+    else:
+        git.working_tree(component.repo, component.commit, tree, log, component.submodules)
+    draft = tree.with_name(f"{tree.name}.patch")
+    for patches in component.patches:
+        contents = _read_patches(patches.pattern, patches.repo, patches.commit)
+        if _digest(contents) != patches.sha256:
+            raise changed(patches.pattern)
+        for patch, content in contents.items():
+            # A carriage return in a header is an editor's, and not part of the sources.
+            draft.write_bytes(
+                content.replace(b"\r\n", b"\n") if re.search(rb"(?m)^\+\+\+ .*\r$", content) else content
+            )
+            if not git.apply_patch(tree, draft, log):
+                raise log.error(f"{name}: the patch {patch} does not apply.", "Update it, or leave it out.")
+    draft.unlink(missing_ok=True)
+
+
+def _copy(root: Path, tree: Path, component: LockedComponent, log: Log) -> None:
+    if component.commit:
+        git.share_history(root, tree, log)
+    for path in _local_files(root):
+        target = tree / path.relative_to(root)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, target, follow_symlinks=False)
+    # Checked afterwards, so that an edit made during the copy is noticed as well.
+    if local_digest(root) != component.sha256:
+        raise changed(str(root))

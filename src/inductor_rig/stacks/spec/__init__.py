@@ -1,0 +1,1 @@
+"""Reading and validating stack files."""

@@ -1,0 +1,108 @@
+"""Kernel suites: the built-in operators and users' files. Tritonbench and Helion are handed on."""
+
+import ast
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.errors import InputError, unknown
+from inductor_rig.locations import WORKER
+from inductor_rig.results.records import PERFORMANCE, Config, Job
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites import static_scan
+from inductor_rig.suites.kernels import helion, tritonbench
+from inductor_rig.suites.kernels.configs import configs, cool_down, interpreter_variables
+from inductor_rig.suites.launch import GIB, Demand, Launch
+from inductor_rig.suites.selection import Selection, Target, file_safe
+
+BUILTIN = "kernels"
+OPERATORS = WORKER.parent / "kernels" / "operators.py"
+
+_OUTSIDE = {"tritonbench": tritonbench.jobs, "helion": helion.jobs}
+_SECONDS_TO_COOL = 10.0
+_TIMED_DEMAND = Demand(card_memory=8 * GIB)
+
+
+def requirements(suite: str, selection: Selection) -> Sequence[str]:
+    # A GPU's torch brings its own Triton, under a name that depends on the vendor.
+    interpreter = ("triton_interpreter",) if selection.device == CPU else ()
+    return (suite if suite in _OUTSIDE else BUILTIN, *interpreter)
+
+
+def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
+    if suite in _OUTSIDE:
+        return _OUTSIDE[suite](selection, target)
+    if suite != BUILTIN and not suite.endswith(".py"):
+        raise unknown("kernel suite", suite, [BUILTIN, *_OUTSIDE, "FILE.py"])
+    if not _OUTSIDE.keys() & set(selection.suites):
+        _refuse_what_needs_a_runner(selection)
+    path = OPERATORS if suite == BUILTIN else Path(suite).resolve()
+    name = BUILTIN if suite == BUILTIN else file_safe(path.stem)
+    shared = {
+        "path": None if suite == BUILTIN else str(path),
+        "cool_down": cool_down(selection, _SECONDS_TO_COOL),
+    }
+    return [
+        Job(config, operator, {**shared, "class": class_name, "demand": _demand(config)})
+        for config in configs(selection, target, name, default_dtype="float32")
+        if config.mode == "inference"
+        for operator, class_name in _operators_in(path).items()
+    ]
+
+
+def _refuse_what_needs_a_runner(selection: Selection) -> None:
+    given = {
+        "--harness-dir": selection.harness_dir,
+        "--harness-args": selection.harness_args,
+        "--skip-list": selection.skip_list,
+        "--modes training": "training" in selection.modes,
+    }
+    if flag := next((flag for flag, value in given.items() if value), None):
+        raise InputError(f"{flag} needs an outside runner.", "Add --suite tritonbench or --suite helion.")
+
+
+def _demand(config: Config) -> dict[str, Any]:
+    return asdict(_TIMED_DEMAND if config.scenario == PERFORMANCE else Demand())
+
+
+def _operators_in(path: Path) -> dict[str, str]:
+    """The classes that define or inherit `kernel`, by their names in snake case."""
+    classes: list[str] = []
+    for node in static_scan.parse(path).body:
+        if isinstance(node, ast.ClassDef) and (
+            any(isinstance(each, ast.FunctionDef) and each.name == "kernel" for each in node.body)
+            or any(ast.unparse(base) in classes for base in node.bases)
+        ):
+            classes.append(node.name)
+    if not classes:
+        raise InputError(
+            f"{path} has no operator.", "An operator is a class with inputs(), eager() and kernel()."
+        )
+    return {re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower(): name for name in classes}
+
+
+def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
+    """The stack is all that these jobs need."""
+
+
+def launch(job: Job, environment: Environment) -> Launch:
+    settings, config = job.settings, job.config
+    parameters = {
+        "path": settings["path"] or str(OPERATORS),
+        "class": settings["class"],
+        "dtype": config.dtype,
+        "timed": config.scenario == PERFORMANCE,
+        "cool_down": settings["cool_down"],
+        "cudagraphs": False,
+    }
+    variables = {**interpreter_variables(config.device), **settings["variables"]}
+    return Launch(
+        "kernels",
+        parameters,
+        imports=environment.imports and ("torch", *environment.imports),
+        preload=("torch",),
+        variables=variables,
+    )

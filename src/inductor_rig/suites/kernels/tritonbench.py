@@ -1,0 +1,132 @@
+"""Tritonbench's runner, with one job and one CSV for each operator. Helion's runner builds on all of this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.errors import InputError, StackError
+from inductor_rig.results.records import PERFORMANCE, Config, Job
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites import checkouts
+from inductor_rig.suites.kernels.configs import PRECISIONS, configs, cool_down, interpreter_variables
+from inductor_rig.suites.kernels.operator_csv import judge_table
+from inductor_rig.suites.kernels.skip_lists import read_skip_list
+from inductor_rig.suites.launch import EVERYTHING, GIB, Demand, Launch, torch_device
+from inductor_rig.suites.query_stack import ask
+from inductor_rig.suites.selection import Selection, Target
+
+NAME = "tritonbench"
+RUNNER = "run.py"
+
+# Tritonbench's tests of itself use it, and it computes nothing.
+_DUMMY = "test_op"
+_SECONDS_TO_COOL = 300.0
+
+
+def checkout(
+    name: str, runner: str, harness_dir: Path | str | None, environment: Environment | None
+) -> Path | None:
+    """None until the stack that holds it is built."""
+    if harness_dir:
+        folder = Path(harness_dir)
+    elif environment:
+        folder = checkouts.component(environment, name, f"Use --stack {name}, or give --harness-dir.")
+    else:
+        return None
+    if not (folder / runner).is_file():
+        raise InputError(f"{folder} has no {runner}.", f"Give --harness-dir the top of a checkout of {name}.")
+    return folder
+
+
+def jobs(selection: Selection, target: Target) -> list[Job] | None:
+    if (folder := checkout(NAME, RUNNER, selection.harness_dir, target.environment)) is None:
+        return None
+    packages = sorted(path.parent for path in folder.glob("tritonbench/operators/*/__init__.py"))
+    if not packages:
+        raise InputError(f"{folder} has no tritonbench/operators.", "Is it a checkout of Tritonbench?")
+    skips = read_skip_list(selection.skip_list, folder)
+    check_install(NAME, folder / RUNNER, [folder], selection, target)
+    found = []
+    for package in packages:
+        name, source = package.name, b"".join(path.read_bytes() for path in package.glob("*.py"))
+        for config in configs(selection, target, NAME):
+            backward = config.mode == "training"
+            left_out = name == _DUMMY or skips.leaves_out(name, backward)
+            if (left_out and name not in selection.models) or (backward and b"get_bwd_fn" not in source):
+                continue
+            own = ["--op", name, "--mode", "bwd" if backward else "fwd", *skips.arguments(name, backward)]
+            # Without a baseline, asking for a speedup or an accuracy is an error.
+            found.append(Job(config, name, settings(NAME, config, selection, own, b"baseline=" in source)))
+    return found
+
+
+def check_install(
+    name: str, script: Path, folders: Sequence[Path], selection: Selection, target: Target
+) -> None:
+    """One message if the runner cannot even start, instead of one failure for each operator."""
+    if target.environment:
+        variables = {**interpreter_variables(target.card.device), **dict(selection.variables)}
+        question = {"script": str(script), "checkouts": list(map(str, folders)), "variables": variables}
+        try:
+            ask(target, NAME, question, f"start {name}'s runner")
+        except InputError as error:
+            raise StackError(error.cause, "Add what is missing to the stack's `packages`.") from error
+
+
+def settings(
+    harness: str, config: Config, selection: Selection, own: Sequence[str], has_baseline: bool = True
+) -> dict[str, Any]:
+    timed = config.scenario == PERFORMANCE
+    arguments = [
+        *own,
+        *("--device", torch_device(config.device)),
+        *("--metrics", "latency,speedup,accuracy" if has_baseline else "latency"),
+        # Otherwise one backend's exception would hide what the others do.
+        "--keep-going",
+        *(("--precision", PRECISIONS[config.dtype]) if config.dtype else ()),
+        *(() if timed else ("--num-inputs", "1", "--test-only")),
+        *selection.harness_args,
+    ]
+    return {
+        "harness": harness,
+        "harness_dir": str(selection.harness_dir) if selection.harness_dir else None,
+        "arguments": arguments,
+        "cool_down": cool_down(selection, _SECONDS_TO_COOL),
+        # It says nothing of when it tunes or times, so it holds the card throughout.
+        "demand": asdict(Demand(card_memory=EVERYTHING if timed else 8 * GIB)),
+    }
+
+
+def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
+    """The stack is all that these jobs need."""
+
+
+def launch(job: Job, environment: Environment) -> Launch:
+    folder = checkout(NAME, RUNNER, job.settings["harness_dir"], environment)
+    assert folder is not None
+    return launch_runner(job, environment, folder / RUNNER, [folder], {})
+
+
+def launch_runner(
+    job: Job, environment: Environment, script: Path, folders: Sequence[Path], own: Mapping[str, str]
+) -> Launch:
+    helion = job.settings["harness"] != NAME
+    parameters = {
+        "script": str(script),
+        "checkouts": list(map(str, folders)),
+        "arguments": job.settings["arguments"],
+        "timed": job.config.scenario == PERFORMANCE,
+        "cool_down": job.settings["cool_down"],
+        "helion": helion,
+    }
+    variables = {**interpreter_variables(job.config.device), **own, **job.settings["variables"]}
+    return Launch(
+        NAME,
+        parameters,
+        imports=environment.imports and ("torch", *environment.imports),
+        preload=("torch",),
+        variables=variables,
+        interpret=partial(judge_table, "helion" if helion else "", job.settings.get("providers", {})),
+    )

@@ -1,0 +1,92 @@
+"""TorchBench: a checkout of pytorch/benchmark, with only the chosen models installed.
+
+Its installer writes into its tree and runs pip. So it gets a copy of the tree, and an environment of its
+own that sees the stack's packages and cannot change them.
+"""
+
+import shutil
+import subprocess
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.install.bytecode import site_packages
+from inductor_rig.stacks.install.uv import Installer, create_venv
+from inductor_rig.stacks.install.variables import inside
+from inductor_rig.stacks.source import git
+from inductor_rig.stacks.store import CHECKOUTS, Entry, Facts, digest_of
+from inductor_rig.suites import checkouts
+from inductor_rig.suites.models.dynamo_folder import DynamoFolder
+
+REPOSITORY = "https://github.com/pytorch/benchmark.git"
+COMPONENT = "torchbench"
+_THE_STACKS_OWN = ("torch", "triton", "torchvision", "torchaudio")
+
+
+def locate(environment: Environment, folder: DynamoFolder) -> str:
+    """The commit to use, or nothing where the stack has a checkout of its own."""
+    if COMPONENT in environment.checkouts:
+        return ""
+    return git.resolve_ref(REPOSITORY, checkouts.pinned(folder.path, COMPONENT) or "HEAD")
+
+
+def tree(environment: Environment, commit: str) -> Path:
+    return checkouts.hold(git.checkout(REPOSITORY, commit)) if commit else environment.checkouts[COMPONENT]
+
+
+def models(root: Path) -> set[str]:
+    return {each.parent.name for each in root.glob("torchbenchmark/models/*/__init__.py")}
+
+
+def install(
+    environment: Environment, commit: str, targets: Collection[tuple[str, ...]], say: Callable[[str], None]
+) -> None:
+    """Each target is the arguments of `install.py` for one model or userbenchmark."""
+    entry = _entry(environment, commit)
+    log = Log.begin(entry.name)
+    checkouts.hold(entry.ready(lambda folder: _create(folder, environment, commit, log), say))
+    venv = entry.path / "venv"
+    with entry.changing(say):
+        left = {
+            target: stamp
+            for target in sorted(targets)
+            if not (stamp := entry.path / digest_of(target)).exists()
+        }
+        for target, stamp in left.items():
+            say(f"Installing TorchBench's {target[-1]} (log: {log.path})")
+            command = [str(venv / "bin" / "python"), "install.py", *target]
+            failure = f"torchbench: installing {target[-1]} failed."
+            log.run(failure, command, inside(venv, environment.variables), entry.path / "tree")
+            if replaced := [name for name in _THE_STACKS_OWN if (site_packages(venv) / name).exists()]:
+                entry.erase()
+                raise log.error(
+                    f"torchbench: {target[-1]} brought its own {replaced[0]}.", "Leave it out with --skip."
+                )
+            stamp.touch()
+
+
+def installed_tree(environment: Environment, commit: str) -> Path:
+    return _entry(environment, commit).path / "tree"
+
+
+def launch_parameters(environment: Environment, commit: str) -> Mapping[str, Any]:
+    folder = _entry(environment, commit).path
+    packages = site_packages(folder / "venv") if (folder / "venv").exists() else folder
+    # The harness looks for this name in its working folder.
+    return {"links": {"torchbenchmark": str(folder / "tree")}, "packages": str(packages)}
+
+
+def _entry(environment: Environment, commit: str) -> Entry:
+    return Entry(CHECKOUTS, f"torchbench-{digest_of([environment.record.digest, commit])}")
+
+
+def _create(folder: Path, environment: Environment, commit: str, log: Log) -> Facts:
+    shutil.copytree(tree(environment, commit), folder / "tree", symlinks=True)
+    python = create_venv(folder / "venv", environment.record.versions["python"], log)
+    Installer(python, log, ((), ())).install("torchbench: pip", ["pip"], "--no-deps")
+    question = [str(environment.python), "-c", "import site; print(*site.getsitepackages(), sep='\\n')"]
+    theirs = subprocess.run(question, env=environment.variables, capture_output=True, text=True, check=True)
+    (site_packages(folder / "venv") / "stack.pth").write_text(theirs.stdout)
+    return {}

@@ -1,0 +1,179 @@
+"""PyTorch's own harness, `benchmarks/dynamo`, with one job and one CSV for each model."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.errors import InputError, unknown
+from inductor_rig.results.formats.harness_csv import read_harness_csv
+from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Config, Job, Result, Standing
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites import checkouts
+from inductor_rig.suites.launch import EVERYTHING, SCRATCH, Launch, torch_device
+from inductor_rig.suites.models import tables, torchbench
+from inductor_rig.suites.models.dynamo_folder import SUITES, DynamoFolder
+from inductor_rig.suites.selection import Selection, Target
+
+_CSV = "result.csv"
+_AMP_VARIABLE = "INDUCTOR_AMP_DT"
+_AMP_DTYPES = {"amp_bf16": "bfloat16", "amp_fp16": "float16"}
+_BARE_AMP = {CPU: "amp_bf16", "cuda": "amp_fp16", "rocm": "amp_fp16"}
+_UNKNOWN_MODEL = {"millions": 200, "seconds": 30, "batch": 4}
+_PRELOAD = {"huggingface": ("transformers:PreTrainedModel",), "timm_models": ("timm.data",), "torchbench": ()}
+_HUB_FAILURE = re.compile(
+    r"couldn't connect to '?https://huggingface|LocalEntryNotFoundError|HfHubHTTPError|OfflineModeIsEnabled"
+    r"|(Server|Client) Error.*huggingface\.co|Max retries exceeded with url|urlopen error|ConnectError"
+    r"|requests\.exceptions\.(ConnectionError|ReadTimeout|ProxyError)|Temporary failure in name resolution"
+)
+
+
+def requirements(suite: str, selection: Selection) -> Sequence[str]:
+    return ("upstream", suite) if suite in SUITES else ()
+
+
+def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
+    if suite not in SUITES:
+        raise unknown("suite of the upstream harness", suite, SUITES)
+    if ":" in selection.backend:
+        raise InputError("The upstream harness cannot load a backend from a file.", "Use --harness builtin.")
+    environment = target.environment
+    if selection.harness_dir:
+        folder = DynamoFolder.at(selection.harness_dir, suite)
+    elif environment:
+        folder = DynamoFolder.at(checkouts.torch_tree(environment), suite)
+    if not environment and (suite == "torchbench" or not selection.harness_dir):
+        return None
+    shared: dict[str, Any] = {"harness_dir": str(selection.harness_dir) if selection.harness_dir else None}
+    if suite == "torchbench" and environment:
+        shared["torchbench"] = torchbench.locate(environment, folder)
+        models = torchbench.models(torchbench.tree(environment, shared["torchbench"]))
+    else:
+        models = folder.listed_models()
+    found = []
+    for config, compiler in selection.configs(target, suite):
+        arguments = [*_arguments(folder, config, compiler, target), *selection.harness_args]
+        skipped = folder.skipped_models(config, "--no-skip" in arguments).difference(selection.models)
+        for model in sorted(models - skipped):
+            found.append(
+                Job(config, model, {**shared, "arguments": arguments, "demand": _demand(model, config)})
+            )
+    return found
+
+
+def _demand(model: str, config: Config) -> dict[str, Any]:
+    known = tables.table(config.suite)["models"] if config.suite in tables.SUITES else {}
+    row = known.get(model, _UNKNOWN_MODEL)
+    if config.scenario == PERFORMANCE:
+        # It says nothing of when it times, so it holds the card throughout.
+        return asdict(replace(tables.guess_demand(row, config), card_memory=EVERYTHING))
+    # Unlike ours, its float64 run has an optimizer, and Adam's moments about double what a weight takes.
+    with_adam = config.mode == "training" and row.get("optimizer", "adam") == "adam"
+    return asdict(tables.guess_demand({**row, "millions": row["millions"] * (1 + with_adam)}, config))
+
+
+def _arguments(
+    folder: DynamoFolder, config: Config, compiler: Mapping[str, Any], target: Target
+) -> list[str]:
+    def needed(*flags: str) -> list[str]:
+        for flag in flags:
+            if flag not in folder.flags:
+                raise InputError(
+                    f"The harness in {folder.path} has no {flag}.", "Use a newer one, or --harness builtin."
+                )
+        return list(flags)
+
+    device = torch_device(config.device)
+    if device == "xpu" and not folder.mentions("xpu"):
+        raise InputError(
+            f"The harness in {folder.path} does not know XPU.", "Use a newer one, or --harness builtin."
+        )
+    arguments = [f"--{config.scenario}", "-d", device, f"--backend={compiler['backend']}"]
+    # Before there was a flag for it, inference was what happened without --training.
+    if config.mode == "training" or "--inference" in folder.flags:
+        arguments.append(f"--{config.mode}")
+    if config.dtype in _AMP_DTYPES:
+        arguments += [*needed("--amp"), *_amp_arguments(folder, config, target)]
+    else:
+        arguments += needed(f"--{config.dtype}")
+    if compiler["shapes"] == "dynamic":
+        arguments += [*needed("--dynamic-shapes"), *sorted({"--dynamic-batch-only"} & folder.flags)]
+    if not compiler["cudagraphs"]:
+        arguments += needed("--disable-cudagraphs")
+    return arguments + (needed("--freezing") if compiler["freezing"] else [])
+
+
+def _amp_arguments(folder: DynamoFolder, config: Config, target: Target) -> list[str]:
+    if "--amp-dtype" in folder.flags:
+        return ["--amp-dtype", _AMP_DTYPES[config.dtype]]
+    declared = _AMP_VARIABLE in target.declared or folder.mentions(_AMP_VARIABLE)
+    if declared or _BARE_AMP.get(config.device) == config.dtype:
+        return []
+    raise InputError(
+        f"The harness in {folder.path} has no --amp-dtype, and cannot run {config.dtype} on {config.device}.",
+        f"Choose other --dtypes. If it is patched to read {_AMP_VARIABLE}, name that in the stack's env.",
+    )
+
+
+def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
+    if chosen := [job for job in jobs if "torchbench" in job.settings]:
+        torchbench.install(
+            environment, chosen[0].settings["torchbench"], {(job.model,) for job in chosen}, say
+        )
+
+
+def launch(job: Job, environment: Environment) -> Launch:
+    settings, config = job.settings, job.config
+    path = Path(settings["harness_dir"] or checkouts.torch_tree(environment))
+    parameters = {
+        "script": str(DynamoFolder.at(path, config.suite).script),
+        "arguments": [*settings["arguments"], f"--only={job.model}", f"--output={SCRATCH}/{_CSV}"],
+        "timed": config.scenario == PERFORMANCE,
+    }
+    if "torchbench" in settings:
+        parameters |= torchbench.launch_parameters(environment, settings["torchbench"])
+    amp = {_AMP_VARIABLE: _AMP_DTYPES[config.dtype]} if config.dtype in _AMP_DTYPES else {}
+    model_class = [f"transformers:{job.model}"] if config.suite == "huggingface" else []
+    return Launch(
+        "script",
+        parameters,
+        imports=("torch", *environment.imports) if environment.imports else (),
+        preload=("torch", "pandas", "scipy.stats", "yaml", *_PRELOAD[config.suite], *model_class),
+        variables={**amp, **settings["variables"]},
+        interpret=_interpret,
+    )
+
+
+def _interpret(reported: Result, scratch: Path, log_ending: str) -> Result:
+    job = reported.job
+    if reported.status == "OOM":
+        return reported
+    try:
+        rows = read_harness_csv(scratch / _CSV, job.config) if (scratch / _CSV).exists() else []
+    except InputError as error:
+        return Result(job, "crashed", f"the harness wrote an unreadable CSV: {error.cause}")
+    row = next((each for each in rows if each.job.model == job.model), None)
+    if row and row.standing in (Standing.PASSED, Standing.SKIPPED):
+        if reported.reason:
+            return Result(job, "crashed", f"the harness wrote {row.status}, but then: {reported.reason}")
+        return replace(row, job=job, details={**row.details, **reported.details})
+    loaded = (
+        row
+        and job.config.scenario != PERFORMANCE
+        and row.status not in ("eager_fail_to_run", "model_fail_to_load")
+    )
+    if not loaded and (found := _HUB_FAILURE.search(log_ending)):
+        return Result(job, INFRA_ERROR, f"a download failed ({found[0][:80]})")
+    if row is None or row.standing is Standing.MISSING:
+        return Result(
+            job, "crashed", f"the harness wrote no result: {reported.reason or 'it exited with code 0'}"
+        )
+    error_lines = re.findall(
+        r"^(?:\w+\.)*(\w*(?:Error|Exception|Failed)\w*: .{0,300})", log_ending, re.MULTILINE
+    )
+    reason = error_lines[-1] if error_lines else row.reason or reported.reason
+    # A performance row gives no cause, and a job that ran out of memory is owed another try.
+    status = "OOM" if row.status == "fail_to_run" and "out of memory" in reason.lower() else row.status
+    return replace(row, job=job, status=status, reason=reason)

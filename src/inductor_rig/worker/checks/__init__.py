@@ -1,0 +1,1 @@
+"""Questions about a stack or a GPU."""

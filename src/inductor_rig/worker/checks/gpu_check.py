@@ -1,0 +1,17 @@
+"""Does this card still compute? Asked in a new process, after a job has hung or hit a device error."""
+
+from __future__ import annotations
+
+import torch
+
+from ..job import Job
+from ..report import Failure
+
+_SIZE = 256
+
+
+def run(job: Job) -> None:
+    ones = torch.ones(_SIZE, _SIZE, device=job.device)
+    if not bool(((ones @ ones) == _SIZE).all()):
+        raise Failure("fail_accuracy", "a product of matrices came out wrong")
+    job.verdict.status = "pass"

@@ -1,0 +1,26 @@
+"""Answers to the planner's questions about a stack. No model is built."""
+
+from __future__ import annotations
+
+import torch
+import torch._dynamo
+
+from ..job import Job, load_file
+
+
+def run(job: Job) -> None:
+    if path := job.parameters.get("models_in"):
+        module = load_file(path)
+        job.verdict.details["names"] = [
+            name
+            for name, value in vars(module).items()
+            if isinstance(value, type)
+            and issubclass(value, torch.nn.Module)
+            and hasattr(value, "get_example_inputs")
+            # A class made by calling `type` says that it belongs to its metaclass's module.
+            and value.__module__ in (module.__name__, "abc")
+            and vars(module).get(value.__name__, value) is value
+        ]
+    else:
+        job.verdict.details["names"] = torch._dynamo.list_backends(exclude_tags=())
+    job.verdict.status = "pass"

@@ -1,0 +1,1 @@
+"""The jobs that run an outside program."""

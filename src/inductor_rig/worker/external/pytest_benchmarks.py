@@ -1,0 +1,137 @@
+"""Listing the benchmarks of a pytest-benchmark folder, and running one of them."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import io
+import os
+import sys
+from typing import Any, Iterator
+
+from ..job import Job
+from ..report import Failure, is_out_of_memory
+from .script import leave_no_bytecode
+
+# A fast benchmark makes 100,000 rounds, which would make the journal megabytes for each.
+_MOST_SAMPLES = 5000
+_LONGEST_REASON = 400
+_USAGE_ERROR = 4
+
+
+def run(job: Job) -> None:
+    wanted = job.parameters
+    os.environ.update(wanted.get("variables", {}))
+    # Inherited from a test run that started the tool, it would switch all timing off.
+    os.environ.pop("PYTEST_XDIST_WORKER", None)
+    if not all(map(importlib.util.find_spec, ("pytest", "pytest_benchmark"))):
+        raise Failure("fail_to_run", "it has no pytest-benchmark; install that, or leave --python out")
+    import pytest
+
+    # As `python -m pytest` in that folder, but leaving nothing in it.
+    os.chdir(wanted["folder"])
+    sys.path.insert(0, wanted["folder"])
+    leave_no_bytecode()
+    own = ["-o", f"cache_dir={job.scratch}/cache", "-o", "testpaths=.", "--continue-on-collection-errors"]
+    arguments = [*own, f"--benchmark-storage=file://{job.scratch}/storage", *wanted["arguments"]]
+    for hook in (_Session.pytest_cmdline_main, _Benchmark.pytest_runtest_call):
+        pytest.hookimpl(hookwrapper=True)(hook)
+    pytest.hookimpl(hookwrapper=True)(_Benchmark.pytest_runtest_makereport)
+    session = _Benchmark(job) if "node" in wanted else _Listing(job)
+    complaints = io.StringIO()
+    # A listing has no log, so what pytest has against its arguments must become the reason.
+    with contextlib.nullcontext() if "node" in wanted else contextlib.redirect_stderr(complaints):
+        code = int(pytest.main(arguments, [session]))
+    if code == _USAGE_ERROR and complaints.getvalue().strip():
+        lines = complaints.getvalue().strip().splitlines()
+        raise Failure("fail_to_run", next((line for line in lines if ": error: " in line), lines[-1]))
+    session.conclude(code)
+
+
+class _Session:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.uncollected: dict[str, Failure] = {}
+
+    def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
+        # Under xdist nothing is timed.
+        if hasattr(config.option, "numprocesses"):
+            config.option.numprocesses, config.option.dist = 0, "no"
+        yield
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            self.uncollected[report.nodeid] = _failure(report)
+
+
+class _Listing(_Session):
+    def pytest_collection_finish(self, session: Any) -> None:
+        """A file that cannot be collected stands in for its benchmarks, so that they are missed."""
+        root = str(session.config.rootpath)
+        paths = {node: os.path.join(root, node.partition("::")[0]) for node in self.uncollected}  # noqa: PTH118
+        for item in session.items:
+            if "benchmark" in getattr(item, "fixturenames", ()):
+                paths[item.nodeid] = str(item.path)
+        self.job.verdict.details.update(root=root, paths=paths)
+
+    def conclude(self, code: int) -> None:
+        # 1 is for files that cannot be collected, and 5 for no tests.
+        if code not in (0, 1, 5) or "paths" not in self.job.verdict.details:
+            raise Failure("fail_to_run", f"pytest exited with code {code}")
+        self.job.verdict.status = "pass"
+
+
+class _Benchmark(_Session):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._node = job.parameters["node"]
+        self._failures: list[Failure] = []
+        self._found = False
+        self._stats: Any = None
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        items[:] = [item for item in items if item.nodeid == self._node][:1]
+        self._found = bool(items)
+
+    def pytest_runtest_call(self, item: Any) -> Iterator[None]:
+        with self.job.holds.alone():
+            yield
+        with contextlib.suppress(AttributeError, KeyError):
+            self._stats = item.funcargs["benchmark"].stats.stats
+
+    def pytest_runtest_makereport(self, call: Any) -> Iterator[None]:
+        outcome: Any = yield
+        report = outcome.get_result()
+        if report.failed and call.excinfo and is_out_of_memory(call.excinfo.value):
+            self._failures.append(Failure("OOM", _failure(report).reason))
+        elif not report.passed:
+            self._failures.append(_failure(report))
+
+    def conclude(self, code: int) -> None:
+        if not self._found:
+            vanished = Failure("fail_to_run", f"pytest no longer collects it, and exited with code {code}")
+            causes = (failure for node, failure in self.uncollected.items() if self._node.startswith(node))
+            raise next(causes, vanished)
+        if self._failures:
+            raise min(self._failures, key=lambda failure: failure.status == "pass_due_to_skip")
+        if code and not self.uncollected:
+            raise Failure("fail_to_run", f"pytest exited with code {code}")
+        if not (self._stats and self._stats.data):
+            raise Failure("fail_to_run", "it timed nothing: `benchmark` was never called, or is disabled")
+        rounds = self._stats.data
+        samples = [1000 * seconds for seconds in rounds[:: -(-len(rounds) // _MOST_SAMPLES)]]
+        verdict = self.job.verdict
+        verdict.measure("latency", samples, "ms", "lower")
+        verdict.details.update(rounds=len(rounds), mean=self._stats.mean, stddev=self._stats.stddev)
+        verdict.status = "pass"
+
+
+def _failure(report: Any) -> Failure:
+    if report.skipped:
+        reason = getattr(report, "wasxfail", None)
+        return Failure("pass_due_to_skip", str(report.longrepr[-1]) if reason is None else f"xfail: {reason}")
+    lines = str(report.longrepr).strip().splitlines() or [""]
+    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+    crash = getattr(report.longrepr, "reprcrash", None)
+    text = crash.message if crash else (errors or lines)[-1]
+    return Failure("fail_to_run", text.strip().partition("\n")[0][:_LONGEST_REASON])

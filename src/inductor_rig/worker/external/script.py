@@ -1,0 +1,127 @@
+"""Running an outside program as `__main__` in this process, so that it too is spared its imports.
+
+The program's exit code proves nothing. The engine's adapter for it reads what it wrote.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import logging
+import os
+import re
+import runpy
+import site
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from ..job import Job
+from ..report import Failure, failure_of, is_out_of_memory
+
+SCRATCH = "{scratch}"
+_INSTALLS = re.compile(r"\b(pip[\d.]*|conda|uv)\b.*\s(install|uninstall)\b")
+
+
+def run(job: Job) -> None:
+    wanted = job.parameters
+    scratch = job.scratch.resolve()
+    for name, target in wanted.get("links", {}).items():
+        (scratch / name).symlink_to(target)
+    if "packages" in wanted:
+        known = list(sys.path)
+        site.addsitedir(wanted["packages"])
+        sys.path.sort(key=known.__contains__)
+    # Whatever it leaves in its working folder goes with the scratch folder.
+    os.chdir(wanted.get("folder", scratch))
+    forbid_installs()
+    share_out_compile_threads(job)
+    logged = _logged_shortages()
+    with job.holds.alone() if wanted["timed"] else contextlib.nullcontext():
+        execute(job, wanted["script"], [each.replace(SCRATCH, str(scratch)) for each in wanted["arguments"]])
+    if wanted["timed"]:
+        return
+    allocator = _allocator_figures(job.device)
+    if "reserved_bytes.all.peak" in allocator:
+        job.verdict.details["card_memory"] = allocator["reserved_bytes.all.peak"]
+    # PyTorch's harness swallows that error. Without its float64 run, it passes whatever has the right cosine.
+    if (logged or allocator.get("num_ooms")) and not job.alone:
+        raise Failure("OOM", "the harness ran out of memory beside other jobs, so its verdict is not used")
+
+
+def _logged_shortages() -> list[str]:
+    """A list that gains each out-of-memory error logged from now on. Not every allocator counts them."""
+    found: list[str] = []
+    make_record = logging.getLogRecordFactory()
+
+    def noting(*args: Any, **options: Any) -> logging.LogRecord:
+        record = make_record(*args, **options)
+        error = record.exc_info[1] if record.exc_info else None
+        while error and not is_out_of_memory(error):
+            error = error.__cause__
+        if error:
+            found.append(str(error))
+        return record
+
+    logging.setLogRecordFactory(noting)
+    return found
+
+
+def _allocator_figures(device: str) -> dict[str, int]:
+    try:
+        return dict(getattr(sys.modules["torch"], device).memory_stats())
+    except Exception:
+        return {}
+
+
+def execute(job: Job, script: str, arguments: list[str]) -> None:
+    sys.argv = [script, *arguments]
+    sys.path.insert(0, str(Path(script).parent))
+    job.verdict.status = "finished"
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as request:
+        if request.code:
+            job.verdict.reason = f"it exited with code {request.code}"
+    except Exception as error:
+        traceback.print_exc()
+        job.verdict.reason = failure_of(error, "").reason
+
+
+def share_out_compile_threads(job: Job) -> None:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(job.compile_threads)
+    if config := sys.modules.get("torch._inductor.config"):
+        config.compile_threads = job.compile_threads  # type: ignore[attr-defined]
+        if job.device != "cpu":
+            # Started now, the pool stays off the cores that are set aside for timing.
+            with contextlib.suppress(ImportError, AttributeError):
+                importlib.import_module("torch._inductor.async_compile").maybe_warm_pool()
+
+
+def leave_no_bytecode() -> None:
+    """A user's checkout gets no `__pycache__`. With a prefix, the bytecode goes elsewhere anyway."""
+    sys.dont_write_bytecode = sys.dont_write_bytecode or not sys.pycache_prefix
+
+
+def forbid_installs() -> None:
+    """Several harnesses pip-install whatever fails to import, which would change the stack under test."""
+    os.environ["PIP_NO_INDEX"] = "1"
+    start, system = subprocess.Popen.__init__, os.system
+
+    def refuse(command: Any) -> None:
+        text = " ".join(map(str, command)) if isinstance(command, (list, tuple)) else str(command)
+        if _INSTALLS.search(text):
+            raise RuntimeError(f"the harness may not change the stack; add the package to it instead: {text}")
+
+    def checked_start(self: Any, args: Any, *rest: Any, **options: Any) -> None:
+        refuse(args)
+        start(self, args, *rest, **options)
+
+    def checked_system(command: Any) -> int:
+        refuse(command)
+        return system(command)
+
+    subprocess.Popen.__init__ = checked_start  # type: ignore[method-assign]
+    os.system = checked_system

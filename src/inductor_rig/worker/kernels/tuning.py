@@ -1,0 +1,77 @@
+"""Tune, cool down, record: keeping the autotuners of Triton and Helion in the first of the three."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+from typing import Any, Callable, Iterator
+
+from ..job import Job
+from ..patches import within, wrapped
+
+# These are private to Triton and Helion and vary between their versions, so each is wrapped where it exists.
+_TRITON_TRIAL = "triton.runtime.autotuner:Autotuner._bench"
+_TRITON_COMPILING = ("triton.compiler:compile", "triton.runtime.build:_build")
+_TRITON_CALL = "triton.runtime.jit:JITFunction.__call__"
+_TRITON_TIMER = "triton.testing:do_bench"
+_HELION_CACHE = "helion.autotuner.base_cache:AutotuneCacheBase.autotune"
+_TRIAL_MILLISECONDS = {"warmup": 5, "rep": 20}
+
+
+class TunedAgain(RuntimeError):
+    def __init__(self) -> None:
+        super().__init__("a kernel was tuned again in the recorded pass")
+
+
+@contextlib.contextmanager
+def tuning(job: Job, helion: bool = False) -> Iterator[None]:
+    os.environ.setdefault("TRITON_CACHE_AUTOTUNING", "1")
+    with contextlib.ExitStack() as patches:
+        if job.device == "cpu":
+            # The interpreter has no timer, so every configuration ties and the first one is taken.
+            patches.enter_context(wrapped(_TRITON_TRIAL, lambda *_, **__: [0.0, 0.0, 0.0]))
+            patches.enter_context(wrapped(_TRITON_CALL, _interpret))
+        if helion:
+            # Helion's runner forces tuning, which would pass over the cache.
+            patches.enter_context(wrapped(_HELION_CACHE, lambda autotune, cache, **_: autotune(cache)))
+        yield
+
+
+def _interpret(_call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Triton's own functions, such as `tl.sum`, were defined before the fork and so for the compiler."""
+    interpreter = importlib.import_module("triton.runtime.interpreter")
+    return interpreter.InterpretedFunction(function.fn)(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def beside_other_jobs(job: Job) -> Iterator[None]:
+    """Triton compiles inside its first trial of a configuration, and would hold the card meanwhile."""
+
+    def time_once_compiled(timer: Callable[..., Any], call: Any, *args: Any, **kwargs: Any) -> Any:
+        call()
+        return timer(call, *args, **(kwargs if args else {**_TRIAL_MILLISECONDS, **kwargs}))
+
+    with contextlib.ExitStack() as patches:
+        for target in _TRITON_COMPILING:
+            patches.enter_context(wrapped(target, within(job.holds.away)))
+        patches.enter_context(wrapped(_TRITON_TIMER, time_once_compiled))
+        yield
+
+
+@contextlib.contextmanager
+def recording(job: Job, helion: bool = False) -> Iterator[None]:
+    """Have the card alone, let it cool, and raise `TunedAgain` from whatever then tries to tune."""
+
+    def refuse(*_: Any, **__: Any) -> None:
+        raise TunedAgain
+
+    def cached(_autotune: Any, cache: Any, **_: Any) -> Any:
+        if (config := cache.get()) is None:
+            raise TunedAgain
+        return config
+
+    with job.holds.alone(), wrapped(_TRITON_TRIAL, refuse):
+        job.cool_down(**job.parameters["cool_down"])
+        with wrapped(_HELION_CACHE, cached) if helion else contextlib.nullcontext():
+            yield

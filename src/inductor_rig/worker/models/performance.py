@@ -1,0 +1,141 @@
+"""The performance job, by upstream's protocol: warm both sides up, then time them in turn."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass
+from typing import Any, Callable
+
+import torch
+
+from .. import timings
+from ..accelerator import Accelerator, reseed
+from ..compiler import Compiler
+from ..job import Job
+from ..report import Failure, blamed_as
+from .load import Subject
+from .sanity_check import Excerpt, require_plausible
+from .step import PRECISIONS, Buffers, Precision, Step, begin_step, forward_of, fresh_inputs, load, mean
+
+_WARM_UP_STEPS = 5
+_TIMED_STEPS = 30
+# The kernels are the same at any rate. At this one the weights stay put, so that the last timed step
+# can still be checked against the first eager one.
+_LEARNING_RATE = 1e-12
+
+
+@dataclass(frozen=True)
+class Side:
+    """The eager or the compiled way to do one whole step."""
+
+    step: Step
+    update: Callable[[], object]
+    accelerator: Accelerator
+    dynamic: bool = False
+
+    def _prepared_inputs(self) -> Any:
+        inputs = fresh_inputs(self.step.subject, self.dynamic)
+        reseed()
+        begin_step()
+        return inputs
+
+    def timed(self) -> float:
+        inputs = self._prepared_inputs()
+        self.accelerator.synchronize()
+        began = time.perf_counter()
+        self.step(inputs)
+        self.update()
+        self.accelerator.synchronize()
+        return time.perf_counter() - began
+
+    def excerpt(self, buffers: Buffers) -> Excerpt:
+        """Of one more step, from that state."""
+        buffers.restore()
+        inputs = self._prepared_inputs()
+        return Excerpt.of(self.step.observed(self.step(inputs), inputs))
+
+    def warm_up(self) -> tuple[float, float]:
+        """Seconds, and peak memory in GB."""
+        self.step.subject.model.zero_grad(set_to_none=True)
+        self.accelerator.reset_peak()
+        return sum(self.timed() for _ in range(_WARM_UP_STEPS)), self.accelerator.peak() / 1e9
+
+
+def run(job: Job) -> None:
+    precision = PRECISIONS[job.parameters["dtype"]]
+    training = job.parameters["mode"] == "training"
+    accelerator = Accelerator(job.device)
+    torch.backends.cuda.matmul.allow_tf32 = True
+    compiler = Compiler(job, timed=True)
+    subject = load(job, accelerator)
+    if job.device == "cpu":
+        job.verdict.details["threads"] = torch.get_num_threads()
+    eager, compiled = _sides(job, compiler, subject, precision, training)
+    try:
+        _measure(job, compiler, eager, compiled)
+    finally:
+        compiler.record_counters()
+    job.verdict.status = "pass"
+
+
+def _sides(
+    job: Job, compiler: Compiler, subject: Subject, precision: Precision, training: bool
+) -> tuple[Side, Side]:
+    forward = forward_of(subject.model, precision, job.device)
+    # As upstream: weights are updated on `cuda` only, and only Adam's step is compiled.
+    kind = job.parameters["recipe"].get("optimizer", "adam") if training and job.device == "cuda" else "none"
+    optimizer = _optimizer(kind, subject.model, precision)
+
+    def update() -> None:
+        if optimizer:
+            optimizer.step()
+
+    accelerator = Accelerator(job.device)
+    compiled_step = Step(subject, compiler.compile(forward, subject.batch_size), training, mean)
+    compiled_update = compiler.compile_aside(update) if kind == "adam" else update
+    return (
+        Side(Step(subject, forward, training, mean), update, accelerator),
+        Side(compiled_step, compiled_update, accelerator, compiler.dynamic),
+    )
+
+
+def _optimizer(kind: str, model: Any, precision: Precision) -> Any:
+    parameters = list(model.parameters())
+    if kind == "none" or not parameters:
+        return None
+    if kind == "sgd":
+        return torch.optim.SGD(parameters, lr=_LEARNING_RATE, foreach=True)
+    # Adam's default is 0 in float16, and would turn every zero gradient into NaN.
+    epsilon = 1e-4 if precision.weights == torch.float16 else 1e-8
+    return torch.optim.Adam(parameters, lr=_LEARNING_RATE, eps=epsilon, capturable=True, foreach=True)
+
+
+def _measure(job: Job, compiler: Compiler, eager: Side, compiled: Side) -> None:
+    with blamed_as("eager_fail_to_run"):
+        eager_seconds, eager_peak = eager.warm_up()
+        buffers = Buffers(eager.step.subject.model)
+        variation = Excerpt.of_variation(eager.step, job.device)
+        expected = eager.excerpt(buffers)
+    job.verdict.details["card_memory"] = 2 * eager.accelerator.peak_reserved()
+    job.channel.send(event="memory", card=int(2e9 * eager_peak))
+    waited = job.holds.waited
+    compiled_seconds, compiled_peak = compiled.warm_up()
+    compiler.require_graph()
+    measure = job.verdict.measure
+    measure(
+        "compilation_latency", compiled_seconds - (job.holds.waited - waited) - eager_seconds, "s", "lower"
+    )
+    if eager_peak and compiled_peak:
+        measure("eager_peak_mem", eager_peak, "GB", "lower")
+        measure("dynamo_peak_mem", compiled_peak, "GB", "lower")
+        measure("compression_ratio", eager_peak / compiled_peak, "x", "higher")
+
+    compilations = compiler.compilations()
+    with job.holds.alone():
+        job.verdict.details["timed_on_cpus"] = sorted(os.sched_getaffinity(0))
+        pairs = [(1e3 * eager.timed(), 1e3 * compiled.timed()) for _ in range(_TIMED_STEPS)]
+    if compiler.compilations() != compilations:
+        raise Failure("fail_to_run", "the model was compiled again while it was being timed")
+    require_plausible(compiled.excerpt(buffers), expected, variation)
+    timings.record(job.verdict, [pair[0] for pair in pairs], [pair[1] for pair in pairs])

@@ -1,0 +1,176 @@
+"""One step of a model at a given precision, the same for eager, the reference and the compiled side."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Callable
+
+import torch
+
+from ..accelerator import Accelerator
+from ..job import Job
+from ..report import blamed_as
+from .load import Inputs, Subject, build
+from .tensors import map_tensors, named_tensors
+
+
+@dataclass(frozen=True)
+class Precision:
+    name: str
+    weights: Any
+    autocast: Any = None
+
+    @property
+    def lowest(self) -> Any:
+        return self.autocast or self.weights
+
+
+PRECISIONS = {
+    each.name: each
+    for each in (
+        Precision("float64", torch.float64),
+        Precision("float32", torch.float32),
+        Precision("float16", torch.float16),
+        Precision("bfloat16", torch.bfloat16),
+        Precision("amp_fp16", torch.float32, torch.float16),
+        Precision("amp_bf16", torch.float32, torch.bfloat16),
+    )
+}
+
+
+def cast(subject: Subject, precision: Precision) -> Subject:
+    """Convert the model in place, and the inputs. Integer and complex tensors stay as they are."""
+
+    def convert(tensor: Any) -> Any:
+        return tensor.to(precision.weights) if tensor.is_floating_point() else tensor
+
+    subject.model._apply(convert)
+    return replace(subject, inputs=map_tensors(subject.inputs, convert))
+
+
+def twin(subject: Subject, precision: Precision) -> Subject:
+    """A copy at `precision`, whose steps leave the subject as it is."""
+    return cast(replace(subject, model=subject.copy_of_model()), precision)
+
+
+def load(job: Job, accelerator: Accelerator) -> Subject:
+    """The job's model, on its device and at its precision."""
+    with blamed_as("infra_error"):
+        job.verdict.details["device"] = accelerator.identity()
+    job.holds.settle = accelerator.synchronize
+    with blamed_as("model_fail_to_load"):
+        subject = build(job.parameters["recipe"], job.device, job.parameters["mode"] == "training")
+        subject = cast(subject, PRECISIONS[job.parameters["dtype"]])
+    job.verdict.details["batch_size"] = subject.batch_size
+    return subject
+
+
+def forward_of(model: Any, precision: Precision, device: str) -> Callable[..., Any]:
+    # Autocast is entered inside what gets compiled. Around it, the backward graph would be traced under
+    # autocast too, which eager's backward never is.
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        with torch.autocast(device, dtype=precision.autocast):
+            return model(*args, **kwargs)
+
+    def plain_forward(*args: Any, **kwargs: Any) -> Any:
+        return model(*args, **kwargs)
+
+    return forward if precision.autocast else plain_forward
+
+
+@dataclass(frozen=True)
+class Step:
+    subject: Subject
+    forward: Callable[..., Any]
+    training: bool
+    reduce: Callable[[Any], Any]
+    """Turns an output into a number to differentiate, for a model that has no loss of its own."""
+    loss_scale: float = 1.0
+
+    def __call__(self, inputs: Inputs) -> Any:
+        args, kwargs = inputs
+        if not self.training:
+            with torch.no_grad():
+                return self.forward(*args, **kwargs)
+        self.subject.model.zero_grad(set_to_none=True)
+        output = self.forward(*args, **kwargs)
+        loss = self._loss(output)
+        (loss if self.loss_scale == 1 else loss.float() * self.loss_scale).backward()
+        return output
+
+    def _loss(self, output: Any) -> Any:
+        if self.subject.has_loss:
+            return output[0]
+        parts = [self.reduce(each) for each in named_tensors(output, "").values() if each.requires_grad]
+        if not parts:
+            raise RuntimeError("no output depends on anything that has a gradient")
+        return sum(parts[1:], parts[0])
+
+    def observed(self, output: Any, inputs: Inputs) -> dict[str, Any]:
+        """Every tensor that the step gave or changed, by name. Gradients are still scaled."""
+        found = named_tensors(output, "output", numbers=True)
+        if not found:
+            raise RuntimeError(f"the model returned no tensor to compare, but {type(output).__name__}")
+        model = self.subject.model
+        given = {**named_tensors(inputs[0], "input"), **named_tensors(inputs[1], "input")}
+        for name, leaf in {**dict(model.named_parameters()), **given}.items():
+            if self.training and leaf.requires_grad:
+                # Eager leaves None where a compiled graph may give zeros.
+                absent = leaf.new_zeros(()).expand(leaf.shape)
+                found[f"{name}.grad"] = absent if leaf.grad is None else leaf.grad
+        for name, state in {**dict(model.named_buffers()), **given}.items():
+            # A step may write to these, as to a cache. They may also be masks, which hold infinities.
+            dense = _dense_and_real(state.detach())
+            found[f"{name}.buffer"] = (
+                dense.masked_fill(dense.isinf(), 0) if dense.is_floating_point() else dense.clone()
+            )
+        return {name: _dense_and_real(tensor.detach()) for name, tensor in found.items()}
+
+
+def _dense_and_real(tensor: Any) -> Any:
+    tensor = tensor.to_dense() if tensor.is_sparse else tensor
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def mean(output: Any) -> Any:
+    return (output.real if output.is_complex() else output).mean()
+
+
+def projection(output: Any) -> Any:
+    """A fixed random weighting. A plain mean has no gradient through a final normalisation."""
+    output = torch.view_as_real(output) if output.is_complex() else output
+    weights = torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
+    wide = output.to(torch.promote_types(output.dtype, torch.float32))
+    return (wide * weights.to(wide)).sum() / math.sqrt(max(output.numel(), 1))
+
+
+def fresh_inputs(subject: Subject, dynamic: bool = False) -> Inputs:
+    """A copy that a step may change. If `dynamic`, the compiler is asked to leave the batch size open."""
+    inputs = map_tensors(subject.inputs, torch.clone)
+    if dynamic:
+        for tensor in named_tensors(inputs, "").values():
+            if tensor.dim() and len(tensor) == subject.batch_size:
+                getattr(torch._dynamo, "maybe_mark_dynamic", torch._dynamo.mark_dynamic)(tensor, 0)
+    return inputs
+
+
+class Buffers:
+    """A model's buffers as they were, so that each step that is compared can start from the same state."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._saved = {name: each.detach().to("cpu", copy=True) for name, each in model.named_buffers()}
+
+    def restore(self) -> None:
+        with torch.no_grad():
+            for name, buffer in self._model.named_buffers():
+                if name in self._saved and buffer.shape == self._saved[name].shape and buffer.is_contiguous():
+                    buffer.copy_(self._saved[name])
+
+
+def begin_step() -> None:
+    """Tell cudagraphs that the last step's outputs may be overwritten."""
+    with contextlib.suppress(AttributeError):
+        torch.compiler.cudagraph_mark_step_begin()

@@ -1,0 +1,1 @@
+"""Finding the commit that broke or slowed a job."""

@@ -1,0 +1,96 @@
+"""The two ends of a search, and its jobs: from two refs of one component, or from two runs."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from inductor_rig.analysis.compare import compare
+from inductor_rig.analysis.gates.baseline import Kind
+from inductor_rig.errors import InputError
+from inductor_rig.results.records import Job
+from inductor_rig.results.runs import Run
+from inductor_rig.stacks.lock import derive
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.lock.locking import lock
+from inductor_rig.stacks.provision import provide
+from inductor_rig.stacks.source import git
+from inductor_rig.stacks.spec.files import Stack
+from inductor_rig.suites.harnesses import requirements_for
+from inductor_rig.workflows.bisect.measure import on_stack
+from inductor_rig.workflows.bisect.state import Search
+from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.run import Intent, Request, intend, plan_in
+
+
+def with_ref(request: Request, component: str, ref: str) -> Request:
+    """The request with the stack's `component` taken from git, at `ref`."""
+    git.check_ref(ref)
+    if request.choice.python:
+        raise InputError(
+            "--python is used as it is, so no commit of it can be built.", "Give --stack instead."
+        )
+    if not component.replace("-", "_").isidentifier():
+        raise InputError(
+            f"{component[:80]!r} is not a component's name.", "Give one such as torch or triton."
+        )
+    overrides = (*request.choice.overrides, f"{component}.commit={ref}")
+    return replace(request, choice=replace(request.choice, overrides=overrides))
+
+
+def only_stack(intent: Intent) -> Stack:
+    if len(intent.setting.stacks) != 1:
+        raise InputError("The stack is a matrix, and only one thing may vary here.", "Name one member of it.")
+    return intent.setting.stacks[0]
+
+
+def between_refs(
+    request: Request, component: str, good: str, bad: str, jobs: Sequence[Job], progress: Progress
+) -> Search:
+    """Without `jobs`, they are those that the request selects."""
+    git.check_ref(good)
+    intent = intend(replace(with_ref(request, component, bad), out=None))
+    needed = {name for job in jobs for name in job.settings["requirements"]}
+    newer = lock(only_stack(intent), sorted(needed) or requirements_for(intent.selection), progress.say)
+    repo, last = newer.components[component].repo, newer.components[component].commit
+    first = git.resolve_ref(repo, good, progress.say)
+    if derive.merge_base(repo, first, last) in ("", last):
+        raise InputError(
+            f"{bad} has no history after {good}.", "--good is the older commit, and --bad the newer."
+        )
+    if not jobs:
+        with ExitStack() as keep:
+            plan = intent.plan or plan_in(
+                intent, {newer.name: keep.enter_context(provide(newer, progress.say))}
+            )
+        jobs = plan.jobs
+    return Search(derive.at_commit(newer, component, first), newer, _unlabelled(jobs))
+
+
+def between_runs(base: Run, head: Run, chosen: Sequence[Job]) -> Search:
+    """For those of the `chosen` jobs that newly fail in `head`, or else are slower in it."""
+    good, bad = map(_stack_of, (base, head))
+    if good.digest == bad.digest:
+        raise InputError(
+            "Both runs have the same stack.", "Try the job with repro --repeat: it may be flaky."
+        )
+    configs = compare(base, head, allow_unlike=True).configs
+    broken = {(e.config, e.model) for each in configs for e in each.statuses if e.kind is Kind.NEW_FAILURE}
+    slower = {(e.config, e.model) for each in configs for e in each.timings if e.verdict == "slower"}
+    for changed in (broken, slower):
+        if jobs := [job for job in chosen if (job.config, job.model) in changed]:
+            return Search(good, bad, _unlabelled(jobs))
+    raise InputError(
+        f"No job newly fails or is slower in {head.path}.", "Are the two runs in the right order?"
+    )
+
+
+def _stack_of(run: Run) -> LockedStack:
+    if len(run.stacks) != 1 or "components" not in run.stacks[0].source:
+        raise InputError(
+            f"{run.path} did not run on one stack that the tool built.", "Give --component and two refs."
+        )
+    return LockedStack.from_document(run.stacks[0].source)
+
+
+def _unlabelled(jobs: Sequence[Job]) -> tuple[Job, ...]:
+    return tuple(dict.fromkeys(on_stack(job, "") for job in jobs))

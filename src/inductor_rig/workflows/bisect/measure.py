@@ -1,0 +1,114 @@
+"""Measuring a search's jobs on one stack after another, and remembering every attempt."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from inductor_rig.devices.cards import Card
+from inductor_rig.engine.host import Allotment
+from inductor_rig.engine.queue import Order
+from inductor_rig.errors import InfrastructureError, InputError, StackError
+from inductor_rig.files import write_atomically
+from inductor_rig.results.journal import MANIFEST, open_journal, read_run
+from inductor_rig.results.records import PERFORMANCE, Job, Result, Standing
+from inductor_rig.results.runs import Plan
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.provision import provide
+from inductor_rig.stacks.store import RESOLUTIONS, Entry
+from inductor_rig.suites.harnesses import prepare
+from inductor_rig.workflows.engines import open_engine
+from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.resolve import verified
+from inductor_rig.workflows.run_session import Recorder, declare
+
+_UNBUILDABLE = "unbuildable.txt"
+# Long enough for the next search of the day, and no longer, as the cause may have been the network.
+_SECONDS_TO_REMEMBER_A_FAILED_BUILD = 12 * 3600
+
+
+def on_stack(job: Job, name: str) -> Job:
+    return replace(job, config=replace(job.config, stack=name))
+
+
+def timing_order(job: Job, position: int, cards: Sequence[Card]) -> Order:
+    """All timings of the job at `position` get one card, since two cards of one model differ too."""
+    fitting = [card for card in cards if card.device == job.config.device]
+    fitting = [card for card in fitting if card.name == fitting[0].name]
+    return Order(job, cache="shared", card=fitting[position % len(fitting)].label)
+
+
+class Trials:
+    def __init__(
+        self, folder: Path, jobs: Sequence[Job], allotment: Allotment, keep: ExitStack, progress: Progress
+    ) -> None:
+        self._folder = folder / "steps"
+        self._jobs = jobs
+        self._keep = keep
+        self._progress = progress
+        self._environments: dict[str, Environment] = {}
+        self._host = open_engine(allotment, self._environments, keep, progress.say)
+
+    def folder_of(self, stack: LockedStack) -> Path:
+        return self._folder / stack.digest
+
+    def stored(self, stack: LockedStack) -> Mapping[Job, Sequence[Result]] | None:
+        """Each job's attempts so far. None if the stack does not build."""
+        folder = self.folder_of(stack)
+        if (folder / _UNBUILDABLE).exists():
+            return None
+        outcomes = read_run(folder).outcomes if (folder / MANIFEST).exists() else ()
+        return {job: outcome.verdicts for job, outcome in zip(self._jobs, outcomes, strict=False)}
+
+    def measure(self, stack: LockedStack, jobs: Sequence[Job], is_end: bool) -> None:
+        """Add an attempt at each of `jobs`, or record that the stack does not build."""
+        folder = self.folder_of(stack)
+        folder.mkdir(parents=True, exist_ok=True)
+        with open_journal(folder) as journal:
+            if (environment := self._environment(stack, is_end)) is None:
+                return
+            name = environment.record.name
+            if not (folder / MANIFEST).exists():
+                plan = Plan(tuple(on_stack(job, name) for job in self._jobs), "bisect")
+                declare(folder, plan, {name: environment}, self._host.allotment)
+            orders = [self._order(on_stack(job, name)) for job in jobs]
+            results = Recorder(folder, journal, self._host, self._progress).run(orders)
+        for result in results:
+            if not result.void and result.standing is Standing.MISSING:
+                raise InfrastructureError(
+                    f"{result.job.model}: {result.reason}.", "Run the same command to go on."
+                )
+
+    def _order(self, job: Job) -> Order:
+        if job.config.scenario != PERFORMANCE:
+            return Order(job, cache="cold")
+        return timing_order(job, self._jobs.index(on_stack(job, "")), self._host.allotment.cards)
+
+    def _environment(self, stack: LockedStack, is_end: bool) -> Environment | None:
+        name = f"step-{stack.digest[:8]}"
+        if name not in self._environments:
+            memo = Entry(RESOLUTIONS, f"unbuildable-{stack.digest}").path / _UNBUILDABLE
+            try:
+                if (
+                    not is_end
+                    and memo.exists()
+                    and time.time() - memo.stat().st_mtime < _SECONDS_TO_REMEMBER_A_FAILED_BUILD
+                ):
+                    return self._skip(stack, memo.read_text())
+                built = self._keep.enter_context(provide(replace(stack, name=name), self._progress.say))
+            except (StackError, InputError) as error:
+                if is_end:
+                    raise
+                write_atomically(memo, str(error))
+                return self._skip(stack, str(error))
+            # A card that cannot be used is no fault of the commit, so that stops the search.
+            self._environments.update(verified({name: built}, self._host.allotment))
+            prepare([on_stack(job, name) for job in self._jobs], self._environments, self._progress.say)
+        return self._environments[name]
+
+    def _skip(self, stack: LockedStack, reason: str) -> Environment | None:
+        self._progress.say(f"Skipped, as it does not build: {reason.splitlines()[0]}")
+        write_atomically(self.folder_of(stack) / _UNBUILDABLE, reason)
+        return None

@@ -1,0 +1,60 @@
+"""The stored form of a search: `search.json`, and an ordinary run in `steps/` for each stack measured."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+from inductor_rig.errors import InputError
+from inductor_rig.files import read_text, write_atomically
+from inductor_rig.results.journal import MANIFEST_LIMIT, job_from
+from inductor_rig.results.records import Job
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.store import digest_of
+from inductor_rig.workflows.run_dir import REPORTS, create_folder
+
+FORMAT = 1
+SEARCH = "search.json"
+ANSWER = "answer.json"
+
+
+@dataclass(frozen=True)
+class Search:
+    good: LockedStack
+    bad: LockedStack
+    jobs: tuple[Job, ...]
+
+    @cached_property
+    def identity(self) -> str:
+        return digest_of([self.good.digest, self.bad.digest, [asdict(job) for job in self.jobs]])
+
+
+def read_search(folder: Path) -> Search:
+    try:
+        stored = json.loads(read_text(folder / SEARCH, MANIFEST_LIMIT))
+        if stored["format"] > FORMAT:
+            raise InputError(
+                f"{folder / SEARCH} has format {stored['format']}.", "Upgrade inductor-rig to read it."
+            )
+        good, bad = (LockedStack.from_document(stored[end]) for end in ("good", "bad"))
+        return Search(good, bad, tuple(map(job_from, stored["jobs"])))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / SEARCH} is damaged: {error!r}.", "Start the search again.") from error
+
+
+def folder_for(search: Search, out: Path | None) -> Path:
+    """The folder of this same search if it was stopped halfway, and otherwise a new one."""
+    for path in [out / SEARCH] if out else sorted(REPORTS.glob(f"*/{SEARCH}"), reverse=True):
+        stopped = path.exists() and (out or not path.with_name(ANSWER).exists())
+        if stopped and f'"{search.identity}"' in read_text(path, MANIFEST_LIMIT):
+            return path.parent.resolve()
+    folder = create_folder(out, "bisect", claim="steps")
+    stored = {
+        "format": FORMAT,
+        "identity": search.identity,
+        "good": search.good.document(),
+        "bad": search.bad.document(),
+        "jobs": list(map(asdict, search.jobs)),
+    }
+    write_atomically(folder / SEARCH, json.dumps(stored, indent=1) + "\n")
+    return folder

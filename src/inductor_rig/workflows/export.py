@@ -1,0 +1,27 @@
+"""Adding a run's tables to an `inductor_log` that several commands share, as Intel's scripts do."""
+
+import fcntl
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.errors import InfrastructureError
+from inductor_rig.reporting.intel.inductor_log import write_tables
+
+
+def export(judgement: Judgement, folder: Path) -> None:
+    # Those scripts, and the steps that read their files, know no variants.
+    tallies = [replace(each, config=replace(each.config, variant="")) for each in judgement.tallies]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # The folder itself is the lock, so that nothing of ours ends up in the workflow's artifact.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            write_tables(judgement.run, tallies, folder, add=True)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        remedy = f"The results are safe in {judgement.run.path}."
+        raise InfrastructureError(f"Cannot export to {folder}: {error.strerror}.", remedy) from error

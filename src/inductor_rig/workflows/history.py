@@ -1,0 +1,49 @@
+"""Choosing and reading the runs of a history."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from inductor_rig.errors import InputError, unknown
+from inductor_rig.results.histories import PastRun
+from inductor_rig.results.merging import gaps_in
+from inductor_rig.results.runs import Run
+
+HISTORY_REMEDY = "Give a folder with one folder or file for each run, or a data.js."
+
+
+def unreadable(note: str) -> InputError:
+    return InputError(f"No run of the history can be read. {note}", HISTORY_REMEDY)
+
+
+def runs_since(history: Sequence[PastRun], name: str | None) -> Sequence[PastRun]:
+    """`name` is a run's, or the start of one, such as a short commit id."""
+    if name is None:
+        return history
+    names = [each.name for each in history]
+    first = name if name in names else next((each for each in names if each.startswith(name)), None)
+    if first is None:
+        raise unknown("run of the history", name, names)
+    return history[names.index(first) :]
+
+
+def readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
+    """One damaged night is noted, and does not make the rest of a history useless."""
+    for past in history:
+        try:
+            run = past.read()
+        except InputError as error:
+            notes.append(f"{past.name} is left out of the history: {error.cause}")
+        else:
+            if not _is_experiment(run):
+                notes += remarks_on(run, past.name)
+                yield run
+
+
+def _is_experiment(run: Run) -> bool:
+    """These share `reports/` with the nights, and looking into a failure must not make it a known one."""
+    return run.plan.name in ("repro", "bisect") or bool(run.plan.rules.against)
+
+
+def remarks_on(run: Run, name: str) -> list[str]:
+    remarks = [*gaps_in(run), *run.notes]
+    more = f" ({len(remarks) - 1} more; `summary` lists them)" if len(remarks) > 1 else ""
+    return [f"in {name}: {remark}{more}" for remark in remarks[:1]]

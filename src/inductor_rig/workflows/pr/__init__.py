@@ -1,0 +1,1 @@
+"""A pull request's head against its merge base."""

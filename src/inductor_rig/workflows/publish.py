@@ -1,0 +1,166 @@
+"""Sending a run to a folder, to S3 or to a git branch. The run itself is only read."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from inductor_rig.errors import InputError, unknown
+from inductor_rig.publishing.formats import archive, data_js, v3
+from inductor_rig.publishing.formats.data_js_entries import entry_for
+from inductor_rig.publishing.origin import Origin, origin_of
+from inductor_rig.publishing.targets import s3
+from inductor_rig.publishing.targets.folder import Folder, HistoryFile
+from inductor_rig.publishing.targets.git_branch import DEFAULT_BRANCH, Branch
+from inductor_rig.publishing.targets.s3 import Bucket
+from inductor_rig.reporting.text import counted, joined
+from inductor_rig.results.journal import stored_form
+from inductor_rig.results.merging import gaps_in
+from inductor_rig.results.records import Config, Standing
+from inductor_rig.results.runs import Run
+from inductor_rig.stacks.credentials import redact
+from inductor_rig.stacks.store import digest_of
+from inductor_rig.suites.selection import file_safe
+
+_GIT_ADDRESS = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|.+\.git/?")
+
+
+@dataclass(frozen=True)
+class Request:
+    format: str
+    to: str
+    sources: Sequence[Path]
+    origin: Origin = field(default_factory=Origin)
+    name: str | None = None
+    only: Sequence[str] = ()
+    branch: str | None = None
+    path: str | None = None
+    keep: int | None = None
+    include_pr: bool = False
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Receipt:
+    address: str | None
+    """None where there was nothing to write."""
+    notes: Sequence[str] = ()
+
+
+def publish(run: Run, request: Request) -> Receipt:
+    publisher = {"v3": _publish_records, "data-js": _publish_history, "archive": _publish_archive}
+    receipt = publisher[request.format](run, request)
+    return Receipt(receipt.address, [*receipt.notes, *_shortfalls(run, _chosen(run, request.only))])
+
+
+def _publish_records(run: Run, request: Request) -> Receipt:
+    store, origin = _store(request), origin_of(run, request.origin)
+    if not (configs := _chosen(run, request.only)):
+        return Receipt(None, ["The run has no jobs."])
+    name = _file_stem(run, request, request.name or configs[0].suite or v3.DEFAULT_NAME) + ".json"
+    if isinstance(store, Bucket):
+        origin = v3.with_ids(origin, run)
+        name = v3.key(store.prefix, origin, name)
+    records = list(v3.records(run, configs, request.name, origin))
+    content = v3.as_rows(records) if isinstance(store, Bucket) else v3.as_array(records)
+    if not request.dry_run:
+        _send(store, name, v3.HEADERS, lambda file: file.write_bytes(content))
+    return Receipt(store.address(name), [counted(len(records), "record")])
+
+
+def _publish_archive(run: Run, request: Request) -> Receipt:
+    store, members = _store(request), archive.contents(request.sources)
+    name = _file_stem(run, request, request.name or run.name) + archive.SUFFIX
+    if isinstance(store, Bucket):
+        name = joined("/", store.prefix, name)
+    elif any(store.path.resolve().is_relative_to(each) for each in members):
+        raise InputError(f"{store.path} is inside the run.", "Give --to a folder outside it.")
+    if not request.dry_run:
+        _send(store, name, archive.HEADERS, partial(archive.pack, members))
+    return Receipt(store.address(name))
+
+
+def _publish_history(run: Run, request: Request) -> Receipt:
+    place, origin = _history_place(request), origin_of(run, request.origin)
+    if origin.aside and not request.include_pr:
+        return Receipt(None, [f"The run stays out of the history, as {origin.aside}. --include-pr adds it."])
+    if not (entries := [entry_for(run, config, origin) for config in _chosen(run, request.only)]):
+        return Receipt(None, ["The run has no jobs."])
+    addition = data_js.Addition(entries, request.name, origin.repo_url, request.keep)
+    amendment = place.update(partial(data_js.amend, addition=addition), request.dry_run)
+    return Receipt(place.address if amendment.text else None, amendment.notes)
+
+
+def _chosen(run: Run, words: Sequence[str]) -> list[Config]:
+    """The configurations that have every one of `words`."""
+    own = {config: {config.stack, *config.series} - {""} for config in run.by_config}
+    known = set().union(*own.values())
+    if own and (strange := [word for word in words if word not in known]):
+        raise unknown("--only word", strange[0], known)
+    chosen = [config for config in own if own[config].issuperset(words)]
+    if own and not chosen:
+        raise InputError(f"No configuration is {' and '.join(words)}.", "Give --only the words of one.")
+    return chosen
+
+
+def _shortfalls(run: Run, configs: Sequence[Config]) -> list[str]:
+    results = [each.result for config in configs for each in run.by_config[config]]
+    others = sum(each.standing is not Standing.PASSED for each in results)
+    unpassed = [f"{others} of {counted(len(results), 'job')} did not pass."] if others else []
+    return [*unpassed, *(f"Incomplete: {gap}." for gap in gaps_in(run)), *run.notes]
+
+
+def _file_stem(run: Run, request: Request, label: str) -> str:
+    """The same whenever one run is published, even once resumed, and another for any other run or shard."""
+    identity = [job.id for job in run.plan.jobs] if run.stacks else list(map(stored_form, run.results))
+    return f"{file_safe(label)}-{digest_of([run.started, identity, request.origin.commit, request.only])}"
+
+
+def _send(
+    store: Folder | Bucket, name: str, headers: Mapping[str, str], write: Callable[[Path], object]
+) -> None:
+    with tempfile.TemporaryDirectory(prefix="inductor-rig-") as scratch:
+        file = Path(scratch, "outgoing")
+        write(file)
+        if isinstance(store, Bucket):
+            store.send(file, name, headers)
+        else:
+            store.send(file, name)
+
+
+def _store(request: Request) -> Folder | Bucket:
+    if _is_s3(request):
+        return Bucket.at(request.to)
+    if _is_git(request):
+        raise InputError(f"--format {request.format} does not go to git.", "Give a folder or s3://BUCKET.")
+    return Folder(_local(request.to))
+
+
+def _history_place(request: Request) -> HistoryFile | Branch:
+    if _is_s3(request):
+        raise InputError("--format data-js does not go to S3.", "Give a folder or a git repository.")
+    if _is_git(request):
+        return Branch.of(request.to, request.branch or DEFAULT_BRANCH, request.path or data_js.USUAL_PATH)
+    return HistoryFile.at(_local(request.to) / (request.path or ""))
+
+
+def _is_s3(request: Request) -> bool:
+    return request.to.lower().startswith(s3.SCHEME)
+
+
+def _is_git(request: Request) -> bool:
+    if re.search(r"(://.*|\.git/?)#", request.to):
+        raise InputError(f"--to {redact(request.to)} has a branch in it.", "Give the branch as --branch.")
+    bare = all(os.path.lexists(f"{request.to}/{name}") for name in ("HEAD", "objects", "refs"))
+    return bool(request.branch or bare or _GIT_ADDRESS.fullmatch(request.to))
+
+
+def _local(to: str) -> Path:
+    if re.match(r"[\w+]+:/", to):
+        raise InputError(
+            f"Cannot publish to {redact(to)}.", "Give a folder, s3://BUCKET or a git repository."
+        )
+    return Path(os.path.expanduser(to))  # noqa: PTH111 (it never raises)

@@ -1,0 +1,129 @@
+"""The stacks and the cards that a command works with."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+
+from inductor_rig.devices.cards import CPU, Card
+from inductor_rig.devices.discovery import select_cards, this_machine
+from inductor_rig.engine.cluster.address import Address
+from inductor_rig.engine.host import Allotment
+from inductor_rig.errors import InputError
+from inductor_rig.results.records import Job
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.lock.locking import lock
+from inductor_rig.stacks.provision import adopt, in_use, provide, verify
+from inductor_rig.stacks.source.toolchain import require_compiler
+from inductor_rig.stacks.spec.files import Stack, load_stacks
+from inductor_rig.suites.selection import Target
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The options that choose a stack and a share of the machine."""
+
+    stack: str | None = None
+    overrides: tuple[str, ...] = ()
+    python: str | None = None
+    gpus: str | None = None
+    jobs: int | None = None
+    warm_cache: bool = False
+    devices: tuple[str, ...] = ()
+    lock_clocks: bool = False
+    cluster: Address | None = None
+
+    @property
+    def names_a_stack(self) -> bool:
+        return bool(self.stack or self.overrides or self.python)
+
+    def allotment(self, stack_device: str | None) -> Allotment:
+        """GPUs come first, so the first card says which stack is wanted."""
+        if self.cluster:
+            return self._of_cluster(self.cluster, stack_device)
+        cards: list[Card] = []
+        for device in sorted(self.devices, key=CPU.__eq__):
+            if device == CPU:
+                cards += select_cards("none" if cards else self.gpus, CPU)
+            elif cards or self.gpus == "none" or (stack_device not in (None, device) and device != "gpu"):
+                given = ",".join(self.devices)
+                raise InputError(
+                    f"--device {given} does not fit the stack or --gpus.", "Name one kind of GPU."
+                )
+            else:
+                cards += select_cards(self.gpus or "all", stack_device if device == "gpu" else device)
+        chosen = tuple(cards) or select_cards(self.gpus, stack_device)
+        return Allotment(chosen, this_machine(), self.jobs, self.warm_cache, self.lock_clocks)
+
+    def _of_cluster(self, address: Address, stack_device: str | None) -> Allotment:
+        from inductor_rig.engine.cluster.client import Fleet
+
+        if self.jobs or self.lock_clocks or self.gpus not in (None, "all", "none"):
+            raise InputError(
+                "--gpus, --jobs and --lock-clocks are about one host.", "Give them to its worker."
+            )
+        device = CPU if self.gpus == "none" else stack_device
+        with closing(Fleet(address)) as fleet:
+            return fleet.allotment(self.devices or ((device,) if device else ()), self.warm_cache)
+
+    def for_devices_of(self, jobs: Sequence[Job]) -> "Choice":
+        return replace(self, devices=tuple({job.config.device for job in jobs}) or (CPU,))
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A choice that has been checked. Nothing has been built yet."""
+
+    allotment: Allotment
+    stacks: tuple[Stack, ...] = ()
+    adopted: Environment | None = None
+
+    @property
+    def card(self) -> Card:
+        return self.allotment.cards[0]
+
+    @property
+    def targets(self) -> list[Target]:
+        cards = {card.device: card for card in reversed(self.allotment.cards)}.values()
+        if self.adopted:
+            return [Target(self.adopted.record.name, card) for card in cards]
+        return [Target(stack.name, card, frozenset(stack.env)) for stack in self.stacks for card in cards]
+
+    def open(
+        self, requirements: Sequence[str], keep: ExitStack, say: Callable[[str], None]
+    ) -> dict[str, Environment]:
+        """Build or reuse every stack. They count as in use until `keep` closes."""
+        if self.adopted:
+            return {self.adopted.record.name: keep.enter_context(in_use(self.adopted))}
+        # All are locked first, so that a mistyped commit in the last does not wait for the first to build.
+        locked = {stack.name: lock(stack, requirements, say) for stack in self.stacks}
+        return {name: keep.enter_context(provide(each, say)) for name, each in locked.items()}
+
+
+def settle(choice: Choice) -> Setting:
+    if choice.python:
+        if choice.stack or choice.overrides:
+            raise InputError(
+                "--python is used as it is, so --stack and --set cannot apply.", "Give one or the other."
+            )
+        allotment = choice.allotment(None)
+        adopted = adopt(choice.python, allotment.cards[0].device)
+        require_compiler(adopted.variables)
+        return Setting(allotment, adopted=adopted)
+    if choice.stack:
+        stacks = load_stacks(choice.stack, choice.overrides)
+        allotment = choice.allotment(stacks[0].device)
+    else:
+        allotment = choice.allotment(None)
+        stacks = load_stacks(allotment.cards[0].device, choice.overrides)
+    for stack in stacks:
+        require_compiler({**os.environ, **stack.env})
+    return Setting(allotment, stacks)
+
+
+def verified(environments: dict[str, Environment], allotment: Allotment) -> dict[str, Environment]:
+    """On a cluster, each host does this for itself."""
+    if allotment.cluster:
+        return environments
+    card = allotment.cards[0]
+    return {name: replace(each, record=verify(each, card.mask)) for name, each in environments.items()}

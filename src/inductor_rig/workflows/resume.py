@@ -1,0 +1,156 @@
+"""Going back to a stored run: finishing it, or repeating some of its jobs."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.engine.host import Allotment
+from inductor_rig.engine.queue import Order
+from inductor_rig.errors import InputError, unknown
+from inductor_rig.locations import WORKER
+from inductor_rig.results.journal import MANIFEST, open_journal, read_run
+from inductor_rig.results.records import Job
+from inductor_rig.results.rules import Rules
+from inductor_rig.results.runs import Plan, Run
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.provision import reopen
+from inductor_rig.stacks.source.toolchain import require_compiler
+from inductor_rig.suites.harnesses import launch_for, prepare
+from inductor_rig.suites.launch import torch_device
+from inductor_rig.workflows.bisect.measure import on_stack
+from inductor_rig.workflows.engines import Engine, open_engine
+from inductor_rig.workflows.gate import check_rules
+from inductor_rig.workflows.pr import run as pr_run
+from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.resolve import Choice, settle, verified
+from inductor_rig.workflows.run_dir import create_folder, require_free
+from inductor_rig.workflows.run_session import Recorder, declare
+
+
+@dataclass(frozen=True)
+class Rerun:
+    folder: Path
+    choice: Choice
+    rules: Rules
+    timeout: float | None = None
+
+    def order(self, job: Job, exact: bool = False) -> Order:
+        if self.timeout is not None:
+            job = replace(job, settings={**job.settings, "timeout": self.timeout})
+        return Order(job, alone=True, cache="cold") if exact else Order(job)
+
+
+def stored_run(folder: Path) -> Run:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a run of inductor-rig: it has no {MANIFEST}.", "Check --run.")
+    return read_run(folder)
+
+
+def resume(rerun: Rerun, progress: Progress) -> Judgement:
+    folder = stored_run(rerun.folder).path
+    with ExitStack() as keep:
+        journal = keep.enter_context(open_journal(folder))
+        run = read_run(folder)
+        rules = run.plan.rules.overridden_by(rerun.rules)
+        check_rules(run.plan, rules)
+        left = [outcome.job for outcome in run.outcomes if not outcome.verdicts]
+        progress.say(f"{len(left)} of {len(run.plan.jobs)} jobs are left in {folder}")
+        allotment, environments = _open(run, run.plan.jobs, rerun.choice, keep, progress)
+        if {each.record.digest for each in environments.values()} - {each.digest for each in run.stacks}:
+            raise InputError(
+                f"That is not the stack which {folder} began with.",
+                "Leave --stack, --set and --python out to go on with the same one, or start a new run.",
+            )
+        going_on = run.plan.jobs if rules.against else left
+        recorder = Recorder(
+            folder, journal, _host(allotment, environments, going_on, keep, progress), progress
+        )
+        if rules.against:
+            return pr_run.finish(recorder, replace(run.plan, rules=rules))
+        return recorder.run_and_judge([list(map(rerun.order, left))], rules)
+
+
+def chosen_jobs(run: Run, models: Sequence[str], narrowing: Mapping[str, Sequence[str]]) -> list[Job]:
+    """`narrowing` gives the values allowed for fields of the configuration."""
+    jobs = list(run.plan.jobs)
+    for field, allowed in {"model": models, **narrowing}.items():
+        values = [job.model if field == "model" else getattr(job.config, field) for job in jobs]
+        for value in allowed:
+            if value not in values:
+                error = unknown(field, value, values)
+                raise InputError(f"{error.cause[:-1]} in {run.path}.", error.remedy)
+        jobs = [job for job, value in zip(jobs, values, strict=True) if value in allowed or not allowed]
+    return jobs
+
+
+def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, progress: Progress) -> Judgement:
+    """Repeat `jobs` in a run of their own: on their stack, or on the one that the options choose."""
+    require_free(out)
+    run = stored_run(rerun.folder)
+    with ExitStack() as keep:
+        allotment, environments = _open(run, jobs, rerun.choice, keep, progress)
+        if rerun.choice.names_a_stack:
+            jobs = list(dict.fromkeys(on_stack(job, name) for name in environments for job in jobs))
+        orders = [rerun.order(job, exact=True) for job in jobs]
+        plan = Plan(tuple(order.job for order in orders), "repro", replace(rerun.rules, partial=True))
+        check_rules(plan, plan.rules)
+        host = _host(allotment, environments, jobs, keep, progress)
+        for job in jobs:
+            command = _standalone(job, environments[job.config.stack])
+            progress.say(
+                f"For a bug report, this runs {job.model} ({job.config.label}) without the tool:\n{command}"
+            )
+        folder = create_folder(out, "repro")
+        recorder = Recorder(folder, keep.enter_context(open_journal(folder)), host, progress)
+        declare(folder, plan, environments, allotment)
+        return recorder.run_and_judge([orders * repeat], plan.rules)
+
+
+def _open(
+    run: Run, jobs: Sequence[Job], choice: Choice, keep: ExitStack, progress: Progress
+) -> tuple[Allotment, dict[str, Environment]]:
+    choice = choice.for_devices_of(jobs)
+    allotment = choice.allotment(None)
+    if choice.names_a_stack:
+        setting = settle(choice)
+        requirements = sorted({name for job in run.plan.jobs for name in job.settings["requirements"]})
+        return allotment, setting.open(requirements, keep, progress.say)
+    needed = {job.config.stack for job in jobs}
+    environments = {
+        each.name: keep.enter_context(reopen(each, progress.say))
+        for each in run.stacks
+        if each.name in needed
+    }
+    for environment in environments.values():
+        require_compiler(environment.variables)
+    return allotment, environments
+
+
+def _host(
+    allotment: Allotment,
+    environments: dict[str, Environment],
+    jobs: Sequence[Job],
+    keep: ExitStack,
+    progress: Progress,
+) -> Engine:
+    host = open_engine(allotment, environments, keep, progress.say)
+    if jobs:
+        environments.update(verified(environments, allotment))
+        prepare(jobs, environments, progress.say)
+    return host
+
+
+def _standalone(job: Job, environment: Environment) -> str:
+    launch = launch_for(job, environment)
+    request = {
+        "runner": launch.runner,
+        "device": torch_device(job.config.device),
+        "imports": launch.imports,
+        "variables": launch.variables,
+        "parameters": launch.parameters,
+    }
+    return "  " + shlex.join([str(environment.python), str(WORKER), "job", json.dumps(request)])

@@ -1,0 +1,116 @@
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from inductor_rig.analysis.gates.judge import judge
+from inductor_rig.cli.output.run import show_judgement
+from inductor_rig.results.load import open_run
+from inductor_rig.results.rules import Rules
+from inductor_rig.workflows.gate import assess
+from support.reported import HOSTILE, judged, result, stored, timed
+
+
+@pytest.fixture
+def screen(capsys, monkeypatch):
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+
+    def show(judgement):
+        show_judgement(judgement)
+        return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line]
+
+    return show
+
+
+def commands(lines):
+    return [line.removeprefix("run: ") for line in lines if line.startswith("run: ")]
+
+
+def test_failures_first_and_the_verdict_last(screen, tmp_path):
+    results = [result("Bert"), result("T5", "crashed", "signal 11"), result("GPT", "crashed", "signal 6")]
+    label = "huggingface amp_bf16 inference xpu accuracy"
+    assert screen(judged(tmp_path / "run", [*results, result("XLNet", "not_run")])) == [
+        "2 jobs: crashed signal N",
+        *(f"- T5 {label}", "why: signal 11", "log: run/logs/1.log"),
+        "run: inductor-rig repro --run run --models T5",
+        *(f"- GPT {label}", "why: signal 6", "log: run/logs/2.log"),
+        "run: inductor-rig repro --run run --models GPT",
+        "1 job: not_run the job was planned but has no result",
+        *("- XLNet", "run: inductor-rig resume --run run"),
+        "Configuration Passed Failed Missing Gates",
+        f"{label} 1/4 2 1 incomplete",
+        "Gates",
+        f"incomplete {label}: 1 of 4 jobs have no verdict",
+        f"failed {label}: 1 of 4 passed; all must",
+        "INCOMPLETE: 1 of 4 jobs passed, 2 failed, 1 without a verdict.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("others", "options"),
+    [
+        ([{"mode": "training"}], "--modes inference"),
+        ([{"dtype": "amp_fp16"}, {"mode": "training"}], "--dtypes amp_bf16 --modes inference"),
+        ([{"scenario": "performance"}], "--scenario accuracy"),
+        ([{"stack": "old"}, {"variant": "dynamic"}], "--stack nightly --variant default"),
+    ],
+)
+def test_the_command_names_exactly_one_job(screen, tmp_path, others, options):
+    (tmp_path / "tasks.py").write_text("from inductor_rig.cli.program import namespace")
+    results = [result("T5", "timeout"), *(result("T5", **each) for each in others), result("Bert", suite="x")]
+    assert commands(screen(judged(tmp_path / "run", results))) == [
+        f"invoke repro --run run --models T5 {options}"
+    ]
+
+
+def test_a_merged_shards_job_is_repeated_from_its_own_folder(screen, tmp_path):
+    stored(tmp_path / "a", [result("Bert")])
+    stored(tmp_path / "b", [result("T5", "timeout"), result("GPT", "not_run")])
+    lines = screen(judge(open_run([tmp_path / "a", tmp_path / "b"]), Rules()))
+    assert commands(lines) == ["inductor-rig repro --run b --models T5"]
+    assert "log: b/logs/0.log" in lines
+
+
+def test_stacks_stand_side_by_side(screen, tmp_path):
+    results = [
+        timed("Bert", 2, stack="new"),
+        timed("Bert", 1.5, stack="old"),
+        result("T5", "crashed", stack="old"),
+    ]
+    lines = screen(judged(tmp_path / "run", results))
+    assert lines[lines.index("Configuration new old") + 1 :][:2] == [
+        "huggingface amp_bf16 inference xpu accuracy 0/1: failed",
+        "huggingface amp_bf16 inference xpu performance 1/1, 2.00x over 1: ok 1/1, 1.50x over 1: ok",
+    ]
+
+
+def test_what_is_new_outranks_what_is_known(screen, tmp_path):
+    known = [result(model, "timeout") for model in ("a", "b")]
+    stored(tmp_path / "base", [*known, result("broke"), result("mended", "crashed"), timed("slow", 2, 10)])
+    run = stored(
+        tmp_path / "run", [*known, result("broke", "crashed"), result("mended"), timed("slow", 1, 20)]
+    )
+    run = replace(run, stacks=(replace(run.stacks[0], versions={"torch": "2.14.0"}),))
+    lines = screen(assess(run, Rules(baseline=str(tmp_path / "base"))))
+    assert lines[0] == "1 job: crashed" and lines[1].endswith("(new failure)")
+    label = "huggingface amp_bf16 inference xpu"
+    assert lines[lines.index("What is new") + 1 :][:4] == [
+        "stack torch: 2.13.0 → 2.14.0",
+        f"new failure broke ({label} accuracy): pass → crashed",
+        f"slower slow ({label} performance): +100.0%: latency 10 → 20 ms",
+        f"fixed mended ({label} accuracy): crashed → pass",
+    ]
+
+
+def test_a_flood_of_failures_still_fits_a_screen(screen, tmp_path):
+    lines = screen(judged(tmp_path / "run", [result(f"m{n}", "crashed", "no driver") for n in range(100)]))
+    assert len(lines) < 90
+    assert any(line.startswith("- 76 more: m24, m25") for line in lines)
+
+
+def test_outside_text_is_neither_markup_nor_shell(screen, tmp_path):
+    name = "[red]$(touch x); 'a'"
+    lines = screen(judged(tmp_path / "a run", [result(name, "crashed", HOSTILE + "\nPASSED")]))
+    assert shlex.split(commands(lines)[0]) == ["inductor-rig", "repro", "--run", "a run", "--models", name]
+    assert lines[1].startswith(f"- {name}")
+    assert not any("\x1b" in line or "\x07" in line or line.startswith("PASSED") for line in lines)

@@ -1,0 +1,109 @@
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from inductor_rig.analysis.gates.pairs import judge_pair
+from inductor_rig.errors import InputError
+from inductor_rig.results.journal import read_run
+from inductor_rig.results.records import Config, Job, Metric, Result
+from inductor_rig.results.rules import Rules
+from inductor_rig.results.runs import Plan, Run
+from inductor_rig.workflows.pr.directives import Wishes, wishes_in
+
+
+def pr(world, body, head="topic", base="main"):
+    Path("body.md").write_bytes(body.encode())
+    refs = (f"--base-ref={base}", f"--head-ref={head}")
+    return ("pr", "--component", "widget", *refs, "--body", "body.md", *world.options)
+
+
+def topic(world, **change):
+    world.widget.git("checkout", "-q", "-b", "topic")
+    world.widget.change(**change)
+    world.widget.git("checkout", "-q", "main")
+
+
+def test_a_slowdown_is_red_against_the_merge_base(world):
+    topic(world, seconds=0.026)
+    world.widget.change("Main has become slower still", seconds=0.04)
+
+    code, answer = world.answer(*pr(world, "Text\r\n  RUN_INDUCTOR: First,\r\n"), "--out", "run")
+
+    assert code == 4
+    [timing] = answer["timings"]
+    assert (timing["model"], timing["verdict"]) == ("First", "slower")
+    assert 1.05 < timing["low"] < timing["ratio"] < 1.45
+    run = read_run(Path("run"))
+    assert run.stacks[0].commits["widget"] == world.first
+    sides = [each.job.config.stack for each in run.results if each.job.config.scenario == "performance"]
+    assert sides[:6] == ["base", "head", "head", "base", "base", "head"]
+    assert "❌ slower" in Path("run/comment.md").read_text()
+    assert world.run("gate", "--run", "run").returncode == 4
+
+
+def test_a_miscompile_is_red_and_an_old_failure_is_not(quick_world):
+    world = quick_world
+    world.widget.change(breaks=["Second"])
+    topic(world, breaks=["First", "Second"])
+    assert world.answer(*pr(world, "RUN_INDUCTOR: ALL"), "--scenario", "accuracy")[0] == 4
+    assert world.answer(*pr(world, "RUN_INDUCTOR: ALL", head="main"), "--scenario", "accuracy")[0] == 0
+    assert world.answer(*pr(world, "RUN_INDUCTOR: Second"), "--scenario", "accuracy")[0] == 5
+
+
+def test_one_lucky_run_does_not_excuse_a_slowdown():
+    base, head = (
+        Job(Config(side, "s", "float32", "inference", "cpu", "performance"), "m") for side in ("base", "head")
+    )
+    timings = [*[(base, 10)] * 10, *[(head, 13)] * 9, (head, 10.4)]
+    results = tuple(
+        Result(job, "pass", metrics={"latency": Metric((ms,), "ms", "lower")}) for job, ms in timings
+    )
+    judgement = judge_pair(
+        Run(Path(), Plan((base, head)), results), Rules(alert_threshold=1.05, against="base")
+    )
+    assert (judgement.exit_code, judgement.timings[0].ratio) == (4, 1.3)
+
+
+@pytest.mark.heavy
+def test_a_commit_against_itself_is_green_19_times_in_20(world):
+    codes = [world.run(*pr(world, "RUN_INDUCTOR: First", head="main")).returncode for _ in range(20)]
+    print(codes)
+    assert codes.count(0) >= 19
+
+
+@pytest.mark.parametrize(
+    ("body", "head", "message"),
+    [
+        ("RUN_INDUCTOR: $(touch owned)", "main", "cannot name"),
+        ("RUN_TORCHBENCH: a; touch owned", "main", "cannot name"),
+        ("RUN_INDUCTOR: ../../evil.py", "main", "cannot name"),
+        ("RUN_INDUCTOR: evil.py", "main", "Unknown name"),
+        ("RUN_INDUCTOR: Frist", "main", "Did you mean First"),
+        ("RUN_TORCHBENCH: a\nTORCHBENCH_BRANCH: --upload-pack=touch", "main", "cannot be"),
+        ("RUN_INDUCTOR: ALL", "--output=owned", "not a git ref"),
+        pytest.param("RUN_INDUCTOR: ALL\n" + "x" * 10_000_000, "main", "larger than", id="10 MB"),
+    ],
+)
+def test_a_hostile_request_is_refused_and_nothing_runs(quick_world, body, head, message):
+    Path("evil.py").write_text("open('owned', 'w')")
+    began = time.monotonic()
+    done = quick_world.run(*pr(quick_world, body, head))
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert not list(Path().rglob("owned")) and not quick_world.builds() and time.monotonic() - began < 10
+
+
+def test_with_no_line_in_the_events_body_nothing_runs(rig):
+    Path("event.json").write_text(json.dumps({"pull_request": {"body": "See RUN_TORCHBENCH: in the docs"}}))
+    done = rig(
+        "pr", "--component", "torch", "--base-ref", "a", "--head-ref", "b", GITHUB_EVENT_PATH="event.json"
+    )
+    assert (done.returncode, "nothing is run" in done.stdout) == (0, True)
+
+
+def test_only_the_first_line_of_each_kind_counts():
+    body = "RUN_TORCHBENCH: a , b,\r\nRUN_TORCHBENCH: c\r\nrun_inductor: d\r\n TORCHBENCH_BRANCH: v2/fix\r\n"
+    assert wishes_in(body) == Wishes((), ("a", "b"), "v2/fix")
+    with pytest.raises(InputError, match="names 0 things"):
+        wishes_in("RUN_INDUCTOR: ,")
