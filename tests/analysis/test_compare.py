@@ -31,13 +31,13 @@ def test_a_faster_eager_is_not_a_slowdown():
         return run(replace(timed, metrics=timed.metrics | more))
 
     [change] = compare(night(20), night(14)).configs[0].timings
-    assert (change.verdict, change.eager_ratio, change.speedup_after) == ("same", 0.7, 1.4)
+    assert (change.direction, change.eager_ratio, change.speedup_after) == ("same", 0.7, 1.4)
 
 
 def test_tight_samples_alone_do_not_cry_wolf_and_wide_ones_widen_the_interval():
-    assert timing((10.0,) * 30, (10.52,) * 30).verdict == "same"
-    assert timing((10.0,) * 30, (10.8,) * 30).verdict == "slower"
-    assert timing((7.0, 10.0, 13.0), (8.0, 11.0, 14.0)).verdict == "same"
+    assert timing((10.0,) * 30, (10.52,) * 30).direction == "same"
+    assert timing((10.0,) * 30, (10.8,) * 30).direction == "slower"
+    assert timing((7.0, 10.0, 13.0), (8.0, 11.0, 14.0)).direction == "same"
 
 
 def test_intervals_from_repeats_cover_the_truth_and_find_a_fifth():
@@ -48,8 +48,8 @@ def test_intervals_from_repeats_cover_the_truth_and_find_a_fifth():
 
     same = [timing(repeats(10), repeats(10)) for _ in range(200)]
     assert sum(each.low < 1 < each.high for each in same) >= 184
-    assert sum(each.verdict == "slower" for each in same) <= 8
-    assert sum(timing(repeats(10), repeats(12)).verdict == "slower" for _ in range(100)) >= 95
+    assert sum(each.direction == "slower" for each in same) <= 8
+    assert sum(timing(repeats(10), repeats(12)).direction == "slower" for _ in range(100)) >= 95
 
 
 @pytest.mark.parametrize("other", [{"batch_size": 8}, {"hardware": "older card"}])

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from inductor_rig.results.journal import read_run
-from support.simulated import allotment, cards, job, wait_for
+from support.simulated import cards, job, resources, wait_for
 from support.simulated_run import run_or_resume
 
 ALWAYS = {
@@ -45,7 +45,7 @@ def command(folder, jobs, file_size=None):
     os.setsid()
     if file_size:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_size, file_size))
-    run_or_resume(folder / "run", jobs, allotment(cards(3), cores=6))
+    run_or_resume(folder / "run", jobs, resources(cards(3), cores=6))
 
 
 def start(*arguments):
@@ -119,7 +119,7 @@ def test_no_result_is_lost_doubled_or_falsely_green_and_no_process_strays(seed, 
 
     run = read_run(folder)
     assert run.results[: len(kept)] == kept
-    assert {each.job: [one.status for one in each.verdicts] for each in run.outcomes} == {
+    assert {each.job: [one.status for one in each.counted_attempts] for each in run.outcomes} == {
         each: [status] for each, status in deserved.items()
     }
     assert process.exitcode == (0 if green else 4)
@@ -131,7 +131,7 @@ def measured_run(folder, count):
         began = time.monotonic()
         with suppress(SystemExit):
             run_or_resume(
-                folder, [job(f"m{number}") for number in range(count)], allotment(cards(4), cores=2)
+                folder, [job(f"m{number}") for number in range(count)], resources(cards(4), cores=2)
             )
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         Path(f"{folder}.figures").write_text(f"{time.monotonic() - began} {peak}")

@@ -5,16 +5,16 @@ import pytest
 
 from inductor_rig.devices.cards import Machine
 from inductor_rig.devices.discovery import select_cards
-from inductor_rig.devices.leases import Account
-from inductor_rig.engine.capacity import Budget
-from inductor_rig.engine.queue import Order, Queue, Waiting
-from inductor_rig.suites.launch import GIB, Demand
+from inductor_rig.devices.leases import CommandLeases
+from inductor_rig.engine.capacity import Capacity
+from inductor_rig.engine.queue import JobRequest, Queue, QueueEntry
+from inductor_rig.suites.launch import GIB, ResourceEstimate
 from support.gpus import simulate_gpus
-from support.simulated import allotment, cards, job, most_at_once, run_all
+from support.simulated import cards, job, most_at_once, resources, run_all
 
 
 def test_four_gpus_share_one_queue_and_each_takes_several_jobs():
-    results = run_all([job(f"m{n}", ["compute", 0.6]) for n in range(16)], allotment(cards(4), cores=8))
+    results = run_all([job(f"m{n}", ["compute", 0.6]) for n in range(16)], resources(cards(4), cores=8))
 
     assert sorted(each.job.model for each in results) == sorted(f"m{n}" for n in range(16))
     assert {each.status for each in results} == {"pass"}
@@ -48,7 +48,7 @@ def test_each_job_sees_one_card_of_the_inherited_mask(
         monkeypatch.setenv(name, value)
     jobs = [job(f"m{n}", ["compute", 0.2], device=device) for n in range(4)]
 
-    results = run_all(jobs, allotment(select_cards("0-3")))
+    results = run_all(jobs, resources(select_cards("0-3")))
 
     variable = list(inherited)[-1]
     seen = [each.details["masks"][variable] for each in sorted(results, key=lambda each: each.card)]
@@ -58,8 +58,8 @@ def test_each_job_sees_one_card_of_the_inherited_mask(
 def test_longest_goes_first_and_recorded_durations_replace_the_guesses():
     jobs = [job("slow", ["compute", 0.4], seconds=1), job("quick", ["compute", 0.01], seconds=9)]
 
-    first = run_all(jobs, allotment(cards(1), jobs=1))
-    second = run_all(jobs, allotment(cards(1), jobs=1))
+    first = run_all(jobs, resources(cards(1), jobs=1))
+    second = run_all(jobs, resources(cards(1), jobs=1))
 
     assert [each.job.model for each in first] == ["quick", "slow"]
     assert [each.job.model for each in second] == ["slow", "quick"]
@@ -68,67 +68,67 @@ def test_longest_goes_first_and_recorded_durations_replace_the_guesses():
 def test_a_damaged_record_of_durations_is_ignored(tmp_path, monkeypatch):
     monkeypatch.setenv("INDUCTOR_RIG_HOME", str(tmp_path))
     (tmp_path / "costs.json").write_text('{"x": [1, "two"')
-    assert [each.status for each in run_all([job("m")], allotment(cards(1)))] == ["pass"]
+    assert [each.status for each in run_all([job("m")], resources(cards(1)))] == ["pass"]
 
 
 @pytest.mark.parametrize(
     ("demand", "at_once"),
     [({"card_memory": 30 * GIB}, 2), ({"memory": 100 * GIB}, 2), ({"card_memory": 500 * GIB}, 1)],
 )
-def test_memory_budgets_limit_what_runs_at_once(demand, at_once):
-    results = run_all([job(f"m{n}", ["compute", 0.3], **demand) for n in range(4)], allotment(cards(1)))
+def test_memory_budgets_limit_what_runs_at_once(estimate, at_once):
+    results = run_all([job(f"m{n}", ["compute", 0.3], **estimate) for n in range(4)], resources(cards(1)))
     assert len(results) == 4
     assert most_at_once(results) == at_once
 
 
 def test_memory_that_a_job_gives_back_lets_the_next_one_in():
     steps = (["need_memory", GIB], ["compute", 1.0])
-    results = run_all([job(f"m{n}", *steps, card_memory=60 * GIB) for n in range(2)], allotment(cards(1)))
+    results = run_all([job(f"m{n}", *steps, card_memory=60 * GIB) for n in range(2)], resources(cards(1)))
     assert most_at_once(results) == 2
 
 
 def test_memory_held_by_another_program_is_not_handed_out(monkeypatch, tmp_path):
     simulate_gpus(monkeypatch, tmp_path, count=1).set(0, used_memory=50 * GIB)
     jobs = [job(f"m{n}", ["compute", 0.3], card_memory=20 * GIB) for n in range(2)]
-    assert most_at_once(run_all(jobs, allotment(select_cards("0")))) == 1
+    assert most_at_once(run_all(jobs, resources(select_cards("0")))) == 1
 
 
 def test_a_job_that_does_not_fit_is_overtaken_but_not_starved(tmp_path):
     queue = Queue()
-    queue.add(Waiting(Order(job(f"m{n}")), Demand(1000 - n), tmp_path) for n in range(200))
+    queue.add(QueueEntry(JobRequest(job(f"m{n}")), ResourceEstimate(1000 - n), tmp_path) for n in range(200))
 
     taken = 0
-    while queue.take(lambda entry: None if entry.order.job.model == "m0" else "room"):
+    while queue.take(lambda entry: None if entry.request.job.model == "m0" else "room"):
         taken += 1
 
     assert taken == 64
-    assert queue.take(lambda entry: "room")[0].order.job.model == "m0"
+    assert queue.take(lambda entry: "room")[0].request.job.model == "m0"
 
 
 def test_only_the_job_that_would_finish_last_gets_spare_compile_threads():
     machine = Machine("test", "Test", 16, GIB, tuple(frozenset([cpu]) for cpu in range(16)))
-    packed, serial = (Budget(machine, Account(), [], limit, {}) for limit in (None, 1))
+    packed, serial = (Capacity(machine, CommandLeases(), [], limit, {}) for limit in (None, 1))
     assert [packed.compile_threads(share) for share in (1 / 200, 1 / 16, 1 / 6, 1)] == [1, 1, 5, 16]
     assert serial.compile_threads(1 / 200) == 16
 
 
 def test_timing_cores_are_whole_and_near_their_card():
     groups = tuple(frozenset([cpu, cpu + 8]) for cpu in range(8))
-    own, elsewhere = Account(), Account(timing_cpus={"GPU-9": [3, 11]})
-    budget = Budget(Machine("test", "Test", 16, GIB, groups), own, [elsewhere], None, {})
+    own, elsewhere = CommandLeases(), CommandLeases(timing_cpus={"GPU-9": [3, 11]})
+    capacity = Capacity(Machine("test", "Test", 16, GIB, groups), own, [elsewhere], None, {})
 
-    budget.set_cpus_aside(replace(cards(1)[0], near_cpus=frozenset([0, 1, 2, 3, 8, 9, 10, 11])), cards=2)
+    capacity.set_cpus_aside(replace(cards(1)[0], near_cpus=frozenset([0, 1, 2, 3, 8, 9, 10, 11])), cards=2)
 
     assert own.timing_cpus == {"GPU-0": [2, 10]}
-    assert budget.compile_cpus == set(range(16)) - {2, 10, 3, 11}
-    assert budget.slots == 12
+    assert capacity.compile_cpus == set(range(16)) - {2, 10, 3, 11}
+    assert capacity.slots == 12
 
 
 def test_caches_start_cold_and_only_accuracy_jobs_share_one():
-    jobs = [job("a"), job("b"), job("timed", scenario="performance"), Order(job("retry"), cache="cold")]
+    jobs = [job("a"), job("b"), job("timed", scenario="performance"), JobRequest(job("retry"), cache="cold")]
 
     def caches(**how):
-        results = run_all(jobs, allotment(cards(1), **how))
+        results = run_all(jobs, resources(cards(1), **how))
         return {each.job.model: each.details["cache_folder"] for each in results}
 
     first, second = caches(), caches()

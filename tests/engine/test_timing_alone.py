@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.devices.discovery import select_cards
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.queue import JobRequest
 from support.gpus import simulate_gpus
-from support.simulated import allotment, cards, job, most_at_once, run_all
+from support.simulated import cards, job, most_at_once, resources, run_all
 
 STEPS = (["compute", 0.03], ["build", 0.3], ["timed", 0.02], ["compute", 0.03], ["timed", 0.08])
 
@@ -56,7 +56,7 @@ def assert_timed_alone(results):
 
 def test_no_timed_section_overlaps_other_work_on_its_card_with_four_gpus(monkeypatch, tmp_path):
     simulate_gpus(monkeypatch, tmp_path, count=4)
-    results = run_all(timed_jobs("m", 16), allotment(select_cards("0-3"), cores=12))
+    results = run_all(timed_jobs("m", 16), resources(select_cards("0-3"), cores=12))
     assert {each.card for each in results} == {f"cuda:{index}" for index in range(4)}
     assert_timed_alone(results)
     assert all(each.details["compiled_under_load"] for each in results)
@@ -64,7 +64,7 @@ def test_no_timed_section_overlaps_other_work_on_its_card_with_four_gpus(monkeyp
 
 def test_nor_with_two_commands_at_once():
     accuracy = [job(f"a{n}", ["build", 0.2], ["compute", 0.2]) for n in range(6)]
-    share = allotment(cards(4), cores=12)
+    share = resources(cards(4), cores=12)
 
     first, second = in_two_commands((timed_jobs("m", 16), share), (timed_jobs("n", 10) + accuracy, share))
 
@@ -76,7 +76,7 @@ def test_nor_with_two_commands_at_once():
 
 
 def test_two_commands_share_one_budget_and_neither_starves():
-    share = allotment(cards(1), cores=2)
+    share = resources(cards(1), cores=2)
     jobs = [[job(f"{prefix}{n}", ["compute", 0.3]) for n in range(8)] for prefix in "ab"]
 
     first, second = in_two_commands((jobs[0], share), (jobs[1], share))
@@ -86,7 +86,7 @@ def test_two_commands_share_one_budget_and_neither_starves():
 
 
 def test_on_the_cpu_a_timed_section_gets_the_machine():
-    results = run_all(timed_jobs("m", 5, "cpu"), allotment(cores=3))
+    results = run_all(timed_jobs("m", 5, "cpu"), resources(cores=3))
     assert_timed_alone(results)
     assert not overlaps(results, really, "timed", ("build",), same_card=False)
 
@@ -96,7 +96,7 @@ def test_on_a_gpu_others_go_on_compiling_but_not_on_the_timed_cores():
     jobs = [job("timed", ["timed", 0.5], ["build", 0], scenario="performance")]
     jobs += [job("compiling", ["build", 0.3], ["build", 0.9], scenario="performance", seconds=5)]
 
-    compiling, timed = sorted(run_all(jobs, allotment(cards(1))), key=lambda each: each.job.model)
+    compiling, timed = sorted(run_all(jobs, resources(cards(1))), key=lambda each: each.job.model)
 
     timing_cpus, afterwards = (set(each[3]) for each in timed.details["work"])
     assert timing_cpus and not timing_cpus & afterwards
@@ -106,20 +106,20 @@ def test_on_a_gpu_others_go_on_compiling_but_not_on_the_timed_cores():
 
 def test_waiting_for_the_card_does_not_count_towards_the_deadline():
     jobs = [job(f"m{n}", ["timed", 0.6], scenario="performance", timeout=1) for n in range(4)]
-    assert [each.status for each in run_all(jobs, allotment(cards(1)))] == ["pass"] * 4
+    assert [each.status for each in run_all(jobs, resources(cards(1)))] == ["pass"] * 4
 
 
 def test_a_job_that_dies_while_timed_frees_the_card():
     jobs = [job("stuck", ["timed", 600], scenario="performance", timeout=0.5), *timed_jobs("m", 2)]
-    assert sorted(each.status for each in run_all(jobs, allotment(cards(1)))) == ["pass", "pass", "timeout"]
+    assert sorted(each.status for each in run_all(jobs, resources(cards(1)))) == ["pass", "pass", "timeout"]
 
 
 def test_one_job_at_a_time_is_undisturbed_and_another_program_is_noticed(monkeypatch, tmp_path):
     gpus = simulate_gpus(monkeypatch, tmp_path, count=1)
-    [quiet] = run_all(timed_jobs("m", 1), allotment(select_cards("0"), jobs=1))
+    [quiet] = run_all(timed_jobs("m", 1), resources(select_cards("0"), jobs=1))
     with subprocess.Popen(["sleep", "60"]) as stranger:
         gpus.set(0, pids=[stranger.pid])
-        [disturbed] = run_all(timed_jobs("m", 1), allotment(select_cards("0"), jobs=1), Path("again"))
+        [disturbed] = run_all(timed_jobs("m", 1), resources(select_cards("0"), jobs=1), Path("again"))
         stranger.kill()
     assert (quiet.details["compiled_under_load"], quiet.details["other_programs"]) == (False, 0)
     assert disturbed.details["other_programs"] == 1
@@ -129,7 +129,7 @@ def test_a_cool_down_waits_for_the_temperature_up_to_a_limit(monkeypatch, tmp_pa
     simulate_gpus(monkeypatch, tmp_path, count=1).set(0, temperature=70)
     jobs = [job("too hot", ["cool", 50, 1]), job("cool enough", ["cool", 80, 30])]
     found = {
-        each.job.model: each.details["cool_down"] for each in run_all(jobs, allotment(select_cards("0")))
+        each.job.model: each.details["cool_down"] for each in run_all(jobs, resources(select_cards("0")))
     }
     assert found["too hot"]["celsius"] == 70
     assert found["cool enough"]["seconds"] < 1 <= found["too hot"]["seconds"] < 5
@@ -137,10 +137,10 @@ def test_a_cool_down_waits_for_the_temperature_up_to_a_limit(monkeypatch, tmp_pa
 
 def test_a_job_that_needs_the_card_alone_does_not_wait_for_all_of_another_commands():
     stream = [job(f"m{n}", ["compute", 0.2 + n % 3 / 10]) for n in range(24)]
-    lonely = [job("first", ["compute", 0.3]), Order(job("lonely", ["compute", 0.1]), alone=True)]
+    lonely = [job("first", ["compute", 0.3]), JobRequest(job("lonely", ["compute", 0.1]), alone=True)]
 
     others, own = in_two_commands(
-        (stream, allotment(cards(1), cores=3)), (lonely, allotment(cards(1), cores=3))
+        (stream, resources(cards(1), cores=3)), (lonely, resources(cards(1), cores=3))
     )
 
     assert own[-1].finished < others[-6].started

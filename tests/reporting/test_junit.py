@@ -2,12 +2,12 @@ from xml.etree import ElementTree
 
 from inductor_rig.reporting.junit import junit
 from inductor_rig.results.rules import Rules
-from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.gate import judge_run
 from support.reported import HOSTILE, judged, result, stored, timed
 
 
-def cases(judgement):
-    root = ElementTree.fromstring(junit(judgement).encode())
+def cases(gate_report):
+    root = ElementTree.fromstring(junit(gate_report).encode())
     return root, {case.get("name"): [child.tag for child in case] for case in root.iter("testcase")}
 
 
@@ -30,7 +30,7 @@ def test_a_failed_gate_is_red_though_every_job_passed(tmp_path):
 def test_only_an_expected_failure_is_a_skip(tmp_path):
     stored(tmp_path / "base", [result("known", "timeout"), result("new")])
     run = stored(tmp_path / "run", [result("known", "timeout"), result("new", "timeout")])
-    _, found = cases(assess(run, Rules(baseline=str(tmp_path / "base"))))
+    _, found = cases(judge_run(run, Rules(baseline=str(tmp_path / "base"))))
     assert (found["known"], found["new"]) == (["skipped"], ["failure"])
 
 

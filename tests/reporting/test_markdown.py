@@ -7,8 +7,8 @@ from inductor_rig.reporting.markdown import STEP_SUMMARY_LIMIT, append_step_summ
 from support.reported import HOSTILE, judged, result, timed
 
 
-def rendered(judgement):
-    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(summary(judgement))
+def rendered(gate_report):
+    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(summary(gate_report))
 
 
 def test_the_verdict_the_totals_and_each_failures_command(tmp_path):
@@ -39,15 +39,15 @@ def test_outside_text_is_never_markup(tmp_path, name):
 
 
 def test_the_step_summary_is_appended_to_within_its_limit(tmp_path, monkeypatch):
-    judgement = judged(tmp_path / "run", [result("T5", "timeout")])
-    append_step_summary(judgement)
+    gate_report = judged(tmp_path / "run", [result("T5", "timeout")])
+    append_step_summary(gate_report)
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(path := tmp_path / "step.md"))
     path.write_text("earlier")
-    append_step_summary(judgement)
-    assert path.read_text() == f"earlier\n{summary(judgement)}"
+    append_step_summary(gate_report)
+    assert path.read_text() == f"earlier\n{summary(gate_report)}"
     for room, ending in [(300, "report.html.*\n"), (10, "xx")]:
         path.write_text("x" * (STEP_SUMMARY_LIMIT - room))
-        append_step_summary(judgement)
+        append_step_summary(gate_report)
         assert path.stat().st_size <= STEP_SUMMARY_LIMIT
         assert path.read_text().endswith(ending)
         assert ("Failed: 0 of 1" in path.read_text()) == (room == 300)

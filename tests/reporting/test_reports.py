@@ -17,12 +17,12 @@ def files(folder):
 
 
 def test_the_files_of_a_run_and_writing_them_again(tmp_path):
-    judgement = judged(tmp_path / "run", [result("Bert"), timed("Bert", 2)])
+    gate_report = judged(tmp_path / "run", [result("Bert"), timed("Bert", 2)])
     out = tmp_path / "out"
     stem = "inductor_log/huggingface/amp_bf16/inductor_huggingface_amp_bf16_inference_xpu"
     contents = []
     for _ in range(2):
-        write_reports(judgement, out)
+        write_reports(gate_report, out)
         contents.append([(out / name).read_bytes() for name in files(out) if not name.endswith(".xlsx")])
     assert contents[0] == contents[1]
     assert files(out) == [
@@ -72,9 +72,9 @@ def test_ten_thousand_jobs_take_linear_time_and_fit_a_step_summary(tmp_path):
             )
             for n, word in enumerate(spelled)
         ]
-        judgement = judge(Run(tmp_path, Plan(tuple(each.job for each in results)), tuple(results)), Rules())
+        gate_report = judge(Run(tmp_path, Plan(tuple(each.job for each in results)), tuple(results)), Rules())
         start = time.process_time()
-        write_reports(judgement, tmp_path)
+        write_reports(gate_report, tmp_path)
         return time.process_time() - start
 
     small = cost(1000)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.load import open_run
 from inductor_rig.results.merging import gaps_in
 from support.nights import ACCURACY, accuracy_csv, pytest_json, run, statuses, stored, written
@@ -30,7 +30,7 @@ def test_variants_and_unnamed_files_never_merge():
 
 
 def test_options_say_only_what_the_name_does_not():
-    defaults = replace(UNSAID, suite="other", dtype="float32", mode="inference")
+    defaults = replace(UNSPECIFIED, suite="other", dtype="float32", mode="inference")
     [config] = open_run([accuracy_csv(".", "huggingface", a="pass")], defaults).by_config
     assert config.label == "huggingface float32 inference cuda accuracy"
 

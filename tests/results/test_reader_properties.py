@@ -7,11 +7,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.formats.harness_csv import read_harness_csv
 from inductor_rig.results.histories import open_history
 from inductor_rig.results.load import open_run
-from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.gate import judge_run
 from inductor_rig.workflows.trend import find_trend
 from support.nights import data_js, pytest_json, written
 
@@ -48,7 +48,9 @@ def test_a_spreadsheet_changes_nothing(models, data):
         writer.writerow([pad + row[index] + pad for index in order] + pick([], ["", ""]))
         writer.writerows(pick([], [[]], [[""] * 5]))
     path = written("in.csv", text.getvalue(), pick("utf-8", "utf-8-sig", "utf-16", "cp1252"))
-    found = {r.job.model: (r.value("speedup"), r.value("latency")) for r in read_harness_csv(path, UNSAID)}
+    found = {
+        r.job.model: (r.value("speedup"), r.value("latency")) for r in read_harness_csv(path, UNSPECIFIED)
+    }
     assert found == models
 
 
@@ -58,7 +60,7 @@ def test_a_spreadsheet_changes_nothing(models, data):
 )
 def test_only_unanimous_rows_pass(cells):
     text = "dev,name,batch_size,accuracy\n" + "".join(f"cuda,m,4,{cell}\n" for cell in cells)
-    [result] = read_harness_csv(written("in.csv", text), UNSAID)
+    [result] = read_harness_csv(written("in.csv", text), UNSPECIFIED)
     assert (result.status == "pass") == (set(cells) == {"pass"})
 
 
@@ -74,7 +76,7 @@ cells = st.sampled_from(
 def test_any_table_is_judged_or_refused(lines, header):
     with contextlib.suppress(InputError):
         run = open_run([written("in.csv", "\n".join([header, *lines]))])
-        assert json.dumps(assess(run, run.plan.rules).as_json(), allow_nan=False)
+        assert json.dumps(judge_run(run, run.plan.rules).as_json(), allow_nan=False)
 
 
 def damaged(document, data):
@@ -107,6 +109,6 @@ def test_any_data_js_is_read_or_refused(data):
     prefix, _, text = data_js("data.js", cpu=[1, 1, 1, 2, 2, 2]).read_text().partition("=")
     path = written("data.js", f"{prefix}= {json.dumps(damaged(json.loads(text), data))}")
     with contextlib.suppress(InputError):
-        found, notes = find_trend(path, UNSAID, None, None)
+        found, notes = find_trend(path, UNSPECIFIED, None, None)
         assert len(found.runs) + len(notes) == len(open_history(path))
         assert json.dumps(found.as_json(), allow_nan=False)

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.histories import open_history
 from inductor_rig.results.load import open_run
 from inductor_rig.results.rules import Rules
-from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.gate import judge_run
 from inductor_rig.workflows.trend import find_trend
 
 SAMPLES = Path(os.environ.get("INDUCTOR_RIG_SAMPLES", "")).resolve()
@@ -63,10 +63,10 @@ def test_every_csv_is_read_right():
 )
 def test_nights_are_red_for_the_right_models(base, head, red):
     [base], [head] = (SAMPLES.glob(f"results/2023-{day}_*") for day in (base, head))
-    judgement = assess(open_run([head]), Rules(baseline=str(base)))
+    gate_report = judge_run(open_run([head]), Rules(baseline=str(base)))
     kind = "new failure" if len(red) == 1 else "missing"
-    assert {each.model for each in judgement.changes if each.red and each.kind == kind} == red
-    assert judgement.exit_code == 4
+    assert {each.model for each in gate_report.changes if each.red and each.kind == kind} == red
+    assert gate_report.exit_code == 4
 
 
 def test_every_other_format_is_read_or_refused_with_a_reason():
@@ -88,7 +88,7 @@ def slowdowns(series, factor=lambda position: 1):
 
 @pytest.mark.parametrize(("suite", "most"), [("huggingface", 40), ("timm_models", 110)])
 def test_steps_planted_in_real_history(suite, most):
-    trend, _ = find_trend(SAMPLES / "results/history-2023", UNSAID, None, None)
+    trend, _ = find_trend(SAMPLES / "results/history-2023", UNSPECIFIED, None, None)
     chance = random.Random(0)
     untouched, found, dips = 0, [], []
     for series in (each for each in trend.series if each.config.suite == suite):

@@ -10,8 +10,8 @@ import psutil
 
 from inductor_rig.devices.cards import Card, Machine
 from inductor_rig.devices.discovery import cpu_card
-from inductor_rig.engine.host import Allotment, Host
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.host import Host, Resources
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.records import Config, Job
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.environment import Environment
@@ -55,7 +55,7 @@ def prepare(jobs, environment, say):
 
 def launch(job, environment):
     preload = job.settings.get("preload", ("colorsys",))
-    return Launch(RUNNER, {"steps": job.settings["steps"]}, preload=preload, probe=RUNNER)
+    return Launch(RUNNER, {"steps": job.settings["steps"]}, preload=preload, gpu_check=RUNNER)
 
 
 def job(name, *steps, device="cuda", scenario="accuracy", timeout=60, seconds=1, card_memory=GIB, **more):
@@ -76,10 +76,10 @@ def cards(count, memory=80 * GIB, first=0):
     )
 
 
-def allotment(chosen=None, cores=4, memory=256 * GIB, jobs=None, **more):
+def resources(chosen=None, cores=4, memory=256 * GIB, jobs=None, **more):
     """The cores are only counted. Processes are pinned to those that the test really has."""
     groups = tuple(frozenset([cpu]) for cpu in sorted(os.sched_getaffinity(0)))
-    return Allotment(
+    return Resources(
         chosen or (cpu_card(),), Machine("test", "Test", cores, memory, groups), jobs or cores, **more
     )
 
@@ -87,7 +87,9 @@ def allotment(chosen=None, cores=4, memory=256 * GIB, jobs=None, **more):
 def run_all(jobs, share, folder=Path("run"), **variables):
     results = []
     with Host(share, environments(**variables)) as host:
-        host.submit([each if isinstance(each, Order) else Order(each) for each in jobs], folder.absolute())
+        host.submit(
+            [each if isinstance(each, JobRequest) else JobRequest(each) for each in jobs], folder.absolute()
+        )
         while host.busy:
             results += host.poll()
     return results

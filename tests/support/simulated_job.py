@@ -14,8 +14,8 @@ MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", 
 
 
 def run(job):
-    job.verdict.status = "pass"
-    job.verdict.details.update(
+    job.report.status = "pass"
+    job.report.details.update(
         pid=os.getpid(),
         masks={name: os.environ[name] for name in MASKS if name in os.environ},
         threads=job.compile_threads,
@@ -24,7 +24,7 @@ def run(job):
         work=[],
     )
     if card_is_sick():
-        job.verdict.status, job.verdict.reason = "fail_to_run", "RuntimeError: CUDA error: unknown error"
+        job.report.status, job.report.reason = "fail_to_run", "RuntimeError: CUDA error: unknown error"
         return
     for name, *arguments in job.parameters.get("steps", ()):
         globals()[name](job, *arguments)
@@ -38,7 +38,7 @@ def card_is_sick():
 def _work(job, kind, seconds):
     began = time.time()
     time.sleep(seconds)
-    job.verdict.details["work"].append([kind, began, time.time(), sorted(os.sched_getaffinity(0))])
+    job.report.details["work"].append([kind, began, time.time(), sorted(os.sched_getaffinity(0))])
 
 
 def compute(job, seconds):
@@ -46,19 +46,19 @@ def compute(job, seconds):
 
 
 def build(job, seconds):
-    with job.holds.away():
+    with job.gpu_lock.away():
         _work(job, "build", seconds)
 
 
 def timed(job, seconds, latency=1.0):
-    with job.holds.alone():
+    with job.gpu_lock.alone():
         _work(job, "timed", seconds)
-    job.verdict.measure("latency", [latency] * 5, "ms", "lower")
-    job.verdict.measure("speedup", 2 / latency, "x", "higher")
+    job.report.measure("latency", [latency] * 5, "ms", "lower")
+    job.report.measure("speedup", 2 / latency, "x", "higher")
 
 
 def fail(job, status, reason="planted"):
-    job.verdict.status, job.verdict.reason = status, reason
+    job.report.status, job.report.reason = status, reason
 
 
 def unless_alone(job, name, *arguments):
@@ -126,4 +126,4 @@ def component(job, model, timed):
         fail(job, "fail_accuracy")
     elif timed:
         latency = 1e3 * parts[0].SECONDS * random.SystemRandom().gauss(1, 0.03)
-        job.verdict.measure("latency", [latency] * 5, "ms", "lower")
+        job.report.measure("latency", [latency] * 5, "ms", "lower")

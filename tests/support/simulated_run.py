@@ -6,7 +6,7 @@ from pathlib import Path
 from inductor_rig.cli.commands import exit_on_failure
 from inductor_rig.cli.output.progress import TerminalProgress
 from inductor_rig.engine.host import Host
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
 from inductor_rig.results.runs import Plan
 from inductor_rig.workflows.run_session import Recorder, declare
@@ -19,7 +19,7 @@ def run_or_resume(folder: Path, jobs, share):
         with open_journal(folder) as journal, Host(share, environments()) as host:
             if not (folder / MANIFEST).exists():
                 declare(folder, Plan(tuple(jobs)), environments(), share)
-            left = [Order(each.job) for each in read_run(folder).outcomes if not each.verdicts]
+            left = [JobRequest(each.job) for each in read_run(folder).outcomes if not each.counted_attempts]
             recorder = Recorder(folder, journal, host, TerminalProgress(json_on_stdout=False))
             return recorder.run_and_judge([left], Plan(()).rules).exit_code
 

@@ -6,7 +6,7 @@ import pytest
 
 from inductor_rig.errors import StackError
 from inductor_rig.locations import WORKER
-from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.install.uv import find_python
 
 FILES = sorted(WORKER.parent.rglob("*.py"))
@@ -43,7 +43,7 @@ def test_the_worker_has_python_3_8_syntax_and_needs_only_the_stack():
 def test_the_worker_imports_on_python_3_8(monkeypatch):
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
     try:
-        python = find_python("3.8", Log.begin("test"))
+        python = find_python("3.8", BuildLog.begin("test"))
     except StackError:
         pytest.skip("Python 3.8 is not installed")
     stand_ins = {name for name in imported_modules() if name.partition(".")[0] in THE_STACKS_OWN}

@@ -7,7 +7,7 @@ import pytest
 from inductor_rig.errors import InputError
 from inductor_rig.results.rules import Rules
 from inductor_rig.workflows.accept import Acceptance, plan_updates, write_updates
-from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.gate import judge_run
 from support.nights import ACCURACY, PERFORMANCE, result, run, written
 
 FOLDER = Path("expected")
@@ -31,9 +31,9 @@ def test_what_was_accepted_is_green_and_nothing_else(config):
     models = {"=a,b": "OOM", "#c": "pass", "d": ["OOM", "pass"]}
     accept(run(config=config, **models), reason='-x "quoted"')
     rules = Rules(baseline=str(FOLDER))
-    judgement = assess(run(config=config, **models), rules)
-    assert (judgement.exit_code, {each.note for each in judgement.changes}) == (0, {'-x "quoted"'})
-    assert assess(run(config=config, **models | {"#c": "OOM"}), rules).exit_code == 4
+    gate_report = judge_run(run(config=config, **models), rules)
+    assert (gate_report.exit_code, {each.note for each in gate_report.changes}) == (0, {'-x "quoted"'})
+    assert judge_run(run(config=config, **models | {"#c": "OOM"}), rules).exit_code == 4
 
 
 def test_only_the_rows_that_changed_are_touched():

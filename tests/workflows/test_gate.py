@@ -4,17 +4,17 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.load import open_run
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Shard
-from inductor_rig.workflows.gate import assess, check_rules
+from inductor_rig.workflows.gate import check_rules, judge_run
 from inductor_rig.workflows.trend import find_trend
 from support.nights import ACCURACY, accuracy_csv, data_js, performance_csv, pytest_json, run, stored, written
 
 
 def code(path, **rules):
-    return assess(open_run([Path(path)]), Rules(**rules)).exit_code
+    return judge_run(open_run([Path(path)]), Rules(**rules)).exit_code
 
 
 def history(latencies):
@@ -46,12 +46,12 @@ def test_looking_into_a_failure_does_not_make_it_known(plan, against):
     for number in (2, 3, 4):
         made = run(name=f"reports/{number}", started=number, rules=Rules(against=against), m="OOM")
         stored(replace(made, plan=replace(made.plan, name=plan)))
-    assert assess(run(m="OOM"), Rules(history="reports")).exit_code == 4
+    assert judge_run(run(m="OOM"), Rules(history="reports")).exit_code == 4
     with pytest.raises(InputError, match="only experiments"):
-        find_trend(Path("reports"), UNSAID, None, None)
+        find_trend(Path("reports"), UNSPECIFIED, None, None)
     stored(run(name="reports/1", started=1, m="pass"))
-    assert assess(run(m="OOM"), Rules(history="reports")).exit_code == 4
-    assert find_trend(Path("reports"), UNSAID, None, None)[0].runs == ("1",)
+    assert judge_run(run(m="OOM"), Rules(history="reports")).exit_code == 4
+    assert find_trend(Path("reports"), UNSPECIFIED, None, None)[0].runs == ("1",)
 
 
 def test_an_intended_slowdown_is_accepted_by_starting_the_history_there():
@@ -63,13 +63,13 @@ def test_an_intended_slowdown_is_accepted_by_starting_the_history_there():
 def test_a_damaged_night_is_noted_and_the_rest_is_used():
     folder = history([10] * 5)
     written("history/run_2/huggingface_accuracy.csv", "\0\0\0")
-    judgement = assess(run(m=12), Rules(history=folder))
-    assert judgement.exit_code == 4
-    assert any("run_2 is left out" in check.message for check in judgement.checks)
+    gate_report = judge_run(run(m=12), Rules(history=folder))
+    assert gate_report.exit_code == 4
+    assert any("run_2 is left out" in check.message for check in gate_report.checks)
 
 
 def test_a_long_history_is_read_in_pieces_and_in_order():
-    found, notes = find_trend(Path(history([10] * 149 + [12] * 60)), UNSAID, None, None)
+    found, notes = find_trend(Path(history([10] * 149 + [12] * 60)), UNSPECIFIED, None, None)
     assert ([event.run for event in found.events], len(found.runs), notes) == (["run_149"], 209, [])
 
 
@@ -90,7 +90,9 @@ def test_a_commit_is_not_its_own_history():
 
 def test_a_data_js_is_compared_by_means():
     head = run(**{"bench.py::test_a": (1000.0, 1000.0, 7000.0)})
-    assert assess(head, Rules(history=str(data_js("data.js", cpu=[1])))).timings[0].ratio == pytest.approx(3)
+    assert judge_run(head, Rules(history=str(data_js("data.js", cpu=[1])))).timings[0].ratio == pytest.approx(
+        3
+    )
 
 
 def test_a_file_that_a_night_lacks_is_noticed():
@@ -112,7 +114,7 @@ def test_a_file_that_the_history_has_and_a_night_lacks_is_noticed():
 
 def test_a_run_that_is_its_own_baseline_is_told_so():
     path = stored(run(a="OOM"))
-    assert "this run itself" in assess(open_run([path]), Rules(baseline=str(path))).checks[0].message
+    assert "this run itself" in judge_run(open_run([path]), Rules(baseline=str(path))).checks[0].message
 
 
 def test_tables_cover_the_dtypes_and_devices_that_they_do_not_name():
@@ -140,4 +142,4 @@ def test_bad_references_are_refused_before_a_run(rules):
 
 def test_the_series_named_after_the_suite_wins_however_old_it_is():
     history = str(data_js("data.js", huggingface=[1], other=[5] * 40))
-    assert assess(run(**{"bench.py::test_a": 1000}), Rules(history=history)).timings[0].ratio == 1
+    assert judge_run(run(**{"bench.py::test_a": 1000}), Rules(history=history)).timings[0].ratio == 1

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from inductor_rig.results.records import Outcome, Result, Standing
+from inductor_rig.results.records import Outcome, Result, StatusClass
 
 _PARTICULARS = (
     (re.compile(r"(?<![\w.])(?:/[\w.+@~-]+){2,}/?"), "<path>"),
@@ -38,7 +38,7 @@ def causes(outcomes: Iterable[Outcome]) -> tuple[Cause, ...]:
     """The jobs that failed or have no verdict, with the commonest cause first."""
     grouped: defaultdict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
-        if outcome.result.standing in (Standing.FAILED, Standing.MISSING):
+        if outcome.result.status_class in (StatusClass.FAILED, StatusClass.MISSING):
             grouped[outcome.result.status, signature(outcome.result)].append(outcome)
     found = (Cause(status, text, tuple(members)) for (status, text), members in grouped.items())
     return tuple(sorted(found, key=lambda cause: (-len(cause.outcomes), cause.status, cause.signature)))

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.gates.matching import counterpart, models_by_config
 from inductor_rig.analysis.stats.change_points import find_steps
-from inductor_rig.results.records import PASS, Config, Outcome, Result, Standing
+from inductor_rig.results.records import PASS, Config, Outcome, Result, StatusClass
 from inductor_rig.results.runs import Run
 
 LASTING_STATUS = 2
@@ -66,7 +66,7 @@ class Series:
         return tuple(sorted(found, key=lambda step: step.point.position))
 
     def _status_steps(self) -> Iterator[Step]:
-        judged = (each for each in self.points if Standing.of(each.status) is not Standing.MISSING)
+        judged = (each for each in self.points if StatusClass.of(each.status) is not StatusClass.MISSING)
         spells = [list(spell) for _, spell in groupby(judged, key=lambda each: each.status == PASS)]
         # The newest spell counts however short it is, as nothing says yet that it will end. So does
         # the oldest, if the only change since has held.

@@ -4,12 +4,12 @@ import statistics
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from inductor_rig.results.records import Config, Outcome, Standing
+from inductor_rig.results.records import Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
 
 
 @dataclass(frozen=True)
-class Tally:
+class Totals:
     config: Config
     outcomes: tuple[Outcome, ...]
 
@@ -17,13 +17,13 @@ class Tally:
     def total(self) -> int:
         return len(self.outcomes)
 
-    def count(self, standing: Standing) -> int:
-        return sum(outcome.result.standing is standing for outcome in self.outcomes)
+    def count(self, status_class: StatusClass) -> int:
+        return sum(outcome.result.status_class is status_class for outcome in self.outcomes)
 
     @property
     def speedups(self) -> list[float]:
         """Of the jobs that passed and were timed."""
-        passed = (each.result for each in self.outcomes if each.result.standing is Standing.PASSED)
+        passed = (each.result for each in self.outcomes if each.result.status_class is StatusClass.PASSED)
         return [speedup for result in passed if (speedup := result.value("speedup"))]
 
     @property
@@ -35,12 +35,12 @@ class Tally:
         return {
             **asdict(self.config),
             "total": self.total,
-            **{standing.value: self.count(standing) for standing in Standing},
+            **{status_class.value: self.count(status_class) for status_class in StatusClass},
             "geomean_speedup": self.geomean_speedup,
             "geomean_models": len(self.speedups),
             "models": {outcome.job.model: outcome.result.status for outcome in self.outcomes},
         }
 
 
-def tally(run: Run) -> tuple[Tally, ...]:
-    return tuple(Tally(config, outcomes) for config, outcomes in run.by_config.items())
+def totals_of(run: Run) -> tuple[Totals, ...]:
+    return tuple(Totals(config, outcomes) for config, outcomes in run.by_config.items())

@@ -10,7 +10,7 @@ from inductor_rig.devices.vendors.base import DriverError, ask, ask_json, number
 
 
 @dataclass(frozen=True)
-class Setting:
+class ClockSetting:
     now: str
     locked: str
     readable: bool = True
@@ -25,7 +25,7 @@ class Control(Protocol):
     def domains(self, card: Card) -> list[str]:
         """The tool's names for the parts of the card that each have a clock."""
 
-    def read(self, domain: str) -> dict[str, Setting]:
+    def read(self, domain: str) -> dict[str, ClockSetting]:
         """By name, in the order in which they are set."""
 
     def arguments(self, domain: str, name: str, value: str) -> list[str]: ...
@@ -47,19 +47,19 @@ class Nvidia:
             raise DriverError(self.TOOL, "a MIG slice shares its clocks with the GPU's other slices")
         return [card.handle]
 
-    def read(self, domain: str) -> dict[str, Setting]:
+    def read(self, domain: str) -> dict[str, ClockSetting]:
         query = f"--query-gpu={','.join(self._FIELDS)}"
         answer = ask(self.TOOL, query, "--format=csv,noheader,nounits", "-i", domain)
         persistence, memory, graphics, top_memory, top = map(str.strip, answer.split(","))
         # Without persistence the driver forgets the clocks whenever the card has no process.
         mode = {"Disabled": "0", "Enabled": "1"}.get(persistence)
-        settings = {"persistence": Setting(mode, "1")} if mode else {}
+        settings = {"persistence": ClockSetting(mode, "1")} if mode else {}
         if not top.isdecimal():
             raise DriverError(self.TOOL, f"the highest clock is {top}")
         # These come first because they can be read, and so put back. New drivers no longer have them.
         if (memory + graphics + top_memory).isdecimal():
-            return settings | {"application": Setting(f"{memory},{graphics}", f"{top_memory},{top}")}
-        return settings | {"graphics": Setting(self._UNLOCKED, f"{top},{top}", readable=False)}
+            return settings | {"application": ClockSetting(f"{memory},{graphics}", f"{top_memory},{top}")}
+        return settings | {"graphics": ClockSetting(self._UNLOCKED, f"{top},{top}", readable=False)}
 
     def arguments(self, domain: str, name: str, value: str) -> list[str]:
         flag = {"persistence": "-pm", "application": "-ac", "graphics": "-lgc"}[name]
@@ -79,15 +79,15 @@ class Amd:
             raise DriverError(self.TOOL, "a partition shares its clocks with the GPU's other partitions")
         return [card.handle]
 
-    def read(self, domain: str) -> dict[str, Setting]:
+    def read(self, domain: str) -> dict[str, ClockSetting]:
         [metrics] = self._ask("metric", "--perf-level", "--clock", "--gpu", domain)
         level = metrics["perf_level"].removeprefix("AMDSMI_DEV_PERF_LEVEL_")
         if level == "DETERMINISM":
-            return {"level": Setting(level, level)}
+            return {"level": ClockSetting(level, level)}
         if level != "AUTO":
             raise DriverError(self.TOOL, f"the performance level is {level}, and only AUTO can be put back")
         top = metrics["clock"]["gfx_0"]["max_clk"]["value"]
-        return {"level": Setting(level, str(int(round(top * self._SHARE_OF_TOP, -2))))}
+        return {"level": ClockSetting(level, str(int(round(top * self._SHARE_OF_TOP, -2))))}
 
     def arguments(self, domain: str, name: str, value: str) -> list[str]:
         return ["set", "--gpu", domain, "--perf-determinism" if value.isdecimal() else "--perf-level", value]
@@ -105,12 +105,12 @@ class Intel:
     def domains(self, card: Card) -> list[str]:
         return [card.handle] if "." in card.handle else list(self._tiles(card.handle))
 
-    def read(self, domain: str) -> dict[str, Setting]:
+    def read(self, domain: str) -> dict[str, ClockSetting]:
         tile = self._tiles(domain.partition(".")[0])[domain]
         low, high = (int(number(tile[f"{end}_frequency"]) or 0) for end in ("min", "max"))
         if not 0 < low <= high:
             raise DriverError(self.TOOL, "it does not give the range of frequencies")
-        return {"frequency": Setting(f"{low},{high}", f"{high},{high}")}
+        return {"frequency": ClockSetting(f"{low},{high}", f"{high},{high}")}
 
     def arguments(self, domain: str, name: str, value: str) -> list[str]:
         device, tile = domain.split(".")

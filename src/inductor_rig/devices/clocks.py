@@ -17,7 +17,7 @@ from typing import IO
 
 from inductor_rig.devices.cards import CPU, Card
 from inductor_rig.devices.clock_controls import CONTROLS
-from inductor_rig.devices.leases import Ledger, lease_folder
+from inductor_rig.devices.leases import LeaseTable, lease_folder
 from inductor_rig.devices.vendors.base import DriverError, ask
 from inductor_rig.errors import InputError
 from inductor_rig.files import write_atomically
@@ -84,8 +84,8 @@ class _Domain:
     @contextmanager
     def files(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The one that holders share, and the one that is held while anything changes."""
-        with closing(Ledger()) as ledger:
-            holders, turnstile = map(Path, ledger.lock_files(self._record.name))
+        with closing(LeaseTable()) as lease_table:
+            holders, turnstile = map(Path, lease_table.lock_files(self._record.name))
         with holders.open("rb") as first, turnstile.open("rb") as second:
             yield first, second
 

@@ -1,7 +1,7 @@
-"""What all commands on one host have claimed of it, so that their budgets hold together.
+"""What all commands on one host have leased of it, so that their budgets hold together.
 
 Each command keeps one locked file in a folder that the whole host shares. The kernel drops the lock when
-the command dies, and its claims go with it.
+the command dies, and its leases go with it.
 """
 
 import fcntl
@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
-class Claim:
+class Lease:
     """One job's share: a core, and bytes of the host's memory and of one card's."""
 
     card: str
@@ -32,10 +32,10 @@ class Claim:
 
 
 @dataclass
-class Account:
+class CommandLeases:
     """One command's entry."""
 
-    claims: list[Claim] = field(default_factory=list)
+    leases: list[Lease] = field(default_factory=list)
     timing_cpus: dict[str, list[int]] = field(default_factory=dict)
     """By card. No job of any command compiles on them."""
     waiting_since: float | None = None
@@ -54,11 +54,11 @@ def lease_folder() -> Path:
     return Path(os.environ.get("INDUCTOR_RIG_LEASES") or _DEFAULT_FOLDER).absolute()
 
 
-class Ledger:
+class LeaseTable:
     def __init__(self) -> None:
         self._folder = lease_folder()
         self._path = self._folder / f"{uuid.uuid4().hex}.account"
-        self.own = Account()
+        self.own = CommandLeases()
         try:
             # Every user's commands write here. A folder that was there already keeps its mode.
             with suppress(FileExistsError):
@@ -87,13 +87,13 @@ class Ledger:
         return list(map(str, paths))
 
     @contextmanager
-    def transaction(self) -> Iterator[Sequence[Account]]:
+    def transaction(self) -> Iterator[Sequence[CommandLeases]]:
         """Give the other commands' accounts, and publish `own` before any of them can change."""
         with self._guarded():
             paths = (path for path in self._folder.glob("*.account") if path != self._path)
-            yield [account for path in paths if (account := _live_account(path))]
+            yield [command for path in paths if (command := _live_command(path))]
             self.own.written = time.time()
-            content = json.dumps(vars(self.own), default=vars).encode()
+            content = json.dumps(_stored_form(self.own), default=vars).encode()
             os.ftruncate(self._file, os.pwrite(self._file, content, 0))
 
     @contextmanager
@@ -112,19 +112,24 @@ class Ledger:
         return descriptor
 
 
-def _live_account(path: Path) -> Account | None:
+def _live_command(path: Path) -> CommandLeases | None:
     with ExitStack() as stack, suppress(FileNotFoundError, ValueError):
         file = stack.enter_context(path.open("rb"))
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return _account_from(json.load(file))
+            return _command_from(json.load(file))
         path.unlink()
     return None
 
 
-def _account_from(stored: Mapping[str, object]) -> Account:
-    account = Account()
-    vars(account).update(stored)
-    account.claims = [Claim(**claim) for claim in vars(account)["claims"]]
-    return account
+def _stored_form(command: CommandLeases) -> dict[str, object]:
+    # Commands of other releases on this host read the leases under this key.
+    return {("claims" if name == "leases" else name): value for name, value in vars(command).items()}
+
+
+def _command_from(stored: Mapping[str, object]) -> CommandLeases:
+    command = CommandLeases()
+    vars(command).update(stored)
+    command.leases = [Lease(**lease) for lease in vars(command)["claims"]]
+    return command

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from inductor_rig.devices.cards import CPU, Card, Reading
-from inductor_rig.devices.leases import Claim
-from inductor_rig.engine.forkserver import Parent
-from inductor_rig.engine.logs import Log
-from inductor_rig.engine.queue import Waiting
+from inductor_rig.devices.leases import Lease
+from inductor_rig.engine.forkserver import ForkServer
+from inductor_rig.engine.logs import JobLog
+from inductor_rig.engine.queue import QueueEntry
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import result_from
 from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Interval, Result
@@ -32,22 +32,22 @@ class Attempt:
     def __init__(
         self,
         number: int,
-        entry: Waiting,
+        entry: QueueEntry,
         launch: Launch,
         card: Card,
-        claim: Claim,
-        request: Mapping[str, Any],
+        lease: Lease,
+        worker_request: Mapping[str, Any],
     ) -> None:
         self.number = number
-        self.order = entry.order
-        self.demand = entry.demand
+        self.request = entry.request
+        self.estimate = entry.estimate
         self.folder = entry.folder
         self.launch = launch
         self.card = card
-        self.claim = claim
-        self.request = request
-        self.scratch = Path(request["scratch"])
-        self.parent: Parent | None = None
+        self.lease = lease
+        self.worker_request = worker_request
+        self.scratch = Path(worker_request["scratch"])
+        self.server: ForkServer | None = None
         self.readers: dict[int, Callable[[bytes], None]] = {}
         self.pid: int | None = None
         self.pinned: frozenset[int] | None = None
@@ -55,11 +55,11 @@ class Attempt:
         self.hold = "away"
         self.card_memory = 0
         """What the job says that it needs from now on."""
-        self.crowded = False
-        self.strangers = 0
-        self._log = Log(entry.folder, entry.order.job)
+        self.under_load = False
+        self.foreign_processes = 0
+        self._log = JobLog(entry.folder, entry.request.job)
         self._unread = b""
-        self._verdict: dict[str, Any] | None = None
+        self._report: dict[str, Any] | None = None
         self._intervals: list[Interval] = []
         self._hold_began = 0.0
         self._waited = 0.0
@@ -69,7 +69,7 @@ class Attempt:
 
     @property
     def timed(self) -> bool:
-        return self.order.job.config.scenario == PERFORMANCE
+        return self.request.job.config.scenario == PERFORMANCE
 
     @property
     def seconds(self) -> float:
@@ -77,12 +77,12 @@ class Attempt:
         waiting = time.time() - self._hold_began if self.hold == "waiting" else 0.0
         return time.monotonic() - self._began - self._waited - waiting if self.started else 0.0
 
-    def start(self, parent: Parent) -> None:
+    def start(self, server: ForkServer) -> None:
         (output, their_output), (channel, their_channel) = os.pipe(), os.pipe()
-        self.readers = {output: self._log.write, channel: self._hear}
+        self.readers = {output: self._log.write, channel: self._read_events}
         for descriptor in self.readers:
             os.set_blocking(descriptor, False)
-        parent.start(self.number, self.request, [their_output, their_channel])
+        server.start(self.number, self.worker_request, [their_output, their_channel])
         os.close(their_output)
         os.close(their_channel)
 
@@ -101,7 +101,7 @@ class Attempt:
         self.readers[descriptor](data)
         return True if data else None
 
-    def _hear(self, data: bytes) -> None:
+    def _read_events(self, data: bytes) -> None:
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
             with suppress(ValueError, KeyError, TypeError, AttributeError):
@@ -110,17 +110,17 @@ class Attempt:
                 if kind == "hold":
                     self._change_hold(event["hold"], event["at"])
                 elif kind == "memory":
-                    self._revise_claim(event["card"] + CONTEXT_MEMORY)
+                    self._revise_lease(event["card"] + CONTEXT_MEMORY)
                 elif kind == "cool":
                     self._cooling = (event["celsius"], event["seconds"], time.monotonic())
                 elif kind == "verdict":
-                    self._verdict = event
+                    self._report = event
 
-    def _revise_claim(self, card_memory: int) -> None:
+    def _revise_lease(self, card_memory: int) -> None:
         if self.card.device != CPU:
             self.card_memory = card_memory
-            if self.claim.card_memory < EVERYTHING:
-                self.claim = replace(self.claim, card_memory=card_memory)
+            if self.lease.card_memory < EVERYTHING:
+                self.lease = replace(self.lease, card_memory=card_memory)
 
     def _change_hold(self, hold: str, at: float) -> None:
         if self.hold == "waiting":
@@ -143,20 +143,20 @@ class Attempt:
                 )
 
     def enforce_deadline(self) -> None:
-        assert self.parent is not None
+        assert self.server is not None
         if self._overdue_since is not None:
             if time.monotonic() - self._overdue_since > _SECONDS_FOR_DUMP:
-                self.parent.signal(self.number, signal.SIGKILL)
+                self.server.signal(self.number, signal.SIGKILL)
         elif self.seconds > self._timeout:
             self._overdue_since = time.monotonic()
-            self.parent.signal(self.number, signal.SIGUSR1)
+            self.server.signal(self.number, signal.SIGUSR1)
 
     @property
     def _timeout(self) -> float:
-        return float(self.order.job.settings.get("timeout", DEFAULT_TIMEOUT))
+        return float(self.request.job.settings.get("timeout", DEFAULT_TIMEOUT))
 
-    def finish(self, code: int | None, mishap: str = "") -> Result:
-        """`code` is negative for a signal. With a `mishap`, only a verdict already given stands."""
+    def finish(self, code: int | None, infra_error: str = "") -> Result:
+        """`code` is negative for a signal. With a `infra_error`, only a verdict already given stands."""
         for descriptor in self.readers:
             # Bounded, as a process that left the job's group could go on writing.
             for _ in range(64):
@@ -164,14 +164,14 @@ class Attempt:
                     break
             os.close(descriptor)
         self.readers = {}
-        result = self._result(code, mishap)
+        result = self._result(code, infra_error)
         self._change_hold("away", time.time())
         dump = self.scratch / _STACK_DUMP
         stacks = dump.read_text(errors="replace")[:65536] if dump.exists() else ""
         self._log.close(f"{stacks}\n[inductor-rig] {result.status} {result.reason}".rstrip() + "\n")
         details = dict(result.details)
         if self.timed:
-            details.update(compiled_under_load=self.crowded, other_programs=self.strangers)
+            details.update(compiled_under_load=self.under_load, other_programs=self.foreign_processes)
         return replace(
             result,
             details=details,
@@ -183,12 +183,12 @@ class Attempt:
             intervals=tuple(self._intervals),
         )
 
-    def _result(self, code: int | None, mishap: str) -> Result:
-        job = self.order.job
-        if self._verdict is not None:
-            return self.launch.interpret(result_from(self._verdict, job), self.scratch, self._log.ending())
-        if mishap:
-            return Result(job, INFRA_ERROR, mishap)
+    def _result(self, code: int | None, infra_error: str) -> Result:
+        job = self.request.job
+        if self._report is not None:
+            return self.launch.interpret(result_from(self._report, job), self.scratch, self._log.ending())
+        if infra_error:
+            return Result(job, INFRA_ERROR, infra_error)
         if self._overdue_since is not None:
             return Result(job, "timeout", f"no verdict within {self._timeout:g} s")
         details: Mapping[str, Any] = {"exit_code": code}

@@ -5,21 +5,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from inductor_rig.devices.cards import CPU, Card, Machine
-from inductor_rig.devices.leases import Account, Claim
+from inductor_rig.devices.leases import CommandLeases, Lease
 
 _USABLE_SHARE = 0.92
 _MOST_COMPILE_THREADS = 16
 _UNKNOWN_CARD_MEMORY = 16 << 30
 
 
-class Budget:
-    """The host as one transaction of the ledger sees it."""
+class Capacity:
+    """The host as one transaction of the lease table sees it."""
 
     def __init__(
         self,
         machine: Machine,
-        own: Account,
-        others: Sequence[Account],
+        own: CommandLeases,
+        others: Sequence[CommandLeases],
         limit: int | None,
         foreign_memory: Mapping[str, int],
     ) -> None:
@@ -28,7 +28,7 @@ class Budget:
         self._others = others
         self._limit = limit
         self._foreign_memory = foreign_memory
-        self.claims = [claim for account in (own, *others) for claim in account.claims]
+        self.leases = [lease for command in (own, *others) for lease in command.leases]
 
     @property
     def _timing_cpus(self) -> dict[str, list[int]]:
@@ -49,7 +49,7 @@ class Budget:
 
     def compile_threads(self, share_of_work: float) -> int:
         """More than one only for a job that would otherwise still be running when the cores fall idle."""
-        due = share_of_work * (self.cores - sum(len(each.claims) for each in self._others))
+        due = share_of_work * (self.cores - sum(len(each.leases) for each in self._others))
         # Only part of a compilation is parallel, so a job can use more threads than it has cores.
         threads = max(int(2 * due) if due > 1.2 else 1, self.cores // self.slots)
         return min(threads, self.cores, _MOST_COMPILE_THREADS)
@@ -57,21 +57,21 @@ class Budget:
     def has_turn(self) -> bool:
         """Whether a slot is free, and no command with fewer jobs is waiting for it."""
         since = self._own.waiting_since or time.time()
-        place = (len(self._own.claims), since)
+        place = (len(self._own.leases), since)
         ahead = any(
-            (len(each.claims), each.waiting_since or 0) < place
+            (len(each.leases), each.waiting_since or 0) < place
             for each in self._others
             if each.waiting_since and each.is_awake
         )
-        turn = len(self.claims) < self.slots and not ahead
+        turn = len(self.leases) < self.slots and not ahead
         self._own.waiting_since = None if turn else since
         return turn
 
     def card_for(self, memory: int, card_memory: int, cards: Sequence[Card]) -> Card | None:
         """The least busy card with room. What has nothing to share with always has room."""
         if (
-            self.claims
-            and sum(each.memory for each in self.claims) + memory > _USABLE_SHARE * self._machine.memory
+            self.leases
+            and sum(each.memory for each in self.leases) + memory > _USABLE_SHARE * self._machine.memory
         ):
             return None
         # Cards drain for the command that has waited longest, or a job that needs one alone would never run.
@@ -79,10 +79,10 @@ class Budget:
         earlier = (each for each in self._others if each.is_awake and (each.starved_since or since) < since)
         draining = {card for each in earlier for card in each.starved_of}
         cards = [card for card in cards if card.id not in draining]
-        jobs = Counter(claim.card for claim in self.claims)
+        jobs = Counter(lease.card for lease in self.leases)
         taken = Counter[str]()
-        for claim in self.claims:
-            taken[claim.card] += claim.card_memory
+        for lease in self.leases:
+            taken[lease.card] += lease.card_memory
         roomy = (
             each for each in cards if not jobs[each.id] or taken[each.id] + card_memory <= self._room(each)
         )
@@ -93,13 +93,13 @@ class Budget:
 
     def note_starving(self, cards: Sequence[Card]) -> None:
         """After a round of placing: the cards that it still needs, or none."""
-        starved = bool(cards) and not self._own.claims and not self._own.waiting_since
+        starved = bool(cards) and not self._own.leases and not self._own.waiting_since
         self._own.starved_since = (self._own.starved_since or time.time()) if starved else None
         self._own.starved_of = [card.id for card in cards] if starved else []
 
-    def add(self, claim: Claim) -> None:
-        self._own.claims.append(claim)
-        self.claims.append(claim)
+    def add(self, lease: Lease) -> None:
+        self._own.leases.append(lease)
+        self.leases.append(lease)
 
     def set_cpus_aside(self, card: Card, cards: int) -> None:
         """Whole cores near the card for its timed sections; none where that would take half the machine."""

@@ -1,4 +1,4 @@
-"""What jobs took before on this host, which orders the queue and sizes their claims."""
+"""What jobs took before on this host, which requests the queue and sizes their leases."""
 
 import heapq
 import json
@@ -9,7 +9,7 @@ from inductor_rig.devices.cards import Card
 from inductor_rig.files import write_atomically
 from inductor_rig.locations import home
 from inductor_rig.results.records import Job
-from inductor_rig.suites.launch import EVERYTHING, Demand
+from inductor_rig.suites.launch import EVERYTHING, ResourceEstimate
 
 _MOST_REMEMBERED = 50_000
 
@@ -20,20 +20,20 @@ class Costs:
     def __init__(self) -> None:
         self._path = home() / "costs.json"
         self._known = self._read()
-        self._learnt: dict[str, Demand] = {}
+        self._learnt: dict[str, ResourceEstimate] = {}
 
-    def _read(self) -> dict[str, Demand]:
+    def _read(self) -> dict[str, ResourceEstimate]:
         try:
             stored = json.loads(self._path.read_bytes())
-            return {key: Demand(float(a), int(b), int(c)) for key, (a, b, c) in stored.items()}
+            return {key: ResourceEstimate(float(a), int(b), int(c)) for key, (a, b, c) in stored.items()}
         except (OSError, ValueError, TypeError, AttributeError):
             return {}
 
-    def of(self, job: Job) -> Demand:
-        return self._known.get(_key(job)) or Demand(**job.settings.get("demand", {}))
+    def of(self, job: Job) -> ResourceEstimate:
+        return self._known.get(_key(job)) or ResourceEstimate(**job.settings.get("demand", {}))
 
-    def learn(self, job: Job, demand: Demand) -> None:
-        self._learnt[_key(job)] = demand
+    def learn(self, job: Job, estimate: ResourceEstimate) -> None:
+        self._learnt[_key(job)] = estimate
 
     def save(self) -> None:
         if self._learnt:
@@ -45,10 +45,10 @@ class Costs:
 
     def wall_seconds(self, jobs: Iterable[Job], slots: int, cards: Sequence[Card]) -> float:
         """How long the jobs would take, longest first, if memory never kept a slot empty."""
-        demands = list(map(self.of, jobs))
-        if demands and all(demand.card_memory >= EVERYTHING for demand in demands):
+        estimates = list(map(self.of, jobs))
+        if estimates and all(estimate.card_memory >= EVERYTHING for estimate in estimates):
             slots = min(slots, len(cards))
-        durations = sorted((demand.seconds for demand in demands), reverse=True)
+        durations = sorted((estimate.seconds for estimate in estimates), reverse=True)
         ends = [0.0] * max(1, min(slots, len(durations)))
         for seconds in durations:
             heapq.heapreplace(ends, ends[0] + seconds)

@@ -1,4 +1,4 @@
-"""The engine's end of a fork parent. This is the only module that starts or signals jobs' processes."""
+"""The engine's end of a fork server. This is the only module that starts or signals jobs' processes."""
 
 import json
 import os
@@ -16,12 +16,12 @@ import psutil
 from inductor_rig.locations import WORKER
 
 MARKER = "INDUCTOR_RIG_WORKER"
-"""In the environment of every process that a job consists of, so that it can be told from strangers."""
+"""In the environment of every process that a job consists of, so that it can be told from other programs."""
 
 _SECONDS_TO_LEAVE = 10
 
 
-class Parent:
+class ForkServer:
     """One for each stack and card, so that the card's mask is in place before any library loads."""
 
     def __init__(
@@ -45,8 +45,8 @@ class Parent:
             )
         self.pid = self._process.pid
 
-    def start(self, number: int, request: Mapping[str, Any], descriptors: Sequence[int]) -> None:
-        self._send({"job": number, "request": request}, descriptors)
+    def start(self, number: int, worker_request: Mapping[str, Any], descriptors: Sequence[int]) -> None:
+        self._send({"job": number, "request": worker_request}, descriptors)
 
     def signal(self, number: int, signal_number: int) -> None:
         self._send({"job": number, "signal": signal_number})
@@ -69,12 +69,12 @@ class Parent:
                 return
             yield json.loads(data)
 
-    def last_words(self) -> str:
+    def log_ending(self) -> str:
         with suppress(OSError):
             return self._log.read_text(errors="replace").strip()[-2000:]
         return ""
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         """Ask it to end its jobs and leave."""
         self.socket.close()
         self._process.terminate()
@@ -89,7 +89,7 @@ class Parent:
 
 
 def kill_group(leader: int) -> None:
-    """For the processes that a dead parent can no longer end."""
+    """For the processes that a dead fork server can no longer end."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
 

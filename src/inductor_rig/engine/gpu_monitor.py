@@ -12,7 +12,7 @@ from inductor_rig.engine.forkserver import MARKER
 _SECONDS_BETWEEN_READINGS = 1.0
 
 
-class Neighbours:
+class GpuMonitor:
     def __init__(self) -> None:
         self._last: dict[Card, tuple[float, Reading]] = {}
         self._counted: dict[Card, tuple[Reading, int]] = {}
@@ -28,14 +28,14 @@ class Neighbours:
     def count(self, card: Card, known_jobs: int) -> int:
         """How many processes on the card belong to no command of ours."""
         reading = self.reading(card)
-        # Counted when it is read: later, a job that has ended would pass for a stranger.
+        # Counted when it is read: later, a job that has ended would pass for another program.
         if card not in self._counted or self._counted[card][0] is not reading:
-            self._counted[card] = (reading, _strangers(reading.pids or (), known_jobs))
+            self._counted[card] = (reading, _foreign_processes(reading.pids or (), known_jobs))
         return self._counted[card][1]
 
 
-def _strangers(pids: Collection[int], known_jobs: int) -> int:
-    ours = strangers = unseen = 0
+def _foreign_processes(pids: Collection[int], known_jobs: int) -> int:
+    ours = foreign_processes = unseen = 0
     for pid in pids:
         try:
             variables = psutil.Process(pid).environ()
@@ -44,6 +44,6 @@ def _strangers(pids: Collection[int], known_jobs: int) -> int:
         # One that is ending, or is another user's, shows no variables.
         unseen += not variables
         ours += MARKER in variables
-        strangers += bool(variables) and MARKER not in variables
+        foreign_processes += bool(variables) and MARKER not in variables
     # In a container the driver gives the host's pids, and only counting is left.
-    return strangers + max(0, unseen - max(0, known_jobs - ours))
+    return foreign_processes + max(0, unseen - max(0, known_jobs - ours))

@@ -14,7 +14,7 @@ _TAIL = 512 * 1024
 _LONGEST_NAME = 120
 
 
-class Log:
+class JobLog:
     def __init__(self, run_folder: Path, job: Job) -> None:
         """Each attempt gets a new file."""
         folder = run_folder / "logs" / job.config.stack / job.config.stem

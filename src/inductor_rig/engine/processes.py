@@ -1,4 +1,4 @@
-"""Running attempts in their stacks' fork parents, and turning whatever happens into results."""
+"""Running attempts in their stacks' fork servers, and turning whatever happens into results."""
 
 import os
 import selectors
@@ -10,45 +10,45 @@ from functools import partial
 
 from inductor_rig.devices.cards import CPU, Card, Machine
 from inductor_rig.engine.attempt import CONTEXT_MEMORY, Attempt
-from inductor_rig.engine.forkserver import Parent, kill_group, pin
+from inductor_rig.engine.forkserver import ForkServer, kill_group, pin
 from inductor_rig.engine.workspace import Workspace
 from inductor_rig.results.records import PERFORMANCE, Job, Result
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.launch import Demand, Launch, torch_device
+from inductor_rig.suites.launch import Launch, ResourceEstimate, torch_device
 
 _SECONDS_TO_PRELOAD = 300
 
 
 @dataclass(frozen=True)
-class Family:
-    """The jobs that one parent can serve."""
+class ForkServerKey:
+    """The jobs that one fork server can serve."""
 
     stack: str
     card: Card
     times_processor: bool
     variables: tuple[tuple[str, str], ...]
-    """The user's own. torch reads most of its settings on import, so the parent must have them."""
+    """The user's own. torch reads most of its settings on import, so the fork server must have them."""
 
     @classmethod
-    def of(cls, job: Job, card: Card) -> "Family":
+    def of(cls, job: Job, card: Card) -> "ForkServerKey":
         times_processor = card.device == CPU and job.config.scenario == PERFORMANCE
         return cls(job.config.stack, card, times_processor, tuple(job.settings.get("variables", {}).items()))
 
 
 @dataclass(frozen=True)
-class Ending:
+class FinishedAttempt:
     attempt: Attempt
     result: Result
     seconds: float
     memory: int = 0
 
     @property
-    def demand(self) -> Demand:
+    def estimate(self) -> ResourceEstimate:
         """What the attempt turned out to take."""
-        card_memory = self.attempt.demand.card_memory
+        card_memory = self.attempt.estimate.card_memory
         if peak := self.result.details.get("card_memory"):
             card_memory = max(peak + CONTEXT_MEMORY, self.attempt.card_memory)
-        return Demand(self.seconds, self.memory, card_memory)
+        return ResourceEstimate(self.seconds, self.memory, card_memory)
 
 
 class Processes:
@@ -60,74 +60,84 @@ class Processes:
         self._machine = machine
         self._workspace = workspace
         self._selector = selectors.DefaultSelector()
-        self._parents: dict[Family, Parent] = {}
+        self._servers: dict[ForkServerKey, ForkServer] = {}
         self._recent_stacks: dict[str, None] = {}
-        self._dismissed: list[Parent] = []
+        self._stopped: list[ForkServer] = []
         self._preloads: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._use_inductor: set[str] = set()
         self._cannot_fork: dict[str, str] = {}
         """Why, by stack."""
         self._cpus: frozenset[int] | None = None
-        self._ended: list[Ending] = []
+        self._ended: list[FinishedAttempt] = []
 
     @property
     def busy(self) -> bool:
         return bool(self.attempts or self._ended)
 
     def expect(self, job: Job, launch: Launch) -> None:
-        """Have the parents that start from now on preload what this job imports."""
+        """Have the fork servers that start from now on preload what this job imports."""
         self._preloads[job.config.stack].update(dict.fromkeys((*launch.imports, *launch.preload)))
         if launch.uses_inductor:
             self._use_inductor.add(job.config.stack)
 
-    def parent_for(self, family: Family) -> Parent:
-        self._recent_stacks.pop(family.stack, None)
-        self._recent_stacks[family.stack] = None
-        if family not in self._parents:
-            forks = family.stack not in self._cannot_fork and os.environ.get("INDUCTOR_RIG_START") != "spawn"
-            preload = {
-                "imports": [*self._preloads[family.stack]],
-                "device": torch_device(family.card.device),
-                "probes": family.stack in self._use_inductor,
-            }
-            log = self._workspace.root / f"parent-{len(self._parents)}-{time.monotonic_ns()}.log"
-            python = self._environments[family.stack].python
-            parent = self._parents[family] = Parent(
-                python, self._variables(family), preload if forks else None, log
+    def server_for(self, server_key: ForkServerKey) -> ForkServer:
+        self._recent_stacks.pop(server_key.stack, None)
+        self._recent_stacks[server_key.stack] = None
+        if server_key not in self._servers:
+            forks = (
+                server_key.stack not in self._cannot_fork and os.environ.get("INDUCTOR_RIG_START") != "spawn"
             )
-            self._selector.register(parent.socket, selectors.EVENT_READ, partial(self._listen, family))
+            preload = {
+                "imports": [*self._preloads[server_key.stack]],
+                "device": torch_device(server_key.card.device),
+                "warm_up": server_key.stack in self._use_inductor,
+            }
+            log = self._workspace.root / f"parent-{len(self._servers)}-{time.monotonic_ns()}.log"
+            python = self._environments[server_key.stack].python
+            server = self._servers[server_key] = ForkServer(
+                python, self._variables(server_key), preload if forks else None, log
+            )
+            self._selector.register(server.socket, selectors.EVENT_READ, partial(self._listen, server_key))
             if self._cpus:
-                pin(parent.pid, self._cpus, descendants=False)
-        return self._parents[family]
+                pin(server.pid, self._cpus, descendants=False)
+        return self._servers[server_key]
 
-    def _variables(self, family: Family) -> dict[str, str]:
-        environment = self._environments[family.stack]
+    def _variables(self, server_key: ForkServerKey) -> dict[str, str]:
+        environment = self._environments[server_key.stack]
         # OpenMP sees neither a cgroup's quota nor that the cores are shared, where spinning only steals them.
         threads = min(self._machine.cores, len(self._machine.cpu_groups))
         defaults = (
-            {"OMP_NUM_THREADS": str(threads)} if family.times_processor else {"OMP_WAIT_POLICY": "PASSIVE"}
+            {"OMP_NUM_THREADS": str(threads)}
+            if server_key.times_processor
+            else {"OMP_WAIT_POLICY": "PASSIVE"}
         )
-        ours = self._workspace.parent_variables(environment.record)
-        merged = {**defaults, **environment.variables, **dict(family.variables), **ours, **family.card.mask}
+        ours = self._workspace.server_variables(environment.record)
+        merged = {
+            **defaults,
+            **environment.variables,
+            **dict(server_key.variables),
+            **ours,
+            **server_key.card.mask,
+        }
         return {name: value for name, value in merged.items() if value is not None}
 
     def start(self, attempt: Attempt) -> None:
         self.attempts[attempt.number] = attempt
-        attempt.parent = self.parent_for(Family.of(attempt.order.job, attempt.card))
-        if attempt.parent.ready:
-            self._fork(attempt, attempt.parent)
+        attempt.server = self.server_for(ForkServerKey.of(attempt.request.job, attempt.card))
+        if attempt.server.ready:
+            self._fork(attempt, attempt.server)
 
-    def _fork(self, attempt: Attempt, parent: Parent) -> None:
-        if reason := self._cannot_fork.get(attempt.order.job.config.stack):
+    def _fork(self, attempt: Attempt, server: ForkServer) -> None:
+        if reason := self._cannot_fork.get(attempt.request.job.config.stack):
             attempt.note(f"started as a new interpreter, because preloading failed:\n{reason}")
         attempt.pinned = self._cpus
-        attempt.start(parent)
+        attempt.start(server)
         for descriptor in attempt.readers:
             self._selector.register(
                 descriptor, selectors.EVENT_READ, partial(self._read, attempt, descriptor)
             )
 
-    def wait(self, seconds: float) -> list[Ending]:
+    def wait(self, seconds: float) -> list[FinishedAttempt]:
         """Serve the processes for a moment, and give the attempts that have ended."""
         for key, _ in self._selector.select(0 if self._ended else seconds):
             # An earlier event of this batch may have ended the attempt, and its descriptor been reused.
@@ -135,9 +145,9 @@ class Processes:
                 key.data()
         for attempt in self.attempts.values():
             attempt.enforce_deadline()
-        for family, parent in list(self._parents.items()):
-            if not parent.ready and time.monotonic() - parent.began > _SECONDS_TO_PRELOAD:
-                self._mourn(family)
+        for server_key, server in list(self._servers.items()):
+            if not server.ready and time.monotonic() - server.began > _SECONDS_TO_PRELOAD:
+                self._handle_death(server_key)
         ended, self._ended = self._ended, []
         return ended
 
@@ -145,80 +155,80 @@ class Processes:
         if attempt.read(descriptor) is None:
             self._selector.unregister(descriptor)
 
-    def _listen(self, family: Family) -> None:
-        parent = self._parents[family]
-        for event in parent.events():
+    def _listen(self, server_key: ForkServerKey) -> None:
+        server = self._servers[server_key]
+        for event in server.events():
             if event["event"] == "ready":
-                parent.ready = True
-                for attempt in self._children(parent):
-                    self._fork(attempt, parent)
+                server.ready = True
+                for attempt in self._attempts_of(server):
+                    self._fork(attempt, server)
             elif event["event"] == "died":
-                self._mourn(family)
+                self._handle_death(server_key)
             elif event["event"] == "started":
                 self.attempts[event["job"]].has_started(event["pid"])
             else:
                 self._end(self.attempts[event["job"]], event["code"], memory=event["memory"])
 
-    def _children(self, parent: Parent) -> list[Attempt]:
-        return [attempt for attempt in self.attempts.values() if attempt.parent is parent]
+    def _attempts_of(self, server: ForkServer) -> list[Attempt]:
+        return [attempt for attempt in self.attempts.values() if attempt.server is server]
 
-    def _mourn(self, family: Family) -> None:
-        parent = self._parents[family]
-        last_words = parent.last_words()
-        if parent.forks and not parent.ready:
-            self._dismiss(family)
-            self._cannot_fork[family.stack] = last_words or "the parent ended without a word"
-            for attempt in self._children(parent):
+    def _handle_death(self, server_key: ForkServerKey) -> None:
+        server = self._servers[server_key]
+        log_ending = server.log_ending()
+        if server.forks and not server.ready:
+            self._stop_server(server_key)
+            self._cannot_fork[server_key.stack] = log_ending or "the parent ended without a word"
+            for attempt in self._attempts_of(server):
                 self.start(attempt)
         else:
-            for attempt in self._children(parent):
-                attempt.note(last_words)
-            self.abort(lambda each: each == family, "the fork parent died")
+            for attempt in self._attempts_of(server):
+                attempt.note(log_ending)
+            self.abort(lambda each: each == server_key, "the fork server died")
 
-    def abort(self, chosen: Callable[[Family], bool], mishap: str) -> None:
-        """End these families' parents, and their attempts without blaming the jobs."""
-        for family in [each for each in self._parents if chosen(each)]:
-            for attempt in self._children(self._dismiss(family)):
+    def abort(self, chosen: Callable[[ForkServerKey], bool], infra_error: str) -> None:
+        """End these families' fork servers, and their attempts without blaming the jobs."""
+        for server_key in [each for each in self._servers if chosen(each)]:
+            for attempt in self._attempts_of(self._stop_server(server_key)):
                 if attempt.pid:
                     kill_group(attempt.pid)
-                self._end(attempt, None, mishap)
+                self._end(attempt, None, infra_error)
 
-    def _end(self, attempt: Attempt, code: int | None, mishap: str = "", memory: int = 0) -> None:
+    def _end(self, attempt: Attempt, code: int | None, infra_error: str = "", memory: int = 0) -> None:
         for descriptor in attempt.readers:
             if descriptor in self._selector.get_map():
                 self._selector.unregister(descriptor)
         del self.attempts[attempt.number]
-        result = attempt.finish(code, mishap)
-        self._ended.append(Ending(attempt, result, attempt.seconds, memory))
+        result = attempt.finish(code, infra_error)
+        self._ended.append(FinishedAttempt(attempt, result, attempt.seconds, memory))
 
     def confine(self, cpus: frozenset[int]) -> None:
         """Keep everything that is not being timed on `cpus`."""
         if cpus != self._cpus:
             self._cpus = cpus
-            for parent in self._parents.values():
-                pin(parent.pid, cpus, descendants=False)
+            for server in self._servers.values():
+                pin(server.pid, cpus, descendants=False)
         for attempt in self.attempts.values():
             if attempt.pid and attempt.pinned != cpus and attempt.hold not in ("alone", "waiting"):
                 pin(attempt.pid, cpus, descendants=True)
                 attempt.pinned = cpus
 
-    def dismiss_idle(self, is_needed: Callable[[str], bool]) -> None:
-        """In a matrix, a finished stack's parents would otherwise keep their memory to the end."""
+    def stop_idle(self, is_needed: Callable[[str], bool]) -> None:
+        """In a matrix, a finished stack's fork servers would otherwise keep their memory to the end."""
         # The last two stacks stay, as an A/B comparison goes back and forth between them.
         for stack in list(self._recent_stacks)[:-2]:
-            for family, parent in list(self._parents.items()):
-                if family.stack == stack and not is_needed(stack) and not self._children(parent):
-                    self._dismiss(family)
+            for server_key, server in list(self._servers.items()):
+                if server_key.stack == stack and not is_needed(stack) and not self._attempts_of(server):
+                    self._stop_server(server_key)
 
-    def _dismiss(self, family: Family) -> Parent:
-        parent = self._parents.pop(family)
-        self._selector.unregister(parent.socket)
-        parent.dismiss()
-        self._dismissed.append(parent)
-        return parent
+    def _stop_server(self, server_key: ForkServerKey) -> ForkServer:
+        server = self._servers.pop(server_key)
+        self._selector.unregister(server.socket)
+        server.stop()
+        self._stopped.append(server)
+        return server
 
     def close(self) -> None:
         self.abort(lambda _: True, "the command was stopped")
-        for parent in self._dismissed:
-            parent.wait()
+        for server in self._stopped:
+            server.wait()
         self._selector.close()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from inductor_rig.results.records import Job
-from inductor_rig.suites.launch import Demand
+from inductor_rig.suites.launch import ResourceEstimate
 
 Place = TypeVar("Place")
 
@@ -17,7 +17,7 @@ _MOST_OVERTAKINGS = 64
 
 
 @dataclass(frozen=True)
-class Order:
+class JobRequest:
     job: Job
     alone: bool = False
     """With its card to itself."""
@@ -26,28 +26,28 @@ class Order:
     """A compile cache of its own, or the command's, in place of the usual for its scenario."""
     card: str | None = None
     """The label of the one card that may run it."""
-    mishaps: int = 0
+    infra_retries: int = 0
     """How often the infrastructure has let it down."""
 
 
 @dataclass(frozen=True, eq=False)
-class Waiting:
-    order: Order
-    demand: Demand
+class QueueEntry:
+    request: JobRequest
+    estimate: ResourceEstimate
     folder: Path
 
     @property
     def rank(self) -> float:
         # A job that needs a card to itself waits until the cards drain anyway.
-        return -1 if self.order.alone else self.demand.seconds
+        return -1 if self.request.alone else self.estimate.seconds
 
 
 class Queue:
     """Longest first. A job that does not fit yet may be overtaken, but not for ever."""
 
     def __init__(self) -> None:
-        self._waiting: list[Waiting] = []
-        self._overtaken = Counter[Waiting]()
+        self._waiting: list[QueueEntry] = []
+        self._overtaken = Counter[QueueEntry]()
         self._by_stack = Counter[str]()
         self.seconds = 0.0
 
@@ -57,12 +57,12 @@ class Queue:
     def has_jobs_for(self, stack: str) -> bool:
         return self._by_stack[stack] > 0
 
-    def add(self, entries: Iterable[Waiting]) -> None:
+    def add(self, entries: Iterable[QueueEntry]) -> None:
         for entry in entries:
             bisect.insort_left(self._waiting, entry, key=lambda each: each.rank)
             self._count(entry, 1)
 
-    def take(self, place: Callable[[Waiting], Place | None]) -> tuple[Waiting, Place] | None:
+    def take(self, place: Callable[[QueueEntry], Place | None]) -> tuple[QueueEntry, Place] | None:
         """Remove the first entry for which `place` finds room."""
         for depth in range(1, min(len(self._waiting), _LOOK_AHEAD) + 1):
             entry = self._waiting[-depth]
@@ -77,7 +77,7 @@ class Queue:
                 break
         return None
 
-    def remove(self, chosen: Callable[[Waiting], bool]) -> list[Waiting]:
+    def remove(self, chosen: Callable[[QueueEntry], bool]) -> list[QueueEntry]:
         removed = list(filter(chosen, self._waiting))
         if removed:
             self._waiting = [entry for entry in self._waiting if not chosen(entry)]
@@ -85,6 +85,6 @@ class Queue:
             self._count(entry, -1)
         return removed
 
-    def _count(self, entry: Waiting, change: int) -> None:
-        self.seconds += change * entry.demand.seconds
-        self._by_stack[entry.order.job.config.stack] += change
+    def _count(self, entry: QueueEntry, change: int) -> None:
+        self.seconds += change * entry.estimate.seconds
+        self._by_stack[entry.request.job.config.stack] += change

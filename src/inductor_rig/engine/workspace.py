@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.records import PERFORMANCE
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.store import COMPILE_CACHES, Entry
@@ -35,21 +35,21 @@ class Workspace:
         (folder := self.root / str(number)).mkdir()
         return folder
 
-    def parent_variables(self, stack: StackRecord) -> dict[str, str]:
+    def server_variables(self, stack: StackRecord) -> dict[str, str]:
         """Trial builds and precompiled headers depend on no model, so they are kept with the stack."""
         (folder := _kept(stack) / "toolchain").mkdir(parents=True, exist_ok=True)
         return {"TMPDIR": str(folder), **_cache_variables(folder)}
 
-    def job_variables(self, stack: StackRecord, scratch: Path, order: Order) -> dict[str, str]:
+    def job_variables(self, stack: StackRecord, scratch: Path, request: JobRequest) -> dict[str, str]:
         caches = {"cold": scratch, "shared": self.root / stack.digest, "warm": _kept(stack) / "warm"}
-        return {"TMPDIR": str(scratch), **_cache_variables(caches[self.cache_state(order)])}
+        return {"TMPDIR": str(scratch), **_cache_variables(caches[self.cache_state(request)])}
 
-    def cache_state(self, order: Order) -> str:
+    def cache_state(self, request: JobRequest) -> str:
         """`shared` is empty when the command starts, and serves all of its jobs on that stack."""
-        if order.cache or self._warm_cache:
-            return order.cache or "warm"
+        if request.cache or self._warm_cache:
+            return request.cache or "warm"
         # A compile time means nothing if a neighbour has already built some of the kernels.
-        return "cold" if order.job.config.scenario == PERFORMANCE else "shared"
+        return "cold" if request.job.config.scenario == PERFORMANCE else "shared"
 
 
 def _kept(stack: StackRecord) -> Path:

@@ -3,52 +3,50 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repro_commands import shown_path
-from inductor_rig.reporting.summary_model import Briefing
+from inductor_rig.reporting.summary_model import Summary
 from inductor_rig.reporting.text import joined, one_line, printable
-from inductor_rig.results.records import Outcome, Standing
+from inductor_rig.results.records import Outcome, StatusClass
 
 _ELEMENTS = {"failed": "failure", "missing": "error", "skipped": "skipped"}
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit(judgement: Judgement) -> str:
-    briefing = Briefing(judgement)
-    root = Element("testsuites", name=one_line(judgement.run.name))
-    for tally in judgement.tallies:
-        suite = SubElement(root, "testsuite", name=one_line(briefing.label(tally.config)))
-        for outcome in tally.outcomes:
-            _add_job(suite, briefing, outcome)
-    _add_gates(SubElement(root, "testsuite", name="gates"), briefing)
+def junit(gate_report: GateReport) -> str:
+    summary = Summary(gate_report)
+    root = Element("testsuites", name=one_line(gate_report.run.name))
+    for totals_of in gate_report.totals:
+        suite = SubElement(root, "testsuite", name=one_line(summary.label(totals_of.config)))
+        for outcome in totals_of.outcomes:
+            _add_job(suite, summary, outcome)
+    _add_gates(SubElement(root, "testsuite", name="gates"), summary)
     for element in (root, *root):
         element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTS.items()}
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_job(suite: Element, briefing: Briefing, outcome: Outcome) -> None:
+def _add_job(suite: Element, summary: Summary, outcome: Outcome) -> None:
     result = outcome.result
     seconds = result.finished - result.started if result.started and result.finished else 0
     name = one_line(outcome.job.model)
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=f"{seconds:.3f}")
-    if result.standing is Standing.PASSED:
+    if result.status_class is StatusClass.PASSED:
         return
     # An expected failure is a skip here, as pytest's are, so that it does not turn a CI page red.
-    tag = "skipped" if briefing.is_known(outcome) else _ELEMENTS[result.standing]
-    message = joined(": ", briefing.remark(outcome), result.status, result.reason)
+    tag = "skipped" if summary.is_known(outcome) else _ELEMENTS[result.status_class]
+    message = joined(": ", summary.remark(outcome), result.status, result.reason)
     element = SubElement(case, tag, type=one_line(result.status), message=one_line(message, 1000))
-    log = log_path(briefing.judgement.run, result)
-    element.text = printable(
-        joined("\n", shown_path(log) if log else "", briefing.commands.next_for(outcome))
-    )
+    log = log_path(summary.gate_report.run, result)
+    element.text = printable(joined("\n", shown_path(log) if log else "", summary.commands.next_for(outcome)))
 
 
-def _add_gates(suite: Element, briefing: Briefing) -> None:
+def _add_gates(suite: Element, summary: Summary) -> None:
     """One case for each configuration, whose name stays the same from night to night."""
     by_subject = defaultdict(list)
-    for gate in briefing.gates:
+    for gate in summary.gates:
         by_subject[gate.subject].append(gate)
     for subject, gates in by_subject.items():
         case = SubElement(suite, "testcase", classname="gates", name=one_line(subject))

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inductor_rig.analysis.causes import Cause
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.files import MIB
 from inductor_rig.reporting import kernel_table
-from inductor_rig.reporting.summary_model import Briefing, Line, model_names, never_ran
+from inductor_rig.reporting.summary_model import Line, Summary, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
 
 STEP_SUMMARY_LIMIT = MIB
@@ -26,27 +26,27 @@ _SPECIAL = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=
 _LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")
 
 
-def summary(judgement: Judgement) -> str:
-    briefing = Briefing(judgement)
-    headings, *rows = ([_MARKS[tone] + escaped(text) for text, tone in row] for row in briefing.table())
+def summary(gate_report: GateReport) -> str:
+    summary = Summary(gate_report)
+    headings, *rows = ([_MARKS[tone] + escaped(text) for text, tone in row] for row in summary.table())
     blocks = [
-        f"## {_MARKS[briefing.tone]}{judgement.verdict.title()}: {briefing.headline}",
-        *_stacks(judgement),
+        f"## {_MARKS[summary.tone]}{gate_report.verdict.title()}: {summary.headline}",
+        *_stacks(gate_report),
         *table(headings, rows),
-        *_lines("What is new", briefing.news),
-        *_failures(briefing),
-        *_kernels(judgement),
-        *_lines("Gates", briefing.gates),
-        *(f"Note: {escaped(note)}" for note in judgement.run.notes[:ROWS_SHOWN]),
+        *_lines("What is new", summary.news),
+        *_failures(summary),
+        *_kernels(gate_report),
+        *_lines("Gates", summary.gates),
+        *(f"Note: {escaped(note)}" for note in gate_report.run.notes[:ROWS_SHOWN]),
     ]
     return "\n\n".join(blocks) + "\n"
 
 
-def append_step_summary(judgement: Judgement) -> None:
+def append_step_summary(gate_report: GateReport) -> None:
     """Add the summary to the file that `GITHUB_STEP_SUMMARY` names, if it is set, as far as there is room."""
     if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
         return
-    content = f"\n{summary(judgement)}".encode()
+    content = f"\n{summary(gate_report)}".encode()
     try:
         with Path(path).open("ab") as file:
             room = STEP_SUMMARY_LIMIT - os.fstat(file.fileno()).st_size
@@ -58,44 +58,44 @@ def append_step_summary(judgement: Judgement) -> None:
         print(f"warning: cannot add to GITHUB_STEP_SUMMARY ({path}): {error.strerror}.", file=sys.stderr)
 
 
-def _stacks(judgement: Judgement) -> Iterator[str]:
-    for stack in judgement.run.stacks[:ROWS_SHOWN]:
+def _stacks(gate_report: GateReport) -> Iterator[str]:
+    for stack in gate_report.run.stacks[:ROWS_SHOWN]:
         versions = ", ".join(f"{name} {version}" for name, version in stack.versions.items())
         yield f"Stack {_code(one_line(stack.name))}" + (f": {escaped(versions)}" if versions else "")
 
 
-def _kernels(judgement: Judgement) -> Iterator[str]:
-    for title, rows in kernel_table.last_shapes(judgement.run):
+def _kernels(gate_report: GateReport) -> Iterator[str]:
+    for title, rows in kernel_table.last_shapes(gate_report.run):
         yield f"### {escaped(title)}"
         yield from table(kernel_table.HEADINGS, [map(escaped, row) for row in rows])
 
 
-def _failures(briefing: Briefing) -> Iterator[str]:
-    if briefing.causes:
+def _failures(summary: Summary) -> Iterator[str]:
+    if summary.causes:
         yield "### Failures"
-    for cause in briefing.causes[:CAUSES_SHOWN]:
+    for cause in summary.causes[:CAUSES_SHOWN]:
         title = f"{counted(len(cause.outcomes), 'job')}: {escaped(cause.status)}"
         yield f"**{title}** {escaped(cause.reason)}".rstrip()
-        yield "\n".join(_jobs(briefing, cause))
-    if rest := [outcome for cause in briefing.causes[CAUSES_SHOWN:] for outcome in cause.outcomes]:
+        yield "\n".join(_jobs(summary, cause))
+    if rest := [outcome for cause in summary.causes[CAUSES_SHOWN:] for outcome in cause.outcomes]:
         yield f"{counted(len(rest), 'job')} with other causes: {escaped(model_names(rest))}"
 
 
-def _jobs(briefing: Briefing, cause: Cause) -> Iterator[str]:
+def _jobs(summary: Summary, cause: Cause) -> Iterator[str]:
     shown = () if never_ran(cause) else cause.outcomes[:JOBS_PER_CAUSE]
     for outcome in shown:
         result = outcome.result
         reason = result.reason if result.reason != cause.reason else ""
-        facts = joined("; ", briefing.label(outcome.job.config), briefing.remark(outcome), reason)
+        facts = joined("; ", summary.label(outcome.job.config), summary.remark(outcome), reason)
         yield f"- {escaped(outcome.job.model)} ({escaped(facts)})" + _below(
-            briefing.commands.next_for(outcome)
+            summary.commands.next_for(outcome)
         )
     if rest := cause.outcomes[len(shown) :]:
         names = escaped(model_names(rest))
         yield (
             f"- {len(rest):,} more: {names}"
             if shown
-            else f"- {names}{_below(briefing.commands.next_for(rest[0]))}"
+            else f"- {names}{_below(summary.commands.next_for(rest[0]))}"
         )
 
 

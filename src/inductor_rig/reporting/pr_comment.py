@@ -1,6 +1,6 @@
 """The A/B of a pull request, as Markdown for a comment on it."""
 
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.gates.pairs import ungated_changes
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE, TimingChange
 from inductor_rig.reporting.markdown import escaped, summary, table
@@ -9,16 +9,16 @@ from inductor_rig.reporting.markdown import escaped, summary, table
 _LIMIT = 60_000
 
 
-def comment(judgement: Judgement) -> str:
-    run, rules = judgement.run, judgement.run.plan.rules
+def comment(gate_report: GateReport) -> str:
+    run, rules = gate_report.run, gate_report.run.plan.rules
     limit = rules.alert_threshold or SMALLEST_CHANGE
-    judged = sorted(judgement.timings, key=lambda each: -each.ratio)
-    rows = [_row(each, each.model, _verdict(each, limit)) for each in judged]
+    judged = sorted(gate_report.timings, key=lambda each: -each.ratio)
+    rows = [_row(each, each.model, _direction(each, limit)) for each in judged]
     rows += [_row(each, f"{each.model}: {each.measure}", "not gated") for each in ungated_changes(run, rules)]
-    headline, _, rest = summary(judgement).partition("\n\n")
+    headline, _, rest = summary(gate_report).partition("\n\n")
     changes = [
         f"{escaped(e.component)}: {escaped(e.before or 'none')} → {escaped(e.after or 'none')}"
-        for e in judgement.stack_changes
+        for e in gate_report.stack_changes
     ]
     headings = ["Job", "Base", "Head", "Change", "95% interval", "Runs", ""]
     blocks = [headline, *changes, *table(headings, rows), rest]
@@ -27,14 +27,14 @@ def comment(judgement: Judgement) -> str:
     return text if len(text) <= _LIMIT else text[:_LIMIT].rpartition("\n\n")[0] + "\n\n*Cut short.*\n"
 
 
-def _verdict(change: TimingChange, limit: float) -> str:
-    if change.verdict == "same":
+def _direction(change: TimingChange, limit: float) -> str:
+    if change.direction == "same":
         return "too noisy to tell" if change.high > limit else "same"
-    return "❌ slower" if change.verdict == "slower" else "faster"
+    return "❌ slower" if change.direction == "slower" else "faster"
 
 
-def _row(change: TimingChange, name: str, verdict: str) -> list[str]:
+def _row(change: TimingChange, name: str, direction: str) -> list[str]:
     before, after = (f"{value:.4g} {change.unit}".strip() for value in (change.before, change.after))
     interval = f"{change.low - 1:+.1%} to {change.high - 1:+.1%}"
     job = escaped(f"{name} ({change.config.label})")
-    return [job, before, after, f"{change.ratio - 1:+.1%}", interval, str(change.attempts), verdict]
+    return [job, before, after, f"{change.ratio - 1:+.1%}", interval, str(change.attempts), direction]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.files import write_atomically
 from inductor_rig.reporting import kernel_table
@@ -18,20 +18,20 @@ __all__ = ["PAGE", "append_step_summary", "write_reports"]
 PAGE = "report.html"
 
 
-def write_reports(judgement: Judgement, folder: Path, *, tables: bool = True) -> None:
+def write_reports(gate_report: GateReport, folder: Path, *, tables: bool = True) -> None:
     """Without `tables`, `inductor_log` gets no CSVs or logs, only the workbooks."""
     try:
-        write_atomically(folder / "summary.md", summary(judgement))
-        write_atomically(folder / "junit.xml", junit(judgement))
-        write_atomically(folder / PAGE, page(judgement, folder))
-        if kernels := kernel_table.kernels_csv(judgement.run):
+        write_atomically(folder / "summary.md", summary(gate_report))
+        write_atomically(folder / "junit.xml", junit(gate_report))
+        write_atomically(folder / PAGE, page(gate_report, folder))
+        if kernels := kernel_table.kernels_csv(gate_report.run):
             write_atomically(folder / kernel_table.NAME, kernels)
-        stacks = sorted({each.config.stack for each in judgement.tallies})
+        stacks = sorted({each.config.stack for each in gate_report.totals})
         for stack in stacks:
             parent = folder / "stacks" / file_name(stack or "unknown") if len(stacks) > 1 else folder
-            own = [each for each in judgement.tallies if each.config.stack == stack]
+            own = [each for each in gate_report.totals if each.config.stack == stack]
             if tables:
-                inductor_log.write_all(judgement.run, own, parent / inductor_log.NAME)
+                inductor_log.write_all(gate_report.run, own, parent / inductor_log.NAME)
             if any(each.config.scenario == PERFORMANCE for each in own):
                 # pandas takes longer to load than all the other reports take to write.
                 from inductor_rig.reporting.intel.workbook import write_workbooks

@@ -8,7 +8,7 @@ from pathlib import Path
 from inductor_rig.reporting.logs import run_folder
 from inductor_rig.reporting.text import printable
 from inductor_rig.results.merging import MergedRun
-from inductor_rig.results.records import Config, Job, Outcome, Standing
+from inductor_rig.results.records import Config, Job, Outcome, StatusClass
 from inductor_rig.results.runs import Run
 
 _NARROWING = {
@@ -37,7 +37,7 @@ class Commands:
         if folder is None or (isinstance(self._run, MergedRun) and not outcome.attempts):
             return ""
         words = ["resume", "--run", self._shown_path(folder)]
-        if outcome.result.standing is not Standing.MISSING:
+        if outcome.result.status_class is not StatusClass.MISSING:
             words = ["repro", *words[1:], *self._naming(outcome.job)]
         return printable(shlex.join([self._program, *words])).replace("\n", "\ufffd")
 

@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.causes import Cause, causes
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
-from inductor_rig.analysis.gates.judge import Check, Judgement
+from inductor_rig.analysis.gates.judge import Check, GateReport
 from inductor_rig.analysis.stats.timing import TimingChange
-from inductor_rig.analysis.totals import Tally
+from inductor_rig.analysis.totals import Totals
 from inductor_rig.errors import ExitCode
 from inductor_rig.reporting.repro_commands import Commands
 from inductor_rig.reporting.text import counted, figure, joined, times
-from inductor_rig.results.records import Config, Job, Outcome, Standing
+from inductor_rig.results.records import Config, Job, Outcome, StatusClass
 
 Tone = Literal["passed", "failed", "missing", "neutral"]
 
@@ -24,7 +24,11 @@ _TONES: Mapping[ExitCode, Tone] = {
     ExitCode.INCOMPLETE: "missing",
 }
 _GATE_WORDS = {"passed": "ok", "failed": "failed", "missing": "incomplete"}
-_NOT_PASSED = {Standing.FAILED: "failed", Standing.SKIPPED: "skipped", Standing.MISSING: "without a verdict"}
+_NOT_PASSED = {
+    StatusClass.FAILED: "failed",
+    StatusClass.SKIPPED: "skipped",
+    StatusClass.MISSING: "without a verdict",
+}
 
 
 class Cell(NamedTuple):
@@ -48,18 +52,18 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Briefing:
+class Summary:
     """Its text comes from outside, so whoever prints it must escape it."""
 
-    judgement: Judgement
+    gate_report: GateReport
 
     @cached_property
     def commands(self) -> Commands:
-        return Commands(self.judgement.run)
+        return Commands(self.gate_report.run)
 
     @cached_property
     def stacks(self) -> list[str]:
-        return sorted({each.config.stack for each in self.judgement.tallies})
+        return sorted({each.config.stack for each in self.gate_report.totals})
 
     @property
     def is_matrix(self) -> bool:
@@ -70,29 +74,35 @@ class Briefing:
 
     @property
     def tone(self) -> Tone:
-        return _TONES[self.judgement.exit_code]
+        return _TONES[self.gate_report.exit_code]
 
     @property
     def headline(self) -> str:
-        outcomes = self.judgement.run.outcomes
+        outcomes = self.gate_report.run.outcomes
         if not outcomes:
             return "no jobs were planned"
-        counts = Counter(each.result.standing for each in outcomes)
+        counts = Counter(each.result.status_class for each in outcomes)
         others = [
-            f"{counts[standing]:,} {word}" for standing, word in _NOT_PASSED.items() if counts[standing]
+            f"{counts[status_class]:,} {word}"
+            for status_class, word in _NOT_PASSED.items()
+            if counts[status_class]
         ]
         if known := sum(map(self.is_known, outcomes)):
-            others[0] += " as expected" if known == counts[Standing.FAILED] else f" ({known:,} as expected)"
-        return ", ".join([f"{counts[Standing.PASSED]:,} of {counted(len(outcomes), 'job')} passed", *others])
+            others[0] += (
+                " as expected" if known == counts[StatusClass.FAILED] else f" ({known:,} as expected)"
+            )
+        return ", ".join(
+            [f"{counts[StatusClass.PASSED]:,} of {counted(len(outcomes), 'job')} passed", *others]
+        )
 
     @cached_property
     def _changes(self) -> Mapping[Job, StatusChange]:
-        return {Job(each.config, each.model): each for each in self.judgement.changes}
+        return {Job(each.config, each.model): each for each in self.gate_report.changes}
 
     def is_known(self, outcome: Outcome) -> bool:
         """Whether the baseline or the history expects this job to fail."""
         change = self._changes.get(outcome.job)
-        return change is not None and not change.red and outcome.result.standing is Standing.FAILED
+        return change is not None and not change.red and outcome.result.status_class is StatusClass.FAILED
 
     def remark(self, outcome: Outcome) -> str:
         """Such as `new failure` or `flaky`."""
@@ -106,20 +116,20 @@ class Briefing:
         """What is not expected comes first, among the causes and within each."""
         found = (
             replace(cause, outcomes=tuple(sorted(cause.outcomes, key=self.is_known)))
-            for cause in causes(self.judgement.run.outcomes)
+            for cause in causes(self.gate_report.run.outcomes)
         )
         return sorted(found, key=lambda cause: (never_ran(cause), self.is_known(cause.outcomes[0])))
 
     @cached_property
     def news(self) -> list[Line]:
         """What differs from the baseline or the history: the stack, then the bad, then the rest."""
-        judgement = self.judgement
+        gate_report = self.gate_report
         lines = [
-            *(self._status_line(each) for each in judgement.changes if each.kind is not Kind.KNOWN_FAILURE),
-            *(self._timing_line(each) for each in judgement.timings if each.verdict != "same"),
+            *(self._status_line(each) for each in gate_report.changes if each.kind is not Kind.KNOWN_FAILURE),
+            *(self._timing_line(each) for each in gate_report.timings if each.direction != "same"),
         ]
         stack = [
-            Line("neutral", "stack", c.component, _move(c.before, c.after)) for c in judgement.stack_changes
+            Line("neutral", "stack", c.component, _move(c.before, c.after)) for c in gate_report.stack_changes
         ]
         return stack + sorted(lines, key=lambda line: line.tone != "failed")
 
@@ -129,13 +139,13 @@ class Briefing:
         return Line(tone, change.kind, change.model, detail, self.label(change.config))
 
     def _timing_line(self, change: TimingChange) -> Line:
-        tone: Tone = "failed" if change.verdict == "slower" else "passed"
+        tone: Tone = "failed" if change.direction == "slower" else "passed"
         move = f"{change.measure} {figure(change.before)} → {figure(change.after, change.unit)}"
         confirmed = (
             f"in each of {change.attempts} attempts" if tone == "failed" and change.attempts > 1 else ""
         )
         detail = joined("; ", f"{change.ratio - 1:+.1%}: {move}", confirmed, change.note)
-        return Line(tone, change.verdict, change.model, detail, self.label(change.config))
+        return Line(tone, change.direction, change.model, detail, self.label(change.config))
 
     @cached_property
     def gates(self) -> list[Line]:
@@ -150,7 +160,7 @@ class Briefing:
 
     @cached_property
     def _worst_first(self) -> list[Check]:
-        return sorted(self.judgement.checks, key=lambda check: -check.exit_code)
+        return sorted(self.gate_report.checks, key=lambda check: -check.exit_code)
 
     def tone_of(self, config: Config) -> Tone:
         return next(
@@ -166,21 +176,24 @@ class Briefing:
         rows = [
             {
                 "Configuration": Cell(each.config.label),
-                "Passed": Cell(f"{each.count(Standing.PASSED)}/{each.total}"),
-                **{standing.title(): Cell(str(each.count(standing) or "")) for standing in _NOT_PASSED},
+                "Passed": Cell(f"{each.count(StatusClass.PASSED)}/{each.total}"),
+                **{
+                    status_class.title(): Cell(str(each.count(status_class) or ""))
+                    for status_class in _NOT_PASSED
+                },
                 "Geomean speedup": Cell(_geomean(each)),
                 "Gates": Cell(_GATE_WORDS[self.tone_of(each.config)], self.tone_of(each.config)),
             }
-            for each in self.judgement.tallies
+            for each in self.gate_report.totals
         ]
         headings = [name for name in (rows[0] if rows else ()) if any(row[name].text for row in rows)]
         return headings, [[row[name] for name in headings] for row in rows]
 
     def _stacks_side_by_side(self) -> tuple[list[str], list[list[Cell]]]:
         rows: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
-        for each in sorted(self.judgement.tallies, key=lambda each: each.config.series):
+        for each in sorted(self.gate_report.totals, key=lambda each: each.config.series):
             tone = self.tone_of(each.config)
-            totals = joined(", ", f"{each.count(Standing.PASSED)}/{each.total}", _geomean(each))
+            totals = joined(", ", f"{each.count(StatusClass.PASSED)}/{each.total}", _geomean(each))
             rows[each.config.label][each.config.stack] = Cell(f"{totals}: {_GATE_WORDS[tone]}", tone)
         return ["Configuration", *self.stacks], [
             [Cell(label), *(cells.get(stack, Cell("")) for stack in self.stacks)]
@@ -197,9 +210,9 @@ def _move(before: str | None, after: str | None) -> str:
     return " → ".join(dict.fromkeys([before or "absent", after or "absent"]))
 
 
-def _geomean(tally: Tally) -> str:
+def _geomean(totals_of: Totals) -> str:
     """With the number of models, since one that fails drops out and may raise it."""
-    return f"{times(tally.geomean_speedup)} over {len(tally.speedups)}" if tally.speedups else ""
+    return f"{times(totals_of.geomean_speedup)} over {len(totals_of.speedups)}" if totals_of.speedups else ""
 
 
 def never_ran(cause: Cause) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.formats import data_js
-from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.formats.harness_csv import TIMINGS
 from inductor_rig.results.journal import MANIFEST, read_manifest, read_run
 from inductor_rig.results.load import may_hold_results, open_run, result_files
@@ -37,7 +37,7 @@ class PastRun:
         return self.path.name
 
 
-def open_history(path: Path, defaults: Config = UNSAID, series: str | None = None) -> list[PastRun]:
+def open_history(path: Path, defaults: Config = UNSPECIFIED, series: str | None = None) -> list[PastRun]:
     """Oldest first: runs that record no time by name, then the others by time."""
     if not path.exists():
         raise InputError(f"{path} does not exist.", "Give a folder of runs, or a data.js.")

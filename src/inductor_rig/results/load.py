@@ -8,11 +8,16 @@ from functools import lru_cache
 from pathlib import Path
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.formats.config_names import UNSAID, completed, config_in_comments, config_in_name
+from inductor_rig.results.formats.config_names import (
+    UNSPECIFIED,
+    completed,
+    config_in_comments,
+    config_in_name,
+)
 from inductor_rig.results.formats.csv_columns import holds_results
 from inductor_rig.results.formats.harness_csv import MEASUREMENTS, Columns, results_in, without_duplicates
 from inductor_rig.results.formats.pytest_benchmark import read_pytest_benchmark
-from inductor_rig.results.formats.tolerant_csv import Sheet
+from inductor_rig.results.formats.tolerant_csv import CsvTable
 from inductor_rig.results.journal import MANIFEST, RESULTS, read_run
 from inductor_rig.results.merging import MergedRun, merge
 from inductor_rig.results.records import Config, Result
@@ -25,7 +30,7 @@ _SIDE_FILE = re.compile(r"_(compilation_metrics|graph_breaks(_deduped)?)$", re.I
 _WHAT_IS_READ = "Give a run folder, a folder of harness CSVs, one CSV, or a pytest-benchmark JSON file."
 
 
-def open_run(paths: Sequence[Path], defaults: Config = UNSAID, columns: Columns = MEASUREMENTS) -> Run:
+def open_run(paths: Sequence[Path], defaults: Config = UNSPECIFIED, columns: Columns = MEASUREMENTS) -> Run:
     """Everything at `paths` as one run. `defaults` says what the names of outside files do not."""
     found = [list(result_files(path)) for path in map(_existing, paths)]
     for path, files in zip(paths, found, strict=True):
@@ -112,7 +117,7 @@ def _read_sheets(given: Sequence[Path], files: Sequence[Path], defaults: Config,
         if not config.suite and file not in given and len(files) > 1:
             # Nothing says that such files belong together, so each is a suite of its own.
             config = replace(config, suite=file.stem)
-        sheet = Sheet(file)
+        sheet = CsvTable(file)
         config = config_in_comments(text for _, text in sheet.comments) or config
         if file not in given and not config.scenario and not holds_results(sheet):
             notes.append(f"{file} holds no harness results, and was passed over.")

@@ -29,7 +29,7 @@ COUNTERS = (
 """Dynamo's counters, as metrics under upstream's column names."""
 
 
-class Standing(StrEnum):
+class StatusClass(StrEnum):
     """What a status means for the totals."""
 
     PASSED = "passed"
@@ -38,7 +38,7 @@ class Standing(StrEnum):
     MISSING = "missing"
 
     @classmethod
-    def of(cls, status: str) -> "Standing":
+    def of(cls, status: str) -> "StatusClass":
         # Outside harnesses keep inventing statuses, and one that is not known here is never a pass.
         known = {PASS: cls.PASSED, SKIP: cls.SKIPPED, NOT_RUN: cls.MISSING, INFRA_ERROR: cls.MISSING}
         return known.get(status, cls.FAILED)
@@ -137,8 +137,8 @@ class Result:
     intervals: tuple[Interval, ...] = ()
 
     @property
-    def standing(self) -> Standing:
-        return Standing.of(self.status)
+    def status_class(self) -> StatusClass:
+        return StatusClass.of(self.status)
 
     def value(self, metric: str) -> float | None:
         return self.metrics[metric].value if metric in self.metrics else None
@@ -152,18 +152,25 @@ class Outcome:
     attempts: tuple[Result, ...] = ()
 
     @property
-    def verdicts(self) -> list[Result]:
+    def counted_attempts(self) -> list[Result]:
         """The attempts that say something about the job."""
-        return [each for each in self.attempts if not each.void and each.standing is not Standing.MISSING]
+        return [
+            each for each in self.attempts if not each.void and each.status_class is not StatusClass.MISSING
+        ]
 
     @cached_property
     def result(self) -> Result:
         """The attempt that counts. A later pass never hides a failure; it makes the job flaky."""
-        if verdicts := self.verdicts:
-            return next((each for each in verdicts if each.standing is not Standing.PASSED), verdicts[-1])
-        lost = [each for each in self.attempts if each.standing is Standing.MISSING]
+        if counted_attempts := self.counted_attempts:
+            return next(
+                (each for each in counted_attempts if each.status_class is not StatusClass.PASSED),
+                counted_attempts[-1],
+            )
+        lost = [each for each in self.attempts if each.status_class is StatusClass.MISSING]
         return lost[-1] if lost else Result(self.job, NOT_RUN, "the job was planned but has no result")
 
     @property
     def flaky(self) -> bool:
-        return {Standing.PASSED, Standing.FAILED} <= {each.standing for each in self.verdicts}
+        return {StatusClass.PASSED, StatusClass.FAILED} <= {
+            each.status_class for each in self.counted_attempts
+        }

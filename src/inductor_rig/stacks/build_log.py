@@ -34,11 +34,11 @@ def quiet(_message: str) -> None:
 
 
 @dataclass(frozen=True)
-class Log:
+class BuildLog:
     path: Path
 
     @classmethod
-    def begin(cls, name: str) -> "Log":
+    def begin(cls, name: str) -> "BuildLog":
         path = home() / "logs" / f"{name}.log"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("")

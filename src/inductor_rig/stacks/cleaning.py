@@ -27,7 +27,7 @@ class Removal:
 
 
 @dataclass(frozen=True)
-class Selection:
+class CleanOptions:
     everything: bool = False
     """Source wheels, mirrors and build downloads too, which may have taken hours."""
     idle_days: float = 0
@@ -43,7 +43,7 @@ class Selection:
         return self.everything or entry.kind in _QUICK_TO_REMAKE or left_by_a_killed_build
 
 
-def clean(selection: Selection, dry_run: bool = False) -> Iterator[Removal]:
+def clean(selection: CleanOptions, dry_run: bool = False) -> Iterator[Removal]:
     for kind in (*_QUICK_TO_REMAKE, *_SLOW_TO_REMAKE):
         for entry in filter(selection.includes, Entry.all(kind)):
             yield _remove(entry, dry_run)

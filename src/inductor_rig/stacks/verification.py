@@ -13,12 +13,12 @@ from inductor_rig.devices.cards import CPU
 from inductor_rig.errors import StackError
 from inductor_rig.locations import WORKER
 from inductor_rig.results.runs import StackRecord
-from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.spec.schema import TRITON
 
-PROBE = WORKER.parent / "checks" / "verify_stack.py"
+VERIFY_SCRIPT = WORKER.parent / "checks" / "verify_stack.py"
 _PROBE_SECONDS = 600
 
 
@@ -39,7 +39,7 @@ class Inventory:
 
 
 def inventory(python: Path, variables: Mapping[str, str]) -> Inventory:
-    command: list[str | Path] = [python, "-B", PROBE, "inventory"]
+    command: list[str | Path] = [python, "-B", VERIFY_SCRIPT, "inventory"]
     try:
         answer = subprocess.run(
             command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, timeout=120, check=False
@@ -59,14 +59,14 @@ def verify(environment: Environment, mask: Mapping[str, str | None]) -> StackRec
     variables = {
         name: value for name, value in {**environment.variables, **mask}.items() if value is not None
     }
-    log = Log.begin(f"verify-{environment.record.digest}-{os.urandom(4).hex()}")
+    log = BuildLog.begin(f"verify-{environment.record.digest}-{os.urandom(4).hex()}")
     request = {"compute": True, "needs_triton": environment.record.device != CPU}
     record = _probe(environment, variables, request, log)
     log.path.unlink(missing_ok=True)
     return record
 
 
-def verify_build(environment: Environment, stack: LockedStack, log: Log) -> StackRecord:
+def verify_build(environment: Environment, stack: LockedStack, log: BuildLog) -> StackRecord:
     """The checks that need no card, so that a stack can be built on a host that has none."""
     installed = {name: entry.split()[0] for name, entry in environment.distributions.items()}
     for name, component in stack.components.items():
@@ -82,7 +82,7 @@ def verify_build(environment: Environment, stack: LockedStack, log: Log) -> Stac
 
 
 def _probe(
-    environment: Environment, variables: Mapping[str, str], request: Mapping[str, Any], log: Log
+    environment: Environment, variables: Mapping[str, str], request: Mapping[str, Any], log: BuildLog
 ) -> StackRecord:
     record = environment.record
     with tempfile.TemporaryDirectory(prefix="inductor-rig-") as name:
@@ -94,7 +94,7 @@ def _probe(
         }
         exchange.write_text(json.dumps({"request": {**request, **expected}, "component": "python"}))
         code = log.attempt(
-            [environment.python, PROBE, "check", exchange], variables, Path(name), _PROBE_SECONDS
+            [environment.python, VERIFY_SCRIPT, "check", exchange], variables, Path(name), _PROBE_SECONDS
         )
         answer = json.loads(exchange.read_text())
     if code or not answer.get("done"):

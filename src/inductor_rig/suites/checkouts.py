@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from inductor_rig.errors import InputError
-from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack
 from inductor_rig.stacks.source import git, source_trees
@@ -58,7 +58,7 @@ def torch_tree(environment: Environment) -> Path:
 def _patched_copy(torch: LockedComponent, name: str) -> Callable[[Path], Facts]:
     def build(folder: Path) -> Facts:
         # The patches may change the harness too, as those of IPEX in 2023 did.
-        source_trees.materialise(TORCH, torch, folder / "whole", Log.begin(f"checkout-{name}"))
+        source_trees.materialise(TORCH, torch, folder / "whole", BuildLog.begin(f"checkout-{name}"))
         for part in (_DYNAMO, *_PINS):
             if (folder / "whole" / part).is_dir():
                 shutil.copytree(folder / "whole" / part, folder / "tree" / part)

@@ -10,7 +10,7 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan, Shard
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.launch import Demand, Launch
+from inductor_rig.suites.launch import Launch, ResourceEstimate
 from inductor_rig.suites.selection import Selection, Target
 
 MODEL_HARNESSES = ("builtin", "upstream")
@@ -102,7 +102,7 @@ def _shard(plan: Plan, index: int, count: int) -> Plan:
     """Dealt out longest first, by the shipped guesses: what a host has learnt would differ between hosts."""
 
     def rank(job: Job) -> tuple[float, str, str]:
-        return (-Demand(**job.settings.get("demand", {})).seconds, job.config.stem, job.model)
+        return (-ResourceEstimate(**job.settings.get("demand", {})).seconds, job.config.stem, job.model)
 
     # A job stays with its twins on the other stacks of a matrix, so that they share their hardware.
     ranks = sorted(set(map(rank, plan.jobs)))

@@ -16,7 +16,7 @@ EVERYTHING = 1 << 60
 
 
 @dataclass(frozen=True)
-class Demand:
+class ResourceEstimate:
     """A guess at what a job takes, until it has run on this host."""
 
     seconds: float = 20.0
@@ -40,7 +40,7 @@ class Launch:
     uses_inductor: bool = True
     """Whether its one-time probes, which take seconds, are worth making in advance."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    probe: str = "health"
+    gpu_check: str = "health"
     """The runner that tells whether the card is to blame for a failure."""
     interpret: Callable[[Result, Path, str], Result] = _as_reported
     """Makes the result from the worker's verdict, the files in its scratch folder and the end of its log."""

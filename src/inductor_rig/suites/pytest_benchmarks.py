@@ -12,7 +12,7 @@ from inductor_rig.suites.selection import Selection, Target, file_safe
 
 _RUNNER = "pytest_benchmarks"
 # Memory that a neighbour holds could fail a benchmark, whose needs nobody has stated.
-_DEMAND = {"seconds": 3.0, "card_memory": EVERYTHING}
+_ESTIMATE = {"seconds": 3.0, "card_memory": EVERYTHING}
 
 
 def requirements(suite: str, selection: Selection) -> Sequence[str]:
@@ -40,7 +40,7 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     config = Config(target.stack, file_safe(path.stem), "", "", target.card.device, PERFORMANCE)
     shared = [f"--rootdir={listing['root']}", *selection.harness_args]
     return [
-        Job(config, node, {"folder": str(folder), "arguments": [file, *shared], "demand": _DEMAND})
+        Job(config, node, {"folder": str(folder), "arguments": [file, *shared], "demand": _ESTIMATE})
         for node, file in listing["paths"].items()
     ]
 

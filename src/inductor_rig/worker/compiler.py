@@ -10,7 +10,7 @@ import torch
 import torch._dynamo
 import torch._inductor.config
 
-from .job import Job, load_file
+from .job import RunningJob, load_file
 from .patches import patch, within
 from .report import Failure
 
@@ -32,7 +32,7 @@ _BENCHMARKING = (
 
 
 class Compiler:
-    def __init__(self, job: Job, timed: bool) -> None:
+    def __init__(self, job: RunningJob, timed: bool) -> None:
         self._job = job
         self._operations = 0
         settings = job.parameters
@@ -45,9 +45,9 @@ class Compiler:
         if settings.get("freezing"):
             config.freezing = True
         for target in _COMPILING:
-            patch(target, within(job.holds.away))
+            patch(target, within(job.gpu_lock.away))
         for target in _BENCHMARKING if timed else ():
-            patch(target, within(job.holds.alone))
+            patch(target, within(job.gpu_lock.alone))
         if job.device != "cpu":
             # The pool's own imports then overlap the eager runs.
             with contextlib.suppress(ImportError, AttributeError):
@@ -94,7 +94,7 @@ class Compiler:
 
     def record_counters(self) -> None:
         """Once: compiling the model anew would count its graphs and breaks twice."""
-        if "calls_captured" in self._job.verdict.metrics:
+        if "calls_captured" in self._job.report.metrics:
             return
         counters = torch._dynamo.utils.counters
         breaks = +counters["graph_break"]
@@ -107,7 +107,7 @@ class Compiler:
             "autograd_compiles": counters["compiled_autograd"]["compiles"],
             "cudagraph_skips": counters["inductor"]["cudagraph_skips"],
         }.items():
-            self._job.verdict.measure(name, count)
+            self._job.report.measure(name, count)
         for reason, count in breaks.most_common(10):
             print(f"graph break x{count}:", str(reason).strip().partition("\n")[0])
 

@@ -1,4 +1,4 @@
-"""The fork parent: it does the imports once, then starts, signals and reaps one process per job."""
+"""The fork server: it does the imports once, then starts, signals and reaps one process per job."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def serve(descriptor: int, wanted: dict[str, Any] | None) -> None:
     try:
         if wanted is not None:
             preload.load(**wanted)
-        _Parent(socket.socket(fileno=descriptor), forks=wanted is not None).serve()
+        _ForkServer(socket.socket(fileno=descriptor), forks=wanted is not None).serve()
     except (BrokenPipeError, ConnectionResetError):
         pass
     except BaseException:
@@ -41,7 +41,7 @@ def serve(descriptor: int, wanted: dict[str, Any] | None) -> None:
     _leave()
 
 
-class _Parent:
+class _ForkServer:
     def __init__(self, control: socket.socket, forks: bool) -> None:
         self._control = control
         self._forks = forks

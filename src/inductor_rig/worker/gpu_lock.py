@@ -33,7 +33,7 @@ class _Lock:
         self._mode = mode
 
 
-class Holds:
+class GpuLock:
     def __init__(
         self,
         send: Callable[..., None],

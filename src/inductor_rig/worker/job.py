@@ -18,8 +18,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .gpu_lock import Holds
-from .report import Failure, Verdict, failure_of
+from .gpu_lock import GpuLock
+from .report import Failure, JobReport, failure_of
 
 STACK_DUMP = "stack-dump.txt"
 COOLED = "cooled.json"
@@ -36,8 +36,8 @@ _RUNNERS = {
 
 
 @dataclass(frozen=True)
-class Job:
-    """What a runner gets. It fills in `verdict` as it goes, so that a failure keeps what was learnt."""
+class RunningJob:
+    """What a runner gets. It fills in `report` as it goes, so that a failure keeps what was learnt."""
 
     parameters: dict[str, Any]
     device: str
@@ -46,19 +46,19 @@ class Job:
     compile_threads: int
     alone: bool
     """No neighbour can be the cause if the memory runs out."""
-    holds: Holds
-    verdict: Verdict
+    gpu_lock: GpuLock
+    report: JobReport
     channel: Channel
 
     def cool_down(self, celsius: float, seconds: float) -> None:
         """Wait until the card is no warmer than `celsius`, or `seconds` have passed."""
         answer = self.scratch / COOLED
-        if self.channel.is_heard and self.device != "cpu":
+        if self.channel.is_connected and self.device != "cpu":
             # Only the engine can read every vendor's sensors.
             self.channel.send(event="cool", celsius=celsius, seconds=seconds)
             while not answer.exists():
                 time.sleep(0.05)
-            self.verdict.details["cool_down"] = json.loads(answer.read_text())
+            self.report.details["cool_down"] = json.loads(answer.read_text())
             answer.unlink()
 
 
@@ -66,7 +66,7 @@ class Channel:
     """Events for the engine, one JSON object a line. A job started by hand has none."""
 
     def __init__(self, descriptor: int | None) -> None:
-        self.is_heard = descriptor is not None
+        self.is_connected = descriptor is not None
         self._file = None
         if descriptor is not None:
             os.set_inheritable(descriptor, False)
@@ -80,19 +80,19 @@ class Channel:
 
 def run(request: dict[str, Any]) -> NoReturn:
     channel = Channel(request.get("channel"))
-    job = Job(
+    job = RunningJob(
         request["parameters"],
         request["device"],
         Path(request.get("scratch", ".")),
         request.get("compile_threads", 1),
         request.get("alone", True),
-        Holds(channel.send, **request.get("holds", {})),
-        Verdict(),
+        GpuLock(channel.send, **request.get("holds", {})),
+        JobReport(),
         channel,
     )
     _prepare_process(request)
     try:
-        job.holds.change_to("shared")
+        job.gpu_lock.change_to("shared")
         for name in request.get("imports", ()):
             importlib.import_module(name)
         _runner(request["runner"]).run(job)
@@ -104,13 +104,13 @@ def run(request: dict[str, Any]) -> NoReturn:
         failure = error if isinstance(error, Failure) else failure_of(error, "fail_to_run")
         if cause := (failure.__cause__ if failure is error else error):
             traceback.print_exception(type(cause), cause, cause.__traceback__)
-        job.verdict.fail(failure)
+        job.report.fail(failure)
     if "channel" not in request:
-        print(f"{job.verdict.status}: {job.verdict.reason}".rstrip(": "), file=sys.stderr)
-    channel.send(event="verdict", **vars(job.verdict))
+        print(f"{job.report.status}: {job.report.reason}".rstrip(": "), file=sys.stderr)
+    channel.send(event="verdict", **vars(job.report))
     # The lock itself goes with the process, so that the driver's teardown disturbs no timing.
     channel.send(event="hold", hold="away", at=time.time())
-    _exit(int(job.verdict.status != "pass"))
+    _exit(int(job.report.status != "pass"))
 
 
 def _prepare_process(request: dict[str, Any]) -> None:

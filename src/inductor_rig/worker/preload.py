@@ -1,4 +1,4 @@
-"""What the fork parent does once, so that no job has to. None of it may touch a device."""
+"""What the fork server does once, so that no job has to. None of it may touch a device."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ _COMPILER_MODULES = (
 )
 # Each keeps its answer for the life of the process: hashes of torch's and Triton's own files, and the
 # trial builds that find the processor's vector instructions.
-_PROBES = ("torch._inductor.codecache:torch_key",)
-_GPU_PROBES = ("torch._inductor.runtime.triton_compat:triton_key",)
-_CPU_PROBES = ("torch._inductor.cpu_vec_isa:pick_vec_isa",)
+_WARM_UPS = ("torch._inductor.codecache:torch_key",)
+_GPU_WARM_UPS = ("torch._inductor.runtime.triton_compat:triton_key",)
+_CPU_WARM_UPS = ("torch._inductor.cpu_vec_isa:pick_vec_isa",)
 
 
-def load(imports: list[str], device: str, probes: bool = True) -> None:
+def load(imports: list[str], device: str, warm_up: bool = True) -> None:
     """Import `module` or `module:name` for each of `imports`. Raise if forking is then unsafe."""
     gc.disable()
     # Otherwise asking whether there is a GPU initialises the driver, which no forked child survives.
@@ -41,7 +41,7 @@ def load(imports: list[str], device: str, probes: bool = True) -> None:
     if "torch" in sys.modules:
         for name in _COMPILER_MODULES:
             _try(name)
-        for name in (_PROBES + (_CPU_PROBES if device == "cpu" else _GPU_PROBES)) if probes else ():
+        for name in (_WARM_UPS + (_CPU_WARM_UPS if device == "cpu" else _GPU_WARM_UPS)) if warm_up else ():
             _try(name, call=True)
         if _device_is_touched():
             raise RuntimeError("the imports initialised a device, so jobs cannot be forked")

@@ -24,7 +24,7 @@ class Failure(Exception):
 
 
 @dataclass
-class Verdict:
+class JobReport:
     status: str = ""
     reason: str = ""
     metrics: dict[str, dict[str, Any]] = field(default_factory=dict)

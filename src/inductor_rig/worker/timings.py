@@ -5,23 +5,23 @@ from __future__ import annotations
 import random
 from statistics import median
 
-from .report import Verdict
+from .report import JobReport
 
 _RESAMPLES = 1000
 
 
-def record(verdict: Verdict, eager: list[float], compiled: list[float]) -> None:
+def record(report: JobReport, eager: list[float], compiled: list[float]) -> None:
     """Both in milliseconds. The intervals are 95% bootstrap intervals over the pairs."""
-    verdict.measure("eager_latency", eager, "ms", "lower")
-    verdict.measure("latency", compiled, "ms", "lower")
-    verdict.measure("speedup", median(eager) / median(compiled), "x", "higher")
+    report.measure("eager_latency", eager, "ms", "lower")
+    report.measure("latency", compiled, "ms", "lower")
+    report.measure("speedup", median(eager) / median(compiled), "x", "higher")
     draw = random.Random(0)
     latencies, speedups = [], []
     for _ in range(_RESAMPLES):
         chosen = draw.choices(range(len(compiled)), k=len(compiled))
         latencies.append(median(compiled[index] for index in chosen))
         speedups.append(median(eager[index] for index in chosen) / latencies[-1])
-    verdict.details.update(latency_interval=_middle(latencies), speedup_interval=_middle(speedups))
+    report.details.update(latency_interval=_middle(latencies), speedup_interval=_middle(speedups))
 
 
 def _middle(values: list[float]) -> list[float]:

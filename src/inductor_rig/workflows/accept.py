@@ -10,7 +10,7 @@ from inductor_rig.files import write_atomically
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.expected_tables import ExpectedTable, open_table
 from inductor_rig.results.formats.harness_csv import FLAKY
-from inductor_rig.results.records import PASS, Config, Outcome, Standing
+from inductor_rig.results.records import PASS, Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
 
 
@@ -87,7 +87,7 @@ def _update(table: ExpectedTable, outcomes: Sequence[Outcome], acceptance: Accep
         model = outcome.job.model
         if acceptance.models and model not in acceptance.models:
             continue
-        if outcome.result.standing is Standing.MISSING:
+        if outcome.result.status_class is StatusClass.MISSING:
             undecided.append(model)
         else:
             rows[model] = _row(outcome, rows.get(model, {}), acceptance)

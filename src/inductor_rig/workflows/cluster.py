@@ -10,7 +10,7 @@ from typing import Any
 
 from inductor_rig.engine.cluster import agent
 from inductor_rig.engine.cluster.address import LOOPBACK, Address, dask, explicit_host, is_loopback
-from inductor_rig.engine.host import Allotment
+from inductor_rig.engine.host import Resources
 from inductor_rig.errors import InputError
 from inductor_rig.workflows.engines import take_cards
 
@@ -31,7 +31,7 @@ def schedule(address: Address, say: Callable[[str], None]) -> None:
     _serve(scheduler, lambda node: say(f"Scheduler at {node.address}"), f"Cannot listen at {address}")
 
 
-def join(address: Address, host: str | None, allotment: Allotment, say: Callable[[str], None]) -> None:
+def join(address: Address, host: str | None, resources: Resources, say: Callable[[str], None]) -> None:
     if host is None and not is_loopback(address.host):
         raise InputError(
             "The scheduler must be able to reach this host.", "Give its name or address as --host."
@@ -40,20 +40,20 @@ def join(address: Address, host: str | None, allotment: Allotment, say: Callable
     address.require_tls_for(host)
     security = address.security("worker")
     with ExitStack() as keep:
-        take_cards(allotment, keep, say)
-        resources = agent.offer(allotment)
+        take_cards(resources, keep, say)
+        dask_resources = agent.offer(resources)
         keep.callback(agent.withdraw)
         options = {
             "host": host,
             "security": security,
             # Its threads only wait for the engine's processes, and its memory is not theirs.
-            "nthreads": max(resources.values()),
+            "nthreads": max(dask_resources.values()),
             "memory_limit": 0,
-            "resources": resources,
+            "resources": dask_resources,
             "death_timeout": _SECONDS_TO_JOIN,
             "local_directory": keep.enter_context(tempfile.TemporaryDirectory(prefix="inductor-rig-")),
         }
-        cards = ", ".join(card.label for card in allotment.cards)
+        cards = ", ".join(card.label for card in resources.cards)
         _serve(
             lambda: dask().Worker(str(address), **options, **_HTTP),
             lambda node: say(f"Joined {address} as {node.address}, with {cards}"),

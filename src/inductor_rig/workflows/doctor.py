@@ -49,16 +49,16 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     topic: str
     level: Level
     text: str
     remedy: str = ""
 
 
-def examine() -> Iterator[Finding]:
+def examine() -> Iterator[Diagnosis]:
     machine = this_machine()
-    yield Finding(
+    yield Diagnosis(
         "machine", Level.OK, f"{machine.processor}, {machine.cores} cores, {machine.memory / GIB:.0f} GiB"
     )
     checks = {
@@ -75,16 +75,16 @@ def examine() -> Iterator[Finding]:
         try:
             yield from check()
         except InputError as error:
-            yield Finding(topic, Level.FAULT, error.cause, error.remedy)
+            yield Diagnosis(topic, Level.FAULT, error.cause, error.remedy)
 
 
-def _devices() -> Iterator[Finding]:
+def _devices() -> Iterator[Diagnosis]:
     found = False
     for device, vendor in VENDORS.items():
         try:
             cards = find_cards(device)
         except InputError as error:
-            yield Finding("devices", Level.FAULT, error.cause, error.remedy)
+            yield Diagnosis("devices", Level.FAULT, error.cause, error.remedy)
             continue
         found = found or bool(cards)
         yield from map(_card, cards)
@@ -92,34 +92,38 @@ def _devices() -> Iterator[Finding]:
             yield from _driver(cards[0])
         elif not shutil.which(vendor.TOOL) and _on_pci_bus(device):
             text = f"The PCI bus has a GPU that may serve as {device}, but {vendor.TOOL} is not on PATH."
-            yield Finding("devices", Level.WARNING, text, f"To use it, install its driver and {vendor.TOOL}.")
+            yield Diagnosis(
+                "devices", Level.WARNING, text, f"To use it, install its driver and {vendor.TOOL}."
+            )
     if not found:
-        yield Finding("devices", Level.OK, "No GPU is visible, so jobs run on the CPU.")
+        yield Diagnosis("devices", Level.OK, "No GPU is visible, so jobs run on the CPU.")
 
 
-def _card(card: Card) -> Finding:
+def _card(card: Card) -> Diagnosis:
     text = f"{card.label}: {card.name}" + (f", {card.memory / GIB:.0f} GiB" if card.memory else "")
     used = read_card(card).used_memory or 0
     if used > max(GIB, (card.memory or 0) // 10):
         text += f", of which {used / GIB:.0f} GiB are taken"
-        return Finding(
+        return Diagnosis(
             "devices", Level.WARNING, text, "Timings need it idle: end its users, or choose with --gpus."
         )
-    return Finding("devices", Level.OK, text)
+    return Diagnosis("devices", Level.OK, text)
 
 
-def _driver(card: Card) -> Iterator[Finding]:
+def _driver(card: Card) -> Iterator[Diagnosis]:
     text, major = f"{card.device} driver {card.driver or 'of unknown version'}", card.driver.partition(".")[0]
     if card.device == "cuda" and major.isdecimal() and int(major) < _DRIVER_FOR_CUDA_13:
         remedy = f"Update it to {_DRIVER_FOR_CUDA_13} or later, or add --set torch.flavour=cu126."
-        yield Finding("drivers", Level.WARNING, f"{text} is too old for the CUDA 13 build of torch.", remedy)
+        yield Diagnosis(
+            "drivers", Level.WARNING, f"{text} is too old for the CUDA 13 build of torch.", remedy
+        )
     else:
-        yield Finding("drivers", Level.OK, text)
+        yield Diagnosis("drivers", Level.OK, text)
     for pattern in _DEVICE_FILES.get(card.device, ()):
         files = list(Path("/dev").glob(pattern))
         if files and not any(os.access(file, os.R_OK | os.W_OK) for file in files):
             remedy = "Join the group that owns it, usually `render`, and log in again."
-            yield Finding("drivers", Level.FAULT, f"{files[0]} cannot be opened.", remedy)
+            yield Diagnosis("drivers", Level.FAULT, f"{files[0]} cannot be opened.", remedy)
 
 
 def _on_pci_bus(device: str) -> bool:
@@ -130,24 +134,24 @@ def _on_pci_bus(device: str) -> bool:
     )
 
 
-def _masks() -> Iterator[Finding]:
+def _masks() -> Iterator[Diagnosis]:
     names = dict.fromkeys(name for vendor in VENDORS.values() for name in vendor.HIDE_ALL)
     masks = {name: os.environ[name] for name in names if name in os.environ}
     for name, value in masks.items():
         if value.strip() in ("", "-1") and name != "ZE_AFFINITY_MASK":
-            yield Finding(
+            yield Diagnosis(
                 "masks", Level.WARNING, f"{name}={value!r} hides every GPU.", "Unset it to use them."
             )
         else:
-            yield Finding("masks", Level.OK, f"{name}={value}: --gpus counts within it.")
+            yield Diagnosis("masks", Level.OK, f"{name}={value}: --gpus counts within it.")
     if {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"} <= masks.keys():
         text = "HIP_VISIBLE_DEVICES counts within ROCR_VISIBLE_DEVICES, so the two may leave no GPU."
-        yield Finding("masks", Level.WARNING, text, "Keep one of them.")
+        yield Diagnosis("masks", Level.WARNING, text, "Keep one of them.")
     if not masks:
-        yield Finding("masks", Level.OK, "None is set.")
+        yield Diagnosis("masks", Level.OK, "None is set.")
 
 
-def _compiler() -> Iterator[Finding]:
+def _compiler() -> Iterator[Diagnosis]:
     require_compiler(os.environ)
     with tempfile.TemporaryDirectory() as folder:
         options = ["-std=c++17", "-fopenmp", "-x", "c++", "-", "-o", f"{folder}/program"]
@@ -155,64 +159,70 @@ def _compiler() -> Iterator[Finding]:
         done = subprocess.run(command, input=_OPENMP_PROGRAM, capture_output=True, text=True, check=False)
     if done.returncode:
         text = f"{compiler_version(os.environ)} cannot build C++17 with OpenMP: {done.stderr.strip()[:200]}"
-        yield Finding("compiler", Level.FAULT, text, "Install a newer g++, or for clang its libomp.")
+        yield Diagnosis("compiler", Level.FAULT, text, "Install a newer g++, or for clang its libomp.")
     else:
-        yield Finding("compiler", Level.OK, compiler_version(os.environ))
+        yield Diagnosis("compiler", Level.OK, compiler_version(os.environ))
     if not Path(sysconfig.get_path("include"), "Python.h").exists():
         text = "This Python has no Python.h, which Inductor and Triton compile against."
-        yield Finding("compiler", Level.FAULT, text, "Install its headers, such as the python3-dev package.")
+        yield Diagnosis(
+            "compiler", Level.FAULT, text, "Install its headers, such as the python3-dev package."
+        )
 
 
-def _tools() -> Iterator[Finding]:
+def _tools() -> Iterator[Diagnosis]:
     uses = {"git": "components from source need it", "ccache": "it speeds up building a second commit"}
     for tool, use in uses.items():
         if path := shutil.which(tool):
-            yield Finding("tools", Level.OK, path)
+            yield Diagnosis("tools", Level.OK, path)
         else:
-            yield Finding("tools", Level.WARNING, f"{tool} is not on PATH.", f"Install it: {use}.")
+            yield Diagnosis("tools", Level.WARNING, f"{tool} is not on PATH.", f"Install it: {use}.")
 
 
-def _oneapi() -> Iterator[Finding]:
+def _oneapi() -> Iterator[Diagnosis]:
     toolkits = {
         root: versions for root in oneapi.toolkit_roots() if (versions := oneapi.toolkit_versions(root))
     }
     for root, versions in toolkits.items():
-        yield Finding("oneapi", Level.OK, f"{root}: {', '.join(versions)}")
+        yield Diagnosis("oneapi", Level.OK, f"{root}: {', '.join(versions)}")
     if not toolkits:
-        yield Finding("oneapi", Level.OK, "No toolkit. Only building torch or IPEX for XPU needs one.")
+        yield Diagnosis("oneapi", Level.OK, "No toolkit. Only building torch or IPEX for XPU needs one.")
     if os.environ.keys() & {"SETVARS_COMPLETED", "CMPLR_ROOT"}:
         text = "A toolkit is active in this shell. Stacks clean it out, but --python inherits it."
-        yield Finding(
+        yield Diagnosis(
             "oneapi", Level.WARNING, text, "With torch's XPU wheels and --python, use a fresh shell."
         )
 
 
-def _sources() -> Iterator[Finding]:
+def _sources() -> Iterator[Diagnosis]:
     options, variables = uv_settings()
     given = [*options, *(f"{name}={redact(variables[name])}" for name in _SOURCES if variables.get(name))]
-    yield from (Finding("sources", Level.OK, text) for text in given or ["uv's configuration, or else PyPI"])
+    yield from (
+        Diagnosis("sources", Level.OK, text) for text in given or ["uv's configuration, or else PyPI"]
+    )
 
 
-def _stack_files() -> Iterator[Finding]:
+def _stack_files() -> Iterator[Diagnosis]:
     stacks = dict(named_stacks())
     errors = [each for each in stacks.values() if isinstance(each, InputError)]
-    yield Finding("stacks", Level.OK, f"{len(stacks) - len(errors)} in envs/")
-    yield from (Finding("stacks", Level.FAULT, error.cause, error.remedy) for error in errors)
+    yield Diagnosis("stacks", Level.OK, f"{len(stacks) - len(errors)} in envs/")
+    yield from (Diagnosis("stacks", Level.FAULT, error.cause, error.remedy) for error in errors)
 
 
-def _disk() -> Iterator[Finding]:
+def _disk() -> Iterator[Diagnosis]:
     for folder, variable in ((home(), "INDUCTOR_RIG_HOME"), (Path(tempfile.gettempdir()), "TMPDIR")):
         existing = next(each for each in (folder, *folder.parents) if each.exists())
         free = shutil.disk_usage(existing).free
         text = f"{folder}: {free / GIB:.0f} GiB free"
         remedy = f"Free some with `invoke clean`, or set {variable} to a larger disk."
         if not existing.is_dir() or not os.access(existing, os.W_OK):
-            yield Finding(
+            yield Diagnosis(
                 "disk", Level.FAULT, f"{folder} cannot be written.", f"Set {variable} to a folder of yours."
             )
         elif free < _ROOM_FOR_ANYTHING:
-            yield Finding("disk", Level.FAULT, text, remedy)
+            yield Diagnosis("disk", Level.FAULT, text, remedy)
         elif free < _ROOM_FOR_A_STACK and folder == home():
-            yield Finding("disk", Level.WARNING, f"{text}, which a GPU stack and its caches can fill", remedy)
+            yield Diagnosis(
+                "disk", Level.WARNING, f"{text}, which a GPU stack and its caches can fill", remedy
+            )
         else:
-            yield Finding("disk", Level.OK, text)
+            yield Diagnosis("disk", Level.OK, text)

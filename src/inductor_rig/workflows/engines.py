@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import Protocol
 
 from inductor_rig.devices.clocks import locked_clocks, restore_leftovers
-from inductor_rig.engine.host import Activity, Allotment, Host
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.host import Activity, Host, Resources
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.records import Job, Result
 from inductor_rig.stacks.environment import Environment
 
 
 class Engine(Protocol):
-    allotment: Allotment
+    resources: Resources
 
     @property
     def busy(self) -> bool: ...
 
     def prepare(self, jobs: Sequence[Job]) -> None: ...
 
-    def submit(self, orders: Iterable[Order], folder: Path) -> None: ...
+    def submit(self, requests: Iterable[JobRequest], folder: Path) -> None: ...
 
     def poll(self) -> list[Result]: ...
 
@@ -29,18 +29,18 @@ class Engine(Protocol):
     def stop(self) -> None: ...
 
 
-def take_cards(allotment: Allotment, keep: ExitStack, say: Callable[[str], None]) -> None:
+def take_cards(resources: Resources, keep: ExitStack, say: Callable[[str], None]) -> None:
     restore_leftovers(say)
-    if allotment.lock_clocks:
-        keep.enter_context(locked_clocks(allotment.cards, say))
+    if resources.lock_clocks:
+        keep.enter_context(locked_clocks(resources.cards, say))
 
 
 def open_engine(
-    allotment: Allotment, environments: Mapping[str, Environment], keep: ExitStack, say: Callable[[str], None]
+    resources: Resources, environments: Mapping[str, Environment], keep: ExitStack, say: Callable[[str], None]
 ) -> Engine:
-    if allotment.cluster:
+    if resources.cluster:
         from inductor_rig.engine.cluster.engine import Cluster
 
-        return keep.enter_context(Cluster(allotment, environments))
-    take_cards(allotment, keep, say)
-    return keep.enter_context(Host(allotment, environments))
+        return keep.enter_context(Cluster(resources, environments))
+    take_cards(resources, keep, say)
+    return keep.enter_context(Host(resources, environments))

@@ -5,23 +5,23 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.reporting.intel.inductor_log import write_tables
 
 
-def export(judgement: Judgement, folder: Path) -> None:
+def export(gate_report: GateReport, folder: Path) -> None:
     # Those scripts, and the steps that read their files, know no variants.
-    tallies = [replace(each, config=replace(each.config, variant="")) for each in judgement.tallies]
+    totals = [replace(each, config=replace(each.config, variant="")) for each in gate_report.totals]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # The folder itself is the lock, so that nothing of ours ends up in the workflow's artifact.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-            write_tables(judgement.run, tallies, folder, add=True)
+            write_tables(gate_report.run, totals, folder, add=True)
         finally:
             os.close(descriptor)
     except OSError as error:
-        remedy = f"The results are safe in {judgement.run.path}."
+        remedy = f"The results are safe in {gate_report.run.path}."
         raise InfrastructureError(f"Cannot export to {folder}: {error.strerror}.", remedy) from error

@@ -7,11 +7,11 @@ from itertools import takewhile
 from pathlib import Path
 
 from inductor_rig.analysis.gates.history import WINDOW
-from inductor_rig.analysis.gates.judge import Judgement, combined, judge
+from inductor_rig.analysis.gates.judge import GateReport, combined, judge
 from inductor_rig.analysis.gates.matching import fits, models_by_config
 from inductor_rig.analysis.gates.pairs import judge_pair
-from inductor_rig.analysis.gates.regressions import References
-from inductor_rig.results.formats.config_names import UNSAID, config_in_name
+from inductor_rig.analysis.gates.regressions import EarlierResults
+from inductor_rig.results.formats.config_names import UNSPECIFIED, config_in_name
 from inductor_rig.results.histories import PastRun, open_history
 from inductor_rig.results.load import open_run
 from inductor_rig.results.merging import parts_of, planned_rules
@@ -21,7 +21,7 @@ from inductor_rig.results.runs import Plan, Run
 from inductor_rig.workflows.history import readable, remarks_on, runs_since, unreadable
 
 
-def assess(run: Run, rules: Rules, defaults: Config = UNSAID) -> Judgement:
+def judge_run(run: Run, rules: Rules, defaults: Config = UNSPECIFIED) -> GateReport:
     """`defaults` says what the names of outside files in the baseline and the history do not."""
     other_shards = map(config_in_name, run.plan.shard.whole if run.plan.shard else ())
     rules.check([*run.by_config, *other_shards])
@@ -36,18 +36,18 @@ def assess(run: Run, rules: Rules, defaults: Config = UNSAID) -> Judgement:
         past = runs_since(open_history(Path(rules.history), defaults, rules.series), rules.since)
         history = _recent(run, _before(run, past), notes)
     unplanned = not run.stacks and not run.host and run.path.is_dir()
-    return judge(run, rules, References(baseline, history, date.today(), unplanned, tuple(notes)))
+    return judge(run, rules, EarlierResults(baseline, history, date.today(), unplanned, tuple(notes)))
 
 
-def by_planned_rules(run: Run, judge_by: Callable[[Rules], Judgement]) -> Judgement:
+def by_planned_rules(run: Run, judge_by: Callable[[Rules], GateReport]) -> GateReport:
     """Runs that were merged each keep their own gates, as a night's accuracy and its timings must."""
     parts = [(judge_by(rules), configs) for rules, configs in planned_rules(run)]
     return combined(parts) if len(parts) > 1 else parts[0][0]
 
 
 def check_rules(plan: Plan, rules: Rules) -> None:
-    """Refuse, before anything runs, whatever `assess` would refuse afterwards."""
-    assess(Run(Path("planned"), plan), rules)
+    """Refuse, before anything runs, whatever `judge_run` would refuse afterwards."""
+    judge_run(Run(Path("planned"), plan), rules)
 
 
 def _before(run: Run, history: Sequence[PastRun]) -> list[PastRun]:

@@ -19,7 +19,7 @@ from inductor_rig.publishing.targets.s3 import Bucket
 from inductor_rig.reporting.text import counted, joined
 from inductor_rig.results.journal import stored_form
 from inductor_rig.results.merging import gaps_in
-from inductor_rig.results.records import Config, Standing
+from inductor_rig.results.records import Config, StatusClass
 from inductor_rig.results.runs import Run
 from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.store import digest_of
@@ -29,7 +29,7 @@ _GIT_ADDRESS = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|.+\.gi
 
 
 @dataclass(frozen=True)
-class Request:
+class Publication:
     format: str
     to: str
     sources: Sequence[Path]
@@ -50,47 +50,47 @@ class Receipt:
     notes: Sequence[str] = ()
 
 
-def publish(run: Run, request: Request) -> Receipt:
+def publish(run: Run, publication: Publication) -> Receipt:
     publisher = {"v3": _publish_records, "data-js": _publish_history, "archive": _publish_archive}
-    receipt = publisher[request.format](run, request)
-    return Receipt(receipt.address, [*receipt.notes, *_shortfalls(run, _chosen(run, request.only))])
+    receipt = publisher[publication.format](run, publication)
+    return Receipt(receipt.address, [*receipt.notes, *_shortfalls(run, _chosen(run, publication.only))])
 
 
-def _publish_records(run: Run, request: Request) -> Receipt:
-    store, origin = _store(request), origin_of(run, request.origin)
-    if not (configs := _chosen(run, request.only)):
+def _publish_records(run: Run, publication: Publication) -> Receipt:
+    store, origin = _store(publication), origin_of(run, publication.origin)
+    if not (configs := _chosen(run, publication.only)):
         return Receipt(None, ["The run has no jobs."])
-    name = _file_stem(run, request, request.name or configs[0].suite or v3.DEFAULT_NAME) + ".json"
+    name = _file_stem(run, publication, publication.name or configs[0].suite or v3.DEFAULT_NAME) + ".json"
     if isinstance(store, Bucket):
         origin = v3.with_ids(origin, run)
         name = v3.key(store.prefix, origin, name)
-    records = list(v3.records(run, configs, request.name, origin))
+    records = list(v3.records(run, configs, publication.name, origin))
     content = v3.as_rows(records) if isinstance(store, Bucket) else v3.as_array(records)
-    if not request.dry_run:
+    if not publication.dry_run:
         _send(store, name, v3.HEADERS, lambda file: file.write_bytes(content))
     return Receipt(store.address(name), [counted(len(records), "record")])
 
 
-def _publish_archive(run: Run, request: Request) -> Receipt:
-    store, members = _store(request), archive.contents(request.sources)
-    name = _file_stem(run, request, request.name or run.name) + archive.SUFFIX
+def _publish_archive(run: Run, publication: Publication) -> Receipt:
+    store, members = _store(publication), archive.contents(publication.sources)
+    name = _file_stem(run, publication, publication.name or run.name) + archive.SUFFIX
     if isinstance(store, Bucket):
         name = joined("/", store.prefix, name)
     elif any(store.path.resolve().is_relative_to(each) for each in members):
         raise InputError(f"{store.path} is inside the run.", "Give --to a folder outside it.")
-    if not request.dry_run:
+    if not publication.dry_run:
         _send(store, name, archive.HEADERS, partial(archive.pack, members))
     return Receipt(store.address(name))
 
 
-def _publish_history(run: Run, request: Request) -> Receipt:
-    place, origin = _history_place(request), origin_of(run, request.origin)
-    if origin.aside and not request.include_pr:
+def _publish_history(run: Run, publication: Publication) -> Receipt:
+    place, origin = _history_place(publication), origin_of(run, publication.origin)
+    if origin.aside and not publication.include_pr:
         return Receipt(None, [f"The run stays out of the history, as {origin.aside}. --include-pr adds it."])
-    if not (entries := [entry_for(run, config, origin) for config in _chosen(run, request.only)]):
+    if not (entries := [entry_for(run, config, origin) for config in _chosen(run, publication.only)]):
         return Receipt(None, ["The run has no jobs."])
-    addition = data_js.Addition(entries, request.name, origin.repo_url, request.keep)
-    amendment = place.update(partial(data_js.amend, addition=addition), request.dry_run)
+    addition = data_js.Addition(entries, publication.name, origin.repo_url, publication.keep)
+    amendment = place.update(partial(data_js.amend, addition=addition), publication.dry_run)
     return Receipt(place.address if amendment.text else None, amendment.notes)
 
 
@@ -108,15 +108,16 @@ def _chosen(run: Run, words: Sequence[str]) -> list[Config]:
 
 def _shortfalls(run: Run, configs: Sequence[Config]) -> list[str]:
     results = [each.result for config in configs for each in run.by_config[config]]
-    others = sum(each.standing is not Standing.PASSED for each in results)
+    others = sum(each.status_class is not StatusClass.PASSED for each in results)
     unpassed = [f"{others} of {counted(len(results), 'job')} did not pass."] if others else []
     return [*unpassed, *(f"Incomplete: {gap}." for gap in gaps_in(run)), *run.notes]
 
 
-def _file_stem(run: Run, request: Request, label: str) -> str:
+def _file_stem(run: Run, publication: Publication, label: str) -> str:
     """The same whenever one run is published, even once resumed, and another for any other run or shard."""
     identity = [job.id for job in run.plan.jobs] if run.stacks else list(map(stored_form, run.results))
-    return f"{file_safe(label)}-{digest_of([run.started, identity, request.origin.commit, request.only])}"
+    digest = digest_of([run.started, identity, publication.origin.commit, publication.only])
+    return f"{file_safe(label)}-{digest}"
 
 
 def _send(
@@ -131,31 +132,35 @@ def _send(
             store.send(file, name)
 
 
-def _store(request: Request) -> Folder | Bucket:
-    if _is_s3(request):
-        return Bucket.at(request.to)
-    if _is_git(request):
-        raise InputError(f"--format {request.format} does not go to git.", "Give a folder or s3://BUCKET.")
-    return Folder(_local(request.to))
+def _store(publication: Publication) -> Folder | Bucket:
+    if _is_s3(publication):
+        return Bucket.at(publication.to)
+    if _is_git(publication):
+        raise InputError(
+            f"--format {publication.format} does not go to git.", "Give a folder or s3://BUCKET."
+        )
+    return Folder(_local(publication.to))
 
 
-def _history_place(request: Request) -> HistoryFile | Branch:
-    if _is_s3(request):
+def _history_place(publication: Publication) -> HistoryFile | Branch:
+    if _is_s3(publication):
         raise InputError("--format data-js does not go to S3.", "Give a folder or a git repository.")
-    if _is_git(request):
-        return Branch.of(request.to, request.branch or DEFAULT_BRANCH, request.path or data_js.USUAL_PATH)
-    return HistoryFile.at(_local(request.to) / (request.path or ""))
+    if _is_git(publication):
+        return Branch.of(
+            publication.to, publication.branch or DEFAULT_BRANCH, publication.path or data_js.USUAL_PATH
+        )
+    return HistoryFile.at(_local(publication.to) / (publication.path or ""))
 
 
-def _is_s3(request: Request) -> bool:
-    return request.to.lower().startswith(s3.SCHEME)
+def _is_s3(publication: Publication) -> bool:
+    return publication.to.lower().startswith(s3.SCHEME)
 
 
-def _is_git(request: Request) -> bool:
-    if re.search(r"(://.*|\.git/?)#", request.to):
-        raise InputError(f"--to {redact(request.to)} has a branch in it.", "Give the branch as --branch.")
-    bare = all(os.path.lexists(f"{request.to}/{name}") for name in ("HEAD", "objects", "refs"))
-    return bool(request.branch or bare or _GIT_ADDRESS.fullmatch(request.to))
+def _is_git(publication: Publication) -> bool:
+    if re.search(r"(://.*|\.git/?)#", publication.to):
+        raise InputError(f"--to {redact(publication.to)} has a branch in it.", "Give the branch as --branch.")
+    bare = all(os.path.lexists(f"{publication.to}/{name}") for name in ("HEAD", "objects", "refs"))
+    return bool(publication.branch or bare or _GIT_ADDRESS.fullmatch(publication.to))
 
 
 def _local(to: str) -> Path:

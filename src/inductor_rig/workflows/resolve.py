@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from inductor_rig.devices.cards import CPU, Card
 from inductor_rig.devices.discovery import select_cards, this_machine
 from inductor_rig.engine.cluster.address import Address
-from inductor_rig.engine.host import Allotment
+from inductor_rig.engine.host import Resources
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import Job
 from inductor_rig.stacks.environment import Environment
@@ -20,7 +20,7 @@ from inductor_rig.suites.selection import Target
 
 
 @dataclass(frozen=True)
-class Choice:
+class MachineOptions:
     """The options that choose a stack and a share of the machine."""
 
     stack: str | None = None
@@ -37,7 +37,7 @@ class Choice:
     def names_a_stack(self) -> bool:
         return bool(self.stack or self.overrides or self.python)
 
-    def allotment(self, stack_device: str | None) -> Allotment:
+    def resources(self, stack_device: str | None) -> Resources:
         """GPUs come first, so the first card says which stack is wanted."""
         if self.cluster:
             return self._of_cluster(self.cluster, stack_device)
@@ -53,38 +53,38 @@ class Choice:
             else:
                 cards += select_cards(self.gpus or "all", stack_device if device == "gpu" else device)
         chosen = tuple(cards) or select_cards(self.gpus, stack_device)
-        return Allotment(chosen, this_machine(), self.jobs, self.warm_cache, self.lock_clocks)
+        return Resources(chosen, this_machine(), self.jobs, self.warm_cache, self.lock_clocks)
 
-    def _of_cluster(self, address: Address, stack_device: str | None) -> Allotment:
-        from inductor_rig.engine.cluster.client import Fleet
+    def _of_cluster(self, address: Address, stack_device: str | None) -> Resources:
+        from inductor_rig.engine.cluster.client import ClusterClient
 
         if self.jobs or self.lock_clocks or self.gpus not in (None, "all", "none"):
             raise InputError(
                 "--gpus, --jobs and --lock-clocks are about one host.", "Give them to its worker."
             )
         device = CPU if self.gpus == "none" else stack_device
-        with closing(Fleet(address)) as fleet:
-            return fleet.allotment(self.devices or ((device,) if device else ()), self.warm_cache)
+        with closing(ClusterClient(address)) as client:
+            return client.resources(self.devices or ((device,) if device else ()), self.warm_cache)
 
-    def for_devices_of(self, jobs: Sequence[Job]) -> "Choice":
+    def for_devices_of(self, jobs: Sequence[Job]) -> "MachineOptions":
         return replace(self, devices=tuple({job.config.device for job in jobs}) or (CPU,))
 
 
 @dataclass(frozen=True)
-class Setting:
+class ResolvedTarget:
     """A choice that has been checked. Nothing has been built yet."""
 
-    allotment: Allotment
+    resources: Resources
     stacks: tuple[Stack, ...] = ()
     adopted: Environment | None = None
 
     @property
     def card(self) -> Card:
-        return self.allotment.cards[0]
+        return self.resources.cards[0]
 
     @property
     def targets(self) -> list[Target]:
-        cards = {card.device: card for card in reversed(self.allotment.cards)}.values()
+        cards = {card.device: card for card in reversed(self.resources.cards)}.values()
         if self.adopted:
             return [Target(self.adopted.record.name, card) for card in cards]
         return [Target(stack.name, card, frozenset(stack.env)) for stack in self.stacks for card in cards]
@@ -100,30 +100,30 @@ class Setting:
         return {name: keep.enter_context(provide(each, say)) for name, each in locked.items()}
 
 
-def settle(choice: Choice) -> Setting:
-    if choice.python:
-        if choice.stack or choice.overrides:
+def resolve(machine_options: MachineOptions) -> ResolvedTarget:
+    if machine_options.python:
+        if machine_options.stack or machine_options.overrides:
             raise InputError(
                 "--python is used as it is, so --stack and --set cannot apply.", "Give one or the other."
             )
-        allotment = choice.allotment(None)
-        adopted = adopt(choice.python, allotment.cards[0].device)
+        resources = machine_options.resources(None)
+        adopted = adopt(machine_options.python, resources.cards[0].device)
         require_compiler(adopted.variables)
-        return Setting(allotment, adopted=adopted)
-    if choice.stack:
-        stacks = load_stacks(choice.stack, choice.overrides)
-        allotment = choice.allotment(stacks[0].device)
+        return ResolvedTarget(resources, adopted=adopted)
+    if machine_options.stack:
+        stacks = load_stacks(machine_options.stack, machine_options.overrides)
+        resources = machine_options.resources(stacks[0].device)
     else:
-        allotment = choice.allotment(None)
-        stacks = load_stacks(allotment.cards[0].device, choice.overrides)
+        resources = machine_options.resources(None)
+        stacks = load_stacks(resources.cards[0].device, machine_options.overrides)
     for stack in stacks:
         require_compiler({**os.environ, **stack.env})
-    return Setting(allotment, stacks)
+    return ResolvedTarget(resources, stacks)
 
 
-def verified(environments: dict[str, Environment], allotment: Allotment) -> dict[str, Environment]:
+def verified(environments: dict[str, Environment], resources: Resources) -> dict[str, Environment]:
     """On a cluster, each host does this for itself."""
-    if allotment.cluster:
+    if resources.cluster:
         return environments
-    card = allotment.cards[0]
+    card = resources.cards[0]
     return {name: replace(each, record=verify(each, card.mask)) for name, each in environments.items()}

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from inductor_rig.analysis.gates.judge import Judgement
-from inductor_rig.engine.host import Allotment
-from inductor_rig.engine.queue import Order
+from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.engine.host import Resources
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.locations import WORKER
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
@@ -26,7 +26,7 @@ from inductor_rig.workflows.engines import Engine, open_engine
 from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.pr import run as pr_run
 from inductor_rig.workflows.progress import Progress
-from inductor_rig.workflows.resolve import Choice, settle, verified
+from inductor_rig.workflows.resolve import MachineOptions, resolve, verified
 from inductor_rig.workflows.run_dir import create_folder, require_free
 from inductor_rig.workflows.run_session import Recorder, declare
 
@@ -34,14 +34,14 @@ from inductor_rig.workflows.run_session import Recorder, declare
 @dataclass(frozen=True)
 class Rerun:
     folder: Path
-    choice: Choice
+    machine_options: MachineOptions
     rules: Rules
     timeout: float | None = None
 
-    def order(self, job: Job, exact: bool = False) -> Order:
+    def request(self, job: Job, exact: bool = False) -> JobRequest:
         if self.timeout is not None:
             job = replace(job, settings={**job.settings, "timeout": self.timeout})
-        return Order(job, alone=True, cache="cold") if exact else Order(job)
+        return JobRequest(job, alone=True, cache="cold") if exact else JobRequest(job)
 
 
 def stored_run(folder: Path) -> Run:
@@ -50,16 +50,16 @@ def stored_run(folder: Path) -> Run:
     return read_run(folder)
 
 
-def resume(rerun: Rerun, progress: Progress) -> Judgement:
+def resume(rerun: Rerun, progress: Progress) -> GateReport:
     folder = stored_run(rerun.folder).path
     with ExitStack() as keep:
         journal = keep.enter_context(open_journal(folder))
         run = read_run(folder)
         rules = run.plan.rules.overridden_by(rerun.rules)
         check_rules(run.plan, rules)
-        left = [outcome.job for outcome in run.outcomes if not outcome.verdicts]
+        left = [outcome.job for outcome in run.outcomes if not outcome.counted_attempts]
         progress.say(f"{len(left)} of {len(run.plan.jobs)} jobs are left in {folder}")
-        allotment, environments = _open(run, run.plan.jobs, rerun.choice, keep, progress)
+        resources, environments = _open(run, run.plan.jobs, rerun.machine_options, keep, progress)
         if {each.record.digest for each in environments.values()} - {each.digest for each in run.stacks}:
             raise InputError(
                 f"That is not the stack which {folder} began with.",
@@ -67,11 +67,11 @@ def resume(rerun: Rerun, progress: Progress) -> Judgement:
             )
         going_on = run.plan.jobs if rules.against else left
         recorder = Recorder(
-            folder, journal, _host(allotment, environments, going_on, keep, progress), progress
+            folder, journal, _host(resources, environments, going_on, keep, progress), progress
         )
         if rules.against:
             return pr_run.finish(recorder, replace(run.plan, rules=rules))
-        return recorder.run_and_judge([list(map(rerun.order, left))], rules)
+        return recorder.run_and_judge([list(map(rerun.request, left))], rules)
 
 
 def chosen_jobs(run: Run, models: Sequence[str], narrowing: Mapping[str, Sequence[str]]) -> list[Job]:
@@ -87,18 +87,18 @@ def chosen_jobs(run: Run, models: Sequence[str], narrowing: Mapping[str, Sequenc
     return jobs
 
 
-def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, progress: Progress) -> Judgement:
+def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, progress: Progress) -> GateReport:
     """Repeat `jobs` in a run of their own: on their stack, or on the one that the options choose."""
     require_free(out)
     run = stored_run(rerun.folder)
     with ExitStack() as keep:
-        allotment, environments = _open(run, jobs, rerun.choice, keep, progress)
-        if rerun.choice.names_a_stack:
+        resources, environments = _open(run, jobs, rerun.machine_options, keep, progress)
+        if rerun.machine_options.names_a_stack:
             jobs = list(dict.fromkeys(on_stack(job, name) for name in environments for job in jobs))
-        orders = [rerun.order(job, exact=True) for job in jobs]
-        plan = Plan(tuple(order.job for order in orders), "repro", replace(rerun.rules, partial=True))
+        requests = [rerun.request(job, exact=True) for job in jobs]
+        plan = Plan(tuple(request.job for request in requests), "repro", replace(rerun.rules, partial=True))
         check_rules(plan, plan.rules)
-        host = _host(allotment, environments, jobs, keep, progress)
+        host = _host(resources, environments, jobs, keep, progress)
         for job in jobs:
             command = _standalone(job, environments[job.config.stack])
             progress.say(
@@ -106,19 +106,19 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
             )
         folder = create_folder(out, "repro")
         recorder = Recorder(folder, keep.enter_context(open_journal(folder)), host, progress)
-        declare(folder, plan, environments, allotment)
-        return recorder.run_and_judge([orders * repeat], plan.rules)
+        declare(folder, plan, environments, resources)
+        return recorder.run_and_judge([requests * repeat], plan.rules)
 
 
 def _open(
-    run: Run, jobs: Sequence[Job], choice: Choice, keep: ExitStack, progress: Progress
-) -> tuple[Allotment, dict[str, Environment]]:
-    choice = choice.for_devices_of(jobs)
-    allotment = choice.allotment(None)
-    if choice.names_a_stack:
-        setting = settle(choice)
+    run: Run, jobs: Sequence[Job], machine_options: MachineOptions, keep: ExitStack, progress: Progress
+) -> tuple[Resources, dict[str, Environment]]:
+    machine_options = machine_options.for_devices_of(jobs)
+    resources = machine_options.resources(None)
+    if machine_options.names_a_stack:
+        resolved = resolve(machine_options)
         requirements = sorted({name for job in run.plan.jobs for name in job.settings["requirements"]})
-        return allotment, setting.open(requirements, keep, progress.say)
+        return resources, resolved.open(requirements, keep, progress.say)
     needed = {job.config.stack for job in jobs}
     environments = {
         each.name: keep.enter_context(reopen(each, progress.say))
@@ -127,19 +127,19 @@ def _open(
     }
     for environment in environments.values():
         require_compiler(environment.variables)
-    return allotment, environments
+    return resources, environments
 
 
 def _host(
-    allotment: Allotment,
+    resources: Resources,
     environments: dict[str, Environment],
     jobs: Sequence[Job],
     keep: ExitStack,
     progress: Progress,
 ) -> Engine:
-    host = open_engine(allotment, environments, keep, progress.say)
+    host = open_engine(resources, environments, keep, progress.say)
     if jobs:
-        environments.update(verified(environments, allotment))
+        environments.update(verified(environments, resources))
         prepare(jobs, environments, progress.say)
     return host
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from inductor_rig.analysis.gates.judge import Judgement
-from inductor_rig.engine.host import Allotment
-from inductor_rig.engine.queue import Order
+from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.engine.host import Resources
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.reporting.reports import write_reports
 from inductor_rig.results.journal import Journal, read_run, write_manifest
@@ -19,13 +19,13 @@ from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.workflows.engines import Engine
-from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.gate import judge_run
 from inductor_rig.workflows.progress import Progress
 
 
-def declare(folder: Path, plan: Plan, environments: Mapping[str, Environment], allotment: Allotment) -> None:
+def declare(folder: Path, plan: Plan, environments: Mapping[str, Environment], resources: Resources) -> None:
     """Fix the plan, before any job runs."""
-    machine = allotment.machine
+    machine = resources.machine
     host = {
         "name": machine.name,
         "processor": machine.processor,
@@ -39,7 +39,7 @@ def declare(folder: Path, plan: Plan, environments: Mapping[str, Environment], a
                 "memory": card.memory,
                 "driver": card.driver,
             }
-            for card in allotment.cards
+            for card in resources.cards
         ],
     }
     stacks = tuple(each.record for each in environments.values())
@@ -53,12 +53,12 @@ class Recorder:
     host: Engine
     progress: Progress
 
-    def run(self, orders: Sequence[Order]) -> list[Result]:
+    def run(self, requests: Sequence[JobRequest]) -> list[Result]:
         """Every attempt that the orders took, each on disk before the next is looked at."""
         results = []
-        self.progress.begin(len(orders))
+        self.progress.begin(len(requests))
         try:
-            self.host.submit(orders, self.folder)
+            self.host.submit(requests, self.folder)
             with _interruption_deferred() as interrupted:
                 while self.host.busy and not interrupted.is_set():
                     for result in self.host.poll():
@@ -70,14 +70,14 @@ class Recorder:
             self.progress.end()
         return results
 
-    def run_and_judge(self, rounds: Iterable[Sequence[Order]], rules: Rules) -> Judgement:
+    def run_and_judge(self, rounds: Iterable[Sequence[JobRequest]], rules: Rules) -> GateReport:
         """Reports are written however it ends, as a stopped run is worth reading too."""
         try:
-            for orders in filter(None, rounds):
-                self.run(orders)
-            if suspects := assess(read_run(self.folder), rules).suspects:
+            for requests in filter(None, rounds):
+                self.run(requests)
+            if suspects := judge_run(read_run(self.folder), rules).suspects:
                 self.progress.say(f"Trying {len(suspects)} jobs again, alone and with a cold cache.")
-                self.run([Order(job, alone=True, cache="cold") for job in suspects])
+                self.run([JobRequest(job, alone=True, cache="cold") for job in suspects])
         except (KeyboardInterrupt, InfrastructureError):
             self.host.stop()
             self.progress.say(f"Finished results are kept. To go on: resume --run {self.folder}")
@@ -86,10 +86,10 @@ class Recorder:
             raise
         return self._report(rules)
 
-    def _report(self, rules: Rules) -> Judgement:
-        judgement = assess(read_run(self.folder), rules)
-        write_reports(judgement, self.folder)
-        return judgement
+    def _report(self, rules: Rules) -> GateReport:
+        gate_report = judge_run(read_run(self.folder), rules)
+        write_reports(gate_report, self.folder)
+        return gate_report
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from inductor_rig.analysis.gates.judge import judge
-from inductor_rig.analysis.gates.regressions import References
+from inductor_rig.analysis.gates.regressions import EarlierResults
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Shard
 from support.nights import ACCURACY, PERFORMANCE, STACK, nights, result, run
@@ -14,13 +14,13 @@ SKIP = "pass_due_to_skip"
 
 
 def against(baseline, head, **rules):
-    return judge(head, Rules(**rules), References(baseline, today=date(2027, 1, 2)))
+    return judge(head, Rules(**rules), EarlierResults(baseline, today=date(2027, 1, 2)))
 
 
 def after(history, tonight, **rules):
     runs = nights(m=history)
     head = run(m=tonight, config=next(iter(runs[0].by_config)))
-    return judge(head, Rules(**rules), References(history=runs))
+    return judge(head, Rules(**rules), EarlierResults(history=runs))
 
 
 @pytest.mark.parametrize(
@@ -79,9 +79,9 @@ def test_a_shard_alone_may_hold_the_failures_that_the_whole_plan_may():
 )
 def test_each_model_is_sorted_against_the_baseline(was, now, kind, code):
     base, head = (run(other="pass", **({"m": each} if each else {})) for each in (was, now))
-    judgement = against(base, head)
-    assert [each.kind for each in judgement.changes] == ([kind] if kind else [])
-    assert judgement.exit_code == code
+    gate_report = against(base, head)
+    assert [each.kind for each in gate_report.changes] == ([kind] if kind else [])
+    assert gate_report.exit_code == code
 
 
 def test_a_narrowed_run_loses_no_coverage():
@@ -124,7 +124,7 @@ def test_timings_that_cannot_be_compared_are_not_green():
     head = run(result("m", 10, batch_size=8))
     assert against(run(m=10), head).exit_code == 5
     assert against(run(m=10), head, allow_unlike=True).exit_code == 0
-    assert judge(head, Rules(), References(history=nights(m=[10] * 5))).exit_code == 5
+    assert judge(head, Rules(), EarlierResults(history=nights(m=[10] * 5))).exit_code == 5
 
 
 def test_each_model_is_held_to_its_own_noise():
@@ -181,24 +181,24 @@ def test_the_alert_threshold_is_strict_and_a_regression_is_not_the_baseline(hist
     ],
 )
 def test_a_failure_against_the_history(letters, kind):
-    judgement = after([{"p": "pass", "f": "OOM"}[each] for each in letters], "OOM")
-    assert [each.kind for each in judgement.changes] == [kind]
+    gate_report = after([{"p": "pass", "f": "OOM"}[each] for each in letters], "OOM")
+    assert [each.kind for each in gate_report.changes] == [kind]
 
 
 def test_the_history_misses_a_recent_model_but_not_a_retired_one():
     history = nights(a=["pass"] * 12, lost=["pass"] * 11 + [None], retired=["pass"] * 3 + [None] * 9)
-    judgement = judge(run(a="pass"), Rules(), References(history=history))
-    assert [(each.model, each.red) for each in judgement.changes] == [("lost", True)]
+    gate_report = judge(run(a="pass"), Rules(), EarlierResults(history=history))
+    assert [(each.model, each.red) for each in gate_report.changes] == [("lost", True)]
 
 
 def test_a_matrix_in_the_history_gives_only_the_same_stack():
     other = result("m", 50, replace(PERFORMANCE, stack="next"))
     matrix = replace(run(other, m=10.1), stacks=(STACK, replace(STACK, name="next")))
-    judgement = judge(run(m=12), Rules(), References(history=[*nights(m=[10] * 3), matrix]))
-    assert [point.value for point in judgement.series[0].points] == [10, 10, 10, 10.1, 12]
+    gate_report = judge(run(m=12), Rules(), EarlierResults(history=[*nights(m=[10] * 3), matrix]))
+    assert [point.value for point in gate_report.series[0].points] == [10, 10, 10, 10.1, 12]
 
 
 def test_a_rule_that_had_nothing_to_go_on_says_so():
-    judgement = against(run(m="pass"), run(m="pass"), min_captured=0.9, min_speedup=1, history="h")
-    said = " ".join(check.message for check in judgement.checks)
+    gate_report = against(run(m="pass"), run(m="pass"), min_captured=0.9, min_speedup=1, history="h")
+    said = " ".join(check.message for check in gate_report.checks)
     assert all(words in said for words in ("calls_captured", "minimum speedup", "history has nothing"))

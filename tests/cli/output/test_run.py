@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 from inductor_rig.analysis.gates.judge import judge
-from inductor_rig.cli.output.run import show_judgement
+from inductor_rig.cli.output.run import show_gate_report
 from inductor_rig.results.load import open_run
 from inductor_rig.results.rules import Rules
-from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.gate import judge_run
 from support.reported import HOSTILE, judged, result, stored, timed
 
 
@@ -15,8 +15,8 @@ from support.reported import HOSTILE, judged, result, stored, timed
 def screen(capsys, monkeypatch):
     monkeypatch.delenv("FORCE_COLOR", raising=False)
 
-    def show(judgement):
-        show_judgement(judgement)
+    def show(gate_report):
+        show_gate_report(gate_report)
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line]
 
     return show
@@ -91,7 +91,7 @@ def test_what_is_new_outranks_what_is_known(screen, tmp_path):
         tmp_path / "run", [*known, result("broke", "crashed"), result("mended"), timed("slow", 1, 20)]
     )
     run = replace(run, stacks=(replace(run.stacks[0], versions={"torch": "2.14.0"}),))
-    lines = screen(assess(run, Rules(baseline=str(tmp_path / "base"))))
+    lines = screen(judge_run(run, Rules(baseline=str(tmp_path / "base"))))
     assert lines[0] == "1 job: crashed" and lines[1].endswith("(new failure)")
     label = "huggingface amp_bf16 inference xpu"
     assert lines[lines.index("What is new") + 1 :][:4] == [

@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from inductor_rig.engine.cluster.address import Address
-from inductor_rig.engine.cluster.client import Fleet
+from inductor_rig.engine.cluster.client import ClusterClient
 from inductor_rig.engine.cluster.engine import Cluster as Engine
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.journal import read_run
 from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.provision import provide
@@ -173,7 +173,7 @@ def test_64_gpus_on_8_hosts_are_kept_90_percent_busy(monkeypatch, tmp_path, stan
     cluster = Cluster()
     try:
         cluster.add_workers([f"host{number}" for number in range(8)], "--gpus", "0-7", "--jobs", "8")
-        allotment = Fleet(Address.parse(cluster.address, cluster.tls)).allotment((), False)
+        resources = ClusterClient(Address.parse(cluster.address, cluster.tls)).resources((), False)
         lengths = [20 + number * 37 % 81 for number in range(360)]
         jobs = [
             job(f"m{n}", ["compute", each], seconds=each, timeout=600, memory=1)
@@ -182,9 +182,9 @@ def test_64_gpus_on_8_hosts_are_kept_90_percent_busy(monkeypatch, tmp_path, stan
         results = []
         with provide(lock(load_stacks("mine")[0]), print) as built:
             named = {"plain": replace(built, record=replace(built.record, name="plain"))}
-            with Engine(allotment, named) as engine:
+            with Engine(resources, named) as engine:
                 began = time.time()
-                engine.submit(map(Order, jobs), Path("run").resolve())
+                engine.submit(map(JobRequest, jobs), Path("run").resolve())
                 while engine.busy:
                     results += engine.poll()
                 seconds = time.time() - began

@@ -189,7 +189,7 @@ def test_a_checkout_of_the_pages_branch_keeps_its_one_history(publish, night):
 
 @pytest.mark.parametrize("kind", ["models", "pytest"])
 def test_a_published_regression_stays_red_and_shows_in_the_trend(task, publish, night, kind):
-    verdicts = []
+    counted_attempts = []
     for number, ms in enumerate([10, 10.1, 9.9, 10, 10, 25, 25.1, 25, 24.9, 10]):
         when, commit = f"2026-01-{number + 1:02}", f"c0ffee{number:02}"
         if kind == "models":
@@ -197,8 +197,10 @@ def test_a_published_regression_stays_red_and_shows_in_the_trend(task, publish, 
         else:
             run = nights.pytest_json(f"{number}.json", commit, when, test_a=ms / 1000)
         publish(run, "data-js", "site")
-        verdicts.append(task("gate", "--run", run, "--history", FILE, "--alert-threshold", "200%").code)
-    assert verdicts == [0] * 5 + [4] * 4 + [0]
+        counted_attempts.append(
+            task("gate", "--run", run, "--history", FILE, "--alert-threshold", "200%").code
+        )
+    assert counted_attempts == [0] * 5 + [4] * 4 + [0]
     changes = json.loads(task("trend", "--history", FILE, "--json").out)["changes"]
     assert [(each["kind"], each["run"]) for each in changes] == [("slower", "c0ffee05")]
 
@@ -217,14 +219,21 @@ def test_the_actions_own_history_keeps_every_line(publish):
 
 @pytest.mark.parametrize("other", [INFERENCE, replace(PERFORMANCE, variant="dynamic")])
 def test_each_configuration_is_gated_against_its_own_series(task, publish, night, other):
-    verdicts = []
+    counted_attempts = []
     for number, (ours, theirs) in enumerate([(10, 1), (10, 1), (10, 3), (25, 1)]):
         run = night(number, nights.result("bert", theirs, other), nights.result("bert", "pass"), bert=ours)
         publish(run, "data-js", "site")
         done = task("gate", "--run", run, "--history", FILE, "--alert-threshold", "200%", "--json")
         timings = json.loads(done.out)["timings"]
-        verdicts.append((done.code, len(timings), [t["before"] for t in timings if t["verdict"] == "slower"]))
-    assert verdicts == [(0, 0, []), (0, 2, []), (4, 2, [pytest.approx(1)]), (4, 2, [pytest.approx(10)])]
+        counted_attempts.append(
+            (done.code, len(timings), [t["before"] for t in timings if t["verdict"] == "slower"])
+        )
+    assert counted_attempts == [
+        (0, 0, []),
+        (0, 2, []),
+        (4, 2, [pytest.approx(1)]),
+        (4, 2, [pytest.approx(10)]),
+    ]
 
 
 def test_each_stack_of_a_matrix_is_gated_against_its_own_series(task, publish):

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from inductor_rig.analysis.totals import tally
+from inductor_rig.analysis.totals import totals_of
 from inductor_rig.errors import InputError
 from inductor_rig.reporting.intel.inductor_log import write_all, write_tables
 from inductor_rig.results.load import open_run
@@ -17,7 +17,7 @@ MEASURED = dict.fromkeys(COUNTERS, 1) | {"compilation_latency": 12.5}
 
 def export(folder, results, rules=None):
     run = stored(folder / "run", results, rules)
-    write_all(run, tally(run), folder / "inductor_log")
+    write_all(run, totals_of(run), folder / "inductor_log")
     return folder / "inductor_log"
 
 
@@ -56,7 +56,7 @@ def test_the_csvs_read_back_with_the_same_verdicts(tmp_path):
         for name, status in statuses.items()
     ]
     folder = export(tmp_path, [*results, timed("Bert", 1.5, variant="dynamic")])
-    accuracy, performance = tally(open_run([folder]))
+    accuracy, performance = totals_of(open_run([folder]))
     assert accuracy.as_json()["models"] == statuses
     assert (performance.config.variant, performance.speedups) == ("dynamic", [1.5])
 
@@ -103,7 +103,7 @@ def test_runs_can_add_to_one_folder(tmp_path):
         "b": [result("T5", "timeout"), result("GPT")],
     }.items():
         run = stored(tmp_path / name, results)
-        write_tables(run, tally(run), tmp_path / "shared", add=True)
+        write_tables(run, totals_of(run), tmp_path / "shared", add=True)
     rows = (tmp_path / f"shared/{STEM}_accuracy.csv").read_text().splitlines()
     assert rows == ["dev,name,batch_size,accuracy", "xpu,Bert,0,pass", "xpu,T5,0,timeout", "xpu,GPT,0,pass"]
     assert (tmp_path / f"shared/{STEM}_accuracy.log").read_text().count("output of") == 4
@@ -113,11 +113,11 @@ def test_adding_to_another_tools_table_loses_nothing(tmp_path):
     run, table = stored(tmp_path / "run", [result("T5")]), tmp_path / f"{STEM}_accuracy.csv"
     table.parent.mkdir(parents=True)
     table.write_text("dev,name,batch_size,tag,accuracy\nxpu,Bert,1,old,pass\n")
-    write_tables(run, tally(run), tmp_path, add=True)
+    write_tables(run, totals_of(run), tmp_path, add=True)
     assert table.read_text() == "dev,name,batch_size,accuracy,tag\nxpu,Bert,1,pass,old\nxpu,T5,0,pass,0\n"
     table.write_text(edited := "dev;name;batch_size;accuracy\nxpu;Bert;1;pass\n")
     with pytest.raises(InputError, match="not a table of this kind"):
-        write_tables(run, tally(run), tmp_path, add=True)
+        write_tables(run, totals_of(run), tmp_path, add=True)
     assert table.read_text() == edited
 
 

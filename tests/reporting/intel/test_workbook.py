@@ -3,13 +3,13 @@ from dataclasses import replace
 import openpyxl
 import pytest
 
-from inductor_rig.analysis.totals import tally
+from inductor_rig.analysis.totals import totals_of
 from inductor_rig.reporting.intel.workbook import write_workbooks
 from support.reported import HOSTILE, result, stored, timed
 
 
 def workbooks(folder, results):
-    paths = write_workbooks(tally(stored(folder / "run", results)), folder)
+    paths = write_workbooks(totals_of(stored(folder / "run", results)), folder)
     return {str(path.relative_to(folder)): openpyxl.load_workbook(path) for path in paths}
 
 

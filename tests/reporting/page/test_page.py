@@ -7,7 +7,7 @@ from inductor_rig.reporting.page.rendering import page
 from inductor_rig.reporting.page.timeline import timeline
 from inductor_rig.results.records import Interval
 from inductor_rig.results.rules import Rules
-from inductor_rig.workflows.gate import assess
+from inductor_rig.workflows.gate import judge_run
 from support.browser import chromium
 from support.reported import HOSTILE, START, judged, result, stored, timed
 
@@ -24,9 +24,9 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def show(browser, tmp_path):
-    def open_page(judgement):
+    def open_page(gate_report):
         path = tmp_path / "report.html"
-        path.write_text(page(judgement, tmp_path), encoding="utf-8")
+        path.write_text(page(gate_report, tmp_path), encoding="utf-8")
         browser.open(path)
 
     yield open_page
@@ -128,7 +128,7 @@ def test_history_marks_the_step_and_tonights_slowdown(browser, show, tmp_path):
         results = [timed("Stepped", 2, wobble * (10 if day < 7 else 13)), timed("Steady", 2, wobble)]
         results.append(timed("Tonight", 2, wobble * (20 if day == 15 else 10)))
         run = stored(tmp_path / f"history/day{day:02}", results, started=START + day * 86400)
-    show(assess(run, Rules(history=str(tmp_path / "history"))))
+    show(judge_run(run, Rules(history=str(tmp_path / "history"))))
     assert browser.texts("#new + .panel td")[:2] == ["slower", "Tonight"]
     assert browser.texts(".grid .regressed") == ["▼ 2.00x"]
     assert browser.texts(".history h3") == ["Tonight", "Stepped"]

@@ -4,7 +4,7 @@ import pytest
 
 from inductor_rig.errors import InputError
 from inductor_rig.results.formats import tolerant_csv
-from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.formats.harness_csv import read_harness_csv
 from inductor_rig.results.records import Config
 from support.nights import written
@@ -13,7 +13,7 @@ ACCURACY = "dev,name,batch_size,accuracy\n"
 TIMED = "dev,name,batch_size,speedup,abs_latency\n"
 
 
-def read(text, config=UNSAID):
+def read(text, config=UNSPECIFIED):
     return {each.job.model: each for each in read_harness_csv(written("in.csv", text), config)}
 
 
@@ -81,7 +81,7 @@ def test_each_header_holds_until_the_next():
 def test_the_given_device_wins_unless_the_rows_have_several():
     rocm = Config("", "s", "amp", "training", "rocm", "accuracy")
     assert read(ACCURACY + "cuda:0,a,4,pass\ncuda:1,b,4,pass", rocm)["b"].job.config == rocm
-    both = read_harness_csv(written("in.csv", ACCURACY + "cpu,m,4,pass\ncuda,m,4,OOM"), UNSAID)
+    both = read_harness_csv(written("in.csv", ACCURACY + "cpu,m,4,pass\ncuda,m,4,OOM"), UNSPECIFIED)
     assert [(each.job.config.device, each.status) for each in both] == [("cpu", "pass"), ("cuda", "OOM")]
 
 
@@ -112,7 +112,7 @@ def test_numbers_as_spreadsheets_spell_them(row):
 
 def test_intels_table_has_a_configuration_for_each_dtype():
     text = 'name,float32,amp_bf16\n# see "the tracker\nm,pass,fail_accuracy\n'
-    found = read_harness_csv(written("in.csv", text), UNSAID)
+    found = read_harness_csv(written("in.csv", text), UNSPECIFIED)
     assert {each.job.config.dtype: each.status for each in found} == {
         "float32": "pass",
         "amp_bf16": "fail_accuracy",
@@ -162,7 +162,7 @@ def test_limits():
 )
 def test_a_result_is_not_taken_for_a_title_nor_a_total_for_a_result(text, message):
     with pytest.raises(InputError, match=message):
-        read_harness_csv(written("results.csv", text), UNSAID)
+        read_harness_csv(written("results.csv", text), UNSPECIFIED)
 
 
 @pytest.mark.parametrize("value", ["#N/A", "#REF!", "#DIV/0!", "#NAME?"])

@@ -5,7 +5,7 @@ import pytest
 
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.locations import home
-from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.source import git
 from support.packages import Repository, serve
 
@@ -101,7 +101,7 @@ def test_submodules_are_nested_relative_and_replaceable(repo, tmp_path):
     commit, newer = repo.commit(), middle.commit({"file": "newer"})
     for name, replaced in (("recorded", {}), ("newer", {"third_party/middle": newer})):
         tree = tmp_path / name
-        git.working_tree(str(repo), commit, tree, Log.begin("test"), replaced)
+        git.working_tree(str(repo), commit, tree, BuildLog.begin("test"), replaced)
         subprocess.run(["git", "submodule", "update", "--init", "--recursive"], cwd=tree, check=True)
         assert (tree / "third_party/middle/file").read_text() == name
         assert (tree / "third_party/middle/inner/file").read_text() == "inner"

@@ -111,7 +111,7 @@ def test_each_misbehaving_model_gets_its_verdict_and_the_others_finish(on_torch)
 
 
 def test_a_switched_off_compiler_is_not_a_pass(on_torch):
-    # torch reads this variable on import, so it also shows that --env reaches the fork parent.
+    # torch reads this variable on import, so it also shows that --env reaches the fork server.
     suite = ("--suite", MODELS / "misbehaving.py", "--models", "Fine", "--out", "run")
     assert on_torch("accuracy", *suite, "--env", "TORCH_COMPILE_DISABLE=1").returncode == 4
     assert set(statuses_by("run", "mode").values()) == {"not_compiled"}

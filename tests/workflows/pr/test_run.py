@@ -10,7 +10,7 @@ from inductor_rig.results.journal import read_run
 from inductor_rig.results.records import Config, Job, Metric, Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
-from inductor_rig.workflows.pr.directives import Wishes, wishes_in
+from inductor_rig.workflows.pr.directives import PrDirectives, directives_in
 
 
 def pr(world, body, head="topic", base="main"):
@@ -60,10 +60,10 @@ def test_one_lucky_run_does_not_excuse_a_slowdown():
     results = tuple(
         Result(job, "pass", metrics={"latency": Metric((ms,), "ms", "lower")}) for job, ms in timings
     )
-    judgement = judge_pair(
+    gate_report = judge_pair(
         Run(Path(), Plan((base, head)), results), Rules(alert_threshold=1.05, against="base")
     )
-    assert (judgement.exit_code, judgement.timings[0].ratio) == (4, 1.3)
+    assert (gate_report.exit_code, gate_report.timings[0].ratio) == (4, 1.3)
 
 
 @pytest.mark.heavy
@@ -104,6 +104,6 @@ def test_with_no_line_in_the_events_body_nothing_runs(rig):
 
 def test_only_the_first_line_of_each_kind_counts():
     body = "RUN_TORCHBENCH: a , b,\r\nRUN_TORCHBENCH: c\r\nrun_inductor: d\r\n TORCHBENCH_BRANCH: v2/fix\r\n"
-    assert wishes_in(body) == Wishes((), ("a", "b"), "v2/fix")
+    assert directives_in(body) == PrDirectives((), ("a", "b"), "v2/fix")
     with pytest.raises(InputError, match="names 0 things"):
-        wishes_in("RUN_INDUCTOR: ,")
+        directives_in("RUN_INDUCTOR: ,")

@@ -8,7 +8,7 @@ from enum import Enum
 from functools import cached_property
 
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE, timing_change
-from inductor_rig.results.records import Result, Standing
+from inductor_rig.results.records import Result, StatusClass
 
 CONFIRMATIONS = 3
 _RUNS_TO_RATE_FLAKINESS = 8
@@ -18,7 +18,7 @@ _RISK = 0.01
 _LEAST_NOISE = 0.01
 
 
-class Side(Enum):
+class Likeness(Enum):
     GOOD = "good"
     BAD = "bad"
     PENDING = "pending"
@@ -44,13 +44,13 @@ class Evidence:
 
     @cached_property
     def _symptoms(self) -> set[str]:
-        return {each.status for each in self._at(self.bad) if each.standing is Standing.FAILED}
+        return {each.status for each in self._at(self.bad) if each.status_class is StatusClass.FAILED}
 
     def _failures(self, point: str) -> int:
         return sum(each.status in self._symptoms for each in self._at(point))
 
     def _passed(self, point: str) -> list[Result]:
-        return [each for each in self._at(point) if each.standing is Standing.PASSED]
+        return [each for each in self._at(point) if each.status_class is StatusClass.PASSED]
 
     @cached_property
     def _is_timed(self) -> bool:
@@ -69,10 +69,12 @@ class Evidence:
                 change and change.low < math.sqrt(max(change.ratio, 1)) and change.high > SMALLEST_CHANGE
             )
             return ends[0] if unclear and self.may_measure(ends[0]) else None
-        return next((end for end in ends if self._symptoms and self.side(end) is Side.PENDING), None)
+        return next((end for end in ends if self._symptoms and self.side(end) is Likeness.PENDING), None)
 
     def _spoilt_good_end(self) -> Result | None:
-        return next((each for each in self._at(self.good) if each.standing is not Standing.PASSED), None)
+        return next(
+            (each for each in self._at(self.good) if each.status_class is not StatusClass.PASSED), None
+        )
 
     def objection(self) -> str:
         """Why the ends give nothing to search for."""
@@ -89,23 +91,23 @@ class Evidence:
         if change is None:
             return "both ends are good"
         interval = f"{change.ratio - 1:+.1%}, between {change.low - 1:+.1%} and {change.high - 1:+.1%}"
-        return "" if change.verdict == "slower" else f"the bad end is not clearly slower ({interval})"
+        return "" if change.direction == "slower" else f"the bad end is not clearly slower ({interval})"
 
-    def side(self, point: str) -> Side:
+    def side(self, point: str) -> Likeness:
         if point not in self.results:
-            return Side.PENDING
+            return Likeness.PENDING
         # A commit that fails in some other way says nothing about this fault.
         if self.results[point] is None or self.count(point) > len(self._passed(point)) + self._failures(
             point
         ):
-            return Side.BAD if self._failures(point) else Side.UNTESTABLE
+            return Likeness.BAD if self._failures(point) else Likeness.UNTESTABLE
         return self._side_by_time(point) if self._is_timed else self._side_by_failures(point)
 
-    def _side_by_failures(self, point: str) -> Side:
+    def _side_by_failures(self, point: str) -> Likeness:
         failures, runs = self._failures(point), self.count(point)
         if failures:
-            return Side.PENDING if failures < runs < _RUNS_TO_RATE_FLAKINESS else Side.BAD
-        return Side.GOOD if runs >= (self._passes_needed or 1) else Side.PENDING
+            return Likeness.PENDING if failures < runs < _RUNS_TO_RATE_FLAKINESS else Likeness.BAD
+        return Likeness.GOOD if runs >= (self._passes_needed or 1) else Likeness.PENDING
 
     @cached_property
     def _passes_needed(self) -> int | None:
@@ -129,15 +131,15 @@ class Evidence:
         squares = sum(statistics.variance(each) * (len(each) - 1) for each in groups)
         return max(math.sqrt(squares / sum(len(each) - 1 for each in groups)), _LEAST_NOISE)
 
-    def _side_by_time(self, point: str) -> Side:
+    def _side_by_time(self, point: str) -> Likeness:
         if point in (self.good, self.bad):
-            return Side.GOOD if point == self.good else Side.BAD
+            return Likeness.GOOD if point == self.good else Likeness.BAD
         if not (runs := len(self._logarithms(point))):
-            return Side.UNTESTABLE if self.count(point) else Side.PENDING
+            return Likeness.UNTESTABLE if self.count(point) else Likeness.PENDING
         distance = self._level(point) - (self._level(self.good) + self._level(self.bad)) / 2
         if abs(distance) >= 2 * self._noise / math.sqrt(runs):
-            return Side.BAD if distance > 0 else Side.GOOD
-        return Side.PENDING if self.may_measure(point) else Side.UNTESTABLE
+            return Likeness.BAD if distance > 0 else Likeness.GOOD
+        return Likeness.PENDING if self.may_measure(point) else Likeness.UNTESTABLE
 
     def is_step(self, before: str, after: str) -> bool:
         """Whether at least half of a slowdown happens here. A failure always happens at once."""
@@ -154,6 +156,6 @@ class Evidence:
             return (
                 f"{math.exp(self._level(point)):.4g} ms, from {low:.4g} to {high:.4g} in {len(values)} runs"
             )
-        if failed := [each for each in attempts if each.standing is not Standing.PASSED]:
+        if failed := [each for each in attempts if each.status_class is not StatusClass.PASSED]:
             return f"{failed[0].status} in {len(failed)} of {len(attempts)} runs: {failed[0].reason}"
         return f"pass in {len(attempts)} of {len(attempts)} runs"

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from inductor_rig.analysis.bisect.classify import CONFIRMATIONS, Evidence, Side
+from inductor_rig.analysis.bisect.classify import CONFIRMATIONS, Evidence, Likeness
 from inductor_rig.results.records import Result
 
 
@@ -67,14 +67,14 @@ def next_step(history: History, results: Mapping[str, Sequence[Result] | None]) 
     sides = {point: evidence.side(point) for point in results if point in history.parents}
     bits = -1
     for point, side in sides.items():
-        bits &= {Side.BAD: history.ancestry[point], Side.GOOD: ~history.ancestry[point]}.get(side, -1)
+        bits &= {Likeness.BAD: history.ancestry[point], Likeness.GOOD: ~history.ancestry[point]}.get(side, -1)
     candidates = tuple(history.points(bits))
-    if not candidates or sides.get(candidates[-1]) is not Side.BAD:
+    if not candidates or sides.get(candidates[-1]) is not Likeness.BAD:
         return Conclusion(None, "the measurements contradict each other", everything)
-    if pending := [point for point in candidates if sides.get(point) is Side.PENDING]:
+    if pending := [point for point in candidates if sides.get(point) is Likeness.PENDING]:
         return Measure(pending[0], _halvings(len(candidates)), candidates)
     if untried := [point for point in candidates if point not in sides]:
-        skipped = [point for point in candidates if sides.get(point) is Side.UNTESTABLE]
+        skipped = [point for point in candidates if sides.get(point) is Likeness.UNTESTABLE]
         return Measure(_middle(history, bits, untried, skipped), _halvings(len(candidates)), candidates)
     if len(candidates) > 1:
         return Conclusion(None, "the rest do not build, or give no clear result", candidates)
@@ -104,7 +104,7 @@ def _middle(history: History, bits: int, untried: Sequence[str], skipped: Sequen
 def _confirmed(history: History, evidence: Evidence, culprit: str) -> Measure | Conclusion:
     """One lucky or unlucky run on the way must not decide who is blamed."""
     parents = [each if each in history.parents else history.good for each in history.parents[culprit]]
-    before = tuple(each for each in dict.fromkeys(parents) if evidence.side(each) is Side.GOOD) or (
+    before = tuple(each for each in dict.fromkeys(parents) if evidence.side(each) is Likeness.GOOD) or (
         history.good,
     )
     for point in sorted((culprit, *before), key=evidence.count):

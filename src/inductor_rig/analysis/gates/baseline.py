@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from inductor_rig.results.formats.harness_csv import FLAKY
-from inductor_rig.results.records import PASS, Config, Outcome, Result, Standing
+from inductor_rig.results.records import PASS, Config, Outcome, Result, StatusClass
 from inductor_rig.results.rules import Rules
 
 
@@ -75,7 +75,9 @@ def status_changes(
     today: date,
 ) -> list[StatusChange]:
     """Red ones first."""
-    expected = {model: each for model, each in expected.items() if _standing(each) is not Standing.MISSING}
+    expected = {
+        model: each for model, each in expected.items() if _status_class(each) is not StatusClass.MISSING
+    }
     changes = []
     for outcome in outcomes:
         before = expected.pop(outcome.job.model, None)
@@ -92,27 +94,27 @@ def status_changes(
     return sorted(changes, key=lambda change: (not change.red, list(Kind).index(change.kind)))
 
 
-def _standing(expectation: Expectation) -> Standing:
-    return Standing.of(expectation.status)
+def _status_class(expectation: Expectation) -> StatusClass:
+    return StatusClass.of(expectation.status)
 
 
 def _sorted_into(
     outcome: Outcome, before: Expectation | None, rules: Rules, today: date
 ) -> Iterator[tuple[Kind, bool, str]]:
-    now = outcome.result.standing
-    was = _standing(before) if before else None
-    if now is Standing.MISSING:
+    now = outcome.result.status_class
+    was = _status_class(before) if before else None
+    if now is StatusClass.MISSING:
         yield Kind.MISSING, True, outcome.result.reason
-    elif now is Standing.FAILED:
+    elif now is StatusClass.FAILED:
         yield _failure(outcome, before, today)
     elif before is None:
         yield Kind.NEW, False, ""
-    elif now is Standing.SKIPPED:
-        if was is not Standing.SKIPPED:
+    elif now is StatusClass.SKIPPED:
+        if was is not StatusClass.SKIPPED:
             yield Kind.NEWLY_SKIPPED, before.status in (PASS, FLAKY), ""
         elif before.expires and before.expires < today:
             yield Kind.NEWLY_SKIPPED, True, f"accepted only until {before.expires}"
-    elif was is Standing.PASSED:
+    elif was is StatusClass.PASSED:
         yield from (
             (Kind.LESS_COMPILED, True, note) for note in _lost_to_eager(outcome.result, before, rules)
         )
@@ -121,7 +123,7 @@ def _sorted_into(
 
 
 def _failure(outcome: Outcome, before: Expectation | None, today: date) -> tuple[Kind, bool, str]:
-    if before and _standing(before) is Standing.FAILED:
+    if before and _status_class(before) is StatusClass.FAILED:
         if before.expires and before.expires < today:
             return Kind.NEW_FAILURE, True, f"accepted only until {before.expires}"
         flaky = outcome.flaky or before.status == FLAKY
@@ -129,7 +131,7 @@ def _failure(outcome: Outcome, before: Expectation | None, today: date) -> tuple
     # A fault that comes and goes is still a fault, so it is red until someone accepts it.
     if outcome.flaky:
         return Kind.FLAKY, True, "passed on another attempt"
-    attempts = len(outcome.verdicts)
+    attempts = len(outcome.counted_attempts)
     return Kind.NEW_FAILURE, True, f"failed all {attempts} attempts" if attempts > 1 else ""
 
 

@@ -12,12 +12,12 @@ from inductor_rig.analysis.stats.timing import (
     PROCESS_NOISE,
     SMALLEST_CHANGE,
     TimingChange,
+    direction_of,
     level,
     timed,
-    verdict_on,
 )
 from inductor_rig.results.formats.harness_csv import FLAKY
-from inductor_rig.results.records import PASS, Outcome, Result, Standing
+from inductor_rig.results.records import PASS, Outcome, Result, StatusClass
 from inductor_rig.results.rules import Rules
 
 WINDOW = 30
@@ -30,7 +30,9 @@ DEVIATIONS = 4
 
 def expectation(series: Series, failing: bool) -> Expectation | None:
     """A failure is known once it fills most of the recent runs. `failing` is how the model does now."""
-    points = [each for each in series.points if Standing.of(each.status) is not Standing.MISSING][-WINDOW:]
+    points = [each for each in series.points if StatusClass.of(each.status) is not StatusClass.MISSING][
+        -WINDOW:
+    ]
     if not points:
         return None
     if failing and (recoveries := _recoveries(points)):
@@ -45,7 +47,7 @@ def expectation(series: Series, failing: bool) -> Expectation | None:
 
 def _recoveries(points: Sequence[Point]) -> int:
     """How often a flaky model has recovered; 0 unless that is twice, from spells as long as this one."""
-    failures = [*(Standing.of(each.status) is Standing.FAILED for each in points), True]
+    failures = [*(StatusClass.of(each.status) is StatusClass.FAILED for each in points), True]
     *ended, current = (len(list(spell)) for failed, spell in groupby(failures) if failed)
     return len(ended) if len(ended) >= 2 and current <= max(ended) else 0
 
@@ -92,7 +94,7 @@ def change_from_history(outcome: Outcome, series: Series, rules: Rules) -> Timin
         ratio=ratio,
         low=ratio / margin,
         high=ratio * margin,
-        verdict=verdict_on(ratio, limit),
+        direction=direction_of(ratio, limit),
         attempts=len(attempts),
         speedup_after=attempts[-1].value("speedup"),
         note=f"limit {limit - 1:+.1%} from {len(costs)} earlier runs",

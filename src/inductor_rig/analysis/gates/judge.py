@@ -6,13 +6,13 @@ from typing import Any
 
 from inductor_rig.analysis.compare import StackChange, stack_changes
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
-from inductor_rig.analysis.gates.regressions import NO_REFERENCES, Findings, References, findings
+from inductor_rig.analysis.gates.regressions import NO_REFERENCES, EarlierResults, Findings, findings
 from inductor_rig.analysis.series import Series
 from inductor_rig.analysis.stats.timing import TimingChange
-from inductor_rig.analysis.totals import Tally, tally
+from inductor_rig.analysis.totals import Totals, totals_of
 from inductor_rig.errors import ExitCode
 from inductor_rig.results.merging import gaps_in
-from inductor_rig.results.records import PERFORMANCE, Config, Job, Standing
+from inductor_rig.results.records import PERFORMANCE, Config, Job, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 
@@ -29,9 +29,9 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class GateReport:
     run: Run
-    tallies: tuple[Tally, ...]
+    totals: tuple[Totals, ...]
     checks: tuple[Check, ...]
     """Everything that decides the verdict. The fields below give the detail."""
     changes: tuple[StatusChange, ...] = ()
@@ -55,15 +55,15 @@ class Judgement:
     def suspects(self) -> tuple[Job, ...]:
         """The new failures and slowdowns that rest on one attempt, which a live run should try again."""
         doubted = {(each.config, each.model) for each in self.changes if each.kind is Kind.NEW_FAILURE}
-        doubted |= {(each.config, each.model) for each in self.timings if each.verdict == "slower"}
-        once = (outcome.job for outcome in self.run.outcomes if len(outcome.verdicts) == 1)
+        doubted |= {(each.config, each.model) for each in self.timings if each.direction == "slower"}
+        once = (outcome.job for outcome in self.run.outcomes if len(outcome.counted_attempts) == 1)
         return tuple(job for job in once if (job.config, job.model) in doubted)
 
     def as_json(self) -> dict[str, Any]:
         return {
             "run": str(self.run.path),
             "verdict": self.verdict,
-            "configs": [each.as_json() for each in self.tallies],
+            "configs": [each.as_json() for each in self.totals],
             "checks": [asdict(check) for check in self.checks],
             "changes": [each.as_json() for each in self.changes],
             "timings": [each.as_json() for each in self.timings],
@@ -72,23 +72,23 @@ class Judgement:
         }
 
 
-def judge(run: Run, rules: Rules, references: References = NO_REFERENCES) -> Judgement:
+def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) -> GateReport:
     """A shard that has not been merged is judged alone."""
     if run.plan.shard and run.plan.shard.count > 1:
         # The geomean of a few models says nothing of the whole plan's.
         rules = replace(rules, partial=True, min_speedup=None)
-    tallies = tally(run)
+    by_config = totals_of(run)
     found = findings(run, rules, references)
     checks = list(_run_checks(run, rules, references))
-    for totals in tallies:
+    for totals in by_config:
         checks += _count_checks(
             totals, rules, _floor(run, totals, rules), found[totals.config].has_expectations
         )
         checks += _reference_checks(totals.config, found[totals.config])
     earlier = references.baseline or (references.history[-1] if references.history else None)
-    return Judgement(
+    return GateReport(
         run,
-        tallies,
+        by_config,
         tuple(checks),
         tuple(change for each in found.values() for change in each.changes),
         tuple(timing for each in found.values() for timing in each.timings),
@@ -97,7 +97,7 @@ def judge(run: Run, rules: Rules, references: References = NO_REFERENCES) -> Jud
     )
 
 
-def combined(parts: Sequence[tuple[Judgement, Collection[Config]]]) -> Judgement:
+def combined(parts: Sequence[tuple[GateReport, Collection[Config]]]) -> GateReport:
     """From judgements of one run by different rules, what each says of the configurations beside it."""
     checks = (each for part, own in parts for each in part.checks if not each.config or each.config in own)
     changes = (each for part, own in parts for each in part.changes if each.config in own)
@@ -117,7 +117,7 @@ def _gate(config: Config | None, holds: bool, message: str) -> Check:
     return Check(config, message, ExitCode.OK if holds else ExitCode.GATE_FAILED)
 
 
-def _run_checks(run: Run, rules: Rules, references: References) -> Iterator[Check]:
+def _run_checks(run: Run, rules: Rules, references: EarlierResults) -> Iterator[Check]:
     yield from (Check(None, gap, ExitCode.INCOMPLETE) for gap in gaps_in(run))
     if not run.plan.jobs and not run.plan.shard:
         yield Check(None, "the run has no jobs", ExitCode.INCOMPLETE)
@@ -135,7 +135,7 @@ def _run_checks(run: Run, rules: Rules, references: References) -> Iterator[Chec
     yield from (Check(None, note, ExitCode.OK) for note in references.notes)
 
 
-def _floor(run: Run, totals: Tally, rules: Rules) -> int | None:
+def _floor(run: Run, totals: Totals, rules: Rules) -> int | None:
     floor = rules.floor(totals.config)
     if floor is None or not run.plan.shard:
         return floor
@@ -144,11 +144,11 @@ def _floor(run: Run, totals: Tally, rules: Rules) -> int | None:
     return max(floor - max(whole - totals.total, 0), 0)
 
 
-def _count_checks(totals: Tally, rules: Rules, floor: int | None, has_expectations: bool) -> Iterator[Check]:
+def _count_checks(totals: Totals, rules: Rules, floor: int | None, has_expectations: bool) -> Iterator[Check]:
     config = totals.config
-    if missing := totals.count(Standing.MISSING):
+    if missing := totals.count(StatusClass.MISSING):
         yield Check(config, f"{missing} of {totals.total} jobs have no verdict", ExitCode.INCOMPLETE)
-    passed = totals.count(Standing.PASSED) + rules.count_skips * totals.count(Standing.SKIPPED)
+    passed = totals.count(StatusClass.PASSED) + rules.count_skips * totals.count(StatusClass.SKIPPED)
     if floor is not None:
         yield _gate(config, passed >= floor, f"{passed} of {totals.total} passed; at least {floor} must")
     elif not has_expectations:
@@ -167,7 +167,7 @@ def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
             yield _gate(config, False, f"{kind}: {_listed(models)}")
     if found.has_expectations and not red:
         yield _gate(config, True, "no new failure and no lost coverage")
-    slower = [f"{each.model} {each.ratio - 1:+.1%}" for each in found.timings if each.verdict == "slower"]
+    slower = [f"{each.model} {each.ratio - 1:+.1%}" for each in found.timings if each.direction == "slower"]
     if slower:
         yield _gate(config, False, f"slower: {_listed(slower)}")
     elif found.timings:

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from inductor_rig.analysis.gates.judge import Check, Judgement, judge
-from inductor_rig.analysis.gates.regressions import References
+from inductor_rig.analysis.gates.judge import Check, GateReport, judge
+from inductor_rig.analysis.gates.regressions import EarlierResults
 from inductor_rig.analysis.stats.timing import MEASURES, TimingChange, timing_change
-from inductor_rig.analysis.totals import tally
+from inductor_rig.analysis.totals import totals_of
 from inductor_rig.errors import ExitCode
-from inductor_rig.results.records import PERFORMANCE, Metric, Outcome, Result, Standing
+from inductor_rig.results.records import PERFORMANCE, Metric, Outcome, Result, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 
 
-def judge_pair(run: Run, rules: Rules) -> Judgement:
+def judge_pair(run: Run, rules: Rules) -> GateReport:
     base, head = _side(run, rules, is_base=True), _side(run, rules, is_base=False)
-    judgement = judge(head, rules, References(base))
-    checks = [*judgement.checks, *_gaps(base, head)]
-    return replace(judgement, run=run, tallies=tally(run), checks=tuple(checks))
+    gate_report = judge(head, rules, EarlierResults(base))
+    checks = [*gate_report.checks, *_gaps(base, head)]
+    return replace(gate_report, run=run, totals=totals_of(run), checks=tuple(checks))
 
 
 def _side(run: Run, rules: Rules, is_base: bool) -> Run:
@@ -33,12 +33,12 @@ def _side(run: Run, rules: Rules, is_base: bool) -> Run:
 
 
 def _gaps(base: Run, head: Run) -> Iterator[Check]:
-    if missing := sum(each.result.standing is Standing.MISSING for each in base.outcomes):
+    if missing := sum(each.result.status_class is StatusClass.MISSING for each in base.outcomes):
         yield Check(None, f"{missing} jobs have no verdict on the base", ExitCode.INCOMPLETE)
-    if not any(each.result.standing is Standing.PASSED for each in (*base.outcomes, *head.outcomes)):
+    if not any(each.result.status_class is StatusClass.PASSED for each in (*base.outcomes, *head.outcomes)):
         yield Check(None, "no job passes on either side, so nothing was compared", ExitCode.INCOMPLETE)
     for old, new in zip(base.outcomes, head.outcomes, strict=True):
-        both_pass = old.result.standing is new.result.standing is Standing.PASSED
+        both_pass = old.result.status_class is new.result.status_class is StatusClass.PASSED
         if both_pass and (lost := sorted(_other_metrics(old).keys() - _other_metrics(new).keys())):
             yield Check(new.job.config, f"{new.job.model} no longer reports {lost[0]}", ExitCode.GATE_FAILED)
 
@@ -49,7 +49,7 @@ def _other_metrics(outcome: Outcome) -> dict[str, list[float]]:
     if outcome.job.config.scenario != PERFORMANCE or metrics.keys() & MEASURES:
         return {}
     return {
-        name: [each.metrics[name].value for each in outcome.verdicts if name in each.metrics]
+        name: [each.metrics[name].value for each in outcome.counted_attempts if name in each.metrics]
         for name in metrics
     }
 

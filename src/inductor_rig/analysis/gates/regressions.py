@@ -15,11 +15,11 @@ from inductor_rig.analysis.stats.timing import (
     SMALLEST_CHANGE,
     TimingChange,
     differences,
+    direction_of,
     timed,
     timing_change,
-    verdict_on,
 )
-from inductor_rig.results.records import PERFORMANCE, Config, Outcome, Standing
+from inductor_rig.results.records import PERFORMANCE, Config, Outcome, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 
@@ -28,7 +28,7 @@ BASELINE_THRESHOLD = 1.10
 
 
 @dataclass(frozen=True)
-class References:
+class EarlierResults:
     """What judging needs from outside the run."""
 
     baseline: Run | None = None
@@ -63,7 +63,7 @@ class References:
         return sorted(config for config, count in lacking.items() if 2 * count >= len(recent))
 
 
-NO_REFERENCES = References()
+NO_REFERENCES = EarlierResults()
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Findings:
     older_slowdowns: Sequence[str] = ()
 
 
-def findings(run: Run, rules: Rules, references: References) -> dict[Config, Findings]:
+def findings(run: Run, rules: Rules, references: EarlierResults) -> dict[Config, Findings]:
     base: defaultdict[Config, dict[str, Outcome]] = defaultdict(dict)
     if baseline := references.baseline:
         for config, other in paired_configs(baseline, run).items():
@@ -98,7 +98,7 @@ def _findings(
     base: Mapping[str, Outcome],
     history: Mapping[str, Series],
     rules: Rules,
-    references: References,
+    references: EarlierResults,
 ) -> Findings:
     outcomes = run.by_config[config]
     expected = {model: Expectation.of(each) for model, each in base.items()} or _expected(history, outcomes)
@@ -107,7 +107,7 @@ def _findings(
     position = len(references.history)
     series = [_extended(history[o.job.model], o, run, position) for o in outcomes if o.job.model in history]
     notes = list(_unchecked(config, base, history, rules, timed_any=bool(timings or unlike)))
-    red = {each.model for each in timings if each.verdict == "slower"}
+    red = {each.model for each in timings if each.direction == "slower"}
     older = [note for each in series if each.model not in red and (note := _older_slowdown(each))]
     return Findings(
         bool(expected), changes, sorted(timings, key=lambda t: -t.ratio), unlike, series, notes, older
@@ -132,9 +132,9 @@ def _unchecked(
 def _expected(history: Mapping[str, Series], outcomes: Sequence[Outcome]) -> dict[str, Expectation]:
     """A model is missed only while it is recent: old histories are full of retired ones."""
     runs = sorted({point.position for series in history.values() for point in series.points})[-RECENT:]
-    now = {each.job.model: each.result.standing for each in outcomes}
+    now = {each.job.model: each.result.status_class for each in outcomes}
     expected = {
-        model: expectation(series, failing=now.get(model) is Standing.FAILED)
+        model: expectation(series, failing=now.get(model) is StatusClass.FAILED)
         for model, series in history.items()
         if model in now or 2 * sum(point.position in runs for point in series.points) >= len(runs)
     }
@@ -177,8 +177,8 @@ def _change_from_baseline(outcome: Outcome, base: Outcome, rules: Rules) -> Timi
     changes = [timing_change(timed(base), [attempt], BASELINE_THRESHOLD) for attempt in timed(outcome)]
     if not (best := min(filter(None, changes), key=lambda each: each.ratio, default=None)):
         return None
-    verdict = verdict_on(best.ratio, rules.alert_threshold) if rules.alert_threshold else best.verdict
-    return replace(best, verdict=verdict, attempts=len(changes))
+    direction = direction_of(best.ratio, rules.alert_threshold) if rules.alert_threshold else best.direction
+    return replace(best, direction=direction, attempts=len(changes))
 
 
 def _extended(series: Series, outcome: Outcome, run: Run, position: int) -> Series:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from inductor_rig.results.records import Config, Outcome, Result, Standing
+from inductor_rig.results.records import Config, Outcome, Result, StatusClass
 
 MEASURES = ("latency", "value", "speedup")
 """What is judged: the first that both sides have. Eager's time wanders, so speedup is the last resort."""
@@ -14,7 +14,7 @@ SMALLEST_CHANGE = 1.05
 PROCESS_NOISE = 0.02
 """The least that a timing is taken to vary between processes, however tight the samples within one."""
 
-Verdict = Literal["slower", "faster", "same"]
+Direction = Literal["slower", "faster", "same"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class TimingChange:
     low: float
     high: float
     """The ends of the ratio's interval."""
-    verdict: Verdict
+    direction: Direction
     attempts: int = 1
     """How many processes measured `after`. A slowdown with more than one is confirmed."""
     eager_ratio: float | None = None
@@ -39,15 +39,15 @@ class TimingChange:
     note: str = ""
 
     def as_json(self) -> dict[str, Any]:
-        own = asdict(self)
+        own = {("verdict" if name == "direction" else name): value for name, value in asdict(self).items()}
         return {**own.pop("config"), **own}
 
 
 def timed(outcome: Outcome) -> list[Result]:
     """The attempts that measured something, if the job passed."""
-    if outcome.result.standing is not Standing.PASSED:
+    if outcome.result.status_class is not StatusClass.PASSED:
         return []
-    return [each for each in outcome.verdicts if any(each.value(name) for name in MEASURES)]
+    return [each for each in outcome.counted_attempts if any(each.value(name) for name in MEASURES)]
 
 
 def differences(before: Result, after: Result) -> list[str]:
@@ -88,7 +88,7 @@ def timing_change(
         ratio=ratio,
         low=ratio / margin,
         high=ratio * margin,
-        verdict=verdict_on(ratio, max(threshold, margin)),
+        direction=direction_of(ratio, max(threshold, margin)),
         attempts=len(after),
         eager_ratio=eager[1] / eager[0] if eager[0] and eager[1] else None,
         speedup_before=_typical(before, "speedup"),
@@ -96,7 +96,7 @@ def timing_change(
     )
 
 
-def verdict_on(ratio: float, limit: float) -> Verdict:
+def direction_of(ratio: float, limit: float) -> Direction:
     # Rounded, so that exactly twice as slow is not above 200% by a conversion of units.
     if round(ratio / limit, 9) > 1:
         return "slower"

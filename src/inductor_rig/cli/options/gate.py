@@ -86,13 +86,13 @@ GATE_OPTIONS = (
     Option("partial", "The run leaves out some of the baseline's models on purpose.", switch=True),
 )
 
-_UNSAID = "of outside files whose names do not say."
+_UNSPECIFIED = "of outside files whose names do not say."
 CONFIG_OPTIONS = (
-    Option("suite", f"The suite {_UNSAID}"),
-    Option("dtype", f"The dtype {_UNSAID}", one_of("dtype", *DTYPES, "amp")),
-    Option("mode", f"The mode {_UNSAID}", one_of("mode", *MODES)),
-    Option("device", f"The device {_UNSAID}", one_of("device", *DEVICES)),
-    Option("variant", f"The variant, such as no_cudagraphs, {_UNSAID}"),
+    Option("suite", f"The suite {_UNSPECIFIED}"),
+    Option("dtype", f"The dtype {_UNSPECIFIED}", one_of("dtype", *DTYPES, "amp")),
+    Option("mode", f"The mode {_UNSPECIFIED}", one_of("mode", *MODES)),
+    Option("device", f"The device {_UNSPECIFIED}", one_of("device", *DEVICES)),
+    Option("variant", f"The variant, such as no_cudagraphs, {_UNSPECIFIED}"),
 )
 """For the tasks that read results. The running tasks have a `--suite` of their own."""
 

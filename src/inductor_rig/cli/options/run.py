@@ -22,8 +22,8 @@ from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from inductor_rig.workflows.resolve import Choice
-    from inductor_rig.workflows.run import Request
+    from inductor_rig.workflows.resolve import MachineOptions
+    from inductor_rig.workflows.run import RunOptions
 
 
 def _some_of(what: str, *known: str) -> "Callable[[str], tuple[str, ...]]":
@@ -145,11 +145,11 @@ _FIELDS = {"suite": "suites", "env": "variables"}
 _SELECTING = (*JOB_OPTIONS[1:], *HARNESS_OPTIONS, SHARD, TIMEOUT)
 
 
-def choice_from(arguments: Arguments) -> "Choice":
+def machine_options_from(arguments: Arguments) -> "MachineOptions":
     from inductor_rig.engine.cluster.address import Address
-    from inductor_rig.workflows.resolve import Choice
+    from inductor_rig.workflows.resolve import MachineOptions
 
-    return Choice(
+    return MachineOptions(
         arguments.stack,
         arguments.set,
         arguments.python,
@@ -162,12 +162,12 @@ def choice_from(arguments: Arguments) -> "Choice":
     )
 
 
-def request_from(arguments: Arguments, *scenarios: str) -> "Request":
-    from inductor_rig.workflows.run import Request
+def run_options_from(arguments: Arguments, *scenarios: str) -> "RunOptions":
+    from inductor_rig.workflows.run import RunOptions
 
     given: dict[str, Any] = {"scenarios": scenarios, "rules": rules_from(arguments)}
     for option in _SELECTING:
         value = getattr(arguments, option.name, None)
         if value if option.switch or option.repeatable else value is not None:
             given[_FIELDS.get(option.name, option.name)] = value
-    return Request(choice_from(arguments), given, getattr(arguments, "plan", None), arguments.out)
+    return RunOptions(machine_options_from(arguments), given, getattr(arguments, "plan", None), arguments.out)

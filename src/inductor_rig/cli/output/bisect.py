@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inductor_rig.cli.commands import print_json
 from inductor_rig.cli.output.progress import TerminalProgress
-from inductor_rig.engine.host import Allotment
+from inductor_rig.engine.host import Resources
 from inductor_rig.errors import ExitCode
 from inductor_rig.reporting.repro_commands import Commands, shown_path
 from inductor_rig.reporting.text import one_line
@@ -19,7 +19,7 @@ from inductor_rig.workflows.bisect.state import Search
 _SHOWN = 12
 
 
-def show_outline(search: Search, as_json: bool) -> None:
+def show_search_plan(search: Search, as_json: bool) -> None:
     changed = list(steps_between(search.good, search.bad))
     if as_json:
         jobs = [{**asdict(job.config), "model": job.model} for job in search.jobs]
@@ -29,10 +29,10 @@ def show_outline(search: Search, as_json: bool) -> None:
         print(*(f"  {one_line(job.model)}  {job.config.label}" for job in search.jobs), sep="\n")
 
 
-def pursue(search: Search, folder: Path, allotment: Allotment, as_json: bool) -> ExitCode:
+def run_search(search: Search, folder: Path, resources: Resources, as_json: bool) -> ExitCode:
     progress = TerminalProgress(as_json)
     progress.say(f"Searching in {folder}. If it is stopped: resume --run {shlex.quote(shown_path(folder))}")
-    answer = bisect(search, folder, allotment, progress)
+    answer = bisect(search, folder, resources, progress)
     if as_json:
         print_json(answer.as_json())
     else:
@@ -77,5 +77,5 @@ def _show_job(finding: Finding) -> None:
         [outcome] = (
             e for e in run.outcomes if (e.job.model, e.job.config.stem) == (job.model, job.config.stem)
         )
-        if outcome.verdicts:
+        if outcome.counted_attempts:
             print(f"    to repeat: {Commands(run).next_for(outcome)}")

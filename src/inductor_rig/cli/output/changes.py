@@ -98,7 +98,7 @@ def _status_lines(statuses: Sequence[StatusChange]) -> list[Line]:
 def _timing_lines(compared: ConfigComparison, every_model: bool) -> list[Line]:
     lines = []
     if timings := compared.timings:
-        verdicts = Counter(each.verdict for each in timings)
+        directions = Counter(each.direction for each in timings)
         what = "time by speedup" if timings[0].measure == "speedup" else timings[0].measure
         geomeans = [f"{what} {_percent(compared.ratio)}"]
         geomeans += [f"eager {_percent(compared.eager_ratio)}"] if compared.eager_ratio else []
@@ -106,9 +106,11 @@ def _timing_lines(compared: ConfigComparison, every_model: bool) -> list[Line]:
         lines.append(
             _line(f"Geomean of {counted(len(timings), 'shared model')}: {', '.join(geomeans)}", "", 1)
         )
-        counts = f"{verdicts['slower']} slower, {verdicts['faster']} faster, {verdicts['same']} within noise"
+        counts = (
+            f"{directions['slower']} slower, {directions['faster']} faster, {directions['same']} within noise"
+        )
         lines.append(_line(counts, "", 1))
-    slower, faster = ([each for each in timings if each.verdict == kind] for kind in ("slower", "faster"))
+    slower, faster = ([each for each in timings if each.direction == kind] for kind in ("slower", "faster"))
     shown = timings if every_model else [*slower[:LISTED], *faster[-LISTED:]]
     if rows := [_timing_row(each) for each in shown]:
         lines += _aligned(
@@ -134,9 +136,9 @@ def _timing_row(change: TimingChange) -> tuple[Sequence[str], str]:
         f"{_percent(change.low)} to {_percent(change.high)}",
         _percent(change.eager_ratio),
         " -> ".join(map(times, speedups)) if all(speedups) else "",
-        change.verdict,
+        change.direction,
     )
-    return cells, _STYLES.get(change.verdict, "")
+    return cells, _STYLES.get(change.direction, "")
 
 
 def show_trend(trend: Trend, notes: Sequence[str], every_model: bool = False) -> None:

@@ -15,15 +15,15 @@ from rich.text import Text
 
 from inductor_rig.engine.host import Activity
 from inductor_rig.reporting.text import duration, one_line
-from inductor_rig.results.records import Result, Standing
+from inductor_rig.results.records import Result, StatusClass
 
 # CI services end a job that has been silent for too long.
 _SECONDS_OF_SILENCE = 60
 _STYLES = {
-    Standing.PASSED: "green",
-    Standing.SKIPPED: "yellow",
-    Standing.FAILED: "red",
-    Standing.MISSING: "red",
+    StatusClass.PASSED: "green",
+    StatusClass.SKIPPED: "yellow",
+    StatusClass.FAILED: "red",
+    StatusClass.MISSING: "red",
 }
 _HOLDS = {"alone": ("timing", "cyan"), "waiting": ("waiting", "dim")}
 
@@ -33,7 +33,7 @@ class TerminalProgress:
         self._stream = sys.stderr if json_on_stdout else sys.stdout
         self._console = Console(file=self._stream, highlight=False, soft_wrap=True)
         self._live: Live | None = None
-        self._counts = Counter[Standing]()
+        self._counts = Counter[StatusClass]()
         self._total = 0
         self._began = self._last_line = self._last_drawn = time.monotonic()
 
@@ -48,14 +48,14 @@ class TerminalProgress:
             self._live.start()
 
     def finished(self, result: Result) -> None:
-        self._counts[result.standing] += not result.void
+        self._counts[result.status_class] += not result.void
         status = f"{result.status}, to be tried again" if result.void else result.status
         seconds = (result.finished or 0) - (result.started or result.finished or 0)
         speedup = f"  {value:.2f}x" if (value := result.value("speedup")) else ""
         count = f"[{self._counts.total():>{len(str(self._total))}}/{self._total}] "
         about = f"  {one_line(result.job.model)}{speedup}"
         place = f"  {result.job.config.stack}: {result.job.config.label}, {result.card}, {duration(seconds)}"
-        self._print(Text.assemble(count, (status, _STYLES[result.standing]), about, (place, "dim")))
+        self._print(Text.assemble(count, (status, _STYLES[result.status_class]), about, (place, "dim")))
 
     def update(self, activities: Sequence[Activity]) -> None:
         now = time.monotonic()
@@ -65,7 +65,9 @@ class TerminalProgress:
                 self._live.update(self._board(activities), refresh=True)
         elif not self._live and now - self._last_line > _SECONDS_OF_SILENCE:
             names = ", ".join(one_line(each.job.model) for each in activities[:8])
-            self.say(f"{self._standing()}; {f'running {names}' if names else 'waiting for other commands'}")
+            self.say(
+                f"{self._progress_line()}; {f'running {names}' if names else 'waiting for other commands'}"
+            )
 
     def end(self) -> None:
         if self._live:
@@ -73,8 +75,8 @@ class TerminalProgress:
                 self._live.stop()
             self._live = None
 
-    def _standing(self) -> str:
-        failed = self._counts.total() - self._counts[Standing.PASSED]
+    def _progress_line(self) -> str:
+        failed = self._counts.total() - self._counts[StatusClass.PASSED]
         elapsed = duration(time.monotonic() - self._began)
         return f"{self._counts.total()} of {self._total} done, {failed} not passed, after {elapsed}"
 
@@ -89,7 +91,7 @@ class TerminalProgress:
             jobs = by_card[card]
             cards.add_row(Text(card, "bold"), f"{len(jobs)} running", Text(" · ").join(jobs))
         bar = Table.grid(padding=(0, 2))
-        bar.add_row(ProgressBar(self._total, self._counts.total(), width=30), self._standing())
+        bar.add_row(ProgressBar(self._total, self._counts.total(), width=30), self._progress_line())
         return Group(Text(), cards, bar)
 
     def _print(self, line: Text) -> None:

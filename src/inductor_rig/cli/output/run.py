@@ -9,13 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from inductor_rig.analysis.causes import Cause
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.reporting import kernel_table
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repro_commands import shown_path
-from inductor_rig.reporting.summary_model import Briefing, Line, model_names, never_ran
+from inductor_rig.reporting.summary_model import Line, Summary, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
-from inductor_rig.results.records import Outcome, Standing
+from inductor_rig.results.records import Outcome, StatusClass
 
 CAUSES_SHOWN = 20
 JOBS_SHOWN = 24
@@ -27,8 +27,8 @@ _STYLES = {"passed": "green", "failed": "red", "missing": "yellow", "neutral": "
 _LOG_WIDTH = 400
 
 
-def show_judgement(judgement: Judgement) -> None:
-    briefing = Briefing(judgement)
+def show_gate_report(gate_report: GateReport) -> None:
+    summary = Summary(gate_report)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the locale cannot spell must not cost the run its exit code.
         sys.stdout.reconfigure(errors="replace")
@@ -36,20 +36,20 @@ def show_judgement(judgement: Judgement) -> None:
     console = Console(highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = _LOG_WIDTH
-    _show_kernels(console, judgement)
-    _show_failures(console, briefing)
-    _show_lines(console, "What is new", briefing.news)
-    if judgement.tallies:
+    _show_kernels(console, gate_report)
+    _show_failures(console, summary)
+    _show_lines(console, "What is new", summary.news)
+    if gate_report.totals:
         console.print()
-        console.print(_table(briefing), soft_wrap=False)
-    _show_lines(console, "Gates", briefing.gates)
-    _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in judgement.run.notes])
-    verdict = (judgement.verdict.upper(), f"bold {_STYLES[briefing.tone]}")
-    console.print(Text.assemble("\n", verdict, f": {briefing.headline}."))
+        console.print(_table(summary), soft_wrap=False)
+    _show_lines(console, "Gates", summary.gates)
+    _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in gate_report.run.notes])
+    verdict = (gate_report.verdict.upper(), f"bold {_STYLES[summary.tone]}")
+    console.print(Text.assemble("\n", verdict, f": {summary.headline}."))
 
 
-def _show_kernels(console: Console, judgement: Judgement) -> None:
-    for title, rows in kernel_table.last_shapes(judgement.run):
+def _show_kernels(console: Console, gate_report: GateReport) -> None:
+    for title, rows in kernel_table.last_shapes(gate_report.run):
         table = Table(*kernel_table.HEADINGS, box=None, pad_edge=False)
         for column in table.columns[3:]:
             column.justify = "right"
@@ -59,38 +59,38 @@ def _show_kernels(console: Console, judgement: Judgement) -> None:
         console.print(table, soft_wrap=False)
 
 
-def _show_failures(console: Console, briefing: Briefing) -> None:
-    causes = briefing.causes[:CAUSES_SHOWN]
+def _show_failures(console: Console, summary: Summary) -> None:
+    causes = summary.causes[:CAUSES_SHOWN]
     for cause in causes:
-        _show_cause(console, briefing, cause, max(JOBS_PER_CAUSE, JOBS_SHOWN // len(causes)))
-    if rest := [outcome for cause in briefing.causes[CAUSES_SHOWN:] for outcome in cause.outcomes]:
+        _show_cause(console, summary, cause, max(JOBS_PER_CAUSE, JOBS_SHOWN // len(causes)))
+    if rest := [outcome for cause in summary.causes[CAUSES_SHOWN:] for outcome in cause.outcomes]:
         console.print(
             Text(f"\n{counted(len(rest), 'job')} with other causes: {one_line(model_names(rest), 600)}")
         )
 
 
-def _show_cause(console: Console, briefing: Briefing, cause: Cause, most: int) -> None:
-    style = "bold red" if Standing.of(cause.status) is Standing.FAILED else "bold yellow"
+def _show_cause(console: Console, summary: Summary, cause: Cause, most: int) -> None:
+    style = "bold red" if StatusClass.of(cause.status) is StatusClass.FAILED else "bold yellow"
     title = f"{counted(len(cause.outcomes), 'job')}: {one_line(cause.status)}"
     console.print(Text.assemble("\n", (title, style), f"  {one_line(cause.reason)}".rstrip()))
     shown = () if never_ran(cause) else cause.outcomes[:most]
     for outcome in shown:
-        _show_job(console, briefing, outcome, cause)
+        _show_job(console, summary, outcome, cause)
     if rest := cause.outcomes[len(shown) :]:
         lead = f"{len(rest):,} more: " if shown else ""
         console.print(Text(f"  - {lead}{one_line(model_names(rest), 600)}"))
     if not shown:
-        _show_fact(console, "run", briefing.commands.next_for(cause.outcomes[0]))
+        _show_fact(console, "run", summary.commands.next_for(cause.outcomes[0]))
 
 
-def _show_job(console: Console, briefing: Briefing, outcome: Outcome, cause: Cause) -> None:
-    result, remark = outcome.result, briefing.remark(outcome)
-    place = one_line(briefing.label(outcome.job.config)) + (f" ({remark})" if remark else "")
+def _show_job(console: Console, summary: Summary, outcome: Outcome, cause: Cause) -> None:
+    result, remark = outcome.result, summary.remark(outcome)
+    place = one_line(summary.label(outcome.job.config)) + (f" ({remark})" if remark else "")
     console.print(Text.assemble("  - ", (one_line(outcome.job.model), "bold"), "  ", place))
-    log = log_path(briefing.judgement.run, result)
+    log = log_path(summary.gate_report.run, result)
     _show_fact(console, "why", one_line(result.reason) if result.reason != cause.reason else "")
     _show_fact(console, "log", one_line(shown_path(log), 4096) if log else "")
-    _show_fact(console, "run", briefing.commands.next_for(outcome))
+    _show_fact(console, "run", summary.commands.next_for(outcome))
 
 
 def _show_fact(console: Console, name: str, text: str) -> None:
@@ -111,8 +111,8 @@ def _show_lines(console: Console, title: str, lines: Sequence[Line]) -> None:
         console.print(Text(f"  and {len(lines) - len(shown):,} more; --json gives them all"))
 
 
-def _table(briefing: Briefing) -> Table:
-    headings, *rows = briefing.table()
+def _table(summary: Summary) -> Table:
+    headings, *rows = summary.table()
     table = Table(box=None, pad_edge=False)
     for position, (heading, _) in enumerate(headings):
         table.add_column(Text(one_line(heading)), justify="right" if position else "left", overflow="fold")

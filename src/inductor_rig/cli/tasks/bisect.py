@@ -36,17 +36,17 @@ _JOBS_FROM = Option("run", "With --component, take the jobs from this run, whate
 )
 def bisect(arguments: Arguments) -> ExitCode:
     """Find the commit that made jobs fail or slowed them, between two refs or two runs."""
-    from inductor_rig.cli.output.bisect import pursue, show_outline
+    from inductor_rig.cli.output.bisect import run_search, show_search_plan
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows.bisect.state import folder_for
 
     progress = TerminalProgress(arguments.json)
     search = _search(arguments, progress)
     if arguments.dry_run:
-        show_outline(search, arguments.json)
+        show_search_plan(search, arguments.json)
         return ExitCode.OK
-    allotment = options.choice_from(arguments).for_devices_of(search.jobs).allotment(None)
-    return pursue(search, folder_for(search, arguments.out), allotment, arguments.json)
+    resources = options.machine_options_from(arguments).for_devices_of(search.jobs).resources(None)
+    return run_search(search, folder_for(search, arguments.out), resources, arguments.json)
 
 
 def _search(arguments: Arguments, progress: "Progress") -> "Search":
@@ -62,7 +62,7 @@ def _search(arguments: Arguments, progress: "Progress") -> "Search":
         base, head = stored_run(Path(good)), stored_run(Path(bad))
         return endpoints.between_runs(base, head, chosen_in(head, arguments))
     jobs = chosen_in(stored_run(arguments.run), arguments) if arguments.run else []
-    request = options.request_from(arguments, arguments.scenario or ACCURACY)
+    run_options = options.run_options_from(arguments, arguments.scenario or ACCURACY)
     if jobs:
-        request = replace(request, given={"scenarios": (ACCURACY,)})
-    return endpoints.between_refs(request, arguments.component, good, bad, jobs, progress)
+        run_options = replace(run_options, given={"scenarios": (ACCURACY,)})
+    return endpoints.between_refs(run_options, arguments.component, good, bad, jobs, progress)

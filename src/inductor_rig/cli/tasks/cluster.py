@@ -37,17 +37,17 @@ def worker(arguments: Arguments) -> ExitCode:
     """Offer this host's cards to a cluster, until stopped."""
     from inductor_rig.engine.cluster.address import Address
     from inductor_rig.workflows import cluster
-    from inductor_rig.workflows.resolve import Choice
+    from inductor_rig.workflows.resolve import MachineOptions
 
     address = Address.parse(arguments.cluster, arguments.tls)
-    choice = Choice(
+    machine_options = MachineOptions(
         gpus=arguments.gpus,
         jobs=arguments.jobs,
         devices=arguments.device or (),
         lock_clocks=arguments.lock_clocks,
     )
-    allotment = choice.allotment(None)
+    resources = machine_options.resources(None)
     if arguments.name:
-        allotment = replace(allotment, machine=replace(allotment.machine, name=arguments.name))
-    cluster.join(address, arguments.host, allotment, _say)
+        resources = replace(resources, machine=replace(resources.machine, name=arguments.name))
+    cluster.join(address, arguments.host, resources, _say)
     return ExitCode.OK

@@ -42,10 +42,10 @@ def _run_options(*without: str, **helps: str) -> list[Option]:
 )
 def kernels(arguments: Arguments) -> ExitCode:
     """Check and time Triton kernels: the built-in ones, Tritonbench's or Helion's."""
-    request = options.request_from(arguments, ACCURACY if arguments.test_only else PERFORMANCE)
+    run_options = options.run_options_from(arguments, ACCURACY if arguments.test_only else PERFORMANCE)
     own = {each.name: value for each in _KERNEL_SETTINGS if (value := getattr(arguments, each.name))}
-    given = {**request.given, **own, "harness": "kernels"}
-    return start(replace(request, given=given, plan=request.plan or "kernels"), arguments)
+    given = {**run_options.given, **own, "harness": "kernels"}
+    return start(replace(run_options, given=given, plan=run_options.plan or "kernels"), arguments)
 
 
 @command(
@@ -64,6 +64,6 @@ def bench(arguments: Arguments) -> ExitCode:
     """Run a folder of pytest benchmarks inside a stack, each in a process of its own."""
     if not (arguments.suite or arguments.plan):
         raise InputError("--suite is required.", "Give it a folder of pytest benchmarks.")
-    request = options.request_from(arguments, PERFORMANCE)
-    given = {**request.given, "harness": "pytest_benchmarks"}
-    return start(replace(request, given=given, plan=request.plan or "bench"), arguments)
+    run_options = options.run_options_from(arguments, PERFORMANCE)
+    given = {**run_options.given, "harness": "pytest_benchmarks"}
+    return start(replace(run_options, given=given, plan=run_options.plan or "bench"), arguments)

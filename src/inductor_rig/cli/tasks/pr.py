@@ -32,12 +32,12 @@ def pr(arguments: Arguments) -> ExitCode:
     """Compare a pull request with its merge base: accuracy, and timings in alternation."""
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows.pr import run as pr_run
-    from inductor_rig.workflows.pr.directives import EVERYTHING, Wishes, read_body, wishes_in
+    from inductor_rig.workflows.pr.directives import EVERYTHING, PrDirectives, directives_in, read_body
 
     body = read_body(arguments.body)
-    wishes = Wishes((EVERYTHING,)) if body is None else wishes_in(body)
+    directives = PrDirectives((EVERYTHING,)) if body is None else directives_in(body)
     progress = TerminalProgress(arguments.json)
-    if not (wishes.inductor or wishes.torchbench):
+    if not (directives.inductor or directives.torchbench):
         progress.say(
             "The body has no line that begins with RUN_INDUCTOR: or RUN_TORCHBENCH:, so nothing is run."
         )
@@ -45,13 +45,13 @@ def pr(arguments: Arguments) -> ExitCode:
             print_json({"configs": [], "verdict": "not asked"})
         return ExitCode.OK
     scenarios = (ACCURACY,) if arguments.scenario == ACCURACY else (ACCURACY, PERFORMANCE)
-    request = options.request_from(arguments, *scenarios)
+    run_options = options.run_options_from(arguments, *scenarios)
     refs = (arguments.base_ref, arguments.head_ref)
-    proposal = pr_run.propose(request, arguments.component, *refs, wishes, progress)
+    pr_spec = pr_run.validate_pr(run_options, arguments.component, *refs, directives, progress)
     if arguments.dry_run:
-        show_forecast(replace(proposal.intent, plan=proposal.plan({})), arguments.json)
+        show_forecast(replace(pr_spec.spec, plan=pr_spec.plan({})), arguments.json)
         return ExitCode.OK
-    judgement = pr_run.run(proposal, progress)
-    code = conclude(judgement, arguments)
-    progress.say(f"For a comment: {judgement.run.path / pr_run.COMMENT}")
+    gate_report = pr_run.run(pr_spec, progress)
+    code = conclude(gate_report, arguments)
+    progress.say(f"For a comment: {gate_report.run.path / pr_run.COMMENT}")
     return code

@@ -75,12 +75,12 @@ def publish(arguments: Arguments) -> ExitCode:
         if getattr(arguments, option.name) and option not in _BY_FORMAT[arguments.format]:
             raise InputError(f"{option.flag} does not apply to --format {arguments.format}.", "Leave it out.")
     given = {name: value for name, value in vars(arguments).items() if value}
-    request = workflow.Request(
+    publication = workflow.Publication(
         sources=[Path(each).expanduser() for each in arguments.run] or [LATEST],
         origin=Origin(**{name: given[name] for name in given.keys() & Origin.__annotations__}),
-        **{name: given[name] for name in given.keys() & workflow.Request.__annotations__},
+        **{name: given[name] for name in given.keys() & workflow.Publication.__annotations__},
     )
-    receipt = workflow.publish(run_from(arguments), request)
+    receipt = workflow.publish(run_from(arguments), publication)
     if arguments.json:
         written = bool(receipt.address) and not arguments.dry_run
         print_json({"written": written, "address": receipt.address, "notes": list(receipt.notes)})

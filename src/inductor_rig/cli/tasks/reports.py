@@ -21,7 +21,7 @@ from inductor_rig.errors import ExitCode, InputError
 from inductor_rig.results.rules import Rules
 
 if TYPE_CHECKING:
-    from inductor_rig.analysis.gates.judge import Judgement
+    from inductor_rig.analysis.gates.judge import GateReport
     from inductor_rig.results.runs import Run
 
 TO = Option("to", "Write every report into this folder.", lambda text: Path(absolute_path(text)))
@@ -33,41 +33,41 @@ def summary(arguments: Arguments) -> ExitCode:
     from inductor_rig.workflows.gate import by_planned_rules
 
     run = run_from(arguments)
-    judgement = by_planned_rules(run, lambda stored: _judgement(run, stored, arguments))
+    gate_report = by_planned_rules(run, lambda stored: _gate_report(run, stored, arguments))
     if arguments.to:
-        _write(judgement, arguments.to, _sources(run, arguments))
-    conclude(judgement, arguments)
+        _write(gate_report, arguments.to, _sources(run, arguments))
+    conclude(gate_report, arguments)
     return ExitCode.OK
 
 
 @command(RUN, replace(TO, help="The inductor_log to put it in.", required=True), *CONFIG_OPTIONS)
 def workbook(arguments: Arguments) -> ExitCode:
     """Write only the Excel report of each suite that has performance results."""
-    from inductor_rig.analysis.totals import tally
+    from inductor_rig.analysis.totals import totals_of
     from inductor_rig.reporting.intel.workbook import write_workbooks
 
-    if not (paths := write_workbooks(tally(run_from(arguments)), arguments.to)):
+    if not (paths := write_workbooks(totals_of(run_from(arguments)), arguments.to)):
         raise InputError("There are no performance results there.", "Run the performance jobs first.")
     print(*paths, sep="\n")
     return ExitCode.OK
 
 
-def _judgement(run: "Run", stored: Rules, arguments: Arguments) -> "Judgement":
+def _gate_report(run: "Run", stored: Rules, arguments: Arguments) -> "GateReport":
     from inductor_rig.analysis.gates.judge import Check
-    from inductor_rig.workflows.gate import assess
+    from inductor_rig.workflows.gate import judge_run
 
     given = rules_from(arguments)
     rules = stored.overridden_by(given)
     used = {rules.baseline, rules.history} - {given.baseline, given.history}
     if not (lost := sorted(path for path in used if path and not Path(path).exists())):
-        return assess(run, rules, defaults_from(arguments))
+        return judge_run(run, rules, defaults_from(arguments))
     # A run that was copied from another machine can still be read, but it cannot be called green.
     counts = Rules(stored.min_pass, stored.count_skips, stored.min_speedup)
-    judgement = assess(run, counts.overridden_by(given), defaults_from(arguments))
+    gate_report = judge_run(run, counts.overridden_by(given), defaults_from(arguments))
     gaps = (
         Check(None, f"it was judged against {path}, which is not here", ExitCode.INCOMPLETE) for path in lost
     )
-    return replace(judgement, checks=(*gaps, *judgement.checks))
+    return replace(gate_report, checks=(*gaps, *gate_report.checks))
 
 
 def _sources(run: "Run", arguments: Arguments) -> list[Path]:
@@ -79,7 +79,7 @@ def _sources(run: "Run", arguments: Arguments) -> list[Path]:
     return [Path(each).resolve() for each in (*(arguments.run or [LATEST]), *references)]
 
 
-def _write(judgement: "Judgement", folder: Path, sources: list[Path]) -> None:
+def _write(gate_report: "GateReport", folder: Path, sources: list[Path]) -> None:
     from inductor_rig.reporting.intel import inductor_log
     from inductor_rig.reporting.reports import PAGE, write_reports
     from inductor_rig.reporting.repro_commands import shown_path
@@ -87,7 +87,7 @@ def _write(judgement: "Judgement", folder: Path, sources: list[Path]) -> None:
 
     if any(each.exists() and not each.is_dir() for each in (folder, *folder.parents)):
         raise InputError(f"--to {folder} cannot be a folder: a file is in the way.", "Give another folder.")
-    if (folder / MANIFEST).exists() and folder != judgement.run.path:
+    if (folder / MANIFEST).exists() and folder != gate_report.run.path:
         raise InputError(f"{folder} holds another run.", "Give --to a folder of its own.")
     # Outside CSVs are the only record of their results: ours must neither replace nor join them.
     export = folder / inductor_log.NAME
@@ -95,6 +95,6 @@ def _write(judgement: "Judgement", folder: Path, sources: list[Path]) -> None:
     # Inside one of our runs, CSVs are passed over by whatever reads the folder above.
     joins = not (folder / MANIFEST).exists()
     overlaps = any(each.is_relative_to(export) or (joins and export.is_relative_to(each)) for each in outside)
-    write_reports(judgement, folder, tables=not overlaps)
+    write_reports(gate_report, folder, tables=not overlaps)
     remark = " The CSVs were not written again, as they would be among those read." if overlaps else ""
     print(f"Wrote {shown_path(folder / PAGE)} and the other reports.{remark}", file=sys.stderr)

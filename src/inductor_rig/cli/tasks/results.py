@@ -27,17 +27,17 @@ EXPECTED = Path("reports/expected")
 @command(RUN, *GATE_OPTIONS, *CONFIG_OPTIONS, JSON)
 def gate(arguments: Arguments) -> ExitCode:
     """Judge a run: exit 0 if every gate holds, 4 if one fails, 5 if the run is incomplete."""
-    from inductor_rig.workflows.gate import assess, by_planned_rules
+    from inductor_rig.workflows.gate import by_planned_rules, judge_run
 
     run, given, defaults = run_from(arguments), rules_from(arguments), defaults_from(arguments)
-    judgement = by_planned_rules(run, lambda stored: assess(run, stored.overridden_by(given), defaults))
+    gate_report = by_planned_rules(run, lambda stored: judge_run(run, stored.overridden_by(given), defaults))
     if arguments.json:
-        print_json(judgement.as_json())
+        print_json(gate_report.as_json())
     else:
-        from inductor_rig.cli.output.run import show_judgement
+        from inductor_rig.cli.output.run import show_gate_report
 
-        show_judgement(judgement)
-    return judgement.exit_code
+        show_gate_report(gate_report)
+    return gate_report.exit_code
 
 
 def _expiry(text: str) -> date:

@@ -11,11 +11,11 @@ from inductor_rig.errors import ExitCode
 from inductor_rig.results.records import ACCURACY, PERFORMANCE
 
 if TYPE_CHECKING:
-    from inductor_rig.analysis.gates.judge import Judgement
+    from inductor_rig.analysis.gates.judge import GateReport
     from inductor_rig.results.records import Job
     from inductor_rig.results.runs import Run
     from inductor_rig.workflows.resume import Rerun
-    from inductor_rig.workflows.run import Intent, Request
+    from inductor_rig.workflows.run import RunOptions, RunSpec
 
 _STORED_RUN = Option("run", "The run's folder. Default: reports/latest.", Path)
 _REPEAT = Option("repeat", "How many times to run each job. Default: 1.", whole_number(1))
@@ -25,25 +25,25 @@ _RERUN_OPTIONS = (_STORED_RUN, *options.STACK_OPTIONS, *options.MACHINE_OPTIONS,
 @command(*options.RUN_OPTIONS)
 def accuracy(arguments: Arguments) -> ExitCode:
     """Check compiled models against a higher-precision reference, on every GPU at once."""
-    return start(options.request_from(arguments, ACCURACY), arguments)
+    return start(options.run_options_from(arguments, ACCURACY), arguments)
 
 
 @command(*options.RUN_OPTIONS)
 def perf(arguments: Arguments) -> ExitCode:
     """Time compiled models against eager: compiled together, timed alone."""
-    return start(options.request_from(arguments, PERFORMANCE), arguments)
+    return start(options.run_options_from(arguments, PERFORMANCE), arguments)
 
 
 @command(*options.RUN_OPTIONS)
 def nightly(arguments: Arguments) -> ExitCode:
     """Accuracy and performance on one stack, as one run."""
-    return start(options.request_from(arguments, ACCURACY, PERFORMANCE), arguments)
+    return start(options.run_options_from(arguments, ACCURACY, PERFORMANCE), arguments)
 
 
 @command(*_RERUN_OPTIONS)
 def resume(arguments: Arguments) -> ExitCode:
     """Run the jobs of a stopped run that have no verdict yet, or go on with a stopped search."""
-    from inductor_rig.cli.output.bisect import pursue
+    from inductor_rig.cli.output.bisect import run_search
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows import resume as resume_workflow
     from inductor_rig.workflows.bisect import state as search_state
@@ -51,8 +51,8 @@ def resume(arguments: Arguments) -> ExitCode:
     rerun = _rerun_from(arguments)
     if (rerun.folder / search_state.SEARCH).exists():
         search = search_state.read_search(rerun.folder)
-        allotment = rerun.choice.for_devices_of(search.jobs).allotment(None)
-        return pursue(search, rerun.folder.resolve(), allotment, arguments.json)
+        resources = rerun.machine_options.for_devices_of(search.jobs).resources(None)
+        return run_search(search, rerun.folder.resolve(), resources, arguments.json)
     return conclude(resume_workflow.resume(rerun, TerminalProgress(arguments.json)), arguments)
 
 
@@ -78,7 +78,7 @@ def repro(arguments: Arguments) -> ExitCode:
     jobs = chosen_in(run, arguments)
     if arguments.stack in [stack.name for stack in run.stacks] and not arguments.set:
         jobs = [job for job in jobs if job.config.stack == arguments.stack]
-        rerun = replace(rerun, choice=replace(rerun.choice, stack=None))
+        rerun = replace(rerun, machine_options=replace(rerun.machine_options, stack=None))
     if not arguments.scenario:
         jobs = [job for job in jobs if job.config.scenario == ACCURACY] or jobs
     progress = TerminalProgress(arguments.json)
@@ -106,44 +106,47 @@ def _rerun_from(arguments: Arguments) -> "Rerun":
     from inductor_rig.workflows.resume import Rerun
 
     return Rerun(
-        arguments.run or LATEST, options.choice_from(arguments), rules_from(arguments), arguments.timeout
+        arguments.run or LATEST,
+        options.machine_options_from(arguments),
+        rules_from(arguments),
+        arguments.timeout,
     )
 
 
-def start(request: "Request", arguments: Arguments) -> ExitCode:
+def start(run_options: "RunOptions", arguments: Arguments) -> ExitCode:
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows import export
     from inductor_rig.workflows import run as run_workflow
 
-    intent = run_workflow.intend(request)
+    spec = run_workflow.validate_run(run_options)
     progress = TerminalProgress(arguments.json)
-    progress.say(intent.headline)
+    progress.say(spec.headline)
     if arguments.dry_run:
-        show_forecast(intent, arguments.json)
+        show_forecast(spec, arguments.json)
         return ExitCode.OK
-    judgement = run_workflow.run(intent, progress)
+    gate_report = run_workflow.run(spec, progress)
     if folder := getattr(arguments, "export", None):
-        export.export(judgement, folder)
-    return conclude(judgement, arguments)
+        export.export(gate_report, folder)
+    return conclude(gate_report, arguments)
 
 
-def conclude(judgement: "Judgement", arguments: Arguments) -> ExitCode:
-    from inductor_rig.cli.output.run import show_judgement
+def conclude(gate_report: "GateReport", arguments: Arguments) -> ExitCode:
+    from inductor_rig.cli.output.run import show_gate_report
     from inductor_rig.reporting.reports import append_step_summary
 
-    append_step_summary(judgement)
+    append_step_summary(gate_report)
     if arguments.json:
-        print_json(judgement.as_json())
+        print_json(gate_report.as_json())
     else:
-        show_judgement(judgement)
-    return judgement.exit_code
+        show_gate_report(gate_report)
+    return gate_report.exit_code
 
 
-def show_forecast(intent: "Intent", as_json: bool) -> None:
+def show_forecast(spec: "RunSpec", as_json: bool) -> None:
     from inductor_rig.reporting.text import counted, duration
     from inductor_rig.workflows.run import forecast
 
-    expected = forecast(intent.plan, intent.setting.allotment) if intent.plan else None
+    expected = forecast(spec.plan, spec.resolved.resources) if spec.plan else None
     if as_json:
         jobs = expected and [
             {**asdict(job.config), "model": job.model, "seconds": s} for job, s in expected.jobs

@@ -122,7 +122,7 @@ def clean(given: Arguments) -> ExitCode:
     removed, freed = ("Would remove", "Would free") if given.dry_run else ("Removed", "Freed")
     removals = []
     for removal in cleaning.clean(
-        cleaning.Selection(given.all, given.older_than or 0, digests), given.dry_run
+        cleaning.CleanOptions(given.all, given.older_than or 0, digests), given.dry_run
     ):
         removals.append(removal)
         what = f"{removal.entry.kind}/{removal.entry.name} {removal.label}".strip()

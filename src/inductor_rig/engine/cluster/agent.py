@@ -14,8 +14,8 @@ from typing import Any
 from inductor_rig import __version__
 from inductor_rig.engine.cluster import uploads
 from inductor_rig.engine.cluster.address import dask
-from inductor_rig.engine.host import Allotment, Host
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.host import Host, Resources
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError, RigError
 from inductor_rig.locations import home
 from inductor_rig.results.journal import job_from, stored_form
@@ -28,16 +28,16 @@ from inductor_rig.suites.harnesses import prepare
 
 _IDLE_SECONDS = 60
 _lock = threading.Lock()
-_outposts: dict[str, "_Outpost"] = {}
-_allotments: list[Allotment] = []
+_agents: dict[str, "_Agent"] = {}
+_offered: list[Resources] = []
 
 
-def offer(allotment: Allotment) -> dict[str, int]:
+def offer(resources: Resources) -> dict[str, int]:
     """Make this process a host for that share of its machine. Gives its Dask resources."""
-    _allotments[:] = [allotment]
-    slots = allotment.jobs or allotment.machine.cores
-    kinds = {card.device for card in allotment.cards}
-    names = {kind: {card.name for card in allotment.cards if card.device == kind} for kind in kinds}
+    _offered[:] = [resources]
+    slots = resources.jobs or resources.machine.cores
+    kinds = {card.device for card in resources.cards}
+    names = {kind: {card.name for card in resources.cards if card.device == kind} for kind in kinds}
     # Timed jobs ask for one model of card, which a host of mixed cards cannot promise.
     return dict.fromkeys(
         [*kinds, *(f"{kind} {min(each)}" for kind, each in names.items() if len(each) == 1)], slots
@@ -45,17 +45,16 @@ def offer(allotment: Allotment) -> dict[str, int]:
 
 
 def describe() -> dict[str, Any] | None:
-    if not _allotments:
+    if not _offered:
         return None
     cards = [
-        {"device": c.device, "label": c.label, "name": c.name, "memory": c.memory}
-        for c in _allotments[0].cards
+        {"device": c.device, "label": c.label, "name": c.name, "memory": c.memory} for c in _offered[0].cards
     ]
-    return {"version": __version__, "name": _allotments[0].machine.name, "cards": cards}
+    return {"version": __version__, "name": _offered[0].machine.name, "cards": cards}
 
 
 def receive(kind: str, name: str, token: str, chunk: bytes, facts: Mapping[str, Any] | None) -> None:
-    """One piece of a parcel. The last comes with its `facts`."""
+    """One piece of an upload. The last comes with its `facts`."""
     (archive := home() / "logs" / f"{token}-{name}.part").parent.mkdir(parents=True, exist_ok=True)
     with archive.open("ab") as file:
         file.write(chunk)
@@ -64,11 +63,11 @@ def receive(kind: str, name: str, token: str, chunk: bytes, facts: Mapping[str, 
 
 
 def withdraw() -> None:
-    for outpost in list(_outposts.values()):
-        outpost.stop()
+    for agent in list(_agents.values()):
+        agent.stop()
 
 
-def run_order(task: Mapping[str, Any]) -> dict[str, Any]:
+def run_request(task: Mapping[str, Any]) -> dict[str, Any]:
     """What Dask runs. The answer has the job's attempts, or what this host lacks, or why it cannot serve."""
     worker = dask().get_worker()
     key = worker.get_current_task()
@@ -80,29 +79,27 @@ def run_order(task: Mapping[str, Any]) -> dict[str, Any]:
         return getattr(worker.state.tasks.get(key), "state", "cancelled") != "cancelled"
 
     with _lock:
-        if (outpost := _outposts.get(task["run"])) is None or not outpost.enlist():
-            outpost = _outposts[task["run"]] = _Outpost(
-                task["run"], replace(_allotments[0], warm_cache=task["warm"])
-            )
+        if (agent := _agents.get(task["run"])) is None or not agent.enlist():
+            agent = _agents[task["run"]] = _Agent(task["run"], replace(_offered[0], warm_cache=task["warm"]))
     try:
-        return {"worker": worker.address, "attempts": outpost.run(task, is_wanted)}
+        return {"worker": worker.address, "attempts": agent.run(task, is_wanted)}
     except RigError as error:
         return {"worker": worker.address, "refusal": [type(error).__name__, error.cause, error.remedy]}
     finally:
-        outpost.discharge()
+        agent.discharge()
 
 
-class _Outpost:
+class _Agent:
     """One command's engine on this host. It has a thread of its own, and ends when it is left idle."""
 
-    def __init__(self, token: str, allotment: Allotment) -> None:
+    def __init__(self, token: str, resources: Resources) -> None:
         self._token = token
-        self._allotment = allotment
+        self._allotment = resources
         self._environments: dict[str, Environment] = {}
         self._refusals: dict[str, RigError] = {}
         self._keep = ExitStack()
         self._building = threading.Lock()
-        self._inbox: queue.SimpleQueue[tuple[Order, Future[list[dict[str, Any]]]]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[JobRequest, Future[list[dict[str, Any]]]]] = queue.SimpleQueue()
         self._tasks, self._last_used = 1, time.monotonic()
         self._ended = threading.Event()
         self._fault = "the host's engine has stopped"
@@ -129,10 +126,10 @@ class _Outpost:
 
         job = job_from({**task["job"], "settings": moved(task["job"]["settings"])})
         self._get_ready(StackRecord(**{**task["stack"], "source": moved(task["stack"]["source"])}), job)
-        order = Order(job, **task["order"])
-        if order.card not in [card.label for card in self._allotment.cards]:
-            order = replace(order, card=None)
-        self._inbox.put((order, answer := Future[list[dict[str, Any]]]()))
+        request = JobRequest(job, **task["order"])
+        if request.card not in [card.label for card in self._allotment.cards]:
+            request = replace(request, card=None)
+        self._inbox.put((request, answer := Future[list[dict[str, Any]]]()))
         while True:
             with suppress(TimeoutError):
                 return answer.result(timeout=0.5)
@@ -164,8 +161,8 @@ class _Outpost:
         finally:
             self._ended.set()
             with _lock:
-                if _outposts.get(self._token) is self:
-                    del _outposts[self._token]
+                if _agents.get(self._token) is self:
+                    del _agents[self._token]
 
     def _loop(self, host: Host) -> None:
         waiting = defaultdict[Job, deque[Future[list[dict[str, Any]]]]](deque)
@@ -173,9 +170,9 @@ class _Outpost:
         while not self._ended.is_set():
             with suppress(queue.Empty):
                 while True:
-                    order, answer = self._inbox.get(block=not host.busy, timeout=0.2)
-                    waiting[order.job].append(answer)
-                    host.submit([order], host.scratch)
+                    request, answer = self._inbox.get(block=not host.busy, timeout=0.2)
+                    waiting[request.job].append(answer)
+                    host.submit([request], host.scratch)
             for result in host.poll() if host.busy else ():
                 attempts[result.job].append(self._with_log(result, host.scratch))
                 if not result.void:
@@ -199,7 +196,9 @@ def _say(message: str) -> None:
     print(message, flush=True)
 
 
-def task_for(order: Order, stack: StackRecord, run: str, warm: bool, card: str | None) -> dict[str, Any]:
+def task_for(
+    request: JobRequest, stack: StackRecord, run: str, warm: bool, card: str | None
+) -> dict[str, Any]:
     """Plain data, so that nothing depends on how either side pickles its classes."""
-    how = {"alone": order.alone, "whole_host": order.whole_host, "cache": order.cache, "card": card}
-    return {"run": run, "warm": warm, "job": asdict(order.job), "stack": asdict(stack), "order": how}
+    how = {"alone": request.alone, "whole_host": request.whole_host, "cache": request.cache, "card": card}
+    return {"run": run, "warm": warm, "job": asdict(request.job), "stack": asdict(stack), "order": how}

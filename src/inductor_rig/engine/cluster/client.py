@@ -10,14 +10,14 @@ from inductor_rig import __version__
 from inductor_rig.devices.cards import CPU, Card, Machine
 from inductor_rig.engine.cluster import agent
 from inductor_rig.engine.cluster.address import Address, dask
-from inductor_rig.engine.host import Allotment
+from inductor_rig.engine.host import Resources
 from inductor_rig.errors import InfrastructureError, InputError
 
 _CONNECT_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 1.0
 
 
-class Fleet:
+class ClusterClient:
     def __init__(self, address: Address) -> None:
         security = address.security("client")
         try:
@@ -82,15 +82,17 @@ class Fleet:
         self._unusable.add(worker)
         return bool(self._serving(resource))
 
-    def submit(self, key: str, task: Mapping[str, Any], resources: Mapping[str, int], pinned: str) -> Any:
-        usable = sorted(set.intersection(*(set(self._serving(each)) for each in resources)))
+    def submit(
+        self, key: str, task: Mapping[str, Any], dask_resources: Mapping[str, int], pinned: str
+    ) -> Any:
+        usable = sorted(set.intersection(*(set(self._serving(each)) for each in dask_resources)))
         workers = [pinned] if pinned in usable else usable if self._unusable else None
         # Those named are only preferred: if they are lost, the job must still be free to go elsewhere.
         return self._client.submit(
-            agent.run_order,
+            agent.run_request,
             _Sealed(task),
             key=key,
-            resources=resources,
+            dask_resources=dask_resources,
             workers=workers,
             allow_other_workers=bool(workers),
         )
@@ -98,7 +100,7 @@ class Fleet:
     def run_on(self, worker: str, function: Callable[..., None], *arguments: object) -> None:
         self._client.run(function, *arguments, workers=[worker])
 
-    def allotment(self, devices: tuple[str, ...], warm_cache: bool) -> Allotment:
+    def resources(self, devices: tuple[str, ...], warm_cache: bool) -> Resources:
         """The cards of the wanted devices, or of the commonest kind of GPU; the commonest model first."""
         self.refresh()
         found = [(worker, card) for worker, each in sorted(self._hosts.items()) for card in each["cards"]]
@@ -123,7 +125,7 @@ class Fleet:
         )
         names = ", ".join(sorted({each["name"] for each in self._hosts.values()}))
         machine = Machine(names, "", sum(map(self.slots, wanted)), 0, ())
-        return Allotment(cards, machine, warm_cache=warm_cache, cluster=self._address)
+        return Resources(cards, machine, warm_cache=warm_cache, cluster=self._address)
 
 
 class _Sealed(dict[str, Any]):

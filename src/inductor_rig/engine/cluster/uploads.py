@@ -18,7 +18,7 @@ _NOT_PATHS = ("variables", "arguments")
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Upload:
     """It becomes the store's entry of this kind and name on the other host."""
 
     entry: Entry
@@ -48,20 +48,20 @@ def unpack(entry: Entry, facts: Facts, archive: Path) -> None:
         archive.unlink()
 
 
-def built_wheels(record: StackRecord) -> Iterator[Parcel]:
+def built_wheels(record: StackRecord) -> Iterator[Upload]:
     if "components" in record.source:
         stack = LockedStack.from_document(record.source)
         for name, component in stack.components.items():
             entry = Entry(WHEELS, stack.wheel_key(name))
             if component.install and component.from_source and (facts := entry.facts()):
-                yield Parcel(entry, entry.path, (entry.path / facts["wheel"],), facts)
+                yield Upload(entry, entry.path, (entry.path / facts["wheel"],), facts)
 
 
 def given_wheels(record: StackRecord) -> list[str]:
     return [each["wheel"] for each in record.source.get("components", {}).values() if each.get("wheel")]
 
 
-def users_files(path: Path) -> Parcel:
+def users_files(path: Path) -> Upload:
     """A folder whole; a Python file with the modules and packages beside it; any other file alone."""
     if path.is_dir():
         root, found = path, list(path.rglob("*"))
@@ -82,7 +82,7 @@ def users_files(path: Path) -> Parcel:
             f"{root} is too large to send to other hosts.", f"Keep it below {_FOLDER_LIMIT // MIB} MiB."
         )
     digest = digest_of([[str(file.relative_to(root)), file_digest(file)] for file in files])
-    return Parcel(Entry(CHECKOUTS, f"sent-{digest}"), root, tuple(files), {})
+    return Upload(Entry(CHECKOUTS, f"sent-{digest}"), root, tuple(files), {})
 
 
 def paths_in(settings: Mapping[str, Any]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 from inductor_rig.errors import InputError
 from inductor_rig.publishing.origin import Origin, stack_of
 from inductor_rig.results.formats.data_js import STAMP
-from inductor_rig.results.records import PASS, PERFORMANCE, Config, Metric, Result, Standing
+from inductor_rig.results.records import PASS, PERFORMANCE, Config, Metric, Result, StatusClass
 from inductor_rig.results.runs import Run
 
 Entry = dict[str, Any]
@@ -50,7 +50,7 @@ def completed(earlier: Entry, later: Entry) -> Entry:
     """`earlier`, with the jobs that only `later` has a verdict on: another shard's, or a resumed run's."""
     before, after = earlier.get(STAMP, {}).get("statuses", {}), later[STAMP]["statuses"]
     judged = {
-        model: status for model, status in before.items() if Standing.of(status) is not Standing.MISSING
+        model: status for model, status in before.items() if StatusClass.of(status) is not StatusClass.MISSING
     }
     if later[STAMP]["config"]["scenario"] != PERFORMANCE:
         statuses = before | after | judged
@@ -73,7 +73,7 @@ def js_number(number: float) -> str:
 
 def _benches(results: Sequence[Result]) -> tuple[str, list[Bench]]:
     def measured(name: str) -> dict[str, Metric]:
-        passed = (each for each in results if each.standing is Standing.PASSED)
+        passed = (each for each in results if each.status_class is StatusClass.PASSED)
         return {each.job.model: each.metrics[name] for each in passed if each.value(name)}
 
     latencies, speedups = measured("latency"), measured("speedup")

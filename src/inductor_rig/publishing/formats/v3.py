@@ -11,7 +11,7 @@ from inductor_rig.publishing.origin import Origin, stack_of
 from inductor_rig.reporting.text import joined, one_line
 from inductor_rig.results.formats.config_names import SUITES
 from inductor_rig.results.merging import gaps_in
-from inductor_rig.results.records import ACCURACY, Config, Metric, Outcome, Result, Standing
+from inductor_rig.results.records import ACCURACY, Config, Metric, Outcome, Result, StatusClass
 from inductor_rig.results.runs import Run, StackRecord
 from inductor_rig.stacks.credentials import redact
 
@@ -161,11 +161,11 @@ def _checks(outcomes: Sequence[Outcome]) -> set[str]:
 
 def _measures(result: Result, checks: Collection[str]) -> Iterator[_Measure]:
     """What a job measured on its way to failing would pass for a result, so it is left out."""
-    passed = result.standing is Standing.PASSED
-    verdict = Metric((float(passed),), better="higher")
-    yield _Measure("passed", verdict)
+    passed = result.status_class is StatusClass.PASSED
+    passing = Metric((float(passed),), better="higher")
+    yield _Measure("passed", passing)
     if result.job.config.scenario == ACCURACY:
-        yield _Measure(ACCURACY, verdict)
+        yield _Measure(ACCURACY, passing)
     if passed:
         yield from (_Measure(name, each) for name, each in result.metrics.items() if name.count("/") < 2)
         yield from _by_provider(result)
@@ -175,7 +175,7 @@ def _measures(result: Result, checks: Collection[str]) -> Iterator[_Measure]:
     if any(min(each.metric.samples) < 1 for each in own):
         yield from own
     else:
-        yield from (_Measure(name, verdict) for name in sorted(checks))
+        yield from (_Measure(name, passing) for name in sorted(checks))
 
 
 def _by_provider(result: Result) -> list[_Measure]:

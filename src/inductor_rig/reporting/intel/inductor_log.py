@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from inductor_rig.analysis.totals import Tally
+from inductor_rig.analysis.totals import Totals
 from inductor_rig.errors import InputError
 from inductor_rig.files import MIB, read_text, write_atomically
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.text import file_name, one_line
-from inductor_rig.results.records import ACCURACY, COUNTERS, MODES, Config, Result, Standing
+from inductor_rig.results.records import ACCURACY, COUNTERS, MODES, Config, Result, StatusClass
 from inductor_rig.results.runs import Run, StackRecord
 
 NAME = "inductor_log"
@@ -30,37 +30,37 @@ _PERFORMANCE_EXTRAS = (
 _TABLE_LIMIT = 64 * MIB
 
 
-def write_all(run: Run, tallies: Sequence[Tally], folder: Path) -> None:
-    """Write everything but the workbooks into the `inductor_log` at `folder`. `tallies` are one stack's."""
-    write_tables(run, tallies, folder)
-    _write_pass_counts(tallies, folder, run.plan.rules.count_skips)
-    names = {each.config.stack for each in tallies}
+def write_all(run: Run, totals: Sequence[Totals], folder: Path) -> None:
+    """Write everything but the workbooks into the `inductor_log` at `folder`. `totals` are one stack's."""
+    write_tables(run, totals, folder)
+    _write_pass_counts(totals, folder, run.plan.rules.count_skips)
+    names = {each.config.stack for each in totals}
     _write_software(next((each for each in run.stacks if each.name in names), None), folder)
 
 
-def write_tables(run: Run, tallies: Sequence[Tally], folder: Path, *, add: bool = False) -> None:
+def write_tables(run: Run, totals: Sequence[Totals], folder: Path, *, add: bool = False) -> None:
     """Write each configuration's CSV and log into the `inductor_log` at `folder`.
 
     With `add`, other models' rows and earlier logs are kept, so that several runs can share the folder.
     The caller must then keep other writers out.
     """
-    for tally in tallies:
-        stem = _dtype_folder(folder, tally.config) / file_name(tally.config.stem)
-        _write_csv(tally, Path(f"{stem}.csv"), add)
-        _write_log(run, tally, Path(f"{stem}.log"), add)
+    for totals_of in totals:
+        stem = _dtype_folder(folder, totals_of.config) / file_name(totals_of.config.stem)
+        _write_csv(totals_of, Path(f"{stem}.csv"), add)
+        _write_log(run, totals_of, Path(f"{stem}.log"), add)
 
 
 def _dtype_folder(folder: Path, config: Config) -> Path:
     return folder / file_name(config.suite) / file_name(config.dtype)
 
 
-def _write_csv(tally: Tally, path: Path, add: bool) -> None:
-    accuracy = tally.config.scenario == ACCURACY
+def _write_csv(totals_of: Totals, path: Path, add: bool) -> None:
+    accuracy = totals_of.config.scenario == ACCURACY
     columns = _ACCURACY_COLUMNS if accuracy else _PERFORMANCE_COLUMNS
     extras = _ACCURACY_EXTRAS if accuracy else _PERFORMANCE_EXTRAS
     rows = _earlier_rows(path, columns) if add and path.exists() else {}
     kept = next(iter(rows.values()), ())
-    rows |= {row["name"]: row for row in (_row(each.result, extras) for each in tally.outcomes)}
+    rows |= {row["name"]: row for row in (_row(each.result, extras) for each in totals_of.outcomes)}
     # A column that nothing measured is left out, since zeros in it would read as measurements.
     measured = [name for name in extras if any(row.get(name) for row in rows.values())]
     text = io.StringIO()
@@ -86,7 +86,7 @@ def _earlier_rows(path: Path, columns: Sequence[str]) -> dict[str, dict[str, str
 
 def _row(result: Result, extras: Sequence[str]) -> dict[str, str]:
     """Upstream's performance rows have no status: a latency of zero is what says that a model failed."""
-    passed = result.standing is Standing.PASSED
+    passed = result.status_class is StatusClass.PASSED
     row = {
         "dev": _cell(result.job.config.device),
         "name": _cell(result.job.model),
@@ -110,28 +110,28 @@ def _cell(text: str) -> str:
     return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
 
 
-def _write_log(run: Run, tally: Tally, path: Path, add: bool) -> None:
+def _write_log(run: Run, totals_of: Totals, path: Path, add: bool) -> None:
     with path.open("ab" if add else "wb") as file:
-        for outcome in tally.outcomes:
+        for outcome in totals_of.outcomes:
             for attempt in outcome.attempts or (outcome.result,):
-                verdict = f"{attempt.status} ({attempt.reason})" if attempt.reason else attempt.status
-                file.write(f"==== {one_line(f'{attempt.job.model}: {verdict}', limit=1000)}\n".encode())
+                status = f"{attempt.status} ({attempt.reason})" if attempt.reason else attempt.status
+                file.write(f"==== {one_line(f'{attempt.job.model}: {status}', limit=1000)}\n".encode())
                 if source := log_path(run, attempt):
                     with source.open("rb") as log:
                         shutil.copyfileobj(log, file)
                     file.write(b"\n")
 
 
-def _write_pass_counts(tallies: Sequence[Tally], folder: Path, count_skips: bool) -> None:
+def _write_pass_counts(totals: Sequence[Totals], folder: Path, count_skips: bool) -> None:
     """Write `e2e_summary.log` beside the accuracy CSVs.
 
     Each key appears exactly once in a file: the shell gates that read it pass when a key is absent or
     repeated. So a mode that did not run gets zeros, and a second device or variant gets its own file.
     """
-    groups: defaultdict[tuple[Path, str, str], dict[str, Tally]] = defaultdict(dict)
-    for tally in tallies:
-        if (config := tally.config).scenario == ACCURACY:
-            groups[_dtype_folder(folder, config), config.variant, config.device][config.mode] = tally
+    groups: defaultdict[tuple[Path, str, str], dict[str, Totals]] = defaultdict(dict)
+    for totals_of in totals:
+        if (config := totals_of.config).scenario == ACCURACY:
+            groups[_dtype_folder(folder, config), config.variant, config.device][config.mode] = totals_of
     named = set()
     for key in sorted(groups, key=lambda key: (key[1], key[2] == "cpu", key[2])):
         place, variant, device = key
@@ -141,18 +141,18 @@ def _write_pass_counts(tallies: Sequence[Tally], folder: Path, count_skips: bool
         write_atomically(place / file_name("_".join(filter(None, words)) + ".log"), _as_lines(lines))
 
 
-def _pass_counts(by_mode: Mapping[str, Tally], count_skips: bool) -> Iterator[str]:
+def _pass_counts(by_mode: Mapping[str, Totals], count_skips: bool) -> Iterator[str]:
     config = next(iter(by_mode.values())).config
     dtype = config.dtype
     suite = "HF" if config.suite == "huggingface" else config.suite
     yield f"============ Acc Check for {suite} {dtype} ============"
-    yield f"num_total_{dtype}: {max(tally.total for tally in by_mode.values())}"
+    yield f"num_total_{dtype}: {max(totals_of.total for totals_of in by_mode.values())}"
     for mode in MODES:
-        tally = by_mode.get(mode) or Tally(config, ())
-        passed = tally.count(Standing.PASSED) + count_skips * tally.count(Standing.SKIPPED)
+        totals_of = by_mode.get(mode) or Totals(config, ())
+        passed = totals_of.count(StatusClass.PASSED) + count_skips * totals_of.count(StatusClass.SKIPPED)
         yield f"num_passed_{dtype}_{mode[:3]}: {passed}"
-        yield f"num_failed_{dtype}_{mode[:3]}: {tally.total - passed}"
-        yield f"{dtype}_{mode[:3]}_acc_pass_rate: {passed / max(tally.total, 1):.2%}"
+        yield f"num_failed_{dtype}_{mode[:3]}: {totals_of.total - passed}"
+        yield f"{dtype}_{mode[:3]}_acc_pass_rate: {passed / max(totals_of.total, 1):.2%}"
 
 
 def _write_software(stack: StackRecord | None, folder: Path) -> None:

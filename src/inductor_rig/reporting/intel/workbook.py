@@ -11,10 +11,10 @@ from typing import Any
 import pandas
 from styleframe import StyleFrame, Styler
 
-from inductor_rig.analysis.totals import Tally
+from inductor_rig.analysis.totals import Totals
 from inductor_rig.files import write_atomically
 from inductor_rig.reporting.text import file_name, one_line, times
-from inductor_rig.results.records import ACCURACY, MODES, PERFORMANCE, Config, Result, Standing
+from inductor_rig.results.records import ACCURACY, MODES, PERFORMANCE, Config, Result, StatusClass
 
 Row = dict[str, Any]
 
@@ -42,10 +42,10 @@ _WIDEST_COLUMN = 70
 _HEADING = {"bold": True, "bg_color": "DCE6F1"}
 
 
-def write_workbooks(tallies: Iterable[Tally], folder: Path) -> list[Path]:
+def write_workbooks(totals: Iterable[Totals], folder: Path) -> list[Path]:
     """Write a workbook into the `inductor_log` at `folder` for each suite that has performance jobs."""
     by_suite = defaultdict(list)
-    for each in tallies:
+    for each in totals:
         by_suite[each.config.stack, each.config.suite].append(each)
     # The summary has one row for a dtype and mode, so the stacks of a matrix cannot share a workbook.
     matrix = len({stack for stack, _ in by_suite}) > 1
@@ -58,14 +58,14 @@ def write_workbooks(tallies: Iterable[Tally], folder: Path) -> list[Path]:
     return paths
 
 
-def _workbook(suite: str, tallies: Sequence[Tally]) -> bytes:
+def _workbook(suite: str, totals: Sequence[Totals]) -> bytes:
     # Intel's layout has room for one device and variant. Any other is named in its sheets and rows.
-    main = min(_setting(each.config) for each in tallies if each.config.scenario == PERFORMANCE)
+    main = min(_setting(each.config) for each in totals if each.config.scenario == PERFORMANCE)
     content = io.BytesIO()
     writer = pandas.ExcelWriter(content, engine="openpyxl")
-    for each in sorted(tallies, key=lambda each: each.config.scenario != PERFORMANCE):
+    for each in sorted(totals, key=lambda each: each.config.scenario != PERFORMANCE):
         _add_details(writer, _sheet_name(each.config, main, writer.book.sheetnames), each)
-    rows = _summary_rows(suite, tallies, main)
+    rows = _summary_rows(suite, totals, main)
     sheet = _add_table(writer, "Summary", rows)
     for first in range(2, len(rows) + 2, 2):
         sheet.merge_cells(f"A{first}:A{first + 1}")
@@ -90,9 +90,9 @@ def _sheet_name(config: Config, main: tuple[str, bool, str], taken: Sequence[str
     return name
 
 
-def _add_details(writer: Any, name: str, tally: Tally) -> None:
-    results = sorted((each.result for each in tally.outcomes), key=lambda each: each.job.model.lower())
-    row_of = _accuracy_row if tally.config.scenario == ACCURACY else _performance_row
+def _add_details(writer: Any, name: str, totals_of: Totals) -> None:
+    results = sorted((each.result for each in totals_of.outcomes), key=lambda each: each.job.model.lower())
+    row_of = _accuracy_row if totals_of.config.scenario == ACCURACY else _performance_row
     rows = [row_of(each) for each in results]
     # Intel's five columns keep their places. A later one is left out where no job has anything for it.
     columns = [key for at, key in enumerate(rows[0]) if at < 5 or any(row[key] for row in rows)]
@@ -103,14 +103,14 @@ def _add_details(writer: Any, name: str, tally: Tally) -> None:
     sheet["A1"], sheet["C1"] = "Model suite", "target"
     sheet.merge_cells("A1:A2")
     sheet.merge_cells("C1:F1")
-    _set_text(sheet["B1"], one_line(f"{tally.config.device} {tally.config.variant}"))
+    _set_text(sheet["B1"], one_line(f"{totals_of.config.device} {totals_of.config.variant}"))
     sheet.column_dimensions["A"].width = 13
     sheet.auto_filter.ref = f"B2:{last}{sheet.max_row}"
     sheet.freeze_panes = "C3"
 
 
 def _performance_row(result: Result) -> Row:
-    measured = result if result.standing is Standing.PASSED else Result(result.job, result.status)
+    measured = result if result.status_class is StatusClass.PASSED else Result(result.job, result.status)
     speedup, latency, eager = (measured.value(name) for name in ("speedup", "latency", "eager_latency"))
     if eager is None and speedup and latency:
         eager = speedup * latency
@@ -145,11 +145,11 @@ def _accuracy_row(result: Result) -> Row:
     }
 
 
-def _summary_rows(suite: str, tallies: Sequence[Tally], main: tuple[str, bool, str]) -> list[Row]:
-    places: dict[str, dict[str, Tally]] = {
+def _summary_rows(suite: str, totals: Sequence[Totals], main: tuple[str, bool, str]) -> list[Row]:
+    places: dict[str, dict[str, Totals]] = {
         f"{label} {mode.title()}": {} for label in _DTYPE_LABELS.values() for mode in MODES
     }
-    for each in tallies:
+    for each in totals:
         config = each.config
         other = "" if _setting(config) == main else f"{config.device} {config.variant}"
         label = f"{_DTYPE_LABELS.get(config.dtype, config.dtype)} {config.mode.title()} {other}"
@@ -166,20 +166,20 @@ def _summary_rows(suite: str, tallies: Sequence[Tally], main: tuple[str, bool, s
     return rows
 
 
-def _pass_rate(tally: Tally | None) -> str | None:
-    if tally is None:
+def _pass_rate(totals_of: Totals | None) -> str | None:
+    if totals_of is None:
         return None
-    passed = tally.count(Standing.PASSED)
+    passed = totals_of.count(StatusClass.PASSED)
     # Rounding must not turn 299 of 300 into a perfect score.
-    percent = min(round(100 * passed / tally.total), 100 if passed == tally.total else 99)
-    return f"{percent}%, {passed}/{tally.total}"
+    percent = min(round(100 * passed / totals_of.total), 100 if passed == totals_of.total else 99)
+    return f"{percent}%, {passed}/{totals_of.total}"
 
 
-def _geomeans(tally: Tally, column: str) -> Row:
-    clipped = [max(1.0, speedup) for speedup in tally.speedups]
+def _geomeans(totals_of: Totals, column: str) -> Row:
+    clipped = [max(1.0, speedup) for speedup in totals_of.speedups]
     return {
-        column: times(tally.geomean_speedup) or "0.0x",
-        _COVERED: f"{len(clipped)} of {tally.total}",
+        column: times(totals_of.geomean_speedup) or "0.0x",
+        _COVERED: f"{len(clipped)} of {totals_of.total}",
         _CLIPPED: times(statistics.geometric_mean(clipped)) if clipped else "0.0x",
     }
 
@@ -192,7 +192,7 @@ def _add_table(writer: Any, name: str, rows: Sequence[Row], offset: int = 0) -> 
     for column in table:
         frame.apply_column_style(column, _column_style(column, table[column]), use_default_formats=False)
     if "status" in table:
-        failed = frame.index[table["status"].map(Standing.of) != Standing.PASSED]
+        failed = frame.index[table["status"].map(StatusClass.of) != StatusClass.PASSED]
         frame.apply_style_by_indexes(failed, _style(bg_color="FBE3E1"), cols_to_style="status")
     frame.apply_headers_style(_style(**_HEADING))
     frame.to_excel(writer, sheet_name=name, startrow=offset, startcol=offset)

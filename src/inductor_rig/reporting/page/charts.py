@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.series import Point, Series, Step
-from inductor_rig.analysis.totals import Tally
+from inductor_rig.analysis.totals import Totals
 from inductor_rig.reporting.text import figure
-from inductor_rig.results.records import PASS, Config, Outcome, Standing
+from inductor_rig.results.records import PASS, Config, Outcome, StatusClass
 
 MOST_BARS = 100
 MOST_HISTORIES = 200
@@ -26,15 +26,15 @@ class Bar:
 class SpeedupChart:
     """On a logarithmic scale, so that half as fast is as long a bar as twice as fast."""
 
-    tally: Tally
+    totals_of: Totals
     bars: Sequence[Bar]
     origin: float
     ticks: Sequence[tuple[float, str]]
 
 
-def speedup_charts(tallies: Sequence[Tally]) -> list[SpeedupChart]:
+def speedup_charts(totals: Sequence[Totals]) -> list[SpeedupChart]:
     """All on one scale."""
-    if not (speedups := [speedup for each in tallies for speedup in each.speedups]):
+    if not (speedups := [speedup for each in totals for speedup in each.speedups]):
         return []
     least, most = math.log2(min(*speedups, 0.9)), math.log2(max(*speedups, 2))
 
@@ -43,14 +43,14 @@ def speedup_charts(tallies: Sequence[Tally]) -> list[SpeedupChart]:
 
     powers = range(math.ceil(least), math.floor(most) + 1)
     ticks = [(place(2**power), figure(2**power, "x")) for power in powers[:: len(powers) // 8 + 1]]
-    return [SpeedupChart(each, _bars(each, place), place(1), ticks) for each in tallies if each.speedups]
+    return [SpeedupChart(each, _bars(each, place), place(1), ticks) for each in totals if each.speedups]
 
 
-def _bars(tally: Tally, place: Callable[[float], float]) -> list[Bar]:
+def _bars(totals_of: Totals, place: Callable[[float], float]) -> list[Bar]:
     bars = []
-    for outcome in tally.outcomes:
+    for outcome in totals_of.outcomes:
         result = outcome.result
-        if result.standing is Standing.PASSED and (speedup := result.value("speedup")):
+        if result.status_class is StatusClass.PASSED and (speedup := result.value("speedup")):
             low, high = result.details.get("speedup_interval") or (0, 0)
             bars.append(Bar(outcome, speedup, place(speedup), (place(low), place(high)) if low > 0 else None))
     bars.sort(key=lambda bar: bar.speedup)
@@ -78,17 +78,17 @@ class HistoryChart:
     notable: bool
 
 
-def history_charts(judgement: Judgement) -> list[HistoryChart]:
+def history_charts(gate_report: GateReport) -> list[HistoryChart]:
     """For the jobs that were timed or did not always pass: tonight's changes first, then the latest steps."""
-    tonight = {(each.config, each.model) for each in judgement.changes if each.red}
-    tonight |= {(each.config, each.model) for each in judgement.timings if each.verdict != "same"}
+    tonight = {(each.config, each.model) for each in gate_report.changes if each.red}
+    tonight |= {(each.config, each.model) for each in gate_report.timings if each.direction != "same"}
 
     def interest(series: Series) -> tuple[bool, int]:
         latest_step = max((step.point.position for step in series.steps), default=0)
         return (series.config, series.model) in tonight, latest_step
 
     eventful = (
-        s for s in judgement.series if any(p.value or p.speedup or p.status != PASS for p in s.points)
+        s for s in gate_report.series if any(p.value or p.speedup or p.status != PASS for p in s.points)
     )
     ranked = sorted(eventful, key=interest, reverse=True)
     return [_history(series, any(interest(series))) for series in ranked[:MOST_HISTORIES]]

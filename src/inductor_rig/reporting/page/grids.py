@@ -6,16 +6,16 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from inductor_rig.analysis.gates.judge import Judgement
-from inductor_rig.analysis.totals import Tally
+from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.analysis.totals import Totals
 from inductor_rig.reporting.text import figure, times
-from inductor_rig.results.records import Config, Job, Outcome, Standing
+from inductor_rig.results.records import Config, Job, Outcome, StatusClass
 
-_FAILED_FIRST = {Standing.FAILED: -3e18, Standing.MISSING: -2e18, Standing.SKIPPED: -1e18}
+_FAILED_FIRST = {StatusClass.FAILED: -3e18, StatusClass.MISSING: -2e18, StatusClass.SKIPPED: -1e18}
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     outcome: Outcome
     text: str
     rank: float
@@ -29,12 +29,13 @@ class Cell:
 @dataclass(frozen=True)
 class Row:
     model: str
-    cells: Sequence[Cell | None]
+    cells: Sequence[GridCell | None]
 
     @property
     def troubled(self) -> bool:
         return any(
-            cell and (cell.flag or cell.outcome.result.standing is not Standing.PASSED) for cell in self.cells
+            cell and (cell.flag or cell.outcome.result.status_class is not StatusClass.PASSED)
+            for cell in self.cells
         )
 
 
@@ -45,25 +46,25 @@ class Grid:
     rows: Sequence[Row]
 
 
-def grids(judgement: Judgement) -> list[Grid]:
-    slower = {Job(each.config, each.model) for each in judgement.timings if each.verdict == "slower"}
+def grids(gate_report: GateReport) -> list[Grid]:
+    slower = {Job(each.config, each.model) for each in gate_report.timings if each.direction == "slower"}
     by_suite = defaultdict(list)
-    for each in sorted(judgement.tallies, key=lambda each: (each.config.scenario, each.config.series)):
+    for each in sorted(gate_report.totals, key=lambda each: (each.config.scenario, each.config.series)):
         by_suite[each.config.suite].append(each)
     return [_grid(suite, own, slower) for suite, own in sorted(by_suite.items())]
 
 
-def _grid(suite: str, tallies: Sequence[Tally], slower: Container[Job]) -> Grid:
-    def marked(outcome: Outcome) -> Cell:
+def _grid(suite: str, totals: Sequence[Totals], slower: Container[Job]) -> Grid:
+    def marked(outcome: Outcome) -> GridCell:
         cell = _cell(outcome)
         return (
             replace(cell, text=f"▼ {cell.text}", heat=18, flag="regressed") if outcome.job in slower else cell
         )
 
-    columns = [{outcome.job.model: marked(outcome) for outcome in each.outcomes} for each in tallies]
+    columns = [{outcome.job.model: marked(outcome) for outcome in each.outcomes} for each in totals]
     models = sorted({model for column in columns for model in column}, key=lambda name: (name.lower(), name))
     rows = [Row(model, [column.get(model) for column in columns]) for model in models]
-    return Grid(suite, _headings([each.config for each in tallies]), rows)
+    return Grid(suite, _headings([each.config for each in totals]), rows)
 
 
 def _headings(configs: Sequence[Config]) -> list[list[str]]:
@@ -74,16 +75,16 @@ def _headings(configs: Sequence[Config]) -> list[list[str]]:
     return [[text for name in lines if (text := getattr(config, name))] for config in configs]
 
 
-def _cell(outcome: Outcome) -> Cell:
+def _cell(outcome: Outcome) -> GridCell:
     result = outcome.result
-    if result.standing is not Standing.PASSED:
-        return Cell(
-            outcome, "flaky" if outcome.flaky else result.status, _FAILED_FIRST[result.standing], heat=18
+    if result.status_class is not StatusClass.PASSED:
+        return GridCell(
+            outcome, "flaky" if outcome.flaky else result.status, _FAILED_FIRST[result.status_class], heat=18
         )
     if speedup := result.value("speedup"):
         heat = 8 + round(min(abs(math.log2(speedup)) * 8, 20))
-        return Cell(outcome, times(speedup), speedup, heat, "slow" if speedup < 1 else "")
+        return GridCell(outcome, times(speedup), speedup, heat, "slow" if speedup < 1 else "")
     if (latency := result.value("latency")) is not None:
-        return Cell(outcome, figure(latency, result.metrics["latency"].unit), -latency)
+        return GridCell(outcome, figure(latency, result.metrics["latency"].unit), -latency)
     score = result.value("score")
-    return Cell(outcome, "✓" if score is None else f"✓ {score:.2f}", -(score or 0))
+    return GridCell(outcome, "✓" if score is None else f"✓ {score:.2f}", -(score or 0))

@@ -14,14 +14,14 @@ import jinja2
 from markupsafe import Markup
 
 from inductor_rig import __version__
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.reporting import text
 from inductor_rig.reporting.logs import excerpt, log_path
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.timeline import timeline
-from inductor_rig.reporting.summary_model import Briefing, model_names, never_ran
-from inductor_rig.results.records import COUNTERS, Outcome, Result, Standing
+from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
+from inductor_rig.results.records import COUNTERS, Outcome, Result, StatusClass
 from inductor_rig.results.runs import Run
 
 _FILES = Path(__file__).parent
@@ -29,9 +29,9 @@ _GIB = 2**30
 _MAIN_MEASURES = ("score", "speedup", "latency", "eager_latency")
 
 
-def page(judgement: Judgement, folder: Path) -> str:
+def page(gate_report: GateReport, folder: Path) -> str:
     """`folder` is where the page will be kept, which its links to logs start from."""
-    run, briefing = judgement.run, Briefing(judgement)
+    run, summary = gate_report.run, Summary(gate_report)
     script = (_FILES / "page.js").read_text(encoding="utf-8")
     home = folder.resolve()
 
@@ -42,21 +42,21 @@ def page(judgement: Judgement, folder: Path) -> str:
     def job(outcome: Outcome) -> dict[str, Any]:
         return {
             "model": text.one_line(outcome.job.model),
-            "config": text.one_line(briefing.label(outcome.job.config)),
-            "command": briefing.commands.next_for(outcome),
+            "config": text.one_line(summary.label(outcome.job.config)),
+            "command": summary.commands.next_for(outcome),
             "log": log_link(outcome.result),
             "facts": [(name, text.one_line(fact, 1000)) for name, fact in _facts(outcome) if fact],
         }
 
     return _template().render(
-        judgement=judgement,
+        gate_report=gate_report,
         run=run,
-        briefing=briefing,
+        summary=summary,
         started=run.started and datetime.fromtimestamp(run.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         machine=dict(_machine(run)),
-        grids=grids(judgement),
-        speedups=speedup_charts(judgement.tallies),
-        histories=history_charts(judgement),
+        grids=grids(gate_report),
+        speedups=speedup_charts(gate_report.totals),
+        histories=history_charts(gate_report),
         timeline=timeline(run.results),
         numbers={outcome.job: number for number, outcome in enumerate(run.outcomes)},
         jobs=[job(outcome) for outcome in run.outcomes],
@@ -79,7 +79,7 @@ def _template() -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     for function in (text.counted, text.duration, text.one_line, text.times, model_names, never_ran):
         environment.filters[function.__name__] = function
-    environment.globals |= {"Standing": Standing, "version": __version__}
+    environment.globals |= {"StatusClass": StatusClass, "version": __version__}
     return environment.get_template("page.html")
 
 

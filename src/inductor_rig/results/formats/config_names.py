@@ -9,7 +9,7 @@ from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, C
 
 SUITES = ("huggingface", "timm_models", "torchbench")
 DEVICES = ("cpu", "cuda", "rocm", "xpu", "mps", "hpu", "npu", "mtia", "xla")
-UNSAID = Config("", "", "", "", "", "")
+UNSPECIFIED = Config("", "", "", "", "", "")
 """An empty field is one that neither the file nor the user stated."""
 
 _FIELDS = {

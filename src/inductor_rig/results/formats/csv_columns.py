@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from inductor_rig.results.formats.config_names import DEVICES
-from inductor_rig.results.formats.tolerant_csv import Sheet
+from inductor_rig.results.formats.tolerant_csv import CsvTable
 from inductor_rig.results.records import ACCURACY, COUNTERS, DTYPES, PERFORMANCE
 
 Row = dict[str, str]
@@ -39,12 +39,12 @@ _LAYOUTS = {
 }
 
 
-def holds_results(sheet: Sheet) -> bool:
+def holds_results(sheet: CsvTable) -> bool:
     headers = [cells for _, cells in sheet.rows if "name" in map(str.lower, cells)]
     return any(map(_as_header, headers)) if headers else any(_is_bare_row(cells) for _, cells in sheet.rows)
 
 
-def named_rows(sheet: Sheet, scenario: str) -> Iterator[tuple[int, Row]]:
+def named_rows(sheet: CsvTable, scenario: str) -> Iterator[tuple[int, Row]]:
     """Each row by column name, with its line. A header holds until the next, and titles are passed over."""
     header: list[str] = []
     started = False
@@ -64,7 +64,7 @@ def named_rows(sheet: Sheet, scenario: str) -> Iterator[tuple[int, Row]]:
         raise sheet.error(sheet.rows[0][0], "these are not harness results", _EXPECTED)
 
 
-def _refuse_lost_rows(sheet: Sheet, first: int) -> None:
+def _refuse_lost_rows(sheet: CsvTable, first: int) -> None:
     """With no header to tell them apart, a row of an unknown device would be passed over as a title."""
     for line, cells in sheet.rows[:first]:
         if len(cells) >= 4 and cells[2].isdecimal():
@@ -76,7 +76,7 @@ def _as_header(cells: Sequence[str]) -> list[str]:
     return names if _VERDICTS.intersection(names) else []
 
 
-def _checked_header(sheet: Sheet, line: int, cells: Sequence[str]) -> list[str]:
+def _checked_header(sheet: CsvTable, line: int, cells: Sequence[str]) -> list[str]:
     if not (header := _as_header(cells)):
         raise sheet.error(line, "the header names no column of results", _EXPECTED)
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
@@ -84,7 +84,7 @@ def _checked_header(sheet: Sheet, line: int, cells: Sequence[str]) -> list[str]:
     return header
 
 
-def _precedes_header(sheet: Sheet, index: int) -> bool:
+def _precedes_header(sheet: CsvTable, index: int) -> bool:
     return any(_as_header(cells) for _, cells in sheet.rows[index + 1 : index + 2])
 
 
@@ -94,7 +94,7 @@ def _is_bare_row(cells: Sequence[str]) -> bool:
     return len(cells) > 1 and device.partition(":")[0] in DEVICES
 
 
-def _scenario_of(sheet: Sheet, header: Sequence[str]) -> str:
+def _scenario_of(sheet: CsvTable, header: Sequence[str]) -> str:
     if header:
         return PERFORMANCE if "speedup" in header else ACCURACY
     timed = any(
@@ -103,7 +103,7 @@ def _scenario_of(sheet: Sheet, header: Sequence[str]) -> str:
     return PERFORMANCE if timed else ACCURACY
 
 
-def _layout(sheet: Sheet, line: int, cells: list[str], header: list[str], scenario: str) -> list[str]:
+def _layout(sheet: CsvTable, line: int, cells: list[str], header: list[str], scenario: str) -> list[str]:
     # Old harnesses took the header from the first row, so a failure there left it too short for the rest.
     layout = _LAYOUTS[scenario].get(len(cells))
     # Decimal commas without quotes lengthen a row too, and leave whole numbers where timings belong.

@@ -9,7 +9,7 @@ from typing import Any
 
 from inductor_rig.errors import InputError
 from inductor_rig.files import read_text
-from inductor_rig.results.formats.config_names import UNSAID
+from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.formats.harness_csv import is_measurement
 from inductor_rig.results.formats.json_documents import SIZE_LIMIT, expecting, parse_json
 from inductor_rig.results.records import PASS, PERFORMANCE, Config, Job, Metric, Result
@@ -52,12 +52,12 @@ def series_configs(by_title: Mapping[str, Sequence[Any]], path: Path) -> dict[st
     for title, entries in by_title.items():
         with expecting(_WRITER, f"An entry of {title!r} in {path}"):
             stamp = next((each[STAMP] for each in reversed(entries) if STAMP in each), None)
-            stated[title] = Config(**stamp["config"]) if stamp else replace(UNSAID, scenario=PERFORMANCE)
+            stated[title] = Config(**stamp["config"]) if stamp else replace(UNSPECIFIED, scenario=PERFORMANCE)
     counts = Counter(stated.values())
     return {
         title: config
         if config.suite and counts[config] == 1
-        else replace(UNSAID, suite=title, scenario=config.scenario, variant=config.variant)
+        else replace(UNSPECIFIED, suite=title, scenario=config.scenario, variant=config.variant)
         for title, config in stated.items()
     }
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from inductor_rig.errors import InputError
 from inductor_rig.results.formats.config_names import config_comment
 from inductor_rig.results.formats.csv_columns import Row, named_rows
-from inductor_rig.results.formats.tolerant_csv import Sheet, guarded
+from inductor_rig.results.formats.tolerant_csv import CsvTable, guarded
 from inductor_rig.results.records import Config
 
 COLUMNS = ("name", "status", "graph_breaks", "calls_captured", "reason", "link", "expires")
@@ -41,7 +41,7 @@ def open_table(folder: Path, config: Config) -> ExpectedTable:
     table = ExpectedTable(folder / f"{quote(config.stem, safe='+')}.csv", config)
     if not table.path.exists():
         return table
-    sheet = Sheet(table.path)
+    sheet = CsvTable(table.path)
     comments = [(line, text) for line, text in sheet.comments if text != config_comment(config)]
     for line, row in named_rows(sheet, config.scenario):
         if "dev" in row or not (row.get("name") and row.get("status")):

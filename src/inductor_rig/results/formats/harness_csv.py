@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from inductor_rig.results.formats.csv_columns import Row, named_rows
-from inductor_rig.results.formats.tolerant_csv import Sheet
+from inductor_rig.results.formats.tolerant_csv import CsvTable
 from inductor_rig.results.records import (
     ACCURACY,
     COUNTERS,
@@ -24,7 +24,7 @@ from inductor_rig.results.records import (
     Job,
     Metric,
     Result,
-    Standing,
+    StatusClass,
 )
 
 FLAKY = "flaky"
@@ -49,7 +49,7 @@ _BLANKS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
 # These backends do not go through Dynamo, so its counters stay at zero when all is well.
 _WITHOUT_DYNAMO = re.compile(r"aot_inductor|export|torchscript|^eager$")
 _LIKE_PASS = re.compile(r"p[as]{2,5}(ed|es|ing)?|ok|yes|true|success")
-_WORST_FIRST = (Standing.FAILED, Standing.MISSING, Standing.SKIPPED, Standing.PASSED)
+_WORST_FIRST = (StatusClass.FAILED, StatusClass.MISSING, StatusClass.SKIPPED, StatusClass.PASSED)
 
 
 def is_measurement(value: object) -> bool:
@@ -59,10 +59,10 @@ def is_measurement(value: object) -> bool:
 
 def read_harness_csv(path: Path, config: Config) -> list[Result]:
     """One result for each model in the file. The file fills in what `config` leaves empty."""
-    return without_duplicates(results_in(Sheet(path), config))[0]
+    return without_duplicates(results_in(CsvTable(path), config))[0]
 
 
-def results_in(sheet: Sheet, config: Config, columns: Columns = MEASUREMENTS) -> Iterator[Result]:
+def results_in(sheet: CsvTable, config: Config, columns: Columns = MEASUREMENTS) -> Iterator[Result]:
     """One result for each row, or for each cell of a table with a column for each dtype."""
     rows = list(named_rows(sheet, config.scenario))
     devices = {
@@ -98,8 +98,8 @@ def _job(config: Config, dtype: str, device: str, scenario: str, model: str) -> 
     return Job(replace(config, dtype=dtype, device=device, scenario=scenario), model)
 
 
-def _measured(sheet: Sheet, line: int, row: Row, job: Job, columns: Columns) -> Result:
-    status, reason = _verdict(sheet, line, row, job.config.scenario)
+def _measured(sheet: CsvTable, line: int, row: Row, job: Job, columns: Columns) -> Result:
+    status, reason = _status_and_reason(sheet, line, row, job.config.scenario)
     if status != PASS:
         # The other cells of a failure are padding, and so is its batch size of 0.
         return Result(job, status, reason)
@@ -110,7 +110,7 @@ def _measured(sheet: Sheet, line: int, row: Row, job: Job, columns: Columns) -> 
     return Result(job, PASS, "", _metrics(sheet, line, row, columns), details)
 
 
-def _verdict(sheet: Sheet, line: int, row: Row, scenario: str) -> tuple[str, str]:
+def _status_and_reason(sheet: CsvTable, line: int, row: Row, scenario: str) -> tuple[str, str]:
     cell = row.get("speedup" if scenario == PERFORMANCE else "accuracy") or row.get("status", "")
     if cell == PASS and scenario == ACCURACY:
         return PASS, ""
@@ -145,7 +145,7 @@ def _status(cell: str) -> str | None:
     return _RENAMED.get(status) or re.sub(r"(?<![a-z])oom$", "OOM", status)
 
 
-def _batch_size(sheet: Sheet, line: int, cell: str) -> dict[str, Any]:
+def _batch_size(sheet: CsvTable, line: int, cell: str) -> dict[str, Any]:
     """Modified harnesses write lists of shapes there, which are kept as text."""
     size = None if cell.startswith(("[", "(")) else sheet.count(cell, line)
     if size is None:
@@ -153,7 +153,7 @@ def _batch_size(sheet: Sheet, line: int, cell: str) -> dict[str, Any]:
     return {"batch_size": int(size)} if is_measurement(size) else {}
 
 
-def _metrics(sheet: Sheet, line: int, row: Row, columns: Columns) -> dict[str, Metric]:
+def _metrics(sheet: CsvTable, line: int, row: Row, columns: Columns) -> dict[str, Metric]:
     metrics = {}
     for column, (name, unit, better) in columns.items():
         cell = row.get(column, "")
@@ -169,7 +169,7 @@ def _metrics(sheet: Sheet, line: int, row: Row, columns: Columns) -> dict[str, M
     return metrics
 
 
-def _expected(sheet: Sheet, line: int, row: Row, config: Config) -> Iterator[Result]:
+def _expected(sheet: CsvTable, line: int, row: Row, config: Config) -> Iterator[Result]:
     details: dict[str, Any] = {"expected": True}
     details |= {name: row[name] for name in ("link", "expires") if row.get(name)}
     try:
@@ -206,7 +206,7 @@ def without_duplicates(results: Iterable[Result]) -> tuple[list[Result], list[st
 
 def _merged(rows: Sequence[Result]) -> tuple[Result, str]:
     if len(statuses := dict.fromkeys(row.status for row in rows)) > 1:
-        worst = min(rows, key=lambda row: _WORST_FIRST.index(row.standing))
+        worst = min(rows, key=lambda row: _WORST_FIRST.index(row.status_class))
         conflict = f"{len(rows)} duplicate rows that conflict ({', '.join(statuses)})"
         details = {**worst.details, "conflict": list(statuses)}
         return replace(worst, reason=conflict, details=details), f"{conflict}; {worst.status} counts"

@@ -25,11 +25,11 @@ _ACTIVE = re.compile(r"'*[=+\-@#]")
 
 
 def guarded(cell: str) -> str:
-    """Text that a spreadsheet will not run as a formula, and that `Sheet` reads back as it was."""
+    """Text that a spreadsheet will not run as a formula, and that `CsvTable` reads back as it was."""
     return f"'{cell}" if _ACTIVE.match(cell) else cell
 
 
-class Sheet:
+class CsvTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         # Files joined with `cat` keep their byte-order marks.

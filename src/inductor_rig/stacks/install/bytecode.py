@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from inductor_rig.devices.discovery import this_machine
-from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.store import ENVIRONMENTS, Entry
 
 _MOST_DONORS = 8
@@ -22,7 +22,7 @@ def site_packages(venv: Path) -> Path:
     return next(venv.glob("lib/python*/site-packages"))
 
 
-def compile_bytecode(venv: Path, log: Log) -> None:
+def compile_bytecode(venv: Path, log: BuildLog) -> None:
     site = site_packages(venv)
     missing = _sources(site)
     suffix = f".cpython-{site.parent.name.removeprefix('python').replace('.', '')}.pyc"
@@ -50,7 +50,7 @@ def _sources(site: Path) -> set[tuple[str, str]]:
     return found
 
 
-def _compile(venv: Path, files: list[str], log: Log) -> None:
+def _compile(venv: Path, files: list[str], log: BuildLog) -> None:
     count = min(this_machine().cores, _MOST_PROCESSES, -(-len(files) // 100))
 
     def compile_share(index: int) -> None:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from inductor_rig.results.runs import StackRecord
-from inductor_rig.stacks.build_log import Log, Say
+from inductor_rig.stacks.build_log import BuildLog, Say
 from inductor_rig.stacks.environment import IPEX_MODULE, Environment
 from inductor_rig.stacks.install import oneapi
 from inductor_rig.stacks.install.bytecode import compile_bytecode, site_packages
@@ -51,7 +51,7 @@ def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
     with ExitStack() as held:
         own = [name for name, each in stack.components.items() if each.install and not each.version]
         wheels = {name: held.enter_context(wheel_of(stack, name, say)) for name in own}
-        log = Log.begin(f"env-{stack.digest}")
+        log = BuildLog.begin(f"env-{stack.digest}")
         say(f"Building the stack {stack.name} (log: {log.path})")
         python = create_venv(folder / "venv", stack.python, log)
         assembly = _Assembly(

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from inductor_rig.stacks.build_log import Command, Log
+from inductor_rig.stacks.build_log import BuildLog, Command
 from inductor_rig.stacks.install.index_config import uv_settings
 from inductor_rig.stacks.spec.requirements import name_of
 
@@ -24,7 +24,7 @@ def uv(*arguments: str | Path) -> list[str | Path]:
     return [find_uv_bin(), "--no-progress", "--color=never", *arguments]
 
 
-def find_python(version: str, log: Log) -> Path:
+def find_python(version: str, log: BuildLog) -> Path:
     """An interpreter of that version: the tool's own, one that uv or pyenv knows, or else a download."""
     if f"{sys.version.split()[0]}.".startswith(f"{version}."):
         return Path(sys.executable).resolve()
@@ -49,7 +49,7 @@ def _found_by_pyenv(version: str) -> Path | None:
     )
 
 
-def create_venv(folder: Path, version: str, log: Log) -> Path:
+def create_venv(folder: Path, version: str, log: BuildLog) -> Path:
     command = uv("venv", "--no-project", "--relocatable", "--python", find_python(version, log), folder)
     variables = {name: value for name, value in os.environ.items() if name != "UV_VENV_SEED"}
     log.run(f"python: no environment could be made with {version}.", command, variables)
@@ -61,7 +61,7 @@ class Installer:
     """Resolves and installs for one interpreter, from the user's sources before any other."""
 
     python: Path
-    log: Log
+    log: BuildLog
     fallbacks: Sequence[Indexes] = ()
     """Groups of indexes, each added only when the sources before it do not have what is asked."""
 

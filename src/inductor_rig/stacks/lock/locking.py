@@ -15,7 +15,7 @@ from inductor_rig.stacks.install import oneapi
 from inductor_rig.stacks.lock import torch_builds, torch_pins
 from inductor_rig.stacks.lock.ipex_compat import check_pairing, release_of
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack, Patches
-from inductor_rig.stacks.lock.resolution import Request, Wanted, resolve
+from inductor_rig.stacks.lock.resolution import ResolveRequest, Wanted, resolve
 from inductor_rig.stacks.source import git, recipes, source_trees
 from inductor_rig.stacks.source.toolchain import compiler_version
 from inductor_rig.stacks.spec.requirements import name_of, read_requirements
@@ -171,7 +171,7 @@ class _Locker:
             )
             for name, each in indexed.items()
         }
-        request = Request(
+        request = ResolveRequest(
             python=stack.python,
             device=stack.device,
             flavour=torch_builds.torch_flavour(stack),

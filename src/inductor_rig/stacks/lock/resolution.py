@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from inductor_rig.devices.cards import CPU
-from inductor_rig.stacks.build_log import Log, Say
+from inductor_rig.stacks.build_log import BuildLog, Say
 from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.install.index_config import pip_settings
 from inductor_rig.stacks.install.uv import Indexes, Installer, find_python
@@ -33,7 +33,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Request:
+class ResolveRequest:
     python: str
     device: str
     flavour: str
@@ -55,7 +55,7 @@ class _Unsatisfied(Exception):
         """Whether the makers' indexes could have what is missing."""
 
 
-def resolve(request: Request, say: Say) -> dict[str, str]:
+def resolve(request: ResolveRequest, say: Say) -> dict[str, str]:
     """Versions by package. Unless the request floats, the answer is remembered and uv is not asked again."""
     if not request.components and not request.packages:
         return {}
@@ -63,7 +63,7 @@ def resolve(request: Request, say: Say) -> dict[str, str]:
 
     def search(_folder: Path | None = None) -> dict[str, str]:
         say("Resolving package versions")
-        log = Log.begin(f"resolve-{key}-{os.getpid()}")
+        log = BuildLog.begin(f"resolve-{key}-{os.getpid()}")
         versions = _search(request, Installer(find_python(request.python, log), log), say)
         log.path.unlink(missing_ok=True)
         return versions
@@ -74,7 +74,7 @@ def resolve(request: Request, say: Say) -> dict[str, str]:
         return dict(versions)
 
 
-def _search(request: Request, installer: Installer, say: Say) -> dict[str, str]:
+def _search(request: ResolveRequest, installer: Installer, say: Say) -> dict[str, str]:
     own, log = tuple(request.indexes), installer.log
     # A stack that names indexes and asks for the newest release means the newest that they have.
     tiers = [own] if request.floats else [(), own]
@@ -100,7 +100,7 @@ def _search(request: Request, installer: Installer, say: Say) -> dict[str, str]:
     raise log.error(furthest.cause, remedy)
 
 
-def _cuda_build(request: Request, installer: Installer) -> dict[str, str] | None:
+def _cuda_build(request: ResolveRequest, installer: Installer) -> dict[str, str] | None:
     if TORCH not in request.components:
         return None
     try:
@@ -109,7 +109,7 @@ def _cuda_build(request: Request, installer: Installer) -> dict[str, str] | None
         return None
 
 
-def _resolve(request: Request, installer: Installer, indexes: Indexes) -> dict[str, str]:
+def _resolve(request: ResolveRequest, installer: Installer, indexes: Indexes) -> dict[str, str]:
     chosen = {name: _choose(name, request, installer, indexes) for name in request.components}
     versions = {name_of(request.components[name].distribution): version for name, version in chosen.items()}
     # Triton stays out of the resolution, because torch pins another.
@@ -131,7 +131,7 @@ def _resolve(request: Request, installer: Installer, indexes: Indexes) -> dict[s
     return found | versions
 
 
-def _choose(name: str, request: Request, installer: Installer, indexes: Indexes) -> str:
+def _choose(name: str, request: ResolveRequest, installer: Installer, indexes: Indexes) -> str:
     """The newest version of a component that the request allows, in the right flavour."""
     wanted = request.components[name]
     asked = wanted.distribution + specifier(wanted.version)

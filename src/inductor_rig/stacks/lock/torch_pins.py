@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from inductor_rig.errors import InputError
-from inductor_rig.stacks.build_log import Log, Say
+from inductor_rig.stacks.build_log import BuildLog, Say
 from inductor_rig.stacks.install.uv import Installer, find_python
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.torch_builds import pin
@@ -55,7 +55,7 @@ def _version_file(stack: LockedStack) -> str:
     try:
         if torch.wheel:
             return zipfile.Path(torch.wheel, _VERSION_FILE).read_text()
-        log = Log.begin(f"torch-{stack.digest}")
+        log = BuildLog.begin(f"torch-{stack.digest}")
         installer = Installer(find_python(stack.python, log), log, (stack.indexes, stack.public_indexes))
         with tempfile.TemporaryDirectory(dir=log.path.parent) as folder:
             installer.install(

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from inductor_rig.errors import InputError
-from inductor_rig.stacks.build_log import Log, Say, quiet
+from inductor_rig.stacks.build_log import BuildLog, Say, quiet
 from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.store import CHECKOUTS, MIRRORS, Entry, Facts, digest_of
 
@@ -82,7 +82,7 @@ def checkout(repo: str, commit: str, sparse: Sequence[str] = (), say: Say = quie
 
     def build(folder: Path) -> Facts:
         say(f"Checking out {redact(repo)} at {commit[:10]}")
-        log = Log.begin(f"checkout-{entry.name}")
+        log = BuildLog.begin(f"checkout-{entry.name}")
         if (
             not sparse
             or _commit(repo, commit)
@@ -96,7 +96,7 @@ def checkout(repo: str, commit: str, sparse: Sequence[str] = (), say: Say = quie
         yield entry.path / "tree"
 
 
-def working_tree(repo: str, commit: str, tree: Path, log: Log, submodules: Mapping[str, str]) -> None:
+def working_tree(repo: str, commit: str, tree: Path, log: BuildLog, submodules: Mapping[str, str]) -> None:
     """Make `tree`, which the caller owns, with every submodule. `submodules` replaces commits by path."""
     _clone(repo, resolve_ref(repo, commit), tree, log)
     recorded = submodules_of(repo, commit)
@@ -134,12 +134,12 @@ def submodules_of(repo: str, commit: str) -> dict[str, tuple[str, str]]:
     return found
 
 
-def apply_patch(tree: Path, patch: Path, log: Log) -> bool:
+def apply_patch(tree: Path, patch: Path, log: BuildLog) -> bool:
     variables = _variables() | {"GIT_CEILING_DIRECTORIES": str(tree.parent)}
     return not log.attempt(_git("apply", "--verbose", "--whitespace=nowarn", patch), variables, tree)
 
 
-def share_history(source: Path, tree: Path, log: Log) -> None:
+def share_history(source: Path, tree: Path, log: BuildLog) -> None:
     """Give the empty `tree` the history of `source`, for builds that ask git for their version."""
     failure = f"Copying {source} failed."
     log.run(failure, _git("clone", "--quiet", "--no-checkout", "--", source, tree), _variables())
@@ -190,7 +190,7 @@ def _fetch(repo: str, name: str, say: Say) -> str:
     mirror = _mirror(repo)
     with mirror.ready(_create_mirror, say), mirror.changing(say):
         say(f"Fetching {redact(repo)}")
-        log = Log.begin(f"mirror-{mirror.name}")
+        log = BuildLog.begin(f"mirror-{mirror.name}")
         # A fetch that was killed leaves these behind, and no other can be running now.
         for stale in [*mirror.path.glob("*.lock"), *mirror.path.glob("refs/**/*.lock")]:
             stale.unlink()
@@ -225,14 +225,14 @@ def _unlisted(name: str) -> str | None:
 
 
 def _create_mirror(folder: Path) -> Facts:
-    log = Log.begin(f"mirror-{folder.name}")
+    log = BuildLog.begin(f"mirror-{folder.name}")
     log.run("Making a mirror failed.", _git("init", "--quiet", "--bare", folder), _variables())
     # A commit that a forced push orphaned must stay for as long as a run's record names it.
     log.run("Making a mirror failed.", _git("config", "gc.pruneExpire", "never"), _variables(), folder)
     return {"mirror": True}
 
 
-def _clone(repo: str, commit: str, tree: Path, log: Log, sparse: Sequence[str] = ()) -> None:
+def _clone(repo: str, commit: str, tree: Path, log: BuildLog, sparse: Sequence[str] = ()) -> None:
     failure, mirror = f"Checking out {repo} at {commit} failed.", _mirror(repo)
     with mirror.held(), mirror.changing():
         # A local clone links every object, so it has orphaned commits too, and outlives the mirror.
@@ -248,7 +248,7 @@ def _clone(repo: str, commit: str, tree: Path, log: Log, sparse: Sequence[str] =
     log.run(failure, _git("checkout", "--quiet", "--detach", commit), _variables(repo), tree)
 
 
-def _shallow_tree(repo: str, commit: str, tree: Path, sparse: Sequence[str], log: Log) -> bool:
+def _shallow_tree(repo: str, commit: str, tree: Path, sparse: Sequence[str], log: BuildLog) -> bool:
     """False where the server will not hand out a single commit."""
     tree.mkdir()
     steps = (

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from inductor_rig.errors import InputError
-from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.lock.locked import LockedComponent, Patches
 from inductor_rig.stacks.source import git
@@ -99,7 +99,7 @@ def changed(what: str) -> InputError:
     return InputError(f"{what} has changed since the stack was locked.", "Put it back, or start a new run.")
 
 
-def materialise(name: str, component: LockedComponent, tree: Path, log: Log) -> None:
+def materialise(name: str, component: LockedComponent, tree: Path, log: BuildLog) -> None:
     """Make `tree`, a private copy of the component's sources with its patches applied."""
     if component.path:
         _copy(Path(component.path), tree, component, log)
@@ -120,7 +120,7 @@ def materialise(name: str, component: LockedComponent, tree: Path, log: Log) -> 
     draft.unlink(missing_ok=True)
 
 
-def _copy(root: Path, tree: Path, component: LockedComponent, log: Log) -> None:
+def _copy(root: Path, tree: Path, component: LockedComponent, log: BuildLog) -> None:
     if component.commit:
         git.share_history(root, tree, log)
     for path in _local_files(root):

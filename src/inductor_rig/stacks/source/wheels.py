@@ -12,7 +12,7 @@ from pathlib import Path
 
 from inductor_rig.devices.discovery import this_machine
 from inductor_rig.errors import StackError
-from inductor_rig.stacks.build_log import Log, Say
+from inductor_rig.stacks.build_log import BuildLog, Say
 from inductor_rig.stacks.install import oneapi
 from inductor_rig.stacks.install.uv import Installer, create_venv, uv
 from inductor_rig.stacks.install.variables import extended, inherited, inside
@@ -53,7 +53,7 @@ def requirements_in(metadata: bytes) -> list[str]:
 
 def _build(stack: LockedStack, name: str, folder: Path, say: Say) -> Facts:
     component = stack.components[name]
-    work, log = folder / "work", Log.begin(folder.name)
+    work, log = folder / "work", BuildLog.begin(folder.name)
     variables = _variables(stack, name, work)
     if name in recipes.RECIPES:
         require_compiler(variables)
@@ -142,7 +142,7 @@ def _install_build_tools(
     installer.install(f"{name}: what its build needs", needed, without=without)
 
 
-def _declared_tools(name: str, tree: Path, project: Path, log: Log) -> Sequence[str]:
+def _declared_tools(name: str, tree: Path, project: Path, log: BuildLog) -> Sequence[str]:
     pyproject = project / "pyproject.toml"
     try:
         tools = recipes.build_system_requires(

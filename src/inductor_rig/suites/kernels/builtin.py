@@ -15,7 +15,7 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import static_scan
 from inductor_rig.suites.kernels import helion, tritonbench
 from inductor_rig.suites.kernels.configs import configs, cool_down, interpreter_variables
-from inductor_rig.suites.launch import GIB, Demand, Launch
+from inductor_rig.suites.launch import GIB, Launch, ResourceEstimate
 from inductor_rig.suites.selection import Selection, Target, file_safe
 
 BUILTIN = "kernels"
@@ -23,7 +23,7 @@ OPERATORS = WORKER.parent / "kernels" / "operators.py"
 
 _OUTSIDE = {"tritonbench": tritonbench.jobs, "helion": helion.jobs}
 _SECONDS_TO_COOL = 10.0
-_TIMED_DEMAND = Demand(card_memory=8 * GIB)
+_TIMED_ESTIMATE = ResourceEstimate(card_memory=8 * GIB)
 
 
 def requirements(suite: str, selection: Selection) -> Sequence[str]:
@@ -46,7 +46,7 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
         "cool_down": cool_down(selection, _SECONDS_TO_COOL),
     }
     return [
-        Job(config, operator, {**shared, "class": class_name, "demand": _demand(config)})
+        Job(config, operator, {**shared, "class": class_name, "demand": _estimate(config)})
         for config in configs(selection, target, name, default_dtype="float32")
         if config.mode == "inference"
         for operator, class_name in _operators_in(path).items()
@@ -64,8 +64,8 @@ def _refuse_what_needs_a_runner(selection: Selection) -> None:
         raise InputError(f"{flag} needs an outside runner.", "Add --suite tritonbench or --suite helion.")
 
 
-def _demand(config: Config) -> dict[str, Any]:
-    return asdict(_TIMED_DEMAND if config.scenario == PERFORMANCE else Demand())
+def _estimate(config: Config) -> dict[str, Any]:
+    return asdict(_TIMED_ESTIMATE if config.scenario == PERFORMANCE else ResourceEstimate())
 
 
 def _operators_in(path: Path) -> dict[str, str]:

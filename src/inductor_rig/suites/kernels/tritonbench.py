@@ -13,7 +13,7 @@ from inductor_rig.suites import checkouts
 from inductor_rig.suites.kernels.configs import PRECISIONS, configs, cool_down, interpreter_variables
 from inductor_rig.suites.kernels.operator_csv import judge_table
 from inductor_rig.suites.kernels.skip_lists import read_skip_list
-from inductor_rig.suites.launch import EVERYTHING, GIB, Demand, Launch, torch_device
+from inductor_rig.suites.launch import EVERYTHING, GIB, Launch, ResourceEstimate, torch_device
 from inductor_rig.suites.query_stack import ask
 from inductor_rig.suites.selection import Selection, Target
 
@@ -95,7 +95,7 @@ def settings(
         "arguments": arguments,
         "cool_down": cool_down(selection, _SECONDS_TO_COOL),
         # It says nothing of when it tunes or times, so it holds the card throughout.
-        "demand": asdict(Demand(card_memory=EVERYTHING if timed else 8 * GIB)),
+        "demand": asdict(ResourceEstimate(card_memory=EVERYTHING if timed else 8 * GIB)),
     }
 
 

@@ -10,7 +10,7 @@ from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import static_scan
 from inductor_rig.suites.launch import Launch
-from inductor_rig.suites.models.tables import SUITES, guess_demand, table
+from inductor_rig.suites.models.tables import SUITES, estimate_resources, table
 from inductor_rig.suites.query_stack import ask
 from inductor_rig.suites.selection import Selection, Target, file_safe
 
@@ -62,7 +62,7 @@ def _table_settings(
         batch = max(suite["accuracy_batch"], _DYNAMIC_BATCH if compiler["shapes"] == "dynamic" else 1)
     recipe = {"source": suite["source"], "class": model, **row, "batch": batch}
     del recipe["millions"], recipe["seconds"]
-    return {"recipe": recipe, "demand": asdict(guess_demand(row, config, timed_batch))}
+    return {"recipe": recipe, "demand": asdict(estimate_resources(row, config, timed_batch))}
 
 
 def _models_in(path: Path, target: Target) -> list[str] | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from inductor_rig.devices.cards import CPU
 from inductor_rig.results.records import PERFORMANCE, Config
-from inductor_rig.suites.launch import GIB, Demand
+from inductor_rig.suites.launch import GIB, ResourceEstimate
 
 SUITES = ("huggingface", "timm_models")
 
@@ -23,7 +23,9 @@ def table(suite: str) -> Mapping[str, Any]:
     return tomllib.loads((Path(__file__).parent / f"{suite}.toml").read_text())
 
 
-def guess_demand(row: Mapping[str, Any], config: Config, timed_batch: int | None = None) -> Demand:
+def estimate_resources(
+    row: Mapping[str, Any], config: Config, timed_batch: int | None = None
+) -> ResourceEstimate:
     training, timed = config.mode == "training", config.scenario == PERFORMANCE
     # At the peak of an accuracy job the weights, and in training their gradients, are held in float32
     # and in float64. A performance job holds Adam's moments and a larger batch instead.
@@ -38,5 +40,5 @@ def guess_demand(row: Mapping[str, Any], config: Config, timed_batch: int | None
         # A GPU job is nearly all compilation. Here the timed steps outweigh it.
         step = (6e6 if training else 2e6) * row["millions"] * row.get("length", _TOKENS_OF_AN_IMAGE) * batch
         timing = _STEPS_OF_A_TIMED_JOB * step / _CPU_OPERATIONS_A_SECOND if timed else 0
-        return Demand(1.5 * seconds + timing, 2 * GIB + weights + activations, 0)
-    return Demand(seconds, 3 * GIB, GIB + weights + activations)
+        return ResourceEstimate(1.5 * seconds + timing, 2 * GIB + weights + activations, 0)
+    return ResourceEstimate(seconds, 3 * GIB, GIB + weights + activations)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from inductor_rig.stacks.build_log import Log
+from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.install.bytecode import site_packages
 from inductor_rig.stacks.install.uv import Installer, create_venv
@@ -45,7 +45,7 @@ def install(
 ) -> None:
     """Each target is the arguments of `install.py` for one model or userbenchmark."""
     entry = _entry(environment, commit)
-    log = Log.begin(entry.name)
+    log = BuildLog.begin(entry.name)
     checkouts.hold(entry.ready(lambda folder: _create(folder, environment, commit, log), say))
     venv = entry.path / "venv"
     with entry.changing(say):
@@ -82,7 +82,7 @@ def _entry(environment: Environment, commit: str) -> Entry:
     return Entry(CHECKOUTS, f"torchbench-{digest_of([environment.record.digest, commit])}")
 
 
-def _create(folder: Path, environment: Environment, commit: str, log: Log) -> Facts:
+def _create(folder: Path, environment: Environment, commit: str, log: BuildLog) -> Facts:
     shutil.copytree(tree(environment, commit), folder / "tree", symlinks=True)
     python = create_venv(folder / "venv", environment.record.versions["python"], log)
     Installer(python, log, ((), ())).install("torchbench: pip", ["pip"], "--no-deps")

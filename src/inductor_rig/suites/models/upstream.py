@@ -9,7 +9,7 @@ from typing import Any
 from inductor_rig.devices.cards import CPU
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.formats.harness_csv import read_harness_csv
-from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Config, Job, Result, Standing
+from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Config, Job, Result, StatusClass
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import checkouts
 from inductor_rig.suites.launch import EVERYTHING, SCRATCH, Launch, torch_device
@@ -58,20 +58,20 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
         skipped = folder.skipped_models(config, "--no-skip" in arguments).difference(selection.models)
         for model in sorted(models - skipped):
             found.append(
-                Job(config, model, {**shared, "arguments": arguments, "demand": _demand(model, config)})
+                Job(config, model, {**shared, "arguments": arguments, "demand": _estimate(model, config)})
             )
     return found
 
 
-def _demand(model: str, config: Config) -> dict[str, Any]:
+def _estimate(model: str, config: Config) -> dict[str, Any]:
     known = tables.table(config.suite)["models"] if config.suite in tables.SUITES else {}
     row = known.get(model, _UNKNOWN_MODEL)
     if config.scenario == PERFORMANCE:
         # It says nothing of when it times, so it holds the card throughout.
-        return asdict(replace(tables.guess_demand(row, config), card_memory=EVERYTHING))
+        return asdict(replace(tables.estimate_resources(row, config), card_memory=EVERYTHING))
     # Unlike ours, its float64 run has an optimizer, and Adam's moments about double what a weight takes.
     with_adam = config.mode == "training" and row.get("optimizer", "adam") == "adam"
-    return asdict(tables.guess_demand({**row, "millions": row["millions"] * (1 + with_adam)}, config))
+    return asdict(tables.estimate_resources({**row, "millions": row["millions"] * (1 + with_adam)}, config))
 
 
 def _arguments(
@@ -155,7 +155,7 @@ def _interpret(reported: Result, scratch: Path, log_ending: str) -> Result:
     except InputError as error:
         return Result(job, "crashed", f"the harness wrote an unreadable CSV: {error.cause}")
     row = next((each for each in rows if each.job.model == job.model), None)
-    if row and row.standing in (Standing.PASSED, Standing.SKIPPED):
+    if row and row.status_class in (StatusClass.PASSED, StatusClass.SKIPPED):
         if reported.reason:
             return Result(job, "crashed", f"the harness wrote {row.status}, but then: {reported.reason}")
         return replace(row, job=job, details={**row.details, **reported.details})
@@ -166,7 +166,7 @@ def _interpret(reported: Result, scratch: Path, log_ending: str) -> Result:
     )
     if not loaded and (found := _HUB_FAILURE.search(log_ending)):
         return Result(job, INFRA_ERROR, f"a download failed ({found[0][:80]})")
-    if row is None or row.standing is Standing.MISSING:
+    if row is None or row.status_class is StatusClass.MISSING:
         return Result(
             job, "crashed", f"the harness wrote no result: {reported.reason or 'it exited with code 0'}"
         )

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import torch
 
-from ..job import Job
+from ..job import RunningJob
 from ..report import Failure
 
 _SIZE = 256
 
 
-def run(job: Job) -> None:
+def run(job: RunningJob) -> None:
     ones = torch.ones(_SIZE, _SIZE, device=job.device)
     if not bool(((ones @ ones) == _SIZE).all()):
         raise Failure("fail_accuracy", "a product of matrices came out wrong")
-    job.verdict.status = "pass"
+    job.report.status = "pass"

@@ -5,13 +5,13 @@ from __future__ import annotations
 import torch
 import torch._dynamo
 
-from ..job import Job, load_file
+from ..job import RunningJob, load_file
 
 
-def run(job: Job) -> None:
+def run(job: RunningJob) -> None:
     if path := job.parameters.get("models_in"):
         module = load_file(path)
-        job.verdict.details["names"] = [
+        job.report.details["names"] = [
             name
             for name, value in vars(module).items()
             if isinstance(value, type)
@@ -22,5 +22,5 @@ def run(job: Job) -> None:
             and vars(module).get(value.__name__, value) is value
         ]
     else:
-        job.verdict.details["names"] = torch._dynamo.list_backends(exclude_tags=())
-    job.verdict.status = "pass"
+        job.report.details["names"] = torch._dynamo.list_backends(exclude_tags=())
+    job.report.status = "pass"

@@ -89,7 +89,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-class Check:
+class StackCheck:
     def __init__(self, exchange: Path) -> None:
         self.exchange = exchange
         self.request = json.loads(exchange.read_text())["request"]
@@ -213,15 +213,15 @@ class Check:
 def check(exchange: Path) -> int:
     import traceback
 
-    probe = Check(exchange)
+    stack_check = StackCheck(exchange)
     try:
-        probe.run()
+        stack_check.run()
     except Problem as problem:
-        probe.report(problem=problem.args[0], remedy=problem.args[1])
+        stack_check.report(problem=problem.args[0], remedy=problem.args[1])
         return 1
     except Exception as error:
         traceback.print_exc()
-        probe.report(problem=f"{type(error).__name__}: {error}"[:500])
+        stack_check.report(problem=f"{type(error).__name__}: {error}"[:500])
         return 1
     return 0
 

@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Any, Iterator
 
-from ..job import Job
+from ..job import RunningJob
 from ..report import Failure, is_out_of_memory
 from .script import leave_no_bytecode
 
@@ -19,7 +19,7 @@ _LONGEST_REASON = 400
 _USAGE_ERROR = 4
 
 
-def run(job: Job) -> None:
+def run(job: RunningJob) -> None:
     wanted = job.parameters
     os.environ.update(wanted.get("variables", {}))
     # Inherited from a test run that started the tool, it would switch all timing off.
@@ -49,7 +49,7 @@ def run(job: Job) -> None:
 
 
 class _Session:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: RunningJob) -> None:
         self.job = job
         self.uncollected: dict[str, Failure] = {}
 
@@ -72,17 +72,17 @@ class _Listing(_Session):
         for item in session.items:
             if "benchmark" in getattr(item, "fixturenames", ()):
                 paths[item.nodeid] = str(item.path)
-        self.job.verdict.details.update(root=root, paths=paths)
+        self.job.report.details.update(root=root, paths=paths)
 
     def conclude(self, code: int) -> None:
         # 1 is for files that cannot be collected, and 5 for no tests.
-        if code not in (0, 1, 5) or "paths" not in self.job.verdict.details:
+        if code not in (0, 1, 5) or "paths" not in self.job.report.details:
             raise Failure("fail_to_run", f"pytest exited with code {code}")
-        self.job.verdict.status = "pass"
+        self.job.report.status = "pass"
 
 
 class _Benchmark(_Session):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: RunningJob) -> None:
         super().__init__(job)
         self._node = job.parameters["node"]
         self._failures: list[Failure] = []
@@ -94,7 +94,7 @@ class _Benchmark(_Session):
         self._found = bool(items)
 
     def pytest_runtest_call(self, item: Any) -> Iterator[None]:
-        with self.job.holds.alone():
+        with self.job.gpu_lock.alone():
             yield
         with contextlib.suppress(AttributeError, KeyError):
             self._stats = item.funcargs["benchmark"].stats.stats
@@ -120,10 +120,10 @@ class _Benchmark(_Session):
             raise Failure("fail_to_run", "it timed nothing: `benchmark` was never called, or is disabled")
         rounds = self._stats.data
         samples = [1000 * seconds for seconds in rounds[:: -(-len(rounds) // _MOST_SAMPLES)]]
-        verdict = self.job.verdict
-        verdict.measure("latency", samples, "ms", "lower")
-        verdict.details.update(rounds=len(rounds), mean=self._stats.mean, stddev=self._stats.stddev)
-        verdict.status = "pass"
+        report = self.job.report
+        report.measure("latency", samples, "ms", "lower")
+        report.details.update(rounds=len(rounds), mean=self._stats.mean, stddev=self._stats.stddev)
+        report.status = "pass"
 
 
 def _failure(report: Any) -> Failure:

@@ -18,14 +18,14 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from ..job import Job
+from ..job import RunningJob
 from ..report import Failure, failure_of, is_out_of_memory
 
 SCRATCH = "{scratch}"
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|uv)\b.*\s(install|uninstall)\b")
 
 
-def run(job: Job) -> None:
+def run(job: RunningJob) -> None:
     wanted = job.parameters
     scratch = job.scratch.resolve()
     for name, target in wanted.get("links", {}).items():
@@ -39,13 +39,13 @@ def run(job: Job) -> None:
     forbid_installs()
     share_out_compile_threads(job)
     logged = _logged_shortages()
-    with job.holds.alone() if wanted["timed"] else contextlib.nullcontext():
+    with job.gpu_lock.alone() if wanted["timed"] else contextlib.nullcontext():
         execute(job, wanted["script"], [each.replace(SCRATCH, str(scratch)) for each in wanted["arguments"]])
     if wanted["timed"]:
         return
     allocator = _allocator_figures(job.device)
     if "reserved_bytes.all.peak" in allocator:
-        job.verdict.details["card_memory"] = allocator["reserved_bytes.all.peak"]
+        job.report.details["card_memory"] = allocator["reserved_bytes.all.peak"]
     # PyTorch's harness swallows that error. Without its float64 run, it passes whatever has the right cosine.
     if (logged or allocator.get("num_ooms")) and not job.alone:
         raise Failure("OOM", "the harness ran out of memory beside other jobs, so its verdict is not used")
@@ -76,21 +76,21 @@ def _allocator_figures(device: str) -> dict[str, int]:
         return {}
 
 
-def execute(job: Job, script: str, arguments: list[str]) -> None:
+def execute(job: RunningJob, script: str, arguments: list[str]) -> None:
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).parent))
-    job.verdict.status = "finished"
+    job.report.status = "finished"
     try:
         runpy.run_path(script, run_name="__main__")
     except SystemExit as request:
         if request.code:
-            job.verdict.reason = f"it exited with code {request.code}"
+            job.report.reason = f"it exited with code {request.code}"
     except Exception as error:
         traceback.print_exc()
-        job.verdict.reason = failure_of(error, "").reason
+        job.report.reason = failure_of(error, "").reason
 
 
-def share_out_compile_threads(job: Job) -> None:
+def share_out_compile_threads(job: RunningJob) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(job.compile_threads)
     if config := sys.modules.get("torch._inductor.config"):
         config.compile_threads = job.compile_threads  # type: ignore[attr-defined]

@@ -12,7 +12,7 @@ import torch
 from .. import timings
 from ..accelerator import Accelerator, reseed
 from ..compiler import Compiler
-from ..job import Job, load_file
+from ..job import RunningJob, load_file
 from ..report import Failure, blamed_as
 from . import tuning
 
@@ -28,15 +28,15 @@ _FLUSH_BYTES = 512 << 20
 
 
 class Trial:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: RunningJob) -> None:
         wanted = job.parameters
         self._job = job
         self._timed = wanted["timed"]
         self._accelerator = Accelerator(job.device)
         self._compiler = Compiler(job, self._timed)
         with blamed_as("infra_error"):
-            job.verdict.details["device"] = self._accelerator.identity()
-        job.holds.settle = self._accelerator.synchronize
+            job.report.details["device"] = self._accelerator.identity()
+        job.gpu_lock.settle = self._accelerator.synchronize
         with blamed_as("model_fail_to_load"):
             self._operator = getattr(load_file(wanted["path"]), wanted["class"])()
             self.shapes = list(self._operator.shapes) if self._timed else []
@@ -68,7 +68,7 @@ class Trial:
             with _empty_tensors_poisoned() if name == TRITON else contextlib.nullcontext():
                 output = provider(*inputs)
             fault = _fault(output, reference, dtype, tolerance)
-            self._job.verdict.measure(_metric(name, shape, "accuracy"), float(not fault), "", "higher")
+            self._job.report.measure(_metric(name, shape, "accuracy"), float(not fault), "", "higher")
             if fault:
                 yield Failure("fail_accuracy", f"{name} at {_label(shape)}: {fault}")
         if not self._compiler.compilations():
@@ -87,7 +87,7 @@ class Trial:
 
     def record(self) -> None:
         """The last shape gives the job's own latency and speedup."""
-        verdict, compilations = self._job.verdict, self._compiler.compilations()
+        report, compilations = self._job.report, self._compiler.compilations()
         flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=self._job.device)
         for shape in self.shapes:
             inputs = self._inputs(shape)
@@ -96,15 +96,15 @@ class Trial:
             samples = self._latencies(inputs, flush.zero_)
             for name, latencies in samples.items():
                 middle = median(latencies)
-                verdict.measure(_metric(name, shape, "latency"), latencies, "ms", "lower")
-                verdict.measure(_metric(name, shape, "bandwidth"), moved / middle / 1e6, "GB/s", "higher")
+                report.measure(_metric(name, shape, "latency"), latencies, "ms", "lower")
+                report.measure(_metric(name, shape, "bandwidth"), moved / middle / 1e6, "GB/s", "higher")
                 if name != EAGER:
                     speedup = median(samples[EAGER]) / middle
-                    verdict.measure(_metric(name, shape, "speedup"), speedup, "x", "higher")
+                    report.measure(_metric(name, shape, "speedup"), speedup, "x", "higher")
         if self._compiler.compilations() != compilations:
             raise Failure("fail_to_run", "the operator was compiled again while it was being timed")
-        timings.record(verdict, samples[EAGER], samples[TRITON])
-        verdict.details["batch_size"] = _label(shape)
+        timings.record(report, samples[EAGER], samples[TRITON])
+        report.details["batch_size"] = _label(shape)
 
     def _latencies(self, inputs: Sequence[Any], flush: Callable[[], object]) -> dict[str, list[float]]:
         """Milliseconds between device events. The providers take turns, so that drift is shared."""
@@ -129,7 +129,7 @@ class Trial:
         }
 
 
-def run(job: Job) -> None:
+def run(job: RunningJob) -> None:
     torch.set_grad_enabled(False)
     try:
         import triton  # noqa: F401
@@ -144,8 +144,8 @@ def run(job: Job) -> None:
         if trial.shapes:
             with tuning.recording(job):
                 trial.record()
-    job.verdict.details["card_memory"] = Accelerator(job.device).peak_reserved()
-    job.verdict.status = "pass"
+    job.report.details["card_memory"] = Accelerator(job.device).peak_reserved()
+    job.report.status = "pass"
 
 
 @contextlib.contextmanager

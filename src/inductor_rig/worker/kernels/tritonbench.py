@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from ..external import script
-from ..job import Job
+from ..job import RunningJob
 from ..patches import wrapped
 from ..report import Failure, blamed_as, failure_of
 from . import tuning
@@ -22,7 +22,7 @@ _OPERATOR_RUN = "tritonbench.utils.triton_op:BenchmarkOperator.run"
 _BACKEND_RUN = "tritonbench.utils.triton_op:do_bench_wrapper"
 
 
-def run(job: Job) -> None:
+def run(job: RunningJob) -> None:
     wanted = job.parameters
     os.environ.update(wanted.get("variables", {}))
     os.chdir(job.scratch)
@@ -36,7 +36,7 @@ def run(job: Job) -> None:
     # The job's claim keeps others off the card. Being `alone` as well would leave the tuner two cores.
     with tuning.tuning(job, helion):
         _one_pass(job)
-        if wanted["timed"] and not job.verdict.reason:
+        if wanted["timed"] and not job.report.reason:
             with tuning.recording(job, helion):
                 _one_pass(job)
 
@@ -53,11 +53,11 @@ def _import_from_checkouts(checkouts: list[str]) -> None:
     package.__path__.append(str(Path(package.__file__).parents[1]))
 
 
-def _check_install(job: Job) -> None:
+def _check_install(job: RunningJob) -> None:
     with blamed_as("fail_to_run"):
         importlib.import_module(_OPERATOR_RUN.partition(":")[0])
     script.execute(job, job.parameters["script"], ["--help"])
-    job.verdict.status = "fail_to_run" if job.verdict.reason else "pass"
+    job.report.status = "fail_to_run" if job.report.reason else "pass"
 
 
 def _with_traceback(run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -69,14 +69,14 @@ def _with_traceback(run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         raise
 
 
-def _one_pass(job: Job) -> None:
+def _one_pass(job: RunningJob) -> None:
     def watched(run: Callable[..., Any], operator: Any, *args: Any, **kwargs: Any) -> Any:
         # The runner swallows what is raised here, and writes the rows that it has.
-        job.verdict.details["inputs"] = getattr(operator, "_num_inputs", None)
+        job.report.details["inputs"] = getattr(operator, "_num_inputs", None)
         try:
             return run(operator, *args, **kwargs)
         except Exception as error:
-            job.verdict.reason = failure_of(error, "").reason
+            job.report.reason = failure_of(error, "").reason
             raise
 
     tables = Path.cwd() / TABLES

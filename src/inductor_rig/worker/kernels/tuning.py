@@ -7,7 +7,7 @@ import importlib
 import os
 from typing import Any, Callable, Iterator
 
-from ..job import Job
+from ..job import RunningJob
 from ..patches import within, wrapped
 
 # These are private to Triton and Helion and vary between their versions, so each is wrapped where it exists.
@@ -25,7 +25,7 @@ class TunedAgain(RuntimeError):
 
 
 @contextlib.contextmanager
-def tuning(job: Job, helion: bool = False) -> Iterator[None]:
+def tuning(job: RunningJob, helion: bool = False) -> Iterator[None]:
     os.environ.setdefault("TRITON_CACHE_AUTOTUNING", "1")
     with contextlib.ExitStack() as patches:
         if job.device == "cpu":
@@ -45,7 +45,7 @@ def _interpret(_call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 @contextlib.contextmanager
-def beside_other_jobs(job: Job) -> Iterator[None]:
+def beside_other_jobs(job: RunningJob) -> Iterator[None]:
     """Triton compiles inside its first trial of a configuration, and would hold the card meanwhile."""
 
     def time_once_compiled(timer: Callable[..., Any], call: Any, *args: Any, **kwargs: Any) -> Any:
@@ -54,13 +54,13 @@ def beside_other_jobs(job: Job) -> Iterator[None]:
 
     with contextlib.ExitStack() as patches:
         for target in _TRITON_COMPILING:
-            patches.enter_context(wrapped(target, within(job.holds.away)))
+            patches.enter_context(wrapped(target, within(job.gpu_lock.away)))
         patches.enter_context(wrapped(_TRITON_TIMER, time_once_compiled))
         yield
 
 
 @contextlib.contextmanager
-def recording(job: Job, helion: bool = False) -> Iterator[None]:
+def recording(job: RunningJob, helion: bool = False) -> Iterator[None]:
     """Have the card alone, let it cool, and raise `TunedAgain` from whatever then tries to tune."""
 
     def refuse(*_: Any, **__: Any) -> None:
@@ -71,7 +71,7 @@ def recording(job: Job, helion: bool = False) -> Iterator[None]:
             raise TunedAgain
         return config
 
-    with job.holds.alone(), wrapped(_TRITON_TRIAL, refuse):
+    with job.gpu_lock.alone(), wrapped(_TRITON_TRIAL, refuse):
         job.cool_down(**job.parameters["cool_down"])
         with wrapped(_HELION_CACHE, cached) if helion else contextlib.nullcontext():
             yield

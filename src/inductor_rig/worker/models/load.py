@@ -17,7 +17,7 @@ Inputs = Any
 
 
 @dataclass(frozen=True)
-class Subject:
+class LoadedModel:
     model: Any
     inputs: Inputs
     has_loss: bool = False
@@ -46,16 +46,16 @@ class Subject:
         return next((int(shape[0]) for shape in shapes if shape), 1)
 
 
-def build(recipe: dict[str, Any], device: str, training: bool) -> Subject:
+def build(recipe: dict[str, Any], device: str, training: bool) -> LoadedModel:
     reseed()
-    subject = _BUILDERS[recipe["source"]](recipe, device, training)
-    subject.model.train(training)
-    for module in subject.model.modules():
+    loaded = _BUILDERS[recipe["source"]](recipe, device, training)
+    loaded.model.train(training)
+    for module in loaded.model.modules():
         # In training these branch on a random number before each layer, even at a rate of 0, and Dynamo
         # answers by leaving the whole stack of layers uncompiled. Their children stay in training mode.
         if hasattr(module, "layerdrop"):
             module.training = False
-    return subject
+    return loaded
 
 
 def switch_off_dropout(model: Any) -> None:
@@ -68,7 +68,7 @@ def switch_off_dropout(model: Any) -> None:
                     setattr(owner, name, 0.0)
 
 
-def _huggingface(recipe: dict[str, Any], device: str, training: bool) -> Subject:
+def _huggingface(recipe: dict[str, Any], device: str, training: bool) -> LoadedModel:
     import transformers
 
     model_class = getattr(transformers, recipe["class"])
@@ -79,7 +79,7 @@ def _huggingface(recipe: dict[str, Any], device: str, training: bool) -> Subject
         config.use_cache = False
     _exempt_from_autocast(model, recipe.get("no_autocast"))
     _vary_constants(model.to(device))
-    return Subject(model, ((), _token_inputs(recipe, config, device)), has_loss=True)
+    return LoadedModel(model, ((), _token_inputs(recipe, config, device)), has_loss=True)
 
 
 def _token_inputs(recipe: dict[str, Any], config: Any, device: str) -> dict[str, Any]:
@@ -119,7 +119,7 @@ def _exempt_from_autocast(model: Any, class_name: str | None) -> None:
                 setattr(module, name, _WithoutAutocast(child))
 
 
-def _timm(recipe: dict[str, Any], device: str, training: bool) -> Subject:
+def _timm(recipe: dict[str, Any], device: str, training: bool) -> LoadedModel:
     import timm
 
     with torch.device(device):
@@ -128,7 +128,7 @@ def _timm(recipe: dict[str, Any], device: str, training: bool) -> Subject:
     size = timm.data.resolve_data_config({}, model=model, use_test_size=not training)["input_size"]
     images = torch.randn(recipe["batch"], *size, device=device)
     _calibrate_batch_norms(model, images[:8])
-    return Subject(model, ((images,), {}))
+    return LoadedModel(model, ((images,), {}))
 
 
 def _vary_constants(model: Any) -> None:
@@ -158,7 +158,7 @@ def _calibrate_batch_norms(model: Any, images: Any) -> None:
         norm.momentum = momentum
 
 
-def _file(recipe: dict[str, Any], device: str, training: bool) -> Subject:
+def _file(recipe: dict[str, Any], device: str, training: bool) -> LoadedModel:
     model_class = getattr(load_file(recipe["path"]), recipe["class"])
 
     def make() -> Any:
@@ -174,7 +174,7 @@ def _file(recipe: dict[str, Any], device: str, training: bool) -> Subject:
     for norm in (each for each in model.modules() if type(each).__name__.rstrip("123d").endswith("Norm")):
         _vary_constants(norm)
     on_device = map_tensors(inputs, lambda tensor: tensor.to(device))
-    return Subject(model.to(device), on_device, make_another=lambda: make().to(device))
+    return LoadedModel(model.to(device), on_device, make_another=lambda: make().to(device))
 
 
 _BUILDERS = {"huggingface": _huggingface, "timm": _timm, "file": _file}

@@ -12,11 +12,11 @@ import torch
 from .. import timings
 from ..accelerator import Accelerator, reseed
 from ..compiler import Compiler
-from ..job import Job
+from ..job import RunningJob
 from ..report import Failure, blamed_as
-from .load import Subject
-from .sanity_check import Excerpt, require_plausible
-from .step import PRECISIONS, Buffers, Precision, Step, begin_step, forward_of, fresh_inputs, load, mean
+from .load import LoadedModel
+from .sanity_check import OutputSample, require_close_to_eager
+from .step import PRECISIONS, Buffers, ModelStep, Precision, begin_step, forward_of, fresh_inputs, load, mean
 
 _WARM_UP_STEPS = 5
 _TIMED_STEPS = 30
@@ -29,13 +29,13 @@ _LEARNING_RATE = 1e-12
 class Side:
     """The eager or the compiled way to do one whole step."""
 
-    step: Step
+    step: ModelStep
     update: Callable[[], object]
     accelerator: Accelerator
     dynamic: bool = False
 
     def _prepared_inputs(self) -> Any:
-        inputs = fresh_inputs(self.step.subject, self.dynamic)
+        inputs = fresh_inputs(self.step.loaded, self.dynamic)
         reseed()
         begin_step()
         return inputs
@@ -49,53 +49,53 @@ class Side:
         self.accelerator.synchronize()
         return time.perf_counter() - began
 
-    def excerpt(self, buffers: Buffers) -> Excerpt:
+    def sample(self, buffers: Buffers) -> OutputSample:
         """Of one more step, from that state."""
         buffers.restore()
         inputs = self._prepared_inputs()
-        return Excerpt.of(self.step.observed(self.step(inputs), inputs))
+        return OutputSample.of(self.step.observed(self.step(inputs), inputs))
 
     def warm_up(self) -> tuple[float, float]:
         """Seconds, and peak memory in GB."""
-        self.step.subject.model.zero_grad(set_to_none=True)
+        self.step.loaded.model.zero_grad(set_to_none=True)
         self.accelerator.reset_peak()
         return sum(self.timed() for _ in range(_WARM_UP_STEPS)), self.accelerator.peak() / 1e9
 
 
-def run(job: Job) -> None:
+def run(job: RunningJob) -> None:
     precision = PRECISIONS[job.parameters["dtype"]]
     training = job.parameters["mode"] == "training"
     accelerator = Accelerator(job.device)
     torch.backends.cuda.matmul.allow_tf32 = True
     compiler = Compiler(job, timed=True)
-    subject = load(job, accelerator)
+    loaded = load(job, accelerator)
     if job.device == "cpu":
-        job.verdict.details["threads"] = torch.get_num_threads()
-    eager, compiled = _sides(job, compiler, subject, precision, training)
+        job.report.details["threads"] = torch.get_num_threads()
+    eager, compiled = _sides(job, compiler, loaded, precision, training)
     try:
         _measure(job, compiler, eager, compiled)
     finally:
         compiler.record_counters()
-    job.verdict.status = "pass"
+    job.report.status = "pass"
 
 
 def _sides(
-    job: Job, compiler: Compiler, subject: Subject, precision: Precision, training: bool
+    job: RunningJob, compiler: Compiler, loaded: LoadedModel, precision: Precision, training: bool
 ) -> tuple[Side, Side]:
-    forward = forward_of(subject.model, precision, job.device)
+    forward = forward_of(loaded.model, precision, job.device)
     # As upstream: weights are updated on `cuda` only, and only Adam's step is compiled.
     kind = job.parameters["recipe"].get("optimizer", "adam") if training and job.device == "cuda" else "none"
-    optimizer = _optimizer(kind, subject.model, precision)
+    optimizer = _optimizer(kind, loaded.model, precision)
 
     def update() -> None:
         if optimizer:
             optimizer.step()
 
     accelerator = Accelerator(job.device)
-    compiled_step = Step(subject, compiler.compile(forward, subject.batch_size), training, mean)
+    compiled_step = ModelStep(loaded, compiler.compile(forward, loaded.batch_size), training, mean)
     compiled_update = compiler.compile_aside(update) if kind == "adam" else update
     return (
-        Side(Step(subject, forward, training, mean), update, accelerator),
+        Side(ModelStep(loaded, forward, training, mean), update, accelerator),
         Side(compiled_step, compiled_update, accelerator, compiler.dynamic),
     )
 
@@ -111,20 +111,20 @@ def _optimizer(kind: str, model: Any, precision: Precision) -> Any:
     return torch.optim.Adam(parameters, lr=_LEARNING_RATE, eps=epsilon, capturable=True, foreach=True)
 
 
-def _measure(job: Job, compiler: Compiler, eager: Side, compiled: Side) -> None:
+def _measure(job: RunningJob, compiler: Compiler, eager: Side, compiled: Side) -> None:
     with blamed_as("eager_fail_to_run"):
         eager_seconds, eager_peak = eager.warm_up()
-        buffers = Buffers(eager.step.subject.model)
-        variation = Excerpt.of_variation(eager.step, job.device)
-        expected = eager.excerpt(buffers)
-    job.verdict.details["card_memory"] = 2 * eager.accelerator.peak_reserved()
+        buffers = Buffers(eager.step.loaded.model)
+        variation = OutputSample.of_variation(eager.step, job.device)
+        expected = eager.sample(buffers)
+    job.report.details["card_memory"] = 2 * eager.accelerator.peak_reserved()
     job.channel.send(event="memory", card=int(2e9 * eager_peak))
-    waited = job.holds.waited
+    waited = job.gpu_lock.waited
     compiled_seconds, compiled_peak = compiled.warm_up()
     compiler.require_graph()
-    measure = job.verdict.measure
+    measure = job.report.measure
     measure(
-        "compilation_latency", compiled_seconds - (job.holds.waited - waited) - eager_seconds, "s", "lower"
+        "compilation_latency", compiled_seconds - (job.gpu_lock.waited - waited) - eager_seconds, "s", "lower"
     )
     if eager_peak and compiled_peak:
         measure("eager_peak_mem", eager_peak, "GB", "lower")
@@ -132,10 +132,10 @@ def _measure(job: Job, compiler: Compiler, eager: Side, compiled: Side) -> None:
         measure("compression_ratio", eager_peak / compiled_peak, "x", "higher")
 
     compilations = compiler.compilations()
-    with job.holds.alone():
-        job.verdict.details["timed_on_cpus"] = sorted(os.sched_getaffinity(0))
+    with job.gpu_lock.alone():
+        job.report.details["timed_on_cpus"] = sorted(os.sched_getaffinity(0))
         pairs = [(1e3 * eager.timed(), 1e3 * compiled.timed()) for _ in range(_TIMED_STEPS)]
     if compiler.compilations() != compilations:
         raise Failure("fail_to_run", "the model was compiled again while it was being timed")
-    require_plausible(compiled.excerpt(buffers), expected, variation)
-    timings.record(job.verdict, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
+    require_close_to_eager(compiled.sample(buffers), expected, variation)
+    timings.record(job.report, [pair[0] for pair in pairs], [pair[1] for pair in pairs])

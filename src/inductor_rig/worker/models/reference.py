@@ -8,11 +8,11 @@ from typing import Any, Iterator
 import torch
 
 from ..accelerator import Accelerator, reseed
-from ..job import Job
+from ..job import RunningJob
 from ..report import blamed_as, failure_of, is_out_of_memory
-from .load import Subject
-from .scores import Yardstick, all_finite, require_finite, sizes
-from .step import PRECISIONS, Precision, Step, forward_of, fresh_inputs, projection, twin
+from .load import LoadedModel
+from .scores import ErrorScorer, all_finite, require_finite, sizes
+from .step import PRECISIONS, ModelStep, Precision, forward_of, fresh_inputs, projection, twin
 
 # The error that is always allowed, relative to a tensor's size: about one rounding in the half
 # precisions. In float32, kernels that sum in another order or use faster functions differ by more.
@@ -24,8 +24,8 @@ _NUDGED_RUNS = 4
 
 
 @dataclass(frozen=True)
-class Expectation:
-    yardstick: Yardstick
+class Reference:
+    scorer: ErrorScorer
     reference: str
     loss_scale: float
     eager_peak: int
@@ -33,16 +33,16 @@ class Expectation:
 
 @dataclass(frozen=True)
 class EagerRuns:
-    job: Job
-    subject: Subject
+    job: RunningJob
+    loaded: LoadedModel
     precision: Precision
     training: bool
 
     @blamed_as("eager_fail_to_run")
-    def expectation(self) -> Expectation:
+    def expectation(self) -> Reference:
         accelerator = Accelerator(self.job.device)
         name, reference = self._reference()
-        self.job.verdict.details["card_memory"] = accelerator.peak_reserved()
+        self.job.report.details["card_memory"] = accelerator.peak_reserved()
         accelerator.reset_peak()
         scale = self._loss_scale()
         reseed()
@@ -53,25 +53,25 @@ class EagerRuns:
 
         lowest = self.precision.lowest
         if reference:
-            yardstick = Yardstick(reference, eager, scale, _FLOORS[lowest], self._nudged(eager, scale))
+            scorer = ErrorScorer(reference, eager, scale, _FLOORS[lowest], self._nudged(eager, scale))
             # A seed gives other random numbers at another precision. Such a reference is far from both
             # sides, and would excuse any error.
-            if not draws_numbers or yardstick.relative_error("output") < 4 * _FLOORS_AGAINST_EAGER[lowest]:
-                return Expectation(yardstick, name, scale, peak)
+            if not draws_numbers or scorer.relative_error("output") < 4 * _FLOORS_AGAINST_EAGER[lowest]:
+                return Reference(scorer, name, scale, peak)
         unscaled = {
             key: each.float() / scale if key.endswith(".grad") else each for key, each in eager.items()
         }
-        yardstick = Yardstick(
+        scorer = ErrorScorer(
             _narrowed(unscaled), eager, scale, _FLOORS_AGAINST_EAGER[lowest], self._nudged(eager, scale)
         )
-        return Expectation(yardstick, "eager", scale, peak)
+        return Reference(scorer, "eager", scale, peak)
 
     def _run(self, precision: Precision, loss_scale: float = 1.0, seed: int = 0) -> dict[str, Any]:
-        copy = twin(self.subject, precision)
+        copy = twin(self.loaded, precision)
         if seed:
             nudge(copy.model, torch.finfo(precision.lowest).eps / 2, seed)
         forward = forward_of(copy.model, precision, self.job.device)
-        step = Step(copy, forward, self.training, projection, loss_scale)
+        step = ModelStep(copy, forward, self.training, projection, loss_scale)
         inputs = fresh_inputs(copy)
         reseed()
         return step.observed(step(inputs), inputs)

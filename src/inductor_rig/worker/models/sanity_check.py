@@ -11,7 +11,7 @@ import torch
 
 from ..report import Failure, failure_of
 from .scores import require_finite, require_same_shapes, sizes
-from .step import PRECISIONS, Step, forward_of, fresh_inputs, twin
+from .step import PRECISIONS, ModelStep, forward_of, fresh_inputs, twin
 
 _ELEMENTS = 8191
 _ALWAYS_ALLOWED = 0.03
@@ -20,14 +20,14 @@ _TIMES_EAGERS_SPREAD = 3.0
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class OutputSample:
     """A few thousand values of each tensor, kept off the card so as not to count in its peak memory."""
 
     values: dict[str, Any]
     shapes: dict[str, Any]
 
     @classmethod
-    def of(cls, tensors: dict[str, Any]) -> Excerpt:
+    def of(cls, tensors: dict[str, Any]) -> OutputSample:
         kept = {
             name: tensor
             for name, tensor in tensors.items()
@@ -43,23 +43,23 @@ class Excerpt:
         )
 
     @classmethod
-    def of_variation(cls, step: Step, device: str) -> Excerpt:
+    def of_variation(cls, step: ModelStep, device: str) -> OutputSample:
         """The step with other random numbers and another rounding: as different as a right answer can be."""
-        subject = step.subject
+        loaded = step.loaded
         try:
-            copy = twin(subject, PRECISIONS["float32"])
-            other = replace(step, subject=copy, forward=forward_of(copy.model, PRECISIONS["float32"], device))
+            copy = twin(loaded, PRECISIONS["float32"])
+            other = replace(step, loaded=copy, forward=forward_of(copy.model, PRECISIONS["float32"], device))
             torch.manual_seed(1)
             inputs = fresh_inputs(copy)
             return cls.of(other.observed(other(inputs), inputs))
         except Exception as error:
             print(f"no float32 run to compare with: {failure_of(error, '').reason}")
         torch.manual_seed(1)
-        inputs = fresh_inputs(subject)
+        inputs = fresh_inputs(loaded)
         return cls.of(step.observed(step(inputs), inputs))
 
 
-def require_plausible(compiled: Excerpt, eager: Excerpt, variation: Excerpt) -> None:
+def require_close_to_eager(compiled: OutputSample, eager: OutputSample, variation: OutputSample) -> None:
     require_same_shapes(compiled.shapes, eager.shapes, "fail_accuracy", "eager")
     signals, errors = sizes(eager.values), sizes(compiled.values, eager.values)
     spreads = sizes(variation.values, eager.values)

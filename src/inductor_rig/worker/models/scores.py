@@ -56,7 +56,7 @@ def _rms_and_peak(tensor: Any) -> Any:
     return torch.stack([rms, peak])
 
 
-class Yardstick:
+class ErrorScorer:
     """The reference's tensors, with the error that each may have."""
 
     def __init__(

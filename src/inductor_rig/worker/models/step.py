@@ -10,9 +10,9 @@ from typing import Any, Callable
 import torch
 
 from ..accelerator import Accelerator
-from ..job import Job
+from ..job import RunningJob
 from ..report import blamed_as
-from .load import Inputs, Subject, build
+from .load import Inputs, LoadedModel, build
 from .tensors import map_tensors, named_tensors
 
 
@@ -40,31 +40,31 @@ PRECISIONS = {
 }
 
 
-def cast(subject: Subject, precision: Precision) -> Subject:
+def cast(loaded: LoadedModel, precision: Precision) -> LoadedModel:
     """Convert the model in place, and the inputs. Integer and complex tensors stay as they are."""
 
     def convert(tensor: Any) -> Any:
         return tensor.to(precision.weights) if tensor.is_floating_point() else tensor
 
-    subject.model._apply(convert)
-    return replace(subject, inputs=map_tensors(subject.inputs, convert))
+    loaded.model._apply(convert)
+    return replace(loaded, inputs=map_tensors(loaded.inputs, convert))
 
 
-def twin(subject: Subject, precision: Precision) -> Subject:
+def twin(loaded: LoadedModel, precision: Precision) -> LoadedModel:
     """A copy at `precision`, whose steps leave the subject as it is."""
-    return cast(replace(subject, model=subject.copy_of_model()), precision)
+    return cast(replace(loaded, model=loaded.copy_of_model()), precision)
 
 
-def load(job: Job, accelerator: Accelerator) -> Subject:
+def load(job: RunningJob, accelerator: Accelerator) -> LoadedModel:
     """The job's model, on its device and at its precision."""
     with blamed_as("infra_error"):
-        job.verdict.details["device"] = accelerator.identity()
-    job.holds.settle = accelerator.synchronize
+        job.report.details["device"] = accelerator.identity()
+    job.gpu_lock.settle = accelerator.synchronize
     with blamed_as("model_fail_to_load"):
-        subject = build(job.parameters["recipe"], job.device, job.parameters["mode"] == "training")
-        subject = cast(subject, PRECISIONS[job.parameters["dtype"]])
-    job.verdict.details["batch_size"] = subject.batch_size
-    return subject
+        loaded = build(job.parameters["recipe"], job.device, job.parameters["mode"] == "training")
+        loaded = cast(loaded, PRECISIONS[job.parameters["dtype"]])
+    job.report.details["batch_size"] = loaded.batch_size
+    return loaded
 
 
 def forward_of(model: Any, precision: Precision, device: str) -> Callable[..., Any]:
@@ -81,8 +81,8 @@ def forward_of(model: Any, precision: Precision, device: str) -> Callable[..., A
 
 
 @dataclass(frozen=True)
-class Step:
-    subject: Subject
+class ModelStep:
+    loaded: LoadedModel
     forward: Callable[..., Any]
     training: bool
     reduce: Callable[[Any], Any]
@@ -94,14 +94,14 @@ class Step:
         if not self.training:
             with torch.no_grad():
                 return self.forward(*args, **kwargs)
-        self.subject.model.zero_grad(set_to_none=True)
+        self.loaded.model.zero_grad(set_to_none=True)
         output = self.forward(*args, **kwargs)
         loss = self._loss(output)
         (loss if self.loss_scale == 1 else loss.float() * self.loss_scale).backward()
         return output
 
     def _loss(self, output: Any) -> Any:
-        if self.subject.has_loss:
+        if self.loaded.has_loss:
             return output[0]
         parts = [self.reduce(each) for each in named_tensors(output, "").values() if each.requires_grad]
         if not parts:
@@ -113,7 +113,7 @@ class Step:
         found = named_tensors(output, "output", numbers=True)
         if not found:
             raise RuntimeError(f"the model returned no tensor to compare, but {type(output).__name__}")
-        model = self.subject.model
+        model = self.loaded.model
         given = {**named_tensors(inputs[0], "input"), **named_tensors(inputs[1], "input")}
         for name, leaf in {**dict(model.named_parameters()), **given}.items():
             if self.training and leaf.requires_grad:
@@ -146,12 +146,12 @@ def projection(output: Any) -> Any:
     return (wide * weights.to(wide)).sum() / math.sqrt(max(output.numel(), 1))
 
 
-def fresh_inputs(subject: Subject, dynamic: bool = False) -> Inputs:
+def fresh_inputs(loaded: LoadedModel, dynamic: bool = False) -> Inputs:
     """A copy that a step may change. If `dynamic`, the compiler is asked to leave the batch size open."""
-    inputs = map_tensors(subject.inputs, torch.clone)
+    inputs = map_tensors(loaded.inputs, torch.clone)
     if dynamic:
         for tensor in named_tensors(inputs, "").values():
-            if tensor.dim() and len(tensor) == subject.batch_size:
+            if tensor.dim() and len(tensor) == loaded.batch_size:
                 getattr(torch._dynamo, "maybe_mark_dynamic", torch._dynamo.mark_dynamic)(tensor, 0)
     return inputs
 

@@ -19,13 +19,13 @@ from inductor_rig.suites.harnesses import requirements_for
 from inductor_rig.workflows.bisect.measure import on_stack
 from inductor_rig.workflows.bisect.state import Search
 from inductor_rig.workflows.progress import Progress
-from inductor_rig.workflows.run import Intent, Request, intend, plan_in
+from inductor_rig.workflows.run import RunOptions, RunSpec, plan_in, validate_run
 
 
-def with_ref(request: Request, component: str, ref: str) -> Request:
+def with_ref(run_options: RunOptions, component: str, ref: str) -> RunOptions:
     """The request with the stack's `component` taken from git, at `ref`."""
     git.check_ref(ref)
-    if request.choice.python:
+    if run_options.machine_options.python:
         raise InputError(
             "--python is used as it is, so no commit of it can be built.", "Give --stack instead."
         )
@@ -33,24 +33,24 @@ def with_ref(request: Request, component: str, ref: str) -> Request:
         raise InputError(
             f"{component[:80]!r} is not a component's name.", "Give one such as torch or triton."
         )
-    overrides = (*request.choice.overrides, f"{component}.commit={ref}")
-    return replace(request, choice=replace(request.choice, overrides=overrides))
+    overrides = (*run_options.machine_options.overrides, f"{component}.commit={ref}")
+    return replace(run_options, machine_options=replace(run_options.machine_options, overrides=overrides))
 
 
-def only_stack(intent: Intent) -> Stack:
-    if len(intent.setting.stacks) != 1:
+def only_stack(spec: RunSpec) -> Stack:
+    if len(spec.resolved.stacks) != 1:
         raise InputError("The stack is a matrix, and only one thing may vary here.", "Name one member of it.")
-    return intent.setting.stacks[0]
+    return spec.resolved.stacks[0]
 
 
 def between_refs(
-    request: Request, component: str, good: str, bad: str, jobs: Sequence[Job], progress: Progress
+    run_options: RunOptions, component: str, good: str, bad: str, jobs: Sequence[Job], progress: Progress
 ) -> Search:
     """Without `jobs`, they are those that the request selects."""
     git.check_ref(good)
-    intent = intend(replace(with_ref(request, component, bad), out=None))
+    spec = validate_run(replace(with_ref(run_options, component, bad), out=None))
     needed = {name for job in jobs for name in job.settings["requirements"]}
-    newer = lock(only_stack(intent), sorted(needed) or requirements_for(intent.selection), progress.say)
+    newer = lock(only_stack(spec), sorted(needed) or requirements_for(spec.selection), progress.say)
     repo, last = newer.components[component].repo, newer.components[component].commit
     first = git.resolve_ref(repo, good, progress.say)
     if derive.merge_base(repo, first, last) in ("", last):
@@ -59,9 +59,7 @@ def between_refs(
         )
     if not jobs:
         with ExitStack() as keep:
-            plan = intent.plan or plan_in(
-                intent, {newer.name: keep.enter_context(provide(newer, progress.say))}
-            )
+            plan = spec.plan or plan_in(spec, {newer.name: keep.enter_context(provide(newer, progress.say))})
         jobs = plan.jobs
     return Search(derive.at_commit(newer, component, first), newer, _unlabelled(jobs))
 
@@ -75,7 +73,7 @@ def between_runs(base: Run, head: Run, chosen: Sequence[Job]) -> Search:
         )
     configs = compare(base, head, allow_unlike=True).configs
     broken = {(e.config, e.model) for each in configs for e in each.statuses if e.kind is Kind.NEW_FAILURE}
-    slower = {(e.config, e.model) for each in configs for e in each.timings if e.verdict == "slower"}
+    slower = {(e.config, e.model) for each in configs for e in each.timings if e.direction == "slower"}
     for changed in (broken, slower):
         if jobs := [job for job in chosen if (job.config, job.model) in changed]:
             return Search(good, bad, _unlabelled(jobs))

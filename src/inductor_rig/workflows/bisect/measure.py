@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from inductor_rig.devices.cards import Card
-from inductor_rig.engine.host import Allotment
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.host import Resources
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError, InputError, StackError
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
-from inductor_rig.results.records import PERFORMANCE, Job, Result, Standing
+from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass
 from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
@@ -33,23 +33,23 @@ def on_stack(job: Job, name: str) -> Job:
     return replace(job, config=replace(job.config, stack=name))
 
 
-def timing_order(job: Job, position: int, cards: Sequence[Card]) -> Order:
+def timing_request(job: Job, position: int, cards: Sequence[Card]) -> JobRequest:
     """All timings of the job at `position` get one card, since two cards of one model differ too."""
     fitting = [card for card in cards if card.device == job.config.device]
     fitting = [card for card in fitting if card.name == fitting[0].name]
-    return Order(job, cache="shared", card=fitting[position % len(fitting)].label)
+    return JobRequest(job, cache="shared", card=fitting[position % len(fitting)].label)
 
 
-class Trials:
+class Measurements:
     def __init__(
-        self, folder: Path, jobs: Sequence[Job], allotment: Allotment, keep: ExitStack, progress: Progress
+        self, folder: Path, jobs: Sequence[Job], resources: Resources, keep: ExitStack, progress: Progress
     ) -> None:
         self._folder = folder / "steps"
         self._jobs = jobs
         self._keep = keep
         self._progress = progress
         self._environments: dict[str, Environment] = {}
-        self._host = open_engine(allotment, self._environments, keep, progress.say)
+        self._host = open_engine(resources, self._environments, keep, progress.say)
 
     def folder_of(self, stack: LockedStack) -> Path:
         return self._folder / stack.digest
@@ -60,7 +60,7 @@ class Trials:
         if (folder / _UNBUILDABLE).exists():
             return None
         outcomes = read_run(folder).outcomes if (folder / MANIFEST).exists() else ()
-        return {job: outcome.verdicts for job, outcome in zip(self._jobs, outcomes, strict=False)}
+        return {job: outcome.counted_attempts for job, outcome in zip(self._jobs, outcomes, strict=False)}
 
     def measure(self, stack: LockedStack, jobs: Sequence[Job], is_end: bool) -> None:
         """Add an attempt at each of `jobs`, or record that the stack does not build."""
@@ -72,19 +72,19 @@ class Trials:
             name = environment.record.name
             if not (folder / MANIFEST).exists():
                 plan = Plan(tuple(on_stack(job, name) for job in self._jobs), "bisect")
-                declare(folder, plan, {name: environment}, self._host.allotment)
-            orders = [self._order(on_stack(job, name)) for job in jobs]
-            results = Recorder(folder, journal, self._host, self._progress).run(orders)
+                declare(folder, plan, {name: environment}, self._host.resources)
+            requests = [self._request(on_stack(job, name)) for job in jobs]
+            results = Recorder(folder, journal, self._host, self._progress).run(requests)
         for result in results:
-            if not result.void and result.standing is Standing.MISSING:
+            if not result.void and result.status_class is StatusClass.MISSING:
                 raise InfrastructureError(
                     f"{result.job.model}: {result.reason}.", "Run the same command to go on."
                 )
 
-    def _order(self, job: Job) -> Order:
+    def _request(self, job: Job) -> JobRequest:
         if job.config.scenario != PERFORMANCE:
-            return Order(job, cache="cold")
-        return timing_order(job, self._jobs.index(on_stack(job, "")), self._host.allotment.cards)
+            return JobRequest(job, cache="cold")
+        return timing_request(job, self._jobs.index(on_stack(job, "")), self._host.resources.cards)
 
     def _environment(self, stack: LockedStack, is_end: bool) -> Environment | None:
         name = f"step-{stack.digest[:8]}"
@@ -104,7 +104,7 @@ class Trials:
                 write_atomically(memo, str(error))
                 return self._skip(stack, str(error))
             # A card that cannot be used is no fault of the commit, so that stops the search.
-            self._environments.update(verified({name: built}, self._host.allotment))
+            self._environments.update(verified({name: built}, self._host.resources))
             prepare([on_stack(job, name) for job in self._jobs], self._environments, self._progress.say)
         return self._environments[name]
 

@@ -11,13 +11,13 @@ from typing import Any
 
 from inductor_rig.analysis.bisect.classify import Evidence
 from inductor_rig.analysis.bisect.next_commit import Conclusion, History, Measure, next_step
-from inductor_rig.engine.host import Allotment
+from inductor_rig.engine.host import Resources
 from inductor_rig.files import write_atomically
 from inductor_rig.results.records import Job, Result
 from inductor_rig.stacks.lock import derive
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.source import git
-from inductor_rig.workflows.bisect.measure import Trials
+from inductor_rig.workflows.bisect.measure import Measurements
 from inductor_rig.workflows.bisect.state import ANSWER, Search
 from inductor_rig.workflows.progress import Progress
 
@@ -67,16 +67,16 @@ class Answer:
         }
 
 
-def bisect(search: Search, folder: Path, allotment: Allotment, progress: Progress) -> Answer:
+def bisect(search: Search, folder: Path, resources: Resources, progress: Progress) -> Answer:
     with ExitStack() as keep:
-        trials = Trials(folder, search.jobs, allotment, keep, progress)
-        findings = {each.job: each for each in _findings(search, trials, progress)}
+        measurements = Measurements(folder, search.jobs, resources, keep, progress)
+        findings = {each.job: each for each in _findings(search, measurements, progress)}
     answer = Answer(folder, tuple(findings[job] for job in search.jobs))
     write_atomically(folder / ANSWER, json.dumps(answer.as_json(), indent=1) + "\n")
     return answer
 
 
-def _findings(search: Search, trials: Trials, progress: Progress) -> Iterator[Finding]:
+def _findings(search: Search, measurements: Measurements, progress: Progress) -> Iterator[Finding]:
     # The swaps make a history too, a short and straight one, so the same search serves for both.
     stacks = {_GOOD: search.good, **derive.steps_between(search.good, search.bad)}
     names = list(stacks)
@@ -84,11 +84,11 @@ def _findings(search: Search, trials: Trials, progress: Progress) -> Iterator[Fi
         History(_GOOD, {name: (names[index],) for index, name in enumerate(names[1:])}), stacks.__getitem__
     )
     guilty = defaultdict(list)
-    for job, conclusion in swaps.walk(search.jobs, trials, progress).items():
+    for job, conclusion in swaps.walk(search.jobs, measurements, progress).items():
         if conclusion.culprit:
             guilty[conclusion.culprit].append(job)
         else:
-            finding = swaps.finding(job, conclusion, trials)
+            finding = swaps.finding(job, conclusion, measurements)
             yield finding if swaps.has_fault(job) else Finding(job, reason=conclusion.reason)
     for name, jobs in guilty.items():
         before, after = stacks[names[names.index(name) - 1]], stacks[name]
@@ -98,12 +98,12 @@ def _findings(search: Search, trials: Trials, progress: Progress) -> Iterator[Fi
         commits = _commits(before, after, name)
         if isinstance(commits, str):
             found = Conclusion(None, commits, before=(names[names.index(name) - 1],))
-            yield from (swaps.finding(job, found, trials, name, bad=name) for job in jobs)
+            yield from (swaps.finding(job, found, measurements, name, bad=name) for job in jobs)
         else:
             repo = after.components[name].repo
-            for job, conclusion in commits.walk(jobs, trials, progress).items():
+            for job, conclusion in commits.walk(jobs, measurements, progress).items():
                 subject = derive.subject(repo, conclusion.culprit) if conclusion.culprit else ""
-                yield commits.finding(job, conclusion, trials, name, subject=subject)
+                yield commits.finding(job, conclusion, measurements, name, subject=subject)
 
 
 def _commits(before: LockedStack, after: LockedStack, name: str) -> "_Walk | str":
@@ -134,7 +134,9 @@ class _Walk:
     def has_fault(self, job: Job) -> bool:
         return not Evidence(self.history.good, self.history.bad, self.results(job)).objection()
 
-    def walk(self, jobs: Sequence[Job], trials: Trials, progress: Progress) -> dict[Job, Conclusion]:
+    def walk(
+        self, jobs: Sequence[Job], measurements: Measurements, progress: Progress
+    ) -> dict[Job, Conclusion]:
         while True:
             steps = {job: next_step(self.history, self.results(job)) for job in jobs}
             wanted = {job: step for job, step in steps.items() if isinstance(step, Measure)}
@@ -155,14 +157,14 @@ class _Walk:
                 left = f"{len(step.candidates)} candidates, about {step.steps_left} more steps"
                 purpose = "one of the ends" if is_end else left if step.steps_left else "to make sure"
                 progress.say(f"Measuring {_short(step.point)}: {purpose}")
-                trials.measure(stack, riders, is_end)
-            self.seen[step.point] = trials.stored(stack)
+                measurements.measure(stack, riders, is_end)
+            self.seen[step.point] = measurements.stored(stack)
 
     def finding(
         self,
         job: Job,
         found: Conclusion,
-        trials: Trials,
+        measurements: Measurements,
         component: str = "",
         bad: str = "",
         subject: str = "",
@@ -171,7 +173,7 @@ class _Walk:
         bad = bad or found.culprit or (found.remaining[-1] if found.remaining else self.history.bad)
         sides = {point: evidence.describe(point) for point in (*(found.before or [self.history.good]), bad)}
         component = component or " or ".join(found.remaining)
-        run = trials.folder_of(self.stack_at(bad))
+        run = measurements.folder_of(self.stack_at(bad))
         return Finding(job, component, found.culprit, subject, found.reason, found.remaining, sides, run)
 
 

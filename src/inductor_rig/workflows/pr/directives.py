@@ -19,7 +19,7 @@ _BRANCH = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_./-]{0,199}")
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PrDirectives:
     inductor: tuple[str, ...] = ()
     torchbench: tuple[str, ...] = ()
     torchbench_branch: str | None = None
@@ -43,11 +43,11 @@ def read_body(path: Path | None) -> str | None:
     return body
 
 
-def wishes_in(body: str) -> Wishes:
+def directives_in(body: str) -> PrDirectives:
     branch = _value(body, "TORCHBENCH_BRANCH:")
     if branch is not None and (not _BRANCH.fullmatch(branch) or ".." in branch):
         raise InputError(f"TORCHBENCH_BRANCH cannot be {branch[:80]!r}.", "Give the name of a branch.")
-    return Wishes(_names(body, "RUN_INDUCTOR:"), _names(body, "RUN_TORCHBENCH:"), branch)
+    return PrDirectives(_names(body, "RUN_INDUCTOR:"), _names(body, "RUN_TORCHBENCH:"), branch)
 
 
 def _value(body: str, keyword: str) -> str | None:

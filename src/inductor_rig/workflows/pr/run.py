@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from inductor_rig.analysis.gates.judge import Judgement
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE, timed, timing_change
-from inductor_rig.engine.queue import Order
+from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InputError
 from inductor_rig.files import write_atomically
 from inductor_rig.reporting.pr_comment import comment
 from inductor_rig.results.journal import open_journal, read_run
-from inductor_rig.results.records import PERFORMANCE, Outcome, Standing
+from inductor_rig.results.records import PERFORMANCE, Outcome, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.environment import Environment
@@ -24,13 +24,13 @@ from inductor_rig.suites.harnesses import make_plan, prepare, requirements_for
 from inductor_rig.suites.models import torchbench
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.bisect.endpoints import only_stack, with_ref
-from inductor_rig.workflows.bisect.measure import on_stack, timing_order
+from inductor_rig.workflows.bisect.measure import on_stack, timing_request
 from inductor_rig.workflows.engines import open_engine
 from inductor_rig.workflows.pr import selection as pr_selection
-from inductor_rig.workflows.pr.directives import Wishes
+from inductor_rig.workflows.pr.directives import PrDirectives
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import verified
-from inductor_rig.workflows.run import Intent, Request, intend
+from inductor_rig.workflows.run import RunOptions, RunSpec, validate_run
 from inductor_rig.workflows.run_dir import create_folder, point_latest_at
 from inductor_rig.workflows.run_session import Recorder, declare
 
@@ -40,10 +40,10 @@ _LEAST_ROUNDS, _ROUNDS_TO_CONDEMN, _MOST_ROUNDS = 3, 5, 10
 
 
 @dataclass(frozen=True)
-class Proposal:
+class PrSpec:
     """Checked and locked, with nothing built."""
 
-    intent: Intent
+    spec: RunSpec
     selections: tuple[Selection, ...]
     stacks: Mapping[str, LockedStack]
 
@@ -51,38 +51,52 @@ class Proposal:
         """The head's list of jobs serves both sides, so that neither can lose one unnoticed."""
         targets = [
             replace(each, stack=HEAD, environment=environments.get(HEAD))
-            for each in self.intent.setting.targets
+            for each in self.spec.resolved.targets
         ]
         plans = [make_plan(selection, targets) for selection in self.selections]
         if None in plans:
             return None
         jobs = dict.fromkeys(job for plan in plans if plan for job in plan.jobs)
-        rules = self.intent.selection.rules
+        rules = self.spec.selection.rules
         return Plan(tuple(on_stack(job, side) for side in (BASE, HEAD) for job in jobs), "pr", rules)
 
 
-def propose(
-    request: Request, component: str, base: str, head: str, wishes: Wishes, progress: Progress
-) -> Proposal:
+def validate_pr(
+    run_options: RunOptions,
+    component: str,
+    base: str,
+    head: str,
+    directives: PrDirectives,
+    progress: Progress,
+) -> PrSpec:
     git.check_ref(base)
     # A plan's floors count a whole suite's passes. Here each job is judged against its own base.
-    rules = Rules(alert_threshold=SMALLEST_CHANGE, against=BASE).overridden_by(request.given["rules"])
+    rules = Rules(alert_threshold=SMALLEST_CHANGE, against=BASE).overridden_by(run_options.given["rules"])
     # Where only TorchBench goes through an outside harness, that harness's options are for it alone.
-    outside = ("harness_dir", "harness_args") if wishes.torchbench and "harness" not in request.given else ()
-    theirs_only = {name: value for name, value in request.given.items() if name in outside}
-    common = {name: value for name, value in request.given.items() if name not in outside}
-    request = replace(with_ref(request, component, head), given={**common, "rules": Rules()})
-    intent = intend(request)
-    extra = pr_selection.torchbench_overrides(wishes, torchbench.COMPONENT in only_stack(intent).components)
-    intent = intend(
-        replace(request, choice=replace(request.choice, overrides=(*request.choice.overrides, *extra)))
+    outside = (
+        ("harness_dir", "harness_args")
+        if directives.torchbench and "harness" not in run_options.given
+        else ()
     )
-    given = replace(intent.selection, rules=rules)
-    listed = make_plan(replace(given, models=()), intent.setting.targets)
-    ours = list(pr_selection.inductor_selections(wishes.inductor, given, listed))
-    theirs = pr_selection.torchbench_selections(wishes.torchbench, replace(given, **theirs_only))
+    theirs_only = {name: value for name, value in run_options.given.items() if name in outside}
+    common = {name: value for name, value in run_options.given.items() if name not in outside}
+    run_options = replace(with_ref(run_options, component, head), given={**common, "rules": Rules()})
+    spec = validate_run(run_options)
+    extra = pr_selection.torchbench_overrides(directives, torchbench.COMPONENT in only_stack(spec).components)
+    spec = validate_run(
+        replace(
+            run_options,
+            machine_options=replace(
+                run_options.machine_options, overrides=(*run_options.machine_options.overrides, *extra)
+            ),
+        )
+    )
+    given = replace(spec.selection, rules=rules)
+    listed = make_plan(replace(given, models=()), spec.resolved.targets)
+    ours = list(pr_selection.inductor_selections(directives.inductor, given, listed))
+    theirs = pr_selection.torchbench_selections(directives.torchbench, replace(given, **theirs_only))
     needed = sorted({name for each in (*ours, *theirs) for name in requirements_for(each)})
-    newer = lock(only_stack(intent), needed, progress.say)
+    newer = lock(only_stack(spec), needed, progress.say)
     theirs = [
         one
         for each in theirs
@@ -93,58 +107,59 @@ def propose(
         raise InputError(f"{base} and {head} share no history.", "Is the repository a shallow clone?")
     progress.say(f"{component}: {last[:10]} against its merge base, {first[:10]}")
     stacks = {BASE: derive.at_commit(newer, component, first), HEAD: newer}
-    return Proposal(replace(intent, selection=given), (*ours, *theirs), stacks)
+    return PrSpec(replace(spec, selection=given), (*ours, *theirs), stacks)
 
 
-def run(proposal: Proposal, progress: Progress) -> Judgement:
-    allotment = proposal.intent.setting.allotment
+def run(pr_spec: PrSpec, progress: Progress) -> GateReport:
+    resources = pr_spec.spec.resolved.resources
     with ExitStack() as keep:
         built = {
             side: keep.enter_context(provide(replace(stack, name=side), progress.say))
-            for side, stack in proposal.stacks.items()
+            for side, stack in pr_spec.stacks.items()
         }
-        environments = verified(built, allotment)
-        plan = proposal.plan(environments)
+        environments = verified(built, resources)
+        plan = pr_spec.plan(environments)
         assert plan is not None
         prepare(plan.jobs, environments, progress.say)
-        host = open_engine(allotment, environments, keep, progress.say)
-        folder = create_folder(proposal.intent.out, "pr")
+        host = open_engine(resources, environments, keep, progress.say)
+        folder = create_folder(pr_spec.spec.out, "pr")
         recorder = Recorder(folder, keep.enter_context(open_journal(folder)), host, progress)
-        declare(folder, plan, environments, allotment)
+        declare(folder, plan, environments, resources)
         point_latest_at(folder)
         return finish(recorder, plan)
 
 
-def finish(recorder: Recorder, plan: Plan) -> Judgement:
+def finish(recorder: Recorder, plan: Plan) -> GateReport:
     """Go on from whatever the journal holds, which is also how a stopped comparison resumes."""
-    cards = recorder.host.allotment.cards
+    cards = recorder.host.resources.cards
     heads = [job for job in plan.jobs if job.config.stack == HEAD]
 
-    def rounds() -> Iterator[list[Order]]:
+    def rounds() -> Iterator[list[JobRequest]]:
         outcomes = read_run(recorder.folder).outcomes
         yield [
-            Order(each.job)
+            JobRequest(each.job)
             for each in outcomes
-            if each.job.config.scenario != PERFORMANCE and not each.verdicts
+            if each.job.config.scenario != PERFORMANCE and not each.counted_attempts
         ]
         for number in range(_MOST_ROUNDS):
             done = {each.job: each for each in read_run(recorder.folder).outcomes}
             unsettled = [job for job in heads if _needs_more(done[on_stack(job, BASE)], done[job], plan)]
             # Base, head, head, base: a drift of the machine then weighs on both alike.
             for side in (BASE, HEAD)[:: -1 if number % 2 else 1]:
-                yield [timing_order(on_stack(job, side), heads.index(job), cards) for job in unsettled]
+                yield [timing_request(on_stack(job, side), heads.index(job), cards) for job in unsettled]
 
-    judgement = recorder.run_and_judge(rounds(), plan.rules)
-    write_atomically(recorder.folder / COMMENT, comment(judgement))
-    return judgement
+    gate_report = recorder.run_and_judge(rounds(), plan.rules)
+    write_atomically(recorder.folder / COMMENT, comment(gate_report))
+    return gate_report
 
 
 def _needs_more(base: Outcome, head: Outcome, plan: Plan) -> bool:
-    runs = min(len(base.verdicts), len(head.verdicts))
+    runs = min(len(base.counted_attempts), len(head.counted_attempts))
     if head.job.config.scenario != PERFORMANCE or runs >= _MOST_ROUNDS:
         return False
     if any(
-        each.attempts and each.result.standing in (Standing.FAILED, Standing.SKIPPED) for each in (base, head)
+        each.attempts and each.result.status_class in (StatusClass.FAILED, StatusClass.SKIPPED)
+        for each in (base, head)
     ):
         return False
     if runs < _LEAST_ROUNDS:

@@ -10,17 +10,17 @@ from inductor_rig.stacks.source import git
 from inductor_rig.stacks.source.source_trees import reader
 from inductor_rig.suites.models import tables, torchbench, userbenchmark
 from inductor_rig.suites.selection import Selection
-from inductor_rig.workflows.pr.directives import EVERYTHING, Wishes
+from inductor_rig.workflows.pr.directives import EVERYTHING, PrDirectives
 
 
-def torchbench_overrides(wishes: Wishes, stack_has_it: bool) -> list[str]:
+def torchbench_overrides(directives: PrDirectives, stack_has_it: bool) -> list[str]:
     """TorchBench joins the stack, so that both sides get the same commit of it."""
     name = torchbench.COMPONENT
     overrides = [] if stack_has_it else [f"{name}.repo={torchbench.REPOSITORY}"]
-    if wishes.torchbench_branch:
+    if directives.torchbench_branch:
         # Only a branch: a commit or a pull-request ref could be anyone's code.
-        overrides.append(f"{name}.branch=refs/heads/{wishes.torchbench_branch}")
-    return [*overrides, f"{name}.install=false"] if wishes.torchbench else []
+        overrides.append(f"{name}.branch=refs/heads/{directives.torchbench_branch}")
+    return [*overrides, f"{name}.install=false"] if directives.torchbench else []
 
 
 def inductor_selections(names: Sequence[str], given: Selection, listed: Plan | None) -> Iterator[Selection]:
