@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 CPU = "cpu"
-DEVICES = (CPU, "cuda", "rocm", "xpu")
 
 
 @dataclass(frozen=True)

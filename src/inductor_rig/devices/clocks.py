@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import IO
 
 from inductor_rig.devices.cards import CPU, Card
-from inductor_rig.devices.clock_controls import CONTROLS
 from inductor_rig.devices.leases import LeaseTable, lease_folder
-from inductor_rig.devices.vendors.base import DriverError, ask
+from inductor_rig.devices.vendors import VENDORS
+from inductor_rig.devices.vendors.base import ClockControl
+from inductor_rig.devices.vendors.tools import DriverError, ask
 from inductor_rig.errors import InputError
 from inductor_rig.files import write_atomically
 
@@ -44,7 +45,7 @@ def locked_clocks(cards: Sequence[Card], say: Say) -> Iterator[None]:
     with ExitStack() as held:
         for card in gpus:
             try:
-                for name in CONTROLS[card.device].domains(card):
+                for name in _control(card.device).domains(card):
                     held.enter_context(_Domain(card.device, name).locked(say))
             except _FAULTS as error:
                 raise InputError(
@@ -58,7 +59,7 @@ def restore_leftovers(say: Say) -> None:
     """Put back what a killed command left locked. A failure is said, and stops no run."""
     for record in sorted(lease_folder().glob(f"*{_SUFFIX}")):
         device, _, name = record.stem.partition("-")
-        if device in CONTROLS and _PLAIN.fullmatch(name):
+        if device in VENDORS and _PLAIN.fullmatch(name):
             domain = _Domain(device, name)
             with domain.files() as (holders, turnstile):
                 if domain.release(holders, turnstile, say):
@@ -119,7 +120,7 @@ class _Domain:
 
     def _lock(self) -> None:
         earlier: dict[str, str] = {}
-        for name, setting in CONTROLS[self.device].read(self.name).items():
+        for name, setting in _control(self.device).read(self.name).items():
             if setting.now == setting.locked:
                 continue
             self._remember(earlier | {name: setting.now})
@@ -131,29 +132,29 @@ class _Domain:
                     self._remember(earlier)
                 raise
             earlier[name] = setting.now
-        for name, setting in CONTROLS[self.device].read(self.name).items():
+        for name, setting in _control(self.device).read(self.name).items():
             if setting.readable and setting.now != setting.locked:
                 raise InputError(f"the {name} setting stayed at {setting.now}.")
 
     def _restore(self) -> bool:
         if earlier := self._remembered():
-            settings = CONTROLS[self.device].read(self.name)
+            settings = _control(self.device).read(self.name)
             for name, value in reversed(earlier.items()):
                 if not settings[name].readable or settings[name].now != value:
                     self._set(name, value)
-            settings = CONTROLS[self.device].read(self.name)
+            settings = _control(self.device).read(self.name)
             if stuck := [name for name, value in earlier.items() if settings[name].now != value]:
                 raise InputError(f"the {stuck[0]} setting stayed at {settings[stuck[0]].now}.")
         self._record.unlink(missing_ok=True)
         return bool(earlier)
 
     def _set(self, name: str, value: str) -> None:
-        control = CONTROLS[self.device]
+        tool = VENDORS[self.device].tool
         prefix = shlex.split(os.environ.get(SUDO, ""))
-        answer = ask(*prefix, control.TOOL, *control.arguments(self.name, name, value))
+        answer = ask(*prefix, tool, *_control(self.device).arguments(self.name, name, value))
         # Both nvidia-smi and amd-smi exit 0 on a card that cannot do it.
         if _REFUSED.search(answer) or not answer:
-            raise DriverError(control.TOOL, " ".join(answer.split())[:300] or "it could not be started")
+            raise DriverError(tool, " ".join(answer.split())[:300] or "it could not be started")
 
     def _remember(self, earlier: Mapping[str, str]) -> None:
         write_atomically(self._record, json.dumps({"format": 1, "boot": _boot(), "earlier": earlier}))
@@ -168,6 +169,12 @@ class _Domain:
         if not all(map(_PLAIN.fullmatch, record["earlier"].values())):
             raise InputError(f"{self._record} is damaged.")
         return dict(record["earlier"]) if record["boot"] == _boot() else {}
+
+
+def _control(device: str) -> ClockControl:
+    if (control := VENDORS[device].clocks) is None:
+        raise InputError(f"{VENDORS[device].tool} cannot set them.")
+    return control
 
 
 @contextmanager

@@ -4,18 +4,16 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from inductor_rig.devices.cards import CPU, DEVICES, Card, Reading
+from inductor_rig.devices.cards import CPU, Card, Reading
 from inductor_rig.devices.machine import processor_name, this_machine
-from inductor_rig.devices.vendors import amd, intel, nvidia
-from inductor_rig.devices.vendors.base import DriverError, Vendor
+from inductor_rig.devices.vendors import DEVICES, VENDORS
+from inductor_rig.devices.vendors.base import Vendor
+from inductor_rig.devices.vendors.tools import DriverError
 from inductor_rig.errors import InputError, unknown
 
-__all__ = ["VENDORS", "cpu_card", "find_cards", "read_card", "select_cards", "this_machine"]
-
-VENDORS: Mapping[str, Vendor] = {"cuda": nvidia, "rocm": amd, "xpu": intel}
-"""By device, in the order of preference on a host that has several kinds."""
+__all__ = ["cpu_card", "find_cards", "read_card", "select_cards", "this_machine", "torch_device"]
 
 _UNEXPECTED_ANSWER = (KeyError, TypeError, ValueError, AttributeError)
 _SYNTAX = "Give a range such as 0-3, a list such as 0,2, all, or none."
@@ -35,7 +33,7 @@ def find_cards(device: str | None = None) -> tuple[Card, ...]:
             if not cards:
                 raise
         except _UNEXPECTED_ANSWER as error:
-            faults.append(DriverError(vendor.TOOL, f"its answer has an unknown form ({error!r})."))
+            faults.append(DriverError(vendor.tool, f"its answer has an unknown form ({error!r})."))
     # A broken driver must not pass for a host without GPUs, but an unused vendor's tool may well fail.
     if faults and not cards:
         raise faults[0]
@@ -68,8 +66,13 @@ def select_cards(gpus: str | None, device: str | None = None) -> tuple[Card, ...
 
 
 def cpu_card() -> Card:
-    mask = {name: value for vendor in VENDORS.values() for name, value in vendor.HIDE_ALL.items()}
+    mask = {name: value for vendor in VENDORS.values() for name, value in vendor.hide_all.items()}
     return Card(CPU, 0, id=CPU, name=processor_name(), mask=mask)
+
+
+def torch_device(device: str) -> str:
+    """What torch calls a device: `cuda` for `rocm`."""
+    return VENDORS[device].torch_device if device in VENDORS else device
 
 
 def read_card(card: Card) -> Reading:
@@ -105,9 +108,9 @@ def _span(cards: Sequence[Card]) -> str:
 def _findings(cards: Sequence[Card], device: str | None) -> str:
     """What was found, and what may have kept more from being found."""
     vendors = _vendors(cards[0].device if cards else device)
-    masks = dict.fromkeys(name for vendor in vendors for name in vendor.HIDE_ALL if name in os.environ)
+    masks = dict.fromkeys(name for vendor in vendors for name in vendor.hide_all if name in os.environ)
     notes = [f"{name}={os.environ[name]!r} is set" for name in masks]
-    if not cards and (tools := [vendor.TOOL for vendor in vendors if not shutil.which(vendor.TOOL)]):
+    if not cards and (tools := [vendor.tool for vendor in vendors if not shutil.which(vendor.tool)]):
         notes.append(f"not on PATH: {', '.join(tools)}")
     kinds = ", ".join(f"{count} × {name}" for name, count in Counter(card.name for card in cards).items())
     found = f"found only {kinds}" if cards else f"found no {f'{device} ' if device else ''}GPU"

@@ -4,14 +4,14 @@ import re
 from dataclasses import replace
 
 from inductor_rig.devices.cards import CPU, Card
+from inductor_rig.devices.vendors import VENDORS
 from inductor_rig.engine.processes import FinishedAttempt
 from inductor_rig.results.records import INFRA_ERROR, Job, Result, StatusClass
 
 _GPU_CHECK_SECONDS = 120
+_ANY_VENDORS_ERROR = r"AcceleratorError|ECC error|No \w+ (GPUs|devices) are available"
 _DEVICE_ERROR = re.compile(
-    r"(CUDA|HIP) (driver )?error|AcceleratorError|DEVICE_LOST|ZE_RESULT_ERROR|UR_RESULT_ERROR|PI_ERROR"
-    r"|Native API failed|CU(BLAS|DNN)_STATUS|HSA_STATUS_ERROR|ECC error|No \w+ (GPUs|devices) are available",
-    re.IGNORECASE,
+    "|".join([_ANY_VENDORS_ERROR, *(vendor.error_pattern for vendor in VENDORS.values())]), re.IGNORECASE
 )
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from inductor_rig.devices.cards import CPU
+from inductor_rig.devices.discovery import torch_device
+from inductor_rig.devices.vendors import VENDORS
 from inductor_rig.errors import StackError
 from inductor_rig.locations import WORKER
 from inductor_rig.results.runs import StackRecord
@@ -89,6 +91,8 @@ def _probe(
         exchange = Path(name, "probe.json")
         expected = {
             "device": record.device,
+            "torch_device": torch_device(record.device),
+            "version_attributes": {name: each.torch.version_attribute for name, each in VENDORS.items()},
             "imports": environment.imports,
             "expected": environment.distributions,
         }

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from inductor_rig.devices.cards import CPU, DEVICES
+from inductor_rig.devices.cards import CPU
+from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.files import read_toml
 from inductor_rig.locations import local_then_shipped

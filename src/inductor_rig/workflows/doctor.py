@@ -12,7 +12,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from inductor_rig.devices.cards import Card
-from inductor_rig.devices.discovery import VENDORS, find_cards, read_card, this_machine
+from inductor_rig.devices.discovery import find_cards, read_card, this_machine
+from inductor_rig.devices.vendors import VENDORS
 from inductor_rig.errors import InputError
 from inductor_rig.locations import home
 from inductor_rig.stacks.catalogue import named_stacks
@@ -24,11 +25,8 @@ from inductor_rig.stacks.source.toolchain import compiler_version, require_compi
 GIB = 2**30
 _ROOM_FOR_A_STACK = 15 * GIB
 _ROOM_FOR_ANYTHING = 2 * GIB
-_DRIVER_FOR_CUDA_13 = 580
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
-_PCI_VENDORS = {"cuda": "0x10de", "rocm": "0x1002", "xpu": "0x8086"}
 _PCI_GPU_CLASSES = ("0x03", "0x12")
-_DEVICE_FILES = {"rocm": ("kfd", "dri/renderD*"), "xpu": ("dri/renderD*",)}
 _SOURCES = (
     "UV_DEFAULT_INDEX",
     "UV_INDEX_URL",
@@ -90,10 +88,10 @@ def _devices() -> Iterator[Diagnosis]:
         yield from map(_card, cards)
         if cards:
             yield from _driver(cards[0])
-        elif not shutil.which(vendor.TOOL) and _on_pci_bus(device):
-            text = f"The PCI bus has a GPU that may serve as {device}, but {vendor.TOOL} is not on PATH."
+        elif not shutil.which(vendor.tool) and _on_pci_bus(device):
+            text = f"The PCI bus has a GPU that may serve as {device}, but {vendor.tool} is not on PATH."
             yield Diagnosis(
-                "devices", Level.WARNING, text, f"To use it, install its driver and {vendor.TOOL}."
+                "devices", Level.WARNING, text, f"To use it, install its driver and {vendor.tool}."
             )
     if not found:
         yield Diagnosis("devices", Level.OK, "No GPU is visible, so jobs run on the CPU.")
@@ -111,15 +109,14 @@ def _card(card: Card) -> Diagnosis:
 
 
 def _driver(card: Card) -> Iterator[Diagnosis]:
-    text, major = f"{card.device} driver {card.driver or 'of unknown version'}", card.driver.partition(".")[0]
-    if card.device == "cuda" and major.isdecimal() and int(major) < _DRIVER_FOR_CUDA_13:
-        remedy = f"Update it to {_DRIVER_FOR_CUDA_13} or later, or add --set torch.flavour=cu126."
-        yield Diagnosis(
-            "drivers", Level.WARNING, f"{text} is too old for the CUDA 13 build of torch.", remedy
-        )
-    else:
-        yield Diagnosis("drivers", Level.OK, text)
-    for pattern in _DEVICE_FILES.get(card.device, ()):
+    vendor = VENDORS[card.device]
+    advice = [
+        Diagnosis("drivers", Level.WARNING, each.problem, each.remedy) for each in vendor.driver_advice(card)
+    ]
+    yield from advice or [
+        Diagnosis("drivers", Level.OK, f"{card.device} driver {card.driver or 'of unknown version'}")
+    ]
+    for pattern in vendor.device_files:
         files = list(Path("/dev").glob(pattern))
         if files and not any(os.access(file, os.R_OK | os.W_OK) for file in files):
             remedy = "Join the group that owns it, usually `render`, and log in again."
@@ -128,25 +125,26 @@ def _driver(card: Card) -> Iterator[Diagnosis]:
 
 def _on_pci_bus(device: str) -> bool:
     return any(
-        (folder / "vendor").read_text().strip() == _PCI_VENDORS[device]
+        (folder / "vendor").read_text().strip() == VENDORS[device].pci_id
         and (folder / "class").read_text().startswith(_PCI_GPU_CLASSES)
         for folder in _PCI_DEVICES.glob("*")
     )
 
 
 def _masks() -> Iterator[Diagnosis]:
-    names = dict.fromkeys(name for vendor in VENDORS.values() for name in vendor.HIDE_ALL)
-    masks = {name: os.environ[name] for name in names if name in os.environ}
+    hiding = {name: value for vendor in VENDORS.values() for name, value in vendor.hide_all.items()}
+    masks = {name: os.environ[name] for name in hiding if name in os.environ}
     for name, value in masks.items():
-        if value.strip() in ("", "-1") and name != "ZE_AFFINITY_MASK":
+        if value.strip() in ("", "-1") and not hiding[name]:
             yield Diagnosis(
                 "masks", Level.WARNING, f"{name}={value!r} hides every GPU.", "Unset it to use them."
             )
         else:
             yield Diagnosis("masks", Level.OK, f"{name}={value}: --gpus counts within it.")
-    if {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"} <= masks.keys():
-        text = "HIP_VISIBLE_DEVICES counts within ROCR_VISIBLE_DEVICES, so the two may leave no GPU."
-        yield Diagnosis("masks", Level.WARNING, text, "Keep one of them.")
+    for vendor in VENDORS.values():
+        yield from (
+            Diagnosis("masks", Level.WARNING, each.problem, each.remedy) for each in vendor.mask_advice()
+        )
     if not masks:
         yield Diagnosis("masks", Level.OK, "None is set.")
 

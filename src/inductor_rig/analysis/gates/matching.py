@@ -3,12 +3,10 @@
 import re
 from collections.abc import Collection, Mapping
 
+from inductor_rig.devices.vendors import DEFAULT_AMP
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
-
-# What upstream's bare `--amp` means on each device.
-_AMP = {"cpu": "amp_bf16", "cuda": "amp_fp16", "rocm": "amp_fp16", "xpu": "amp_fp16"}
 
 
 def models_by_config(run: Run) -> dict[Config, set[str]]:
@@ -43,7 +41,9 @@ def fits(ours: Config, our_models: Collection[str], theirs: Config, their_models
     if ours.suite != theirs.suite and not (unnamed and any(model in their_models for model in our_models)):
         return False
     device = ours.device or theirs.device
-    dtypes = [_AMP.get(device, "amp") if each.dtype == "amp" else each.dtype for each in (ours, theirs)]
+    dtypes = [
+        DEFAULT_AMP.get(device, "amp") if each.dtype == "amp" else each.dtype for each in (ours, theirs)
+    ]
     stated = (dtypes, (ours.mode, theirs.mode), (ours.device, theirs.device))
     agree = all(one == other or not one or not other for one, other in stated)
     return agree and (ours.scenario, ours.variant) == (theirs.scenario, theirs.variant)

@@ -16,7 +16,7 @@ from inductor_rig.cli.commands import (
 )
 from inductor_rig.cli.options.gate import GATE_OPTIONS, rules_from
 from inductor_rig.cli.options.stack import GPUS, PYTHON, SET, STACK
-from inductor_rig.devices.cards import DEVICES
+from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ OUT = Option("out", "The folder for the run, new or empty. Default: a new one in
 EXPORT = Option("export", "Also add the CSVs and logs to this inductor_log, which commands may share.", Path)
 DEVICE = Option(
     "device",
-    "cpu, cuda, rocm, xpu, gpu for whichever is found, or cpu,gpu. Default: the stack's, else any GPU.",
+    f"{', '.join(DEVICES)}, gpu for whichever is found, or cpu,gpu. Default: the stack's, else any GPU.",
     _some_of("device", *DEVICES, "gpu"),
 )
 

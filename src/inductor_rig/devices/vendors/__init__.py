@@ -1,1 +1,13 @@
-"""One module for each GPU vendor."""
+"""One module for each GPU vendor. Every command imports them, so they load their libraries on first use."""
+
+from collections.abc import Mapping
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.devices.vendors import amd, intel, nvidia
+from inductor_rig.devices.vendors.base import Vendor
+
+VENDORS: Mapping[str, Vendor] = {each.device: each for each in (nvidia.VENDOR, amd.VENDOR, intel.VENDOR)}
+"""By device, in the order of preference on a host that has several kinds."""
+DEVICES = (CPU, *VENDORS)
+DEFAULT_AMP = {CPU: "amp_bf16", **{device: vendor.default_amp for device, vendor in VENDORS.items()}}
+FLAVOUR_PATTERN = "|".join([CPU, *(vendor.torch.flavour_pattern for vendor in VENDORS.values())])

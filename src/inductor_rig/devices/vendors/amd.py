@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from inductor_rig.devices.cards import Card, Reading
 from inductor_rig.devices.machine import cpus_near
-from inductor_rig.devices.vendors.base import DriverError, ask_json, in_bytes, number, positions
+from inductor_rig.devices.vendors.base import Advice, ClockSetting, TorchBuild, TritonBuild, Vendor
+from inductor_rig.devices.vendors.masks import positions
+from inductor_rig.devices.vendors.tools import DriverError, ask_json, in_bytes, number
 from inductor_rig.errors import InputError
 from inductor_rig.files import MIB
 
@@ -15,7 +17,6 @@ TOOL = "amd-smi"
 LOWER_MASK = "ROCR_VISIBLE_DEVICES"
 UPPER_MASKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 """Two names for one layer, which chooses among the GPUs that the lower one lets through."""
-HIDE_ALL: Mapping[str, str] = dict.fromkeys((LOWER_MASK, *UPPER_MASKS), "")
 
 
 def find() -> list[Card]:
@@ -98,3 +99,59 @@ def _field(document: Any, *keys: str) -> Any:
         document = document.get(key) if isinstance(document, dict) else None
     value = document.get("value") if isinstance(document, dict) else document
     return None if value == "N/A" else value
+
+
+class _Clocks:
+    """Performance determinism, which caps the clock low enough for the card to hold it under load."""
+
+    _SHARE_OF_TOP = 0.9
+
+    def domains(self, card: Card) -> list[str]:
+        # A GPU's partitions differ only in the last digit of their bus address.
+        devices = {str(gpu["gpu"]): gpu["bdf"].rpartition(".")[0] for gpu in _ask("list")}
+        if list(devices.values()).count(devices[card.handle]) > 1:
+            raise DriverError(TOOL, "a partition shares its clocks with the GPU's other partitions")
+        return [card.handle]
+
+    def read(self, domain: str) -> dict[str, ClockSetting]:
+        [metrics] = _ask("metric", "--perf-level", "--clock", "--gpu", domain)
+        level = metrics["perf_level"].removeprefix("AMDSMI_DEV_PERF_LEVEL_")
+        if level == "DETERMINISM":
+            return {"level": ClockSetting(level, level)}
+        if level != "AUTO":
+            raise DriverError(TOOL, f"the performance level is {level}, and only AUTO can be put back")
+        top = metrics["clock"]["gfx_0"]["max_clk"]["value"]
+        return {"level": ClockSetting(level, str(int(round(top * self._SHARE_OF_TOP, -2))))}
+
+    def arguments(self, domain: str, name: str, value: str) -> list[str]:
+        return ["set", "--gpu", domain, "--perf-determinism" if value.isdecimal() else "--perf-level", value]
+
+
+def _mask_advice() -> Iterator[Advice]:
+    if {LOWER_MASK, UPPER_MASKS[0]} <= os.environ.keys():
+        yield Advice(
+            f"{UPPER_MASKS[0]} counts within {LOWER_MASK}, so the two may leave no GPU.", "Keep one of them."
+        )
+
+
+VENDOR = Vendor(
+    device="rocm",
+    torch_device="cuda",
+    tool=TOOL,
+    find=find,
+    read=read,
+    hide_all=dict.fromkeys((LOWER_MASK, *UPPER_MASKS), ""),
+    pci_id="0x1002",
+    error_pattern=r"HIP (driver )?error|HSA_STATUS_ERROR",
+    torch=TorchBuild(
+        "rocm7.2",
+        r"rocm[\d.]+",
+        "USE_ROCM",
+        version_attribute="hip",
+        preparation=("tools/amd_build/build_amd.py",),
+    ),
+    triton=TritonBuild("triton-rocm", "pytorch-triton-rocm"),
+    clocks=_Clocks(),
+    device_files=("kfd", "dri/renderD*"),
+    mask_advice=_mask_advice,
+)

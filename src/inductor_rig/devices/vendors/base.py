@@ -1,122 +1,91 @@
-"""What each vendor's module offers, and the means that they share."""
+"""Everything that the rest of the program needs to know of a GPU vendor."""
 
-import json
-import math
-import re
-import shutil
-import subprocess
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
 
 from inductor_rig.devices.cards import Card, Reading
-from inductor_rig.errors import InputError
-
-TOOL_TIMEOUT = 60
-"""Seconds. A sick card can hang its management tool, and a healthy host with eight takes several."""
 
 
-class Vendor(Protocol):
-    TOOL: str
-    HIDE_ALL: Mapping[str, str]
+@dataclass(frozen=True)
+class ClockSetting:
+    now: str
+    locked: str
+    readable: bool = True
+    """If not, `now` is only the driver's default."""
+
+
+class ClockControl(Protocol):
+    """How a vendor's tool reads and sets clocks. Each method raises DriverError where it cannot."""
+
+    def domains(self, card: Card) -> list[str]:
+        """The tool's names for the parts of the card that each have a clock."""
+
+    def read(self, domain: str) -> dict[str, ClockSetting]:
+        """By name, in the order in which they are set."""
+
+    def arguments(self, domain: str, name: str, value: str) -> list[str]: ...
+
+
+@dataclass(frozen=True)
+class Advice:
+    problem: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class TorchBuild:
+    """How torch is built and published for a vendor's GPUs."""
+
+    flavour: str
+    """The local part of the version, and the folder of PyTorch's index, where a stack names none."""
+    flavour_pattern: str
+    """Matches every flavour. It equals `flavour` where there is only one."""
+    switch: str
+    """The variable that turns the vendor's support on in a source build."""
+    version_attribute: str = ""
+    """The one in `torch.version` that only such a build sets. Without one, the device's module is asked."""
+    on_pypi: bool = False
+    """Whether PyPI's torch, whose version has no local part, is such a build."""
+    preparation: tuple[str, ...] = ()
+    """A script, with its arguments, that must run in torch's tree before the build."""
+
+
+@dataclass(frozen=True)
+class TritonBuild:
+    """Where the Triton for a vendor's GPUs differs from upstream's."""
+
+    distribution: str = "triton"
+    old_distribution: str = ""
+    """Its name in PyTorch's index before Triton 3.6."""
+    repo: str = ""
+    pin_files: tuple[str, ...] = ()
+    """Where a torch checkout names the commit that it is tested with."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vendor:
+    device: str
+    """What `--device`, stack files and results call its GPUs."""
+    torch_device: str
+    tool: str
+    """The management program."""
+    find: Callable[[], list[Card]]
+    """The cards that the inherited masks let through, in the order in which torch would number them."""
+    read: Callable[[Card], Reading]
+    hide_all: Mapping[str, str]
     """Every mask that the vendor's runtime reads, each with a value that lets no GPU through."""
-
-    def find(self) -> list[Card]:
-        """The cards that the inherited masks let through, in the order in which torch would number them."""
-
-    def read(self, card: Card) -> Reading: ...
-
-
-class DriverError(InputError):
-    """A vendor's tool is installed, but gives no usable answer."""
-
-    def __init__(self, tool: str, fault: str) -> None:
-        super().__init__(f"{tool} failed: {fault}", "Repair the driver, or give --gpus none to use the CPU.")
-
-
-def ask(tool: str, *arguments: str) -> str:
-    """What a management tool prints. Empty where it is not installed."""
-    if not (program := shutil.which(tool)):
-        return ""
-    try:
-        done = subprocess.run(
-            [program, *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=TOOL_TIMEOUT,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise DriverError(tool, str(error)) from error
-    if done.returncode:
-        raise DriverError(tool, _brief(done.stdout + done.stderr) or f"exit code {done.returncode}")
-    return done.stdout
-
-
-def ask_json(tool: str, *arguments: str) -> Any:
-    """The JSON that a tool prints, which may come after warnings. None where it is not installed."""
-    if not (text := ask(tool, *arguments)):
-        return None
-    for start in re.finditer(r"^[\[{]", text, re.MULTILINE):
-        try:
-            return json.JSONDecoder().raw_decode(text, start.start())[0]
-        except ValueError:
-            continue
-    raise DriverError(tool, f"it printed no JSON: {_brief(text)}")
-
-
-def _brief(text: str) -> str:
-    return " ".join(text.split())[:300]
-
-
-def number(value: object) -> float | None:
-    """The tools write numbers as text as often as not, and `N/A` for what they do not know."""
-    try:
-        parsed = float(str(value))
-    except ValueError:
-        return None
-    return parsed if math.isfinite(parsed) else None
-
-
-def in_bytes(amount: float | None, unit: int = 1) -> int | None:
-    return None if amount is None else int(amount * unit)
-
-
-def ordinal(text: str, count: int) -> int | None:
-    """The index that `text` spells, if it is one of `count`."""
-    return int(text) if re.fullmatch(r"[0-9]{1,9}", text) and int(text) < count else None
-
-
-def positions(variable: str, mask: str | None, uuids: Sequence[str]) -> list[int]:
-    """Which of the GPUs a mask in CUDA's syntax lets through. ROCm's masks have the same syntax.
-
-    The mask's order is kept, a UUID may be cut short, and an invalid entry hides all that follows it.
-    """
-    if mask is None:
-        return list(range(len(uuids)))
-    found: list[int] = []
-    for entry in map(str.strip, mask.split(",")):
-        matches = [at for at, uuid in enumerate(uuids) if len(entry) > 4 and uuid.startswith(entry)]
-        position = matches[0] if len(matches) == 1 else ordinal(entry, len(uuids))
-        if position is None:
-            break
-        if position in found:
-            raise InputError(f"{variable}={mask} names a GPU twice, which hides them all.", "Name each once.")
-        found.append(position)
-    if not found and not hides_on_purpose(mask):
-        raise matches_nothing(variable, mask, len(uuids))
-    return found
-
-
-def hides_on_purpose(mask: str) -> bool:
-    # Slurm writes NoDevFiles for a job that was given no GPU.
-    return mask.strip().lower() in ("", "-1", "none", "nodevfiles")
-
-
-def matches_nothing(variable: str, mask: str, count: int) -> InputError:
-    """Falling back to the CPU here would turn a mistyped mask into a green run that used no GPU."""
-    return InputError(
-        f"{variable}={mask[:200]} names none of the {count} GPU(s) that it chooses among.",
-        "Correct or unset it, or give --gpus none to use the CPU.",
-    )
+    pci_id: str
+    error_pattern: str
+    """Finds, in the reason of a failure, an error for which the card may be to blame."""
+    torch: TorchBuild
+    triton: TritonBuild = TritonBuild()
+    default_amp: str = "amp_fp16"
+    """What autocast computes in when it is given no dtype, as under upstream's bare `--amp`."""
+    default_amp_varies: bool = False
+    """Whether some releases of torch have another default."""
+    clocks: ClockControl | None = None
+    device_files: tuple[str, ...] = ()
+    """Patterns under /dev, of each of which a job must be able to open a file."""
+    driver_advice: Callable[[Card], Iterable[Advice]] = lambda card: ()
+    mask_advice: Callable[[], Iterable[Advice]] = lambda: ()

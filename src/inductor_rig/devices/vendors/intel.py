@@ -9,14 +9,9 @@ from typing import Any
 
 from inductor_rig.devices.cards import Card, Reading
 from inductor_rig.devices.machine import cpus_near
-from inductor_rig.devices.vendors.base import (
-    ask_json,
-    hides_on_purpose,
-    in_bytes,
-    matches_nothing,
-    number,
-    ordinal,
-)
+from inductor_rig.devices.vendors.base import ClockSetting, TorchBuild, TritonBuild, Vendor
+from inductor_rig.devices.vendors.masks import hides_on_purpose, matches_nothing, ordinal
+from inductor_rig.devices.vendors.tools import DriverError, ask_json, in_bytes, number
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.files import MIB
 
@@ -160,3 +155,49 @@ def _pids(device: str) -> frozenset[int] | None:
     if processes is None:
         return None
     return frozenset(int(each["process_id"]) for each in processes if each["process_name"] != TOOL)
+
+
+class _Clocks:
+    """Each tile's lowest frequency is raised to its highest, so a limit that the host has set holds."""
+
+    def domains(self, card: Card) -> list[str]:
+        return [card.handle] if "." in card.handle else list(self._tiles(card.handle))
+
+    def read(self, domain: str) -> dict[str, ClockSetting]:
+        tile = self._tiles(domain.partition(".")[0])[domain]
+        low, high = (int(number(tile[f"{end}_frequency"]) or 0) for end in ("min", "max"))
+        if not 0 < low <= high:
+            raise DriverError(TOOL, "it does not give the range of frequencies")
+        return {"frequency": ClockSetting(f"{low},{high}", f"{high},{high}")}
+
+    def arguments(self, domain: str, name: str, value: str) -> list[str]:
+        device, tile = domain.split(".")
+        return ["config", "-d", device, "-t", tile, "--frequencyrange", value]
+
+    def _tiles(self, device: str) -> dict[str, Mapping[str, Any]]:
+        answer = ask_json(TOOL, "config", "-d", device, "-j")
+        if not (tiles := answer.get("tile_config_data")):
+            raise DriverError(TOOL, str(answer.get("error") or "it lists no tile"))
+        return {tile["tile_id"].replace("/", "."): tile for tile in tiles}
+
+
+VENDOR = Vendor(
+    device="xpu",
+    torch_device="xpu",
+    tool=TOOL,
+    find=find,
+    read=read,
+    hide_all=HIDE_ALL,
+    pci_id="0x8086",
+    error_pattern=r"DEVICE_LOST|ZE_RESULT_ERROR|UR_RESULT_ERROR|PI_ERROR|Native API failed",
+    torch=TorchBuild("xpu", "xpu", "USE_XPU"),
+    triton=TritonBuild(
+        "triton-xpu",
+        "pytorch-triton-xpu",
+        repo="https://github.com/intel/intel-xpu-backend-for-triton.git",
+        pin_files=(".ci/docker/ci_commit_pins/triton-xpu.txt",),
+    ),
+    default_amp_varies=True,
+    clocks=_Clocks(),
+    device_files=("dri/renderD*",),
+)

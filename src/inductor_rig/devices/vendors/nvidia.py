@@ -2,22 +2,22 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-import pynvml
-
 from inductor_rig.devices.cards import Card, Reading
 from inductor_rig.devices.machine import cpus_near
-from inductor_rig.devices.vendors.base import DriverError, ask, in_bytes, number, positions
+from inductor_rig.devices.vendors.base import Advice, ClockSetting, TorchBuild, Vendor
+from inductor_rig.devices.vendors.masks import positions
+from inductor_rig.devices.vendors.tools import DriverError, ask, in_bytes, number
 from inductor_rig.errors import InputError
 from inductor_rig.files import MIB
 
 TOOL = "nvidia-smi"
 MASK = "CUDA_VISIBLE_DEVICES"
-HIDE_ALL: Mapping[str, str] = {MASK: ""}
+_DRIVER_FOR_CUDA_13 = 580
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,17 @@ def read(card: Card) -> Reading:
     return _read_by_nvml(card.handle) if _nvml_loads() else _read_by_smi(card.handle)
 
 
+def _nvml() -> Any:
+    import pynvml
+
+    return pynvml
+
+
 @cache
 def _nvml_loads() -> bool:
     try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:
+        _nvml().nvmlInit()
+    except _nvml().NVMLError:
         return False
     return True
 
@@ -87,44 +93,44 @@ def _optional(query: Callable[..., Any], *arguments: object) -> Any:
     """Virtual machines, containers and MIG slices each leave some queries unanswered."""
     try:
         return query(*arguments)
-    except pynvml.NVMLError:
+    except _nvml().NVMLError:
         return None
 
 
 def _list_by_nvml() -> list[_Gpu]:
     gpus = []
     try:
-        driver = pynvml.nvmlSystemGetDriverVersion()
-        for index in range(pynvml.nvmlDeviceGetCount()):
+        driver = _nvml().nvmlSystemGetDriverVersion()
+        for index in range(_nvml().nvmlDeviceGetCount()):
             try:
-                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-            except pynvml.NVMLError_NoPermission:
+                handle = _nvml().nvmlDeviceGetHandleByIndex(index)
+            except _nvml().NVMLError_NoPermission:
                 continue  # A device cgroup hides it from CUDA too.
-            address = getattr(_optional(pynvml.nvmlDeviceGetPciInfo, handle), "busId", "")
+            address = getattr(_optional(_nvml().nvmlDeviceGetPciInfo, handle), "busId", "")
             gpus.append(replace(_describe(handle), address=address, driver=driver, slices=_slices(handle)))
-    except pynvml.NVMLError as error:
+    except _nvml().NVMLError as error:
         raise DriverError("NVML", str(error)) from error
     return gpus
 
 
 def _describe(handle: object) -> _Gpu:
-    memory = getattr(_optional(pynvml.nvmlDeviceGetMemoryInfo, handle), "total", None)
-    return _Gpu(pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle), memory)
+    memory = getattr(_optional(_nvml().nvmlDeviceGetMemoryInfo, handle), "total", None)
+    return _Gpu(_nvml().nvmlDeviceGetUUID(handle), _nvml().nvmlDeviceGetName(handle), memory)
 
 
 def _slices(handle: object) -> tuple[_Gpu, ...]:
-    places = range(_optional(pynvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
-    handles = (_optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, place) for place in places)
+    places = range(_optional(_nvml().nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
+    handles = (_optional(_nvml().nvmlDeviceGetMigDeviceHandleByIndex, handle, place) for place in places)
     return tuple(_describe(each) for each in handles if each is not None)
 
 
 def _read_by_nvml(uuid: str) -> Reading:
-    if (handle := _optional(pynvml.nvmlDeviceGetHandleByUUID, uuid)) is None:
+    if (handle := _optional(_nvml().nvmlDeviceGetHandleByUUID, uuid)) is None:
         return Reading()
-    processes = _optional(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
+    processes = _optional(_nvml().nvmlDeviceGetComputeRunningProcesses, handle)
     return Reading(
-        getattr(_optional(pynvml.nvmlDeviceGetMemoryInfo, handle), "used", None),
-        _optional(pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU),
+        getattr(_optional(_nvml().nvmlDeviceGetMemoryInfo, handle), "used", None),
+        _optional(_nvml().nvmlDeviceGetTemperature, handle, _nvml().NVML_TEMPERATURE_GPU),
         None if processes is None else frozenset(process.pid for process in processes),
     )
 
@@ -169,3 +175,61 @@ def _read_by_smi(uuid: str) -> Reading:
     pids = [pid for (pid,) in _query("compute-apps", "pid", "-i", uuid)]
     known = all(pid.isdecimal() for pid in pids)
     return Reading(in_bytes(used, MIB), temperature, frozenset(map(int, pids)) if known else None)
+
+
+class _Clocks:
+    """The highest clocks, as Tritonbench's workflow sets them."""
+
+    _UNLOCKED = "unlocked"
+    _FIELDS = (
+        "persistence_mode",
+        *("clocks.applications.memory", "clocks.applications.graphics"),
+        *("clocks.max.memory", "clocks.max.graphics"),
+    )
+
+    def domains(self, card: Card) -> list[str]:
+        if card.handle.startswith("MIG-"):
+            raise DriverError(TOOL, "a MIG slice shares its clocks with the GPU's other slices")
+        return [card.handle]
+
+    def read(self, domain: str) -> dict[str, ClockSetting]:
+        query = f"--query-gpu={','.join(self._FIELDS)}"
+        answer = ask(TOOL, query, "--format=csv,noheader,nounits", "-i", domain)
+        persistence, memory, graphics, top_memory, top = map(str.strip, answer.split(","))
+        # Without persistence the driver forgets the clocks whenever the card has no process.
+        mode = {"Disabled": "0", "Enabled": "1"}.get(persistence)
+        settings = {"persistence": ClockSetting(mode, "1")} if mode else {}
+        if not top.isdecimal():
+            raise DriverError(TOOL, f"the highest clock is {top}")
+        # These come first because they can be read, and so put back. New drivers no longer have them.
+        if (memory + graphics + top_memory).isdecimal():
+            return settings | {"application": ClockSetting(f"{memory},{graphics}", f"{top_memory},{top}")}
+        return settings | {"graphics": ClockSetting(self._UNLOCKED, f"{top},{top}", readable=False)}
+
+    def arguments(self, domain: str, name: str, value: str) -> list[str]:
+        flag = {"persistence": "-pm", "application": "-ac", "graphics": "-lgc"}[name]
+        return ["-i", domain, *(["-rgc"] if value == self._UNLOCKED else [flag, value])]
+
+
+def _driver_advice(card: Card) -> Iterator[Advice]:
+    major = card.driver.partition(".")[0]
+    if major.isdecimal() and int(major) < _DRIVER_FOR_CUDA_13:
+        yield Advice(
+            f"cuda driver {card.driver} is too old for the CUDA 13 build of torch.",
+            f"Update it to {_DRIVER_FOR_CUDA_13} or later, or add --set torch.flavour=cu126.",
+        )
+
+
+VENDOR = Vendor(
+    device="cuda",
+    torch_device="cuda",
+    tool=TOOL,
+    find=find,
+    read=read,
+    hide_all={MASK: ""},
+    pci_id="0x10de",
+    error_pattern=r"CUDA (driver )?error|CU(BLAS|DNN)_STATUS",
+    torch=TorchBuild("cu130", r"cu\d+", "USE_CUDA", version_attribute="cuda", on_pypi=True),
+    clocks=_Clocks(),
+    driver_advice=_driver_advice,
+)

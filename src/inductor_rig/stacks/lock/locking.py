@@ -129,7 +129,7 @@ class _Locker:
         repo = given.repo or recipe.default_repo(device)
         ref = given.commit or given.branch or "HEAD"
         if given.commit == PINNED:
-            files = recipe.xpu_pin_files if device == "xpu" and recipe.xpu_pin_files else recipe.pin_files
+            files = recipe.pin_files_for(device)
             ref = torch_pins.pinned_commit(name, files, self._torch_alone(), self.say)
         commit = git.resolve_ref(repo, ref, self.say)
         recorded = git.submodules_of(repo, commit) if given.submodules else {}

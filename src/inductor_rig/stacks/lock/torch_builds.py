@@ -6,20 +6,23 @@ import re
 from packaging.version import Version
 
 from inductor_rig.devices.cards import CPU
+from inductor_rig.devices.vendors import FLAVOUR_PATTERN, VENDORS
 from inductor_rig.stacks.spec.schema import IPEX, NIGHTLY, TORCH, TRITON, Component, Stack
 
 ANY = "any"
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 """They are compiled against one another, so they must be of one flavour."""
-TRITON_DISTRIBUTIONS = (
-    *("triton", "triton-xpu", "triton-rocm"),
-    *("pytorch-triton", "pytorch-triton-xpu", "pytorch-triton-rocm"),
+_TRITON_NAMES = (
+    "triton",
+    "pytorch-triton",
+    *(vendor.triton.distribution for vendor in VENDORS.values()),
+    *(vendor.triton.old_distribution for vendor in VENDORS.values()),
 )
+TRITON_DISTRIBUTIONS = tuple(filter(None, dict.fromkeys(_TRITON_NAMES)))
 """All install the module `triton`, and overwrite one another."""
 
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
 _INTEL_INDEX = "https://pytorch-extension.intel.com/release-whl/stable/xpu/us/"
-_USUAL = {CPU: "cpu", "xpu": "xpu", "cuda": "cu130", "rocm": "rocm7.2"}
 
 
 def exact(component: Component) -> Version | None:
@@ -30,9 +33,10 @@ def distribution(name: str, component: Component, device: str) -> str:
     """A component's name in an index."""
     if component.distribution:
         return component.distribution
-    if name == TRITON and device in ("xpu", "rocm"):
-        version = exact(component)
-        return f"pytorch-triton-{device}" if version and version.release < (3, 6) else f"triton-{device}"
+    if name == TRITON and device in VENDORS:
+        version, triton = exact(component), VENDORS[device].triton
+        old = triton.old_distribution if version and version.release < (3, 6) else ""
+        return old or triton.distribution
     return "intel-extension-for-pytorch" if name == IPEX else name
 
 
@@ -40,7 +44,8 @@ def torch_flavour(stack: Stack) -> str:
     """What the local part of torch's version must be. Empty where any build for the device will do."""
     torch = stack.components.get(TORCH, Component())
     version = exact(torch)
-    only_one = stack.device if stack.device in (CPU, "xpu") else ""
+    usual, pattern = _flavours(stack.device)
+    only_one = usual if usual == pattern else ""
     return (version and version.local) or torch.flavour or only_one
 
 
@@ -48,8 +53,16 @@ def suits(version: str, flavour: str, device: str) -> bool:
     local = Version(version).local or ""
     if flavour:
         return flavour in (ANY, local)
-    # PyPI's torch has no local part, and is a CUDA build.
-    return bool(re.match(r"$|cu\d" if device == "cuda" else device, local))
+    if not local:
+        return device in VENDORS and VENDORS[device].torch.on_pypi
+    return bool(re.match(_flavours(device)[1], local))
+
+
+def _flavours(device: str) -> tuple[str, str]:
+    """The usual one, and a pattern for all."""
+    if device == CPU:
+        return CPU, CPU
+    return VENDORS[device].torch.flavour, VENDORS[device].torch.flavour_pattern
 
 
 def wants_nightly(stack: Stack) -> bool:
@@ -60,8 +73,8 @@ def wants_nightly(stack: Stack) -> bool:
 def public_indexes(stack: Stack) -> tuple[str, ...]:
     """The makers' own indexes, for what the user's sources lack."""
     flavour = torch_flavour(stack)
-    if not re.fullmatch(r"cpu|xpu|cu\d+|rocm[\d.]+", flavour):
-        flavour = _USUAL[stack.device]
+    if not re.fullmatch(FLAVOUR_PATTERN, flavour):
+        flavour = _flavours(stack.device)[0]
     base = (os.environ.get("INDUCTOR_RIG_TORCH_INDEX") or _PYTORCH_INDEX).rstrip("/")
     channel = f"{base}/nightly" if wants_nightly(stack) else base
     indexes = [f"{channel}/{flavour}"] if stack.components.keys() & {TORCH, TRITON} else []

@@ -7,6 +7,8 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from inductor_rig.devices.vendors import DEVICES, VENDORS
+from inductor_rig.devices.vendors.base import TritonBuild
 from inductor_rig.stacks.spec.requirements import name_of
 from inductor_rig.stacks.spec.schema import IPEX, TORCH, TRITON
 
@@ -27,10 +29,10 @@ STRAY_VARIABLES = ("DEBUG", "REL_WITH_DEB_INFO", "BUILD_VERSION")
 @dataclass(frozen=True)
 class Recipe:
     repo: str = ""
-    xpu_repo: str = ""
     pin_files: tuple[str, ...] = ()
     """Where a torch checkout names the commit that it is tested with, the newest layout first."""
-    xpu_pin_files: tuple[str, ...] = ()
+    forks: Mapping[str, TritonBuild] = field(default_factory=dict)
+    """By device, where a vendor may have a repository and pins of its own."""
     requirement_files: tuple[str, ...] = ()
     """The first that exists lists what the build needs."""
     needs_torch: bool = False
@@ -42,14 +44,18 @@ class Recipe:
     """By device."""
 
     def default_repo(self, device: str) -> str:
-        return self.xpu_repo if device == "xpu" and self.xpu_repo else self.repo
+        return self.forks.get(device, TritonBuild()).repo or self.repo
+
+    def pin_files_for(self, device: str) -> tuple[str, ...]:
+        return self.forks.get(device, TritonBuild()).pin_files or self.pin_files
 
     def is_shaped_by(self, name: str) -> bool:
         return bool(re.fullmatch(f"{_COMPILER_VARIABLES}|{self.shaping_variables}", name))
 
 
-def _torch_for(**on: str) -> dict[str, str]:
-    return {"USE_CUDA": "0", "USE_ROCM": "0", "USE_XPU": "0", "BUILD_TEST": "0"} | on
+def _torch_for(device: str) -> dict[str, str]:
+    switches = {vendor.torch.switch: str(int(name == device)) for name, vendor in VENDORS.items()}
+    return switches | {"BUILD_TEST": "0"}
 
 
 def _companion(project: str) -> Recipe:
@@ -70,18 +76,12 @@ RECIPES = {
         uses_oneapi=True,
         memory_per_job=3 * GIB,
         shaping_variables=_TORCH_VARIABLES,
-        variables={
-            "cpu": _torch_for(),
-            "cuda": _torch_for(USE_CUDA="1"),
-            "rocm": _torch_for(USE_ROCM="1"),
-            "xpu": _torch_for(USE_XPU="1"),
-        },
+        variables={device: _torch_for(device) for device in DEVICES},
     ),
     TRITON: Recipe(
         repo="https://github.com/triton-lang/triton.git",
-        xpu_repo="https://github.com/intel/intel-xpu-backend-for-triton.git",
         pin_files=(".ci/docker/ci_commit_pins/triton.txt", ".github/ci_commit_pins/triton.txt"),
-        xpu_pin_files=(".ci/docker/ci_commit_pins/triton-xpu.txt",),
+        forks={device: vendor.triton for device, vendor in VENDORS.items()},
         requirement_files=("python/requirements.txt",),
         shaping_variables=(
             r"LLVM_(SYSPATH|INCLUDE_DIRS|LIBRARY_DIR)|JSON_SYSPATH|TRITON_(BUILD_(?!WITH_CCACHE)\w+|CODEGEN_\w+"
@@ -158,4 +158,4 @@ def speed_variables(name: str, cores: int, memory: int) -> dict[str, str]:
 
 def preparation(name: str, device: str) -> tuple[str, ...]:
     """A script, with its arguments, that must run in the tree before the build."""
-    return ("tools/amd_build/build_amd.py",) if (name, device) == (TORCH, "rocm") else ()
+    return VENDORS[device].torch.preparation if name == TORCH and device in VENDORS else ()

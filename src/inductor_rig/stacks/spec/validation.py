@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from inductor_rig.devices.cards import DEVICES
+from inductor_rig.devices.vendors import DEVICES, FLAVOUR_PATTERN
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.stacks.credentials import has_credentials, is_secret, redact
 from inductor_rig.stacks.source import git
@@ -89,7 +89,7 @@ def _check_component(name: str, component: Component, stack: Stack) -> None:
     _check_origin(name, component)
     if component.runtime or (component.flavour and name != TORCH):
         raise InputError(f"{name} takes no runtime or flavour.", "runtime is oneapi's, and flavour torch's.")
-    if not re.fullmatch(r"|any|cpu|xpu|cu\d+|rocm[\d.]+", component.flavour):
+    if not re.fullmatch(f"|any|{FLAVOUR_PATTERN}", component.flavour):
         raise InputError(
             f"torch.flavour cannot be {component.flavour[:80]!r}.",
             "Give cpu, xpu, cu130, rocm7.1, ... or any.",

@@ -171,30 +171,31 @@ class StackCheck:
         torch = importlib.import_module("torch")
         build = getattr(torch, "version", None)
         self.answer["versions"]["torch"] = str(getattr(torch, "__version__", "unknown"))
-        self.answer["versions"].update(
-            {key: str(getattr(build, key)) for key in ("cuda", "hip") if getattr(build, key, None)}
-        )
+        for attribute in self.request["version_attributes"].values():
+            if getattr(build, attribute, None):
+                self.answer["versions"][attribute] = str(getattr(build, attribute))
         self.commit("torch", getattr(build, "git_version", ""))
         return torch
 
     def built_for_device(self, torch: Any) -> None:
         self.report(component="torch")
         device, versions = self.request["device"], self.answer["versions"]
-        # Before torch 2.4 it is IPEX that brings XPU support, and may be built after this torch.
-        native_xpu = getattr(getattr(torch, "xpu", None), "_is_compiled", lambda: True)
-        if not {
-            "cpu": True,
-            "cuda": "cuda" in versions,
-            "rocm": "hip" in versions,
-            "xpu": device == "xpu" and (bool(self.request["imports"]) or native_xpu()),
-        }[device]:
+        if device == "cpu":
+            return
+        if attribute := self.request["version_attributes"][device]:
+            built = attribute in versions
+        else:
+            # An extension such as IPEX may bring the support instead, and be built after this torch.
+            backend = getattr(torch, self.request["torch_device"], None)
+            built = bool(self.request["imports"]) or getattr(backend, "_is_compiled", lambda: True)()
+        if not built:
             raise Problem(
                 f"{versions['torch']} is not a build for {device}.", "Use one that is, or another device."
             )
 
     def compute(self, torch: Any) -> None:
         self.report(component="device")
-        device = {"rocm": "cuda"}.get(self.request["device"], self.request["device"])
+        device = self.request["torch_device"]
         if device != "cpu":
             backend = getattr(torch, device)
             if not backend.is_available():
