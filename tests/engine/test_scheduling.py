@@ -72,7 +72,7 @@ def test_a_damaged_record_of_durations_is_ignored(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("demand", "at_once"),
+    ("estimate", "at_once"),
     [({"card_memory": 30 * GIB}, 2), ({"memory": 100 * GIB}, 2), ({"card_memory": 500 * GIB}, 1)],
 )
 def test_memory_budgets_limit_what_runs_at_once(estimate, at_once):
