@@ -142,11 +142,17 @@ def measured_run(folder, count):
     return map(float, Path(f"{folder}.figures").read_text().split())
 
 
-@pytest.mark.parametrize(("few", "many"), [(100, 400), pytest.param(1000, 10_000, marks=pytest.mark.heavy)])
-def test_the_engines_own_cost_is_small_and_linear(tmp_path, few, many):
+def test_hundreds_of_jobs_are_each_run_once(tmp_path):
+    measured_run(tmp_path / "run", 200)
+    assert len(read_run(tmp_path / "run").results) == 200
+
+
+@pytest.mark.heavy
+def test_the_engines_own_cost_is_small_and_linear(tmp_path):
+    few, many = 1000, 10_000
     (short, _), (long, megabytes) = (measured_run(tmp_path / f"run-{count}", count) for count in (few, many))
     print(f"{few} jobs: {short:.1f} s; {many} jobs: {long:.1f} s and {megabytes:.0f} MB")
     # Two run at once, so a job's own cost is twice its share of the wall time.
     assert 2 * long / many < 0.3
     assert long / many < 2 * short / few
-    assert megabytes < 300 or many < 10_000
+    assert megabytes < 300

@@ -127,12 +127,13 @@ def test_one_job_at_a_time_is_undisturbed_and_another_program_is_noticed(monkeyp
 
 def test_a_cool_down_waits_for_the_temperature_up_to_a_limit(monkeypatch, tmp_path):
     simulate_gpus(monkeypatch, tmp_path, count=1).set(0, temperature=70)
-    jobs = [job("too hot", ["cool", 50, 1]), job("cool enough", ["cool", 80, 30])]
-    found = {
-        each.job.model: each.details["cool_down"] for each in run_all(jobs, resources(select_cards("0")))
-    }
+    # Each would time out if it waited for the wrong one of its two conditions.
+    jobs = [job("too hot", ["cool", 50, 1]), job("cool enough", ["cool", 80, 86_400])]
+    results = run_all(jobs, resources(select_cards("0")))
+    assert [each.status for each in results] == ["pass", "pass"]
+    found = {each.job.model: each.details["cool_down"] for each in results}
     assert found["too hot"]["celsius"] == 70
-    assert found["cool enough"]["seconds"] < 1 <= found["too hot"]["seconds"] < 5
+    assert found["too hot"]["seconds"] >= 1, "it gave up before its limit"
 
 
 def test_a_job_that_needs_the_card_alone_does_not_wait_for_all_of_another_commands():

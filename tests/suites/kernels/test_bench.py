@@ -49,7 +49,10 @@ def test_every_collected_benchmark_gets_a_verdict(on_torch, results, folder, sta
         "test_skipped": ("pass_due_to_skip", "Skipped: needs a GPU"),
         "test_broken.py": ("fail_to_run", "ModuleNotFoundError: No mod"),
     }
-    assert 2 <= found["test_sleep"].value("latency") < 200
+    slept = found["test_sleep"]
+    # In milliseconds: no sleep is shorter than asked, and together they fit into their job.
+    assert slept.value("latency") >= 2
+    assert sum(slept.metrics["latency"].samples) / 1000 <= slept.finished - slept.started
     assert sorted(folder.rglob("*")) == before
 
     command = [stack_python, "-m", "pytest", SLEEP, "--rank=7", "--benchmark-json=../output.json"]

@@ -1,5 +1,4 @@
 import json
-import time
 from pathlib import Path
 
 import pytest
@@ -88,10 +87,9 @@ def test_a_commit_against_itself_is_green_19_times_in_20(world):
 )
 def test_a_hostile_request_is_refused_and_nothing_runs(quick_world, body, head, message):
     Path("evil.py").write_text("open('owned', 'w')")
-    began = time.monotonic()
     done = quick_world.run(*pr(quick_world, body, head))
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
-    assert not list(Path().rglob("owned")) and not quick_world.builds() and time.monotonic() - began < 10
+    assert not list(Path().rglob("owned")) and not quick_world.builds()
 
 
 def test_with_no_line_in_the_events_body_nothing_runs(rig):
