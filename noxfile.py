@@ -1,6 +1,6 @@
 # /// script
 # dependencies = [
-#   "filelock", "invoke>=3.0", "jinja2", "nox>=2026.10.20", "nvidia-ml-py", "packaging", "pandas>=2.2,<3",
+#   "invoke>=3.0", "jinja2", "nox>=2026.10.20", "nvidia-ml-py", "packaging", "pandas>=2.2,<3",
 #   "psutil", "pydantic>=2.9", "pyyaml", "rich", "styleframe>=4.2,<5", "uv>=0.13",
 # ]
 # ///
@@ -24,12 +24,22 @@ def _install(session: nox.Session) -> None:
     session.install("--compile-bytecode", *options, "-r", "requirements/dev.txt", env=sources)
 
 
-@nox.session(venv_backend="uv", reuse_venv=True)
-def tests(session: nox.Session) -> None:
-    """Run the tests. Arguments after `--` go to pytest."""
+def _pytest(session: nox.Session, *arguments: str) -> None:
     _install(session)
     # The tests start the tool hundreds of times, so its bytecode is worth keeping.
-    session.run("pytest", *(session.posargs or ["-n", "2"]), env={"PYTHONDONTWRITEBYTECODE": None})
+    session.run("pytest", *arguments, env={"PYTHONDONTWRITEBYTECODE": None})
+
+
+@nox.session(venv_backend="uv", reuse_venv=True)
+def tests(session: nox.Session) -> None:
+    """Run the tests and report coverage. Arguments after `--` go to pytest instead of `-n 2 --cov`."""
+    _pytest(session, *(session.posargs or ["-n", "2", "--cov"]))
+
+
+@nox.session(venv_backend="uv", reuse_venv=True, default=False)
+def quick(session: nox.Session) -> None:
+    """Run the tests that need no torch, packaging or cluster. Arguments after `--` go to pytest."""
+    _pytest(session, "-m", "not (heavy or torch or integration)", *(session.posargs or ["-n", "2"]))
 
 
 @nox.session(venv_backend="uv", reuse_venv=True)

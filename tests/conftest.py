@@ -6,13 +6,32 @@ from pathlib import Path
 
 import pytest
 
-from inductor_rig.locations import home
-
 ROOT = Path(__file__).parents[1]
-REAL_HOME = str(home())
+TEST_HOME = str(Path(os.environ.get("INDUCTOR_RIG_TEST_HOME") or ROOT / ".test-home").expanduser().resolve())
+"""Holds the stacks with real torch. xdist's workers share it, and it is kept from run to run."""
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 START = "import sys; sys.path[0] = sys.argv.pop(1); from inductor_rig.cli.program import main; main()"
 RIG = [sys.executable, "-c", START, str(ROOT / "src")]
+INTEGRATION = ("engine", "stacks", "workflows", "publishing/targets", "reporting/page", "test_package.py")
+"""Where the tests run jobs, install packages, or start a cluster, a server or a browser."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark tests by their folder and fixtures, so that a new one needs no mark to stay out of `quick`."""
+    for item in items:
+        if "cpu_stack_with" in item.fixturenames:
+            item.add_marker("torch")
+        if any(item.path.is_relative_to(ROOT / "tests" / each) for each in INTEGRATION):
+            item.add_marker("integration")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def away_from_the_developers_cache():
+    """For the fixtures that outlive a test, and so are set up before `isolated`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INDUCTOR_RIG_HOME", TEST_HOME)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +63,7 @@ def rig():
 def cpu_stack_with():
     """Gives the interpreter of the shipped cpu stack with some suites' requirements.
 
-    It is kept in the user's own home, so it is built once.
+    It is kept in TEST_HOME, so it is built once.
     """
     from inductor_rig.stacks.lock.locking import lock
     from inductor_rig.stacks.provision import provide
@@ -52,7 +71,7 @@ def cpu_stack_with():
 
     def python(*requirements):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("INDUCTOR_RIG_HOME", REAL_HOME)
+            patch.setenv("INDUCTOR_RIG_HOME", TEST_HOME)
             [stack] = load_stacks(str(ROOT / "envs" / "cpu.toml"))
             return keep.enter_context(provide(lock(stack, requirements), print)).python
 
