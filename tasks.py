@@ -3,8 +3,15 @@
 import sys
 from pathlib import Path
 
+from invoke.main import program
+
 sys.path.insert(0, str(Path(__file__).parent / "src"))
 
 from inductor_rig.cli.program import namespace
+from inductor_rig.cli.usage import check_usage
 
 __all__ = ["namespace"]
+
+# Invoke loads this file between reading its own options and the tasks', and offers no other hook there.
+if hasattr(program, "core"):
+    check_usage(program, namespace)

@@ -34,7 +34,7 @@ def options() -> Iterator[tuple[str, ...]]:
     takers = defaultdict(list)
     for name, task in namespace.tasks.items():
         for option in task.options:
-            takers[option.flag, option.switch, option.help].append(name)
+            takers[option.flag, option.switch, option.description].append(name)
     for (flag, switch, meaning), names in sorted(takers.items(), key=lambda item: item[0][0]):
         shown = ["*running*", *names[len(RUNNING) :]] if names[: len(RUNNING)] == RUNNING else names
         yield f"`{flag}{'' if switch else ' X'}`", meaning, ", ".join(shown)

@@ -9,7 +9,8 @@ import math
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,10 +21,26 @@ from inductor_rig.errors import ExitCode, InputError, RigError, unknown
 
 Arguments = SimpleNamespace
 
+_NOUNS = ("device", "dtype", "gpu", "mode", "model", "shape", "suite")
+_OTHER_NUMBER = {noun: f"{noun}s" for noun in _NOUNS} | {f"{noun}s": noun for noun in _NOUNS}
+
+
+class Group(Enum):
+    """The headings of a task's help, in order."""
+
+    GENERAL = "Options"
+    JOBS = "Which jobs"
+    COMPILER = "How they are compiled and run"
+    STACK = "Stack"
+    MACHINE = "Machine"
+    GATES = "Gates"
+    LABELS = "Labels for outside files (they select nothing)"
+    OUTPUT = "Output"
+
 
 @dataclass(frozen=True)
 class Option:
-    """Declared once, so that it means the same in every command that takes it."""
+    """A flag, with its help and its parser. Tasks in which it means the same share one record."""
 
     name: str
     help: str
@@ -31,16 +48,39 @@ class Option:
     """Raises ValueError with what was expected, or an InputError."""
     switch: bool = False
     repeatable: bool = False
+    """Its value is a tuple with an item for each use."""
     required: bool = False
+    merges: bool = False
+    """For a `parse` that gives a tuple: `--models a --models b` is the same as `--models a,b`."""
+    takes_flags: bool = False
+    """Its value may look like an option, as another program's arguments do."""
+    needs: str = ""
+    """The name of an option without which this one has no effect."""
+    group: Group = Group.GENERAL
 
     @property
     def flag(self) -> str:
         return "--" + self.name.replace("_", "-")
 
+    @property
+    def may_repeat(self) -> bool:
+        return self.repeatable or self.merges
+
+    @property
+    def description(self) -> str:
+        return self.help + (" Repeatable." if self.may_repeat and "Repeat" not in self.help else "")
+
+    def spellings(self, others: Sequence["Option"]) -> list[str]:
+        """Its flag, then the singular or plural of it, unless one of the task's `others` has that name."""
+        alias = _OTHER_NUMBER.get(self.name)
+        return [self.flag, f"--{alias}"] if alias and all(o.name != alias for o in others) else [self.flag]
+
     def value(self, given: Any) -> Any:
         """False or True for a switch, a tuple when repeatable, else None or the parsed text."""
         if self.required and not given:
             raise InputError(f"{self.flag} is required.", f"{self.flag}: {self.help}")
+        if self.merges:
+            return tuple(dict.fromkeys(item for text in given or () for item in self._parsed(text))) or None
         if self.repeatable:
             return tuple(map(self._parsed, given or ()))
         return given if self.switch or given is None else self._parsed(given)
@@ -60,9 +100,23 @@ class Command(Task[Callable[..., None]]):
 
     options: Sequence[Option]
 
+    @property
+    def flags(self) -> dict[str, Option]:
+        return {flag: each for each in self.options for flag in each.spellings(self.options)}
 
-JSON = Option("json", "Print one JSON object, and nothing else, on standard output.", switch=True)
-DRY_RUN = Option("dry_run", "Say what would be done, and do nothing.", switch=True)
+    def arg_opts(self, name: str, default: str, taken_names: set[str]) -> dict[str, Any]:
+        names = [flag.removeprefix("--") for flag, option in self.flags.items() if option.name == name]
+        return super().arg_opts(name, default, taken_names) | {"names": names}
+
+
+def grouped(group: Group, *options: Option) -> tuple[Option, ...]:
+    return tuple(replace(each, group=group) for each in options)
+
+
+JSON = Option(
+    "json", "Print one JSON object, and nothing else, on standard output.", switch=True, group=Group.OUTPUT
+)
+DRY_RUN = Option("dry_run", "Say what would be done, and do nothing.", switch=True, group=Group.OUTPUT)
 
 
 def command(*options: Option) -> Callable[[Callable[[Arguments], ExitCode]], Command]:
@@ -76,7 +130,11 @@ def command(*options: Option) -> Callable[[Callable[[Arguments], ExitCode]], Com
                 if DRY_RUN not in options:
                     raise InputError(f"{function.__name__} has no dry run.", "Leave --dry out.")
                 given[DRY_RUN.name] = True
-            return function(Arguments(**{each.name: each.value(given.get(each.name)) for each in options}))
+            values = {each.name: each.value(given.get(each.name)) for each in options}
+            for each in options:
+                if each.needs and values[each.name] and not values.get(each.needs):
+                    print_notes([f"{each.flag} has no effect without --{each.needs.replace('_', '-')}."])
+            return function(Arguments(**values))
 
         def body(context: Context, **given: Any) -> None:
             switches = {each.name: False for each in options if each.switch}
@@ -88,7 +146,7 @@ def command(*options: Option) -> Callable[[Callable[[Arguments], ExitCode]], Com
         task = Command(
             body,
             help={each.name: each.help for each in options},
-            iterable=[each.name for each in options if each.repeatable],
+            iterable=[each.name for each in options if each.may_repeat],
             auto_shortflags=False,
         )
         task.options = options
@@ -126,6 +184,11 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
+def print_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)
+
+
 def whole_number(least: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not text.strip().isdecimal() or len(text) > 12 or int(text) < least:
@@ -158,3 +221,15 @@ def comma_list(text: str) -> tuple[str, ...]:
     if items := tuple(dict.fromkeys(item.strip() for item in text.split(",") if item.strip())):
         return items
     raise ValueError("names separated by commas")
+
+
+def name_list(text: str) -> tuple[str, ...]:
+    """Like `comma_list`, but a comma inside brackets belongs to the name, as in a pytest id."""
+    names, depth = [""], 0
+    for letter in text:
+        depth += (letter == "[") - (letter == "]")
+        if letter == "," and depth <= 0:
+            names.append("")
+        else:
+            names[-1] += letter
+    return tuple(dict.fromkeys(name.strip() for name in names if name.strip())) or comma_list(text)

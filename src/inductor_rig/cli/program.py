@@ -7,6 +7,7 @@ from invoke.program import Program
 
 from inductor_rig import __version__
 from inductor_rig.cli.tasks import bisect, cluster, kernels, pr, publish, reports, results, run, stacks
+from inductor_rig.cli.usage import check_usage
 
 namespace = Collection(
     *(run.accuracy, run.perf, run.nightly, run.resume, run.repro),
@@ -17,6 +18,12 @@ namespace = Collection(
 )
 
 
+class _Program(Program):
+    def parse_tasks(self) -> None:
+        check_usage(self, namespace)
+        super().parse_tasks()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    program = Program(name="inductor-rig", binary="inductor-rig", namespace=namespace, version=__version__)
+    program = _Program(name="inductor-rig", binary="inductor-rig", namespace=namespace, version=__version__)
     program.run(None if arguments is None else ["inductor-rig", *arguments])

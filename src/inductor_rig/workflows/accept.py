@@ -1,8 +1,9 @@
 """Making a run's statuses the expected ones."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from inductor_rig.errors import InputError, unknown
@@ -19,7 +20,7 @@ class Acceptance:
     """What to accept, and what to write beside each model that does not pass."""
 
     models: Sequence[str] = ()
-    """Empty for all. A model that is named is written anew even if its status is the same."""
+    """Names or globs; empty for all. A model that is named is written anew even if its status is the same."""
     stack: str | None = None
     flaky: bool = False
     prune: bool = False
@@ -53,8 +54,8 @@ def plan_updates(run: Run, folder: Path, acceptance: Acceptance) -> list[Update]
     tables = {config: open_table(folder, config) for config in _configs(run, acceptance.stack)}
     known = {each.job.model for config in tables for each in run.by_config[config]}
     known.update(model for table in tables.values() for model in table.rows)
-    if strange := [model for model in acceptance.models if model not in known]:
-        raise unknown("model", strange[0], known)
+    models = [model for pattern in acceptance.models for model in _matching(pattern, known)]
+    acceptance = replace(acceptance, models=models)
     return [_update(table, run.by_config[config], acceptance) for config, table in tables.items()]
 
 
@@ -66,6 +67,15 @@ def write_updates(updates: Sequence[Update]) -> None:
         except OSError as error:
             cause = f"Cannot write {update.new.path}: {error.strerror}."
             raise InputError(cause, "Choose another folder with --baseline.") from error
+
+
+def _matching(pattern: str, known: Collection[str]) -> list[str]:
+    # A pytest id holds brackets, which a glob would read as a set of letters.
+    if pattern in known:
+        return [pattern]
+    if found := [model for model in known if fnmatchcase(model, pattern)]:
+        return found
+    raise unknown("model", pattern, known)
 
 
 def _configs(run: Run, stack: str | None) -> list[Config]:

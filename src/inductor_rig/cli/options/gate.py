@@ -1,10 +1,19 @@
 """The options that name results and the rules to judge them by."""
 
-from dataclasses import fields
+from collections.abc import Iterable
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inductor_rig.cli.commands import Arguments, Option, one_of, positive_number, whole_number
+from inductor_rig.cli.commands import (
+    Arguments,
+    Group,
+    Option,
+    grouped,
+    one_of,
+    positive_number,
+    whole_number,
+)
 from inductor_rig.results.formats.config_names import DEVICES
 from inductor_rig.results.records import DTYPES, MODES, Config
 from inductor_rig.results.rules import Rules
@@ -59,12 +68,21 @@ RUN = Option(
     absolute_path,
     repeatable=True,
 )
-HISTORY = Option("history", "A folder of runs, or a data.js.", absolute_path)
-SERIES = Option("series", "The one series of a data.js to use.")
+HISTORY = Option(
+    "history", "The earlier runs to compare with: a folder of runs, or a data.js.", absolute_path
+)
+SERIES = Option("series", "Which series to use, if the data.js has several.")
 SINCE = Option("since", "Leave out the history before this run, as after an intended slowdown.")
-ALLOW_UNLIKE = Option("allow_unlike", "Compare timings of other batch sizes or hardware too.", switch=True)
-GATE_OPTIONS = (
-    Option("min_pass", "Passes that each configuration needs: 45, or inference=45,training=42.", _floors),
+ALLOW_UNLIKE = Option(
+    "allow_unlike", "Compare timings even if the batch size or the hardware differs.", switch=True
+)
+GATE_OPTIONS = grouped(
+    Group.GATES,
+    Option(
+        "min_pass",
+        "How many models must pass in each configuration, as in 45 or inference=45,training=42.",
+        _floors,
+    ),
     Option("count_skips", "Count skipped models as passes.", switch=True),
     Option("min_speedup", "The geomean speedup that each performance configuration needs.", positive_number),
     Option("baseline", "Judge each model against this run, folder or expected table.", absolute_path),
@@ -73,21 +91,26 @@ GATE_OPTIONS = (
     SINCE,
     Option(
         "alert_threshold",
-        "Fail on a time above this share of the last good or base one: 200%.",
+        "Fail if a latency exceeds this percentage of the last good run's or the base's, as in 110%.",
         _alert_threshold,
     ),
-    Option("max_new_graph_breaks", "Graph breaks that a model may add to the baseline's.", whole_number(0)),
+    Option(
+        "max_new_graph_breaks",
+        "How many more graph breaks than in the baseline a model may have.",
+        whole_number(0),
+    ),
     Option(
         "min_captured",
-        "The share of the baseline's captured calls that a model must keep: 95%.",
+        "Fail if a model captures less than this percentage of the baseline's captured calls, as in 95%.",
         lambda text: _percentage(text, "as in 95%"),
     ),
     ALLOW_UNLIKE,
-    Option("partial", "The run leaves out some of the baseline's models on purpose.", switch=True),
+    Option("partial", "Allow the run to lack some of the baseline's models.", switch=True),
 )
 
 _UNSPECIFIED = "of outside files whose names do not say."
-CONFIG_OPTIONS = (
+CONFIG_OPTIONS = grouped(
+    Group.LABELS,
     Option("suite", f"The suite {_UNSPECIFIED}"),
     Option("dtype", f"The dtype {_UNSPECIFIED}", one_of("dtype", *DTYPES, "amp")),
     Option("mode", f"The mode {_UNSPECIFIED}", one_of("mode", *MODES)),
@@ -108,8 +131,35 @@ def defaults_from(arguments: Arguments) -> Config:
     return Config(stack="", scenario="", **{o.name: getattr(arguments, o.name) or "" for o in CONFIG_OPTIONS})
 
 
-def run_from(arguments: Arguments) -> "Run":
-    """The run that `RUN` and `CONFIG_OPTIONS` name."""
+def label_notes(arguments: Arguments, paths: Iterable[Path]) -> list[str]:
+    """A note for each of `CONFIG_OPTIONS` that had no effect on the results at `paths`."""
+    from inductor_rig.results.labels import unused_labels
+
+    return [
+        f"--{name} {value} had no effect: it selects nothing, "
+        f"and only labels outside files that do not state their {name}."
+        for name, value in unused_labels(defaults_from(arguments), paths).items()
+    ]
+
+
+def run_paths(arguments: Arguments) -> list[Path]:
+    return [Path(each) for each in arguments.run] or [LATEST]
+
+
+def reference_paths(run: "Run", arguments: Arguments) -> list[Path]:
+    """The baselines and histories that `run` is judged against."""
+    from inductor_rig.results.merging import planned_rules
+
+    used = [stored.overridden_by(rules_from(arguments)) for stored, _ in planned_rules(run)]
+    return [Path(path) for rules in used for path in (rules.baseline, rules.history) if path]
+
+
+def run_from(arguments: Arguments, judged: bool = False) -> "Run":
+    """The run that `RUN` and `CONFIG_OPTIONS` name. If it is `judged`, they label its references too."""
     from inductor_rig.results.load import open_run
 
-    return open_run([Path(each) for each in arguments.run] or [LATEST], defaults_from(arguments))
+    run = open_run(run_paths(arguments), defaults_from(arguments))
+    notes = label_notes(
+        arguments, [*run_paths(arguments), *(reference_paths(run, arguments) if judged else ())]
+    )
+    return replace(run, notes=(*run.notes, *notes)) if notes else run

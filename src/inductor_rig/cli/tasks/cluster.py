@@ -13,7 +13,10 @@ _NAME = Option("name", "What results call this host. Default: its host name.")
 _say = partial(print, flush=True)
 
 
-@command(replace(options.CLUSTER, help="The address to listen at. Default: 127.0.0.1:8786."), options.TLS)
+@command(
+    replace(options.CLUSTER, help="The address to listen at. Default: 127.0.0.1:8786."),
+    replace(options.TLS, needs=""),
+)
 def scheduler(arguments: Arguments) -> ExitCode:
     """Be a cluster's scheduler, until stopped."""
     from inductor_rig.engine.cluster.address import LOOPBACK, Address

@@ -5,16 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inductor_rig.cli.commands import JSON, Arguments, Option, command
+from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_notes
 from inductor_rig.cli.options.gate import (
     CONFIG_OPTIONS,
     GATE_OPTIONS,
-    LATEST,
     RUN,
     absolute_path,
     defaults_from,
+    reference_paths,
     rules_from,
     run_from,
+    run_paths,
 )
 from inductor_rig.cli.tasks.run import conclude
 from inductor_rig.errors import ExitCode, InputError
@@ -32,21 +33,28 @@ def summary(arguments: Arguments) -> ExitCode:
     """Show the results of a run or of harness CSVs, and exit 0 whatever the verdict."""
     from inductor_rig.workflows.gate import by_planned_rules
 
-    run = run_from(arguments)
+    run = run_from(arguments, judged=True)
     gate_report = by_planned_rules(run, lambda stored: _gate_report(run, stored, arguments))
     if arguments.to:
-        _write(gate_report, arguments.to, _sources(run, arguments))
+        sources = [each.resolve() for each in (*run_paths(arguments), *reference_paths(run, arguments))]
+        _write(gate_report, arguments.to, sources)
     conclude(gate_report, arguments)
     return ExitCode.OK
 
 
-@command(RUN, replace(TO, help="The inductor_log to put it in.", required=True), *CONFIG_OPTIONS)
+@command(
+    RUN,
+    replace(TO, help="The inductor_log folder to write the workbooks into.", required=True),
+    *CONFIG_OPTIONS,
+)
 def workbook(arguments: Arguments) -> ExitCode:
     """Write only the Excel report of each suite that has performance results."""
     from inductor_rig.analysis.totals import totals_of
     from inductor_rig.reporting.intel.workbook import write_workbooks
 
-    if not (paths := write_workbooks(totals_of(run_from(arguments)), arguments.to)):
+    run = run_from(arguments)
+    print_notes(run.notes)
+    if not (paths := write_workbooks(totals_of(run), arguments.to)):
         raise InputError("There are no performance results there.", "Run the performance jobs first.")
     print(*paths, sep="\n")
     return ExitCode.OK
@@ -68,15 +76,6 @@ def _gate_report(run: "Run", stored: Rules, arguments: Arguments) -> "GateReport
         Check(None, f"it was judged against {path}, which is not here", ExitCode.INCOMPLETE) for path in lost
     )
     return replace(gate_report, checks=(*gaps, *gate_report.checks))
-
-
-def _sources(run: "Run", arguments: Arguments) -> list[Path]:
-    """Wherever results were read."""
-    from inductor_rig.results.merging import planned_rules
-
-    used = [stored.overridden_by(rules_from(arguments)) for stored, _ in planned_rules(run)]
-    references = [path for rules in used for path in (rules.baseline, rules.history) if path]
-    return [Path(each).resolve() for each in (*(arguments.run or [LATEST]), *references)]
 
 
 def _write(gate_report: "GateReport", folder: Path, sources: list[Path]) -> None:

@@ -4,7 +4,16 @@ from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
-from inductor_rig.cli.commands import DRY_RUN, JSON, Arguments, Option, comma_list, command, print_json
+from inductor_rig.cli.commands import (
+    DRY_RUN,
+    JSON,
+    Arguments,
+    Option,
+    command,
+    name_list,
+    print_json,
+    print_notes,
+)
 from inductor_rig.cli.options.gate import (
     ALLOW_UNLIKE,
     CONFIG_OPTIONS,
@@ -16,6 +25,7 @@ from inductor_rig.cli.options.gate import (
     SINCE,
     absolute_path,
     defaults_from,
+    label_notes,
     rules_from,
     run_from,
 )
@@ -29,7 +39,8 @@ def gate(arguments: Arguments) -> ExitCode:
     """Judge a run: exit 0 if every gate holds, 4 if one fails, 5 if the run is incomplete."""
     from inductor_rig.workflows.gate import by_planned_rules, judge_run
 
-    run, given, defaults = run_from(arguments), rules_from(arguments), defaults_from(arguments)
+    run = run_from(arguments, judged=True)
+    given, defaults = rules_from(arguments), defaults_from(arguments)
     gate_report = by_planned_rules(run, lambda stored: judge_run(run, stored.overridden_by(given), defaults))
     if arguments.json:
         print_json(gate_report.as_json())
@@ -54,7 +65,12 @@ def _expiry(text: str) -> date:
 @command(
     RUN,
     Option("baseline", f"The folder of tables to update. Default: {EXPECTED}.", absolute_path),
-    Option("models", "Only these models, by commas. One that the run lacks loses its row.", comma_list),
+    Option(
+        "models",
+        "Only these models: names or globs, separated by commas. One that the run lacks loses its row.",
+        name_list,
+        merges=True,
+    ),
     Option("reason", "Why the failures are accepted."),
     Option("link", "Where the accepted failures are tracked."),
     Option("expires", "The last day on which the failures are accepted: YYYY-MM-DD, or 30d.", _expiry),
@@ -71,20 +87,22 @@ def accept(arguments: Arguments) -> ExitCode:
     from inductor_rig.workflows.accept import Acceptance, plan_updates, write_updates
 
     given = {name: value for name in vars(Acceptance()) if (value := getattr(arguments, name))}
-    updates = plan_updates(run_from(arguments), Path(arguments.baseline or EXPECTED), Acceptance(**given))
+    run = run_from(arguments)
+    updates = plan_updates(run, Path(arguments.baseline or EXPECTED), Acceptance(**given))
     if not arguments.dry_run:
         write_updates(updates)
     if arguments.json:
         tables = [{"path": str(u.new.path), "changed": u.changed, "undecided": u.undecided} for u in updates]
-        print_json({"written": not arguments.dry_run, "tables": tables})
+        print_json({"written": not arguments.dry_run, "tables": tables, "notes": list(run.notes)})
     else:
+        print_notes(run.notes)
         show_updates(updates, written=not arguments.dry_run)
     return ExitCode.OK
 
 
 @command(
-    Option("base", "The earlier run, folder or file. Repeatable.", Path, repeatable=True, required=True),
-    Option("head", f"The later run. Repeatable. Default: {LATEST}.", Path, repeatable=True),
+    Option("base", "The earlier run, folder or file.", Path, repeatable=True, required=True),
+    Option("head", f"The later run. Default: {LATEST}.", Path, repeatable=True),
     ALLOW_UNLIKE,
     Option("all", "List every shared model, not only those that changed.", switch=True),
     *CONFIG_OPTIONS,
@@ -95,16 +113,17 @@ def compare(arguments: Arguments) -> ExitCode:
     from inductor_rig.analysis.compare import compare as compare_runs
     from inductor_rig.results.load import open_run
 
-    base, head = (
-        open_run(each, defaults_from(arguments)) for each in (arguments.base, arguments.head or [LATEST])
-    )
+    sides = (arguments.base, arguments.head or [LATEST])
+    base, head = (open_run(paths, defaults_from(arguments)) for paths in sides)
+    notes = label_notes(arguments, [path for paths in sides for path in paths])
     compared = compare_runs(base, head, arguments.allow_unlike)
     if arguments.json:
-        print_json(compared.as_json())
+        print_json({**compared.as_json(), "notes": [*compared.notes, *notes]})
     else:
         from inductor_rig.cli.output.changes import show_comparison
 
         show_comparison(compared, every_model=arguments.all)
+        print_notes(notes)
     return ExitCode.OK
 
 
@@ -123,6 +142,7 @@ def trend(arguments: Arguments) -> ExitCode:
     found, notes = find_trend(
         Path(arguments.history), defaults_from(arguments), arguments.series, arguments.since
     )
+    notes += label_notes(arguments, [Path(arguments.history)])
     if arguments.json:
         print_json({**found.as_json(), "notes": notes})
     else:

@@ -18,7 +18,7 @@ from inductor_rig.errors import ExitCode, InputError
 
 _REQUIREMENTS = Option(
     "requirements",
-    "Names in requirements/ to add, or none. Default: huggingface, as the main job does.",
+    "Files in requirements/ to install too, by name, or none. Default: huggingface, which `accuracy` uses.",
     comma_list,
 )
 _BUILD = (
@@ -107,7 +107,9 @@ def stacks(given: Arguments) -> ExitCode:
 @command(
     Option("stack", "Only this stack's environments and caches, by its name in `invoke stacks` or its file."),
     Option("older_than", "Only what has not been used for this many days.", positive_number),
-    Option("all", "Source wheels, git mirrors and build downloads too.", switch=True),
+    Option(
+        "all", "Also remove wheels built from source, git mirrors and the builds' downloads.", switch=True
+    ),
     DRY_RUN,
 )
 def clean(given: Arguments) -> ExitCode:

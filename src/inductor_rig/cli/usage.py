@@ -1,0 +1,83 @@
+"""What Invoke's parser does not do: grouped help, and noticing an option that has lost its value."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+
+from invoke.collection import Collection
+from invoke.exceptions import Exit, ParseError
+from invoke.program import Program
+
+from inductor_rig.cli.commands import Command, Group, Option
+from inductor_rig.errors import ExitCode, InputError, unknown
+
+FLAG_WIDTH = 30
+
+
+def check_usage(program: Program, namespace: Collection) -> None:
+    """Call this when `program` has read its own options, and before it reads the tasks'."""
+    tasks: Mapping[str, Command] = namespace.tasks
+    if (asked := program.args.help.value) in tasks:
+        _show_help(program, asked, tasks[asked])
+    core = set(program.initial_context.flag_names())
+    words = program.core.unparsed
+    name, flags, seen, skip = "", dict[str, Option](), set[str](), False
+    for word, following in zip_longest(words, words[1:]):
+        flag, equals, attached = word.partition("=")
+        if skip:
+            skip = False
+        elif word in tasks:
+            name, flags, seen = word, tasks[word].flags, set()
+        elif not name:
+            return
+        elif word in ("--help", "-h"):
+            _show_help(program, name, tasks[name])
+        elif (option := flags.get(flag)) and not option.switch:
+            _check_value(option, flag, attached if equals else following, bool(equals), flags, core)
+            if option.name in seen and not option.may_repeat:
+                raise _usage_error(InputError(f"{flag} is given twice.", f"{flag}: {option.help}"))
+            seen.add(option.name)
+            skip = not equals
+        elif flag.startswith("--") and flag not in flags and flag not in core:
+            raise _usage_error(unknown(f"option of {name}", flag, flags))
+
+
+def _check_value(
+    option: Option, flag: str, value: str | None, attached: bool, flags: Mapping[str, Option], core: set[str]
+) -> None:
+    """Invoke drops a repeatable option that has no value, and takes `--other=1` for one."""
+    literal = attached or option.takes_flags
+    if value is None or value in flags or (not literal and value.partition("=")[0] in {*flags, *core}):
+        place = "it is the last word" if value is None else f"{value.partition('=')[0]} comes next"
+        error = InputError(f"{flag} needs a value, but {place}.", "Is a shell variable unset?")
+        raise Exit(f"error: {error}", int(ExitCode.BAD_INPUT))
+
+
+def _usage_error(error: InputError) -> ParseError:
+    """Exits 1, as Invoke's own usage errors do."""
+    return ParseError(f"error: {error}")
+
+
+def _show_help(program: Program, name: str, task: Command) -> None:
+    width = min(max(shutil.get_terminal_size().columns, 70), 120)
+    parts = [f"Usage: {program.binary} [--core-opts] {name} [--options]"]
+    parts.append(textwrap.fill(task.__doc__ or "", width))
+    for group in Group:
+        if options := [each for each in task.options if each.group == group]:
+            parts.append(
+                "\n".join([f"{group.value}:", *(_described(each, task.options, width) for each in options)])
+            )
+    sys.stdout.write("\n\n".join(parts) + "\n\n")
+    raise Exit
+
+
+def _described(option: Option, others: Sequence[Option], width: int) -> str:
+    spelling = "  " + ", ".join(option.spellings(others)) + ("" if option.switch else " VALUE")
+    text = option.description + (" Required." if option.required else "")
+    indent = " " * FLAG_WIDTH
+    lines = textwrap.fill(
+        text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
+    return spelling + lines[len(spelling) :] if len(spelling) < FLAG_WIDTH - 1 else f"{spelling}\n{lines}"

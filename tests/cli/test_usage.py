@@ -1,0 +1,130 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from inductor_rig.cli.program import main, namespace
+from support.nights import ACCURACY, accuracy_csv, run, stored
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def call(capsys, monkeypatch):
+    """Run a command in this process, and give its exit code, output and errors."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def call(line):
+        try:
+            main(line.split())
+        except SystemExit as stop:
+            return stop.code, *capsys.readouterr()
+        return 0, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def ours():
+    return stored(run(Bert="pass", Bart="OOM", T5="pass"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gate --run --min-pass 1",
+        "gate --run --min-pass=1",
+        "gate --min-pass 1 --run",
+        "gate --run a --run",
+        "gate --run=",
+        "gate --min-pass --json",
+        "gate --modes",
+        "accept --reason --dry",
+        "accuracy --dry-run --set",
+        "accuracy --dry-run --harness-args --json",
+        "stacks gate --run",
+    ],
+)
+def test_a_missing_value_exits_2_before_any_task_runs(call, line):
+    code, out, error = call(line)
+    assert (code, out) == (2, "") and ("needs a value" in error or "Give a value" in error)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("gate --min-pas 1", "Did you mean --min-pass"), ("accuracy --plan smoke --plan nightly", "twice")],
+)
+def test_other_usage_errors_keep_their_documented_code(call, line, message):
+    code, _, error = call(line)
+    assert code == 1 and message in error
+
+
+def test_a_value_may_be_a_tasks_name_or_start_with_dashes(call, ours):
+    assert call(f"accept --run {ours} --reason nightly --link --x --dry-run")[0] == 0
+
+
+@pytest.mark.parametrize("name", namespace.task_names)
+def test_help_shows_every_option_and_which_take_values(call, name):
+    code, out, _ = call(f"{name} --help")
+    assert code == 0 and call(f"--help {name}")[1] == out
+    options = namespace[name].options
+    for option in options:
+        spelled = "\n  " + ", ".join(option.spellings(options))
+        assert spelled in out and (f"{spelled} VALUE" in out) != option.switch
+    for noun in ("dtype", "mode", "model", "suite"):
+        assert (f"--{noun}" in namespace[name].flags) == (f"--{noun}s" in namespace[name].flags)
+
+
+def test_invoke_and_nox_behave_as_the_script_does():
+    def start(*words):
+        return subprocess.run([sys.executable, "-m", *words], capture_output=True, text=True)
+
+    invoke = ("invoke", "-r", ROOT)
+    nox = ("nox", "-f", ROOT / "noxfile.py", "-s", "inductor_accuracy", "--")
+    for words in (*invoke, "gate", "--run", "--min-pass", "1"), (*nox, "--model"):
+        done = start(*words)
+        assert done.returncode == 2 and "needs a value" in done.stderr
+    assert "\nGates:\n" in start(*invoke, "--help", "accuracy").stdout
+
+
+def test_accept_takes_repeated_names_and_globs_and_an_exact_name_wins(call):
+    folder = stored(run(**dict.fromkeys(["Bert", "Bart", "T5", "t[1,2]", "t1"], "pass")))
+
+    def changed(words):
+        [table] = json.loads(call(f"accept --run {folder} --dry-run --json {words}")[1])["tables"]
+        return table["changed"]
+
+    assert changed("--model B* --models T5,Bert") == ["Bart", "Bert", "T5"]
+    assert changed("--models t[1,2]") == ["t[1,2]"]
+    assert changed("--models t[1-9]") == ["t1"]
+    assert call(f"accept --run {folder} --models X*")[0] == 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gate --min-pass 2 --run {run}",
+        "summary --run {run}",
+        "accept --run {run}",
+        "compare --base {run} --head {run}",
+        "trend --history {run.parent}",
+        "publish --format archive --to elsewhere --dry-run --run {run}",
+    ],
+)
+def test_a_label_that_had_no_effect_is_noted(call, ours, line):
+    line = line.format(run=ours) + " --modes training --device cuda"
+    code, out, _ = call(f"{line} --json")
+    noted = [note.split(" had no effect")[0] for note in json.loads(out)["notes"] if "no effect" in note]
+    assert (code, noted) == (0, ["--mode training", "--device cuda"])
+    assert "--mode training had no effect" in "".join(call(line)[1:])
+
+
+def test_a_label_that_a_run_or_its_baseline_used_is_not_noted(call, ours):
+    accuracy_csv(Path("outside"), ACCURACY.stem.replace(f"_{ACCURACY.dtype}", ""), Bert="pass")
+    for words in ("--run outside", f"--run {ours} --baseline outside"):
+        _, out, _ = call(f"summary {words} --mode training --dtype {ACCURACY.dtype} --json")
+        [note] = json.loads(out)["notes"]
+        assert note.startswith("--mode training had no effect")
