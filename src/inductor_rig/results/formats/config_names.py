@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import astuple
 from urllib.parse import quote, unquote
 
+from inductor_rig.devices import vendors
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
 
 SUITES = ("huggingface", "timm_models", "torchbench")
-DEVICES = ("cpu", "cuda", "rocm", "xpu", "mps", "hpu", "npu", "mtia", "xla")
+DEVICES = tuple(dict.fromkeys((*vendors.DEVICES, "mps", "hpu", "npu", "mtia", "xla")))
+"""Results from elsewhere may name devices on which no job of ours runs."""
 UNSPECIFIED = Config("", "", "", "", "", "")
 """An empty field is one that neither the file nor the user stated."""
 
