@@ -12,7 +12,15 @@ TEST_HOME = str(Path(os.environ.get("INDUCTOR_RIG_TEST_HOME") or ROOT / ".test-h
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 START = "import sys; sys.path[0] = sys.argv.pop(1); from inductor_rig.cli.program import main; main()"
 RIG = [sys.executable, "-c", START, str(ROOT / "src")]
-INTEGRATION = ("engine", "stacks", "workflows", "publishing/targets", "reporting/page", "test_package.py")
+INTEGRATION = (
+    "engine",
+    "stacks",
+    "workflows",
+    "suites/models",
+    "publishing/targets",
+    "reporting/page",
+    "test_package.py",
+)
 """Where the tests run jobs, install packages, or start a cluster, a server or a browser."""
 
 
@@ -24,6 +32,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker("torch")
         if any(item.path.is_relative_to(ROOT / "tests" / each) for each in INTEGRATION):
             item.add_marker("integration")
+        # Tracing hundreds of generated examples would cost much, and find few lines that other tests miss.
+        if hasattr(item.function, "hypothesis"):
+            item.add_marker("no_cover")
 
 
 @pytest.fixture(scope="session", autouse=True)
