@@ -128,3 +128,19 @@ def test_a_label_that_a_run_or_its_baseline_used_is_not_noted(call, ours):
         _, out, _ = call(f"summary {words} --mode training --dtype {ACCURACY.dtype} --json")
         [note] = json.loads(out)["notes"]
         assert note.startswith("--mode training had no effect")
+
+
+def test_models_and_skip_repeat_and_tls_alone_is_noted(call):
+    code, out, error = call(
+        "accuracy --gpus none --dry-run --json --plan nightly --dtype float32 --mode inference --tls nowhere"
+        " --model BertForMaskedLM --models T5Small,AlbertForMaskedLM,DistillGPT2"
+        " --skip T5Small --skip DistillGPT2"
+    )
+    assert code == 0 and "--tls has no effect without --cluster" in error
+    jobs = sorted((job["model"], job["dtype"], job["mode"]) for job in json.loads(out)["jobs"])
+    assert jobs == [(model, "float32", "inference") for model in ("AlbertForMaskedLM", "BertForMaskedLM")]
+
+
+def test_a_harness_may_be_given_an_option_that_we_have_too(call):
+    code, _, error = call("accuracy --harness-args --timeout=5 --help")
+    assert (code, error) == (0, "")

@@ -8,8 +8,10 @@ from inductor_rig.cli.commands import (
     DRY_RUN,
     JSON,
     Arguments,
+    Group,
     Option,
     comma_list,
+    name_list,
     one_of,
     positive_number,
     whole_number,
@@ -28,18 +30,6 @@ if TYPE_CHECKING:
 
 def _some_of(what: str, *known: str) -> "Callable[[str], tuple[str, ...]]":
     return lambda text: tuple(map(one_of(what, *known), comma_list(text)))
-
-
-def _names(text: str) -> tuple[str, ...]:
-    """A comma inside brackets belongs to the name, as in a pytest id."""
-    names, depth = [""], 0
-    for letter in text:
-        depth += (letter == "[") - (letter == "]")
-        if letter == "," and depth <= 0:
-            names.append("")
-        else:
-            names[-1] += letter
-    return tuple(dict.fromkeys(name.strip() for name in names if name.strip())) or comma_list(text)
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -65,54 +55,123 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value
 
 
-PLAN = Option("plan", "A plan in plans.toml. Default: nightly with GPUs, smoke without.")
-SUITE = Option("suite", "Suites, by commas: huggingface, timm_models, torchbench or FILE.py.", comma_list)
-MODELS = Option("models", "Only these models, by commas.", _names)
-SKIP = Option("skip", "Leave these models out of the plan, by commas.", _names)
-DTYPES_OPTION = Option("dtypes", f"By commas: {', '.join(DTYPES)}.", _some_of("dtype", *DTYPES))
-MODES_OPTION = Option("modes", f"By commas: {', '.join(MODES)}.", _some_of("mode", *MODES))
+PLAN = Option("plan", "A plan in plans.toml. Default: nightly with GPUs, smoke without.", group=Group.JOBS)
+SUITE = Option(
+    "suite",
+    "Suites, separated by commas: huggingface, timm_models, torchbench or FILE.py.",
+    comma_list,
+    group=Group.JOBS,
+)
+MODELS = Option("models", "Only these models, separated by commas.", name_list, merges=True, group=Group.JOBS)
+SKIP = Option(
+    "skip",
+    "Leave these models out of the plan, separated by commas.",
+    name_list,
+    merges=True,
+    group=Group.JOBS,
+)
+DTYPES_OPTION = Option(
+    "dtypes",
+    f"Any of {', '.join(DTYPES)}, separated by commas.",
+    _some_of("dtype", *DTYPES),
+    group=Group.JOBS,
+)
+MODES_OPTION = Option(
+    "modes", f"Any of {', '.join(MODES)}, separated by commas.", _some_of("mode", *MODES), group=Group.JOBS
+)
 SCENARIO = Option(
     "scenario",
     "accuracy (default) or performance. pr does both unless given accuracy.",
     one_of("scenario", ACCURACY, PERFORMANCE),
+    group=Group.JOBS,
 )
 SHAPES = Option(
-    "shapes", "static (default), dynamic, or both by commas.", _some_of("shape", "static", "dynamic")
+    "shapes",
+    "static (default), dynamic, or static,dynamic.",
+    _some_of("shape", "static", "dynamic"),
+    group=Group.JOBS,
 )
-VARIANT = Option("variant", "Only this variant of a stored run, such as dynamic, or `default`.")
+VARIANT = Option(
+    "variant", "Only this variant of a stored run, such as dynamic, or `default`.", group=Group.JOBS
+)
 CUDAGRAPHS = Option(
     "cudagraphs",
     "CUDA graphs: on (default) or off.",
     lambda text: one_of("setting", "on", "off")(text) == "on",
+    group=Group.COMPILER,
 )
-FREEZING = Option("freezing", "Let Inductor treat the weights as constants in inference.", switch=True)
-BACKEND = Option("backend", "A torch.compile backend, or FILE.py:FUNCTION. Default: inductor.")
-HARNESS = Option("harness", "builtin (default) or upstream. For pr and bisect, any kind of job.")
+FREEZING = Option(
+    "freezing", "Let Inductor treat the weights as constants in inference.", switch=True, group=Group.COMPILER
+)
+BACKEND = Option(
+    "backend", "A torch.compile backend, or FILE.py:FUNCTION. Default: inductor.", group=Group.COMPILER
+)
+HARNESS = Option(
+    "harness", "builtin (default) or upstream. For pr and bisect, any kind of job.", group=Group.COMPILER
+)
 HARNESS_DIR = Option(
-    "harness_dir", "The outside harness's folder, instead of a checkout.", lambda text: Path(text).resolve()
+    "harness_dir",
+    "The outside harness's folder, instead of a checkout.",
+    lambda text: Path(text).resolve(),
+    group=Group.COMPILER,
 )
 HARNESS_ARGS = Option(
-    "harness_args", "More arguments for the outside harness or pytest, as one string.", _words
+    "harness_args",
+    "More arguments for the outside harness or pytest, as one string.",
+    _words,
+    takes_flags=True,
+    group=Group.COMPILER,
 )
-ENV = Option("env", "NAME=VALUE, set for every job. Repeatable.", _variable, repeatable=True)
-SHARD = Option("shard", "Run only part I of N, as I/N, counted from 0.", _shard)
+ENV = Option(
+    "env", "NAME=VALUE, set for every job. Repeatable.", _variable, repeatable=True, group=Group.COMPILER
+)
+SHARD = Option("shard", "Run only part I of N, as I/N, counted from 0.", _shard, group=Group.JOBS)
 JOBS = Option(
-    "jobs", "How many jobs may run at once on this host. Default: one for each core.", whole_number(1)
+    "jobs",
+    "How many jobs may run at once on this host. Default: one for each core.",
+    whole_number(1),
+    group=Group.MACHINE,
 )
-TIMEOUT = Option("timeout", "Seconds that one job may take. Default: the plan's, else 1800.", positive_number)
+TIMEOUT = Option(
+    "timeout",
+    "Seconds that one job may take. Default: the plan's, else 1800.",
+    positive_number,
+    group=Group.MACHINE,
+)
 LOCK_CLOCKS = Option(
-    "lock_clocks", "Hold the cards' clocks steady, and restore them afterwards.", switch=True
+    "lock_clocks",
+    "Hold the cards' clocks steady, and restore them afterwards.",
+    switch=True,
+    group=Group.MACHINE,
 )
-CLUSTER = Option("cluster", "The address of a Dask scheduler, whose hosts then run the jobs.")
-TLS = Option("tls", "A folder with the cluster's ca.pem, and this process's cert.pem and key.pem.", Path)
-WARM_CACHE = Option("warm_cache", "Keep the stack's compile cache from run to run.", switch=True)
-OUT = Option("out", "The folder for the run, new or empty. Default: a new one in reports/.", Path)
+CLUSTER = Option(
+    "cluster", "The address of a Dask scheduler, whose hosts then run the jobs.", group=Group.MACHINE
+)
+TLS = Option(
+    "tls",
+    "A folder with the cluster's ca.pem, and this process's cert.pem and key.pem.",
+    Path,
+    needs="cluster",
+    group=Group.MACHINE,
+)
+WARM_CACHE = Option(
+    "warm_cache", "Keep the stack's compile cache from run to run.", switch=True, group=Group.MACHINE
+)
+OUT = Option(
+    "out", "The folder for the run, new or empty. Default: a new one in reports/.", Path, group=Group.OUTPUT
+)
 
-EXPORT = Option("export", "Also add the CSVs and logs to this inductor_log, which commands may share.", Path)
+EXPORT = Option(
+    "export",
+    "Also add the CSVs and logs to this inductor_log, which commands may share.",
+    Path,
+    group=Group.OUTPUT,
+)
 DEVICE = Option(
     "device",
     f"{', '.join(DEVICES)}, gpu for whichever is found, or cpu,gpu. Default: the stack's, else any GPU.",
     _some_of("device", *DEVICES, "gpu"),
+    group=Group.MACHINE,
 )
 
 STACK_OPTIONS = (STACK, SET, PYTHON)
