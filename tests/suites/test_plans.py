@@ -7,7 +7,7 @@ from inductor_rig.errors import InputError
 from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.suites import plans
-from inductor_rig.suites.harnesses import make_plan
+from inductor_rig.suites.planning import make_plan
 from inductor_rig.suites.selection import Target
 
 MINE = """

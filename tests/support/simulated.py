@@ -15,11 +15,11 @@ from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.records import Config, Job
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites import harnesses
+from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import GIB, Launch
+from inductor_rig.suites.registry import HARNESSES
 
 RUNNER = str(Path(__file__).with_name("simulated_job.py"))
-harnesses.HARNESSES["simulated"] = __name__
 _START = """
 import sys
 sys.path[:1] = sys.argv.pop(1).split(":")
@@ -49,13 +49,19 @@ def jobs(suite, selection, target):
     ]
 
 
-def prepare(jobs, environment, say):
-    pass
-
-
 def launch(job, environment):
     preload = job.settings.get("preload", ("colorsys",))
     return Launch(RUNNER, {"steps": job.settings["steps"]}, preload=preload, gpu_check=RUNNER)
+
+
+HARNESSES["simulated"] = Harness(
+    name="simulated",
+    options=frozenset({"dtypes", "modes", "batch_size", "harness_args"}),
+    defaults=MODEL_DEFAULTS,
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+)
 
 
 def job(name, *steps, device="cuda", scenario="accuracy", timeout=60, seconds=1, card_memory=GIB, **more):

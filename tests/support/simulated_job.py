@@ -112,7 +112,7 @@ def poison_card(job):
 
 
 def need_memory(job, size):
-    job.channel.send(event="memory", card=size)
+    job.need_gpu_memory(size)
 
 
 def cool(job, celsius, seconds):

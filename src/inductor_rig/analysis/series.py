@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.gates.matching import counterpart, models_by_config
 from inductor_rig.analysis.stats.change_points import find_steps
-from inductor_rig.results.records import PASS, Config, Outcome, Result, StatusClass
+from inductor_rig.results.records import Config, Outcome, Result, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.worker.protocol import PASS
 
 LASTING_STATUS = 2
 

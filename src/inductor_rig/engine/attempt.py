@@ -17,15 +17,26 @@ from inductor_rig.engine.logs import JobLog
 from inductor_rig.engine.queue import QueueEntry
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import result_from
-from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Interval, Result
+from inductor_rig.results.records import PERFORMANCE, Interval, Result
 from inductor_rig.suites.launch import DEFAULT_TIMEOUT, EVERYTHING, Launch
+from inductor_rig.worker.protocol import (
+    COOLED_FILE,
+    CRASHED,
+    INFRA_ERROR,
+    TIMEOUT,
+    TRACEBACK_FILE,
+    CoolDown,
+    HoldChanged,
+    JobFinished,
+    MemoryNeeded,
+    WorkerRequest,
+    decode,
+)
 
 # What a card's driver and libraries take for each process, outside torch's own accounting.
 CONTEXT_MEMORY = 900 << 20
 
 _SECONDS_FOR_DUMP = 1.0
-_STACK_DUMP = "stack-dump.txt"
-_COOLED = "cooled.json"
 
 
 class Attempt:
@@ -36,7 +47,7 @@ class Attempt:
         launch: Launch,
         card: Card,
         lease: Lease,
-        worker_request: Mapping[str, Any],
+        worker_request: WorkerRequest,
     ) -> None:
         self.number = number
         self.request = entry.request
@@ -46,7 +57,7 @@ class Attempt:
         self.card = card
         self.lease = lease
         self.worker_request = worker_request
-        self.scratch = Path(worker_request["scratch"])
+        self.scratch = Path(worker_request.scratch or "")
         self.server: ForkServer | None = None
         self.readers: dict[int, Callable[[bytes], None]] = {}
         self.pid: int | None = None
@@ -59,7 +70,7 @@ class Attempt:
         self.foreign_processes = 0
         self._log = JobLog(entry.folder, entry.request.job)
         self._unread = b""
-        self._report: dict[str, Any] | None = None
+        self._report: JobFinished | None = None
         self._intervals: list[Interval] = []
         self._hold_began = 0.0
         self._waited = 0.0
@@ -105,16 +116,15 @@ class Attempt:
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
             with suppress(ValueError, KeyError, TypeError, AttributeError):
-                event = json.loads(line)
-                kind = event.pop("event")
-                if kind == "hold":
-                    self._change_hold(event["hold"], event["at"])
-                elif kind == "memory":
-                    self._revise_lease(event["card"] + CONTEXT_MEMORY)
-                elif kind == "cool":
-                    self._cooling = (event["celsius"], event["seconds"], time.monotonic())
-                elif kind == "verdict":
-                    self._report = event
+                match decode(line):
+                    case HoldChanged(hold, at):
+                        self._change_hold(hold, at)
+                    case MemoryNeeded(card):
+                        self._revise_lease(card + CONTEXT_MEMORY)
+                    case CoolDown(celsius, seconds):
+                        self._cooling = (celsius, seconds, time.monotonic())
+                    case JobFinished() as report:
+                        self._report = report
 
     def _revise_lease(self, card_memory: int) -> None:
         if self.card.device != CPU:
@@ -139,7 +149,7 @@ class Attempt:
             if temperature is None or temperature <= celsius or waited >= patience:
                 self._cooling = None
                 write_atomically(
-                    self.scratch / _COOLED, json.dumps({"celsius": temperature, "seconds": waited})
+                    self.scratch / COOLED_FILE, json.dumps({"celsius": temperature, "seconds": waited})
                 )
 
     def enforce_deadline(self) -> None:
@@ -166,9 +176,9 @@ class Attempt:
         self.readers = {}
         result = self._result(code, infra_error)
         self._change_hold("away", time.time())
-        dump = self.scratch / _STACK_DUMP
-        stacks = dump.read_text(errors="replace")[:65536] if dump.exists() else ""
-        self._log.close(f"{stacks}\n[inductor-rig] {result.status} {result.reason}".rstrip() + "\n")
+        dump = self.scratch / TRACEBACK_FILE
+        tracebacks = dump.read_text(errors="replace")[:65536] if dump.exists() else ""
+        self._log.close(f"{tracebacks}\n[inductor-rig] {result.status} {result.reason}".rstrip() + "\n")
         details = dict(result.details)
         if self.timed:
             details.update(compiled_under_load=self.under_load, other_programs=self.foreign_processes)
@@ -186,15 +196,17 @@ class Attempt:
     def _result(self, code: int | None, infra_error: str) -> Result:
         job = self.request.job
         if self._report is not None:
-            return self.launch.interpret(result_from(self._report, job), self.scratch, self._log.ending())
+            return self.launch.interpret(
+                result_from(vars(self._report), job), self.scratch, self._log.ending()
+            )
         if infra_error:
             return Result(job, INFRA_ERROR, infra_error)
         if self._overdue_since is not None:
-            return Result(job, "timeout", f"no verdict within {self._timeout:g} s")
+            return Result(job, TIMEOUT, f"no verdict within {self._timeout:g} s")
         details: Mapping[str, Any] = {"exit_code": code}
         if code is not None and code < 0:
-            return Result(job, "crashed", f"killed by {_signal_name(-code)}", details=details)
-        return Result(job, "crashed", f"exited with code {code} without a verdict", details=details)
+            return Result(job, CRASHED, f"killed by {_signal_name(-code)}", details=details)
+        return Result(job, CRASHED, f"exited with code {code} without a verdict", details=details)
 
 
 def _signal_name(number: int) -> str:

@@ -1,4 +1,4 @@
-"""The engine's end of a fork server. This is the only module that starts or signals jobs' processes."""
+"""The engine's end of a fork server. It starts and signals the processes of planned jobs."""
 
 import json
 import os
@@ -14,6 +14,15 @@ from typing import Any
 import psutil
 
 from inductor_rig.locations import WORKER
+from inductor_rig.worker.protocol import (
+    Record,
+    ServerMessage,
+    SignalJob,
+    StartJob,
+    WorkerRequest,
+    decode,
+    encode,
+)
 
 MARKER = "INDUCTOR_RIG_WORKER"
 """In the environment of every process that a job consists of, so that it can be told from other programs."""
@@ -45,18 +54,19 @@ class ForkServer:
             )
         self.pid = self._process.pid
 
-    def start(self, number: int, worker_request: Mapping[str, Any], descriptors: Sequence[int]) -> None:
-        self._send({"job": number, "request": worker_request}, descriptors)
+    def start(self, number: int, worker_request: WorkerRequest, descriptors: Sequence[int]) -> None:
+        self._send(StartJob(number, vars(worker_request)), descriptors)
 
     def signal(self, number: int, signal_number: int) -> None:
-        self._send({"job": number, "signal": signal_number})
+        self._send(SignalJob(number, signal_number))
 
-    def _send(self, message: Mapping[str, Any], descriptors: Sequence[int] = ()) -> None:
+    def _send(self, message: ServerMessage, descriptors: Sequence[int] = ()) -> None:
         # If it is dead, `events` says so next.
         with suppress(ConnectionError):
-            socket.send_fds(self.socket, [json.dumps(message).encode()], descriptors)
+            socket.send_fds(self.socket, [encode(message).encode()], descriptors)
 
-    def events(self) -> Iterator[dict[str, Any]]:
+    def events(self) -> Iterator[Record | None]:
+        """What it has said so far, and at last None if it has died."""
         while True:
             try:
                 data = self.socket.recv(65536, socket.MSG_DONTWAIT)
@@ -65,9 +75,9 @@ class ForkServer:
             except ConnectionError:
                 data = b""
             if not data:
-                yield {"event": "died"}
+                yield None
                 return
-            yield json.loads(data)
+            yield decode(data)
 
     def log_ending(self) -> str:
         with suppress(OSError):

@@ -21,10 +21,11 @@ from inductor_rig.engine.quarantine import GpuQuarantine, gpu_check_after
 from inductor_rig.engine.queue import JobRequest, Queue, QueueEntry
 from inductor_rig.engine.retries import retry_for
 from inductor_rig.engine.workspace import Workspace, remove
-from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Job, Result, StatusClass
+from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.harnesses import launch_for
-from inductor_rig.suites.launch import EVERYTHING, Launch, ResourceEstimate, torch_device
+from inductor_rig.suites.launch import EVERYTHING, Launch, ResourceEstimate
+from inductor_rig.suites.registry import launch_for
+from inductor_rig.worker.protocol import INFRA_ERROR
 
 _TICK_SECONDS = 0.2
 
@@ -195,21 +196,16 @@ class Host:
         number, request = next(self._numbers), entry.request
         scratch = self._workspace.scratch(number)
         stack = self._environments[request.job.config.stack].record
-        worker_request = {
-            "runner": launch.runner,
-            "parameters": launch.parameters,
-            "imports": launch.imports,
-            "device": torch_device(card.device),
-            "scratch": str(scratch),
-            "alone": request.alone,
-            "compile_threads": threads,
-            "variables": {**self._workspace.job_variables(stack, scratch, request), **launch.variables},
-            "holds": {
-                "machine": self._lease_table.lock_files("machine"),
-                "card": self._lease_table.lock_files(f"card-{card.id}"),
-                "timing_cpus": self._lease_table.own.timing_cpus.get(card.id, []),
-            },
-        }
+        worker_request = replace(
+            launch.worker_request(card.device),
+            variables={**self._workspace.job_variables(stack, scratch, request), **launch.variables},
+            scratch=str(scratch),
+            alone=request.alone,
+            compile_threads=threads,
+            machine_lock=self._lease_table.lock_files("machine"),
+            card_lock=self._lease_table.lock_files(f"card-{card.id}"),
+            timing_cpus=self._lease_table.own.timing_cpus.get(card.id, []),
+        )
         attempt = Attempt(number, entry, launch, card, lease, worker_request)
         self._processes.start(attempt)
         return attempt

@@ -15,6 +15,7 @@ from inductor_rig.engine.workspace import Workspace
 from inductor_rig.results.records import PERFORMANCE, Job, Result
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites.launch import Launch, ResourceEstimate, torch_device
+from inductor_rig.worker.protocol import ProcessEnded, ProcessStarted, ServerReady
 
 _SECONDS_TO_PRELOAD = 300
 
@@ -158,16 +159,17 @@ class Processes:
     def _listen(self, server_key: ForkServerKey) -> None:
         server = self._servers[server_key]
         for event in server.events():
-            if event["event"] == "ready":
-                server.ready = True
-                for attempt in self._attempts_of(server):
-                    self._fork(attempt, server)
-            elif event["event"] == "died":
-                self._handle_death(server_key)
-            elif event["event"] == "started":
-                self.attempts[event["job"]].has_started(event["pid"])
-            else:
-                self._end(self.attempts[event["job"]], event["code"], memory=event["memory"])
+            match event:
+                case ServerReady():
+                    server.ready = True
+                    for attempt in self._attempts_of(server):
+                        self._fork(attempt, server)
+                case ProcessStarted(job, pid):
+                    self.attempts[job].has_started(pid)
+                case ProcessEnded(job, code, memory):
+                    self._end(self.attempts[job], code, memory=memory)
+                case None:
+                    self._handle_death(server_key)
 
     def _attempts_of(self, server: ForkServer) -> list[Attempt]:
         return [attempt for attempt in self.attempts.values() if attempt.server is server]
@@ -177,7 +179,7 @@ class Processes:
         log_ending = server.log_ending()
         if server.forks and not server.ready:
             self._stop_server(server_key)
-            self._cannot_fork[server_key.stack] = log_ending or "the parent ended without a word"
+            self._cannot_fork[server_key.stack] = log_ending or "the fork server ended without a word"
             for attempt in self._attempts_of(server):
                 self.start(attempt)
         else:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from inductor_rig.devices.cards import CPU, Card
 from inductor_rig.devices.vendors import VENDORS
 from inductor_rig.engine.processes import FinishedAttempt
-from inductor_rig.results.records import INFRA_ERROR, Job, Result, StatusClass
+from inductor_rig.results.records import Job, Result, StatusClass
+from inductor_rig.worker.protocol import CRASHED, INFRA_ERROR, TIMEOUT, is_oom
 
 _GPU_CHECK_SECONDS = 120
 _ANY_VENDORS_ERROR = r"AcceleratorError|ECC error|No \w+ (GPUs|devices) are available"
@@ -32,12 +33,12 @@ class GpuQuarantine:
         card, result = finished.attempt.card, finished.result
         if card.device == CPU or card in self.retired or result.status_class is StatusClass.PASSED:
             return False
-        if result.status.endswith("OOM"):
+        if is_oom(result.status):
             return False
         # AMD's and Intel's runtimes abort the process on a fault, and a sick card may just miscompute.
         return (
             card in self._held
-            or result.status in ("timeout", "crashed")
+            or result.status in (TIMEOUT, CRASHED)
             or bool(_DEVICE_ERROR.search(result.reason))
         )
 
@@ -52,7 +53,7 @@ class GpuQuarantine:
             return [
                 replace(each, result=replace(each.result, status=INFRA_ERROR, reason=reason)) for each in held
             ]
-        if gpu_check.status_class is StatusClass.FAILED and not gpu_check.status.endswith("OOM"):
+        if gpu_check.status_class is StatusClass.FAILED and not is_oom(gpu_check.status):
             self.retired[card] = (
                 f"{card.label} is sick and was retired: {gpu_check.reason} (see {gpu_check.log})"
             )

@@ -7,15 +7,12 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal
 
+from inductor_rig.worker.protocol import INFRA_ERROR, NOT_RUN, PASS, SKIP
+
 DTYPES = ("float32", "float16", "bfloat16", "amp_bf16", "amp_fp16")
 MODES = ("inference", "training")
 ACCURACY = "accuracy"
 PERFORMANCE = "performance"
-
-PASS = "pass"
-SKIP = "pass_due_to_skip"
-NOT_RUN = "not_run"
-INFRA_ERROR = "infra_error"
 
 COUNTERS = (
     "calls_captured",

@@ -1,47 +1,47 @@
 """The gates that a run is judged by, as stored with its plan."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Annotated, Self
 
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.formats.config_names import DEVICES, SUITES
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
+from inductor_rig.validation import Count, Positive, Switch, Text, validated
 
 
 @dataclass(frozen=True)
 class Rules:
     """Where no rule applies to a configuration, every job in it must pass."""
 
-    min_pass: Mapping[str, int] = field(default_factory=dict)
+    min_pass: Annotated[Mapping[str, Count], "a whole number for each selector"] = field(default_factory=dict)
     """Floors by selector: words joined by dots, such as `amp_fp16.training`. The empty one fits all."""
-    count_skips: bool = False
-    min_speedup: float | None = None
-    baseline: str | None = None
-    history: str | None = None
-    series: str | None = None
+    count_skips: Switch = False
+    min_speedup: Positive | None = None
+    baseline: Text | None = None
+    history: Text | None = None
+    series: Text | None = None
     """The one series of a `data.js` to use as history."""
-    since: str | None = None
+    since: Text | None = None
     """The first run of the history that counts, which is how an intended slowdown is accepted."""
-    alert_threshold: float | None = None
+    alert_threshold: Annotated[Positive, "a ratio, such as 2.0 for 200%"] | None = None
     """A ratio: 2.0 alerts on more than twice as slow."""
-    max_new_graph_breaks: int | None = None
-    min_captured: float | None = None
+    max_new_graph_breaks: Count | None = None
+    min_captured: Annotated[Positive, "a ratio, such as 0.95 for 95%"] | None = None
     """A ratio: the share of the baseline's captured calls that each model must keep."""
-    allow_unlike: bool = False
+    allow_unlike: Switch = False
     """Compare timings even where the batch size or the hardware differs."""
-    partial: bool = False
+    partial: Switch = False
     """The run was narrowed on purpose, so the models that it leaves out are not lost coverage."""
-    against: str | None = None
+    against: Text | None = None
     """The stack of this same run that is the others' baseline."""
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            value = getattr(self, each.name)
-            holds, expected = _VALUES[each.name]
-            if value is not each.default and not holds(value):
-                raise InputError(f"The rule {each.name} cannot be {value!r:.80}.", f"Give {expected}.")
+            if (value := getattr(self, each.name)) is not each.default and (
+                value != {} or each.name != "min_pass"
+            ):
+                validated(Rules, each.name, value)
 
     def overridden_by(self, given: Self) -> Self:
         """These rules, with each one that `given` sets replaced whole."""
@@ -81,35 +81,6 @@ def _fits(selector: str, config: Config) -> bool:
     return _words(selector) <= set(config.series)
 
 
-def _is_count(value: Any) -> bool:
-    return type(value) is int and value >= 0
-
-
-def _is_positive(value: Any) -> bool:
-    return type(value) in (int, float) and 0 < value < math.inf
-
-
-def _are_floors(value: Any) -> bool:
-    return isinstance(value, Mapping) and all(map(_is_count, value.values()))
-
-
-_SWITCH = (lambda value: isinstance(value, bool), "true or false")
-_TEXT = (lambda value: isinstance(value, str) and bool(value), "text in quotes")
-_VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "min_pass": (_are_floors, "a whole number for each selector"),
-    "count_skips": _SWITCH,
-    "min_speedup": (_is_positive, "a number above 0"),
-    "baseline": _TEXT,
-    "history": _TEXT,
-    "series": _TEXT,
-    "since": _TEXT,
-    "alert_threshold": (_is_positive, "a ratio, such as 2.0 for 200%"),
-    "max_new_graph_breaks": (_is_count, "a whole number, 0 or more"),
-    "min_captured": (_is_positive, "a ratio, such as 0.95 for 95%"),
-    "allow_unlike": _SWITCH,
-    "partial": _SWITCH,
-    "against": _TEXT,
-}
 _NEEDS = {
     "alert_threshold": ("history", "baseline", "against"),
     "series": ("history",),

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from inductor_rig.results.records import Result
+from inductor_rig.worker.protocol import WorkerRequest
 
 DEFAULT_TIMEOUT = 1800.0
-SCRATCH = "{scratch}"
-"""Stands for the job's scratch folder in an outside program's arguments."""
 GIB = 1 << 30
 EVERYTHING = 1 << 60
-"""A demand of this many bytes fits beside no other, which is how a job runs alone."""
+"""An estimate of this many bytes fits beside no other, which is how a job runs alone."""
 
 
 @dataclass(frozen=True)
@@ -31,19 +30,23 @@ def _as_reported(result: Result, scratch: Path, log_ending: str) -> Result:
 @dataclass(frozen=True)
 class Launch:
     runner: str
-    """A module of `worker`, or a file, whose `run(job)` does the job."""
+    """A key of `protocol.RUNNERS`, or a file that defines `run(job)`."""
     parameters: Mapping[str, Any]
     imports: tuple[str, ...] = ()
     """Imported, in this order, before the runner."""
     preload: tuple[str, ...] = ()
     """Worth importing once for all jobs: `module` or `module:name`."""
     uses_inductor: bool = True
-    """Whether its one-time probes, which take seconds, are worth making in advance."""
+    """Whether its one-time trial builds, which take seconds, are worth making in advance."""
     variables: Mapping[str, str] = field(default_factory=dict)
     gpu_check: str = "health"
     """The runner that tells whether the card is to blame for a failure."""
     interpret: Callable[[Result, Path, str], Result] = _as_reported
-    """Makes the result from the worker's verdict, the files in its scratch folder and the end of its log."""
+    """Makes the result from the worker's report, the files in its scratch folder and the end of its log."""
+
+    def worker_request(self, device: str) -> WorkerRequest:
+        """As it could be started by hand. The engine adds the locks and the scratch folder."""
+        return WorkerRequest(self.runner, self.parameters, torch_device(device), self.imports, self.variables)
 
 
 def torch_device(device: str) -> str:

@@ -1,7 +1,7 @@
 """The named plans of `plans.toml`, and how options change them."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,44 +10,22 @@ from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.files import read_toml
 from inductor_rig.locations import local_then_shipped
-from inductor_rig.results.records import ACCURACY, DTYPES, MODES
+from inductor_rig.results.records import ACCURACY
 from inductor_rig.results.rules import Rules
-from inductor_rig.suites.selection import SHAPES, Selection
+from inductor_rig.suites.harness import MODEL_DEFAULTS
+from inductor_rig.suites.registry import HARNESSES, harness
+from inductor_rig.suites.selection import PlanOptions, Selection
+from inductor_rig.validation import validated
 
 FORMAT = 1
 
-_LISTS = {
-    "suites": (),
-    "models": (),
-    "skip": (),
-    "harness_args": (),
-    "dtypes": DTYPES,
-    "modes": MODES,
-    "shapes": SHAPES,
+_KEYS = [each.name for each in fields(PlanOptions)]
+_OF_EVERY_HARNESS = {
+    *("scenarios", "suites", "models", "skip", "harness", "stack"),
+    *("variables", "timeout", "shard", "rules"),
 }
-_VALUES = {
-    "batch_size": int,
-    "cudagraphs": bool,
-    "freezing": bool,
-    "backend": str,
-    "harness": str,
-    "timeout": float,
-    "stack": str,
-    "skip_list": str,
-    "cool_to": float,
-    "cool_limit": float,
-}
-_WANTED = {
-    bool: "true or false",
-    str: "text in quotes",
-    int: "a whole number above 0",
-    float: "a number above 0",
-}
-_DEFAULTS = {"suites": ("huggingface",), "dtypes": ("amp_bf16",), "modes": MODES}
-_DEFAULTS_BY_HARNESS: dict[str, Mapping[str, tuple[str, ...]]] = {
-    "kernels": {"suites": ("kernels",), "dtypes": (), "modes": ()},
-    "pytest_benchmarks": {"suites": (), "dtypes": (), "modes": ()},
-}
+# Without any other option, the jobs would test something else than was asked for.
+_HARMLESS_IF_UNUSED = {"dtypes", "modes", "skip_list", "cool_to", "cool_limit"}
 
 
 def default_plan(device: str) -> str:
@@ -58,27 +36,51 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     """The plan `name` on `device`, with the fields of a Selection that options have `given`."""
     path, table = _find(name)
     try:
-        planned = _fields(table)
+        stated = {key: _value(key, value) for key, value in table.items() if key != "gates"}
+        defaults = harness(stated.get("harness", given.get("harness", PlanOptions.harness))).defaults
         rules = _gates(table.get("gates", {}), path).get(device, Rules())
     except InputError as error:
         raise InputError(f"{path}, plan {name}: {error.cause}", error.remedy) from error
-    planned.pop("stack", None)
-    folders = planned.get("harness") == "pytest_benchmarks"
-    planned["suites"] = tuple(_beside(path, suite, folders) for suite in planned["suites"])
-    planned["backend"] = _beside(path, planned.get("backend", "inductor"))
+    planned = replace(defaults, **stated)
+    folders = planned.harness == "pytest_benchmarks"
+    planned = replace(
+        planned,
+        suites=tuple(_beside(path, suite, folders) for suite in planned.suites),
+        backend=_beside(path, planned.backend),
+        skip=tuple(name for name in planned.skip if name not in given.get("models", ())),
+    )
     if "suites" in given:
-        planned.pop("models", None)
-        planned.pop("skip", None)
-    planned["skip"] = tuple(name for name in planned.get("skip", ()) if name not in given.get("models", ()))
+        planned = replace(planned, models=(), skip=())
     # Naming a folder of benchmarks narrows nothing, so one that its baseline has is still missed.
-    has_suites = "suites" in table or planned.get("harness") not in _DEFAULTS_BY_HARNESS
+    has_suites = "suites" in table or defaults is MODEL_DEFAULTS
     if given.keys() & {"models", "skip"} or ("suites" in given and has_suites):
         rules = replace(rules, min_pass={}, partial=True)
     rules = rules.overridden_by(given.get("rules", Rules()))
-    selection = Selection(**{**planned, **given, "plan": name, "rules": rules, "device": device})
-    # On the CPU a Triton kernel is interpreted, so it is checked and not timed.
-    interpreted = selection.harness == "kernels" and device == CPU
-    return replace(selection, scenarios=(ACCURACY,)) if interpreted else selection
+    selection = Selection(**{**vars(planned), **given, "plan": name, "rules": rules, "device": device})
+    if device == CPU and not harness(selection.harness).times_on_cpu:
+        selection = replace(selection, scenarios=(ACCURACY,))
+    return replace(selection, notes=tuple(_unused(selection, given, stated)))
+
+
+def _unused(selection: Selection, given: Collection[str], stated: Collection[str]) -> Iterator[str]:
+    """A note for each option or plan key that changes nothing, or an error where that would mislead."""
+    chosen = harness(selection.harness)
+    for key in dict.fromkeys([*given, *stated]):
+        flag = "--" + key.replace("_", "-")
+        if key in chosen.options or key in _OF_EVERY_HARNESS:
+            if key in given and (reason := chosen.unused(selection).get(key)):
+                yield f"{flag} has no effect: {reason}."
+        elif key not in given:
+            yield f"The plan's {key} has no effect on the harness {chosen.name}."
+        elif key in _HARMLESS_IF_UNUSED or getattr(selection, key) == getattr(PlanOptions, key, None):
+            yield f"{flag} has no effect on the harness {chosen.name}."
+        else:
+            others = " or ".join(
+                f"--harness {name}" for name, each in HARNESSES.items() if key in each.options
+            )
+            raise InputError(
+                f"{flag} does not apply to the harness {chosen.name}.", f"Leave it out, or use {others}."
+            )
 
 
 def stack_of(name: str) -> str | None:
@@ -109,35 +111,14 @@ def _beside(plans: Path, name: str, is_path: bool = False) -> str:
     return str(plans.parent / name) if is_path or ".py" in name else name
 
 
-def _fields(table: Mapping[str, Any]) -> dict[str, Any]:
-    found: dict[str, Any] = dict(_DEFAULTS_BY_HARNESS.get(str(table.get("harness")), _DEFAULTS))
-    for key, value in table.items():
-        if key in _LISTS:
-            found[key] = _names(key, value)
-        elif key in _VALUES:
-            found[key] = _value(key, value, _VALUES[key])
-        elif key != "gates":
-            raise unknown("key", key, [*_LISTS, *_VALUES, "gates"])
-    return found
-
-
-def _names(key: str, value: object) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) else value
-    if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
-        raise InputError(f"{key} cannot be {value!r}.", 'Give a list of names, such as ["a", "b"].')
-    for name in names:
-        if _LISTS[key] and name not in _LISTS[key]:
-            raise unknown(key.removesuffix("s"), name, _LISTS[key])
-    return tuple(names if key == "harness_args" else dict.fromkeys(names))
-
-
-def _value(key: str, value: Any, kind: type) -> Any:
-    if kind in (int, float):
-        if type(value) in (int, kind) and 0 < value < float("inf"):
-            return kind(value)
-    elif isinstance(value, kind):
-        return value
-    raise InputError(f"{key} cannot be {value!r}.", f"Give {_WANTED[kind]}.")
+def _value(key: str, value: object) -> Any:
+    if key not in _KEYS:
+        raise unknown("key", key, [*_KEYS, "gates"])
+    if not isinstance(getattr(PlanOptions, key), tuple):
+        return validated(PlanOptions, key, value)
+    # A list of one may be written without its brackets.
+    names = validated(PlanOptions, key, tuple(value) if isinstance(value, list) else (value,))
+    return names if key == "harness_args" else tuple(dict.fromkeys(names))
 
 
 def _gates(by_device: Any, plans: Path) -> dict[str, Rules]:

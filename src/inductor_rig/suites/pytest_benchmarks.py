@@ -1,14 +1,16 @@
 """A pytest-benchmark folder, with one job for each benchmark that it has before the run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.launch import EVERYTHING, Launch
 from inductor_rig.suites.query_stack import ask
-from inductor_rig.suites.selection import Selection, Target, file_safe
+from inductor_rig.suites.selection import PlanOptions, Selection, Target, file_safe
+from inductor_rig.worker.protocol import PytestParameters
 
 _RUNNER = "pytest_benchmarks"
 # Memory that a neighbour holds could fail a benchmark, whose needs nobody has stated.
@@ -26,12 +28,10 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     if target.environment is None:
         return None
     folder, only = (path, []) if path.is_dir() else (path.parent, [path.name])
-    question = {
-        "folder": str(folder),
-        "arguments": ["--collect-only", "-qq", *only, *selection.harness_args],
-        "variables": dict(selection.variables),
-    }
-    listing = ask(target, _RUNNER, question, f"collect the benchmarks of {suite}")
+    question = PytestParameters(str(folder), ["--collect-only", "-qq", *only, *selection.harness_args])
+    listing = ask(
+        target, _RUNNER, vars(question), f"collect the benchmarks of {suite}", dict(selection.variables)
+    )
     if not listing["paths"]:
         raise InputError(
             f"pytest collects no benchmark in {suite}.", "A benchmark is a test with the `benchmark` fixture."
@@ -45,17 +45,23 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     ]
 
 
-def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
-    """The stack is all that these jobs need."""
-
-
 def launch(job: Job, environment: Environment) -> Launch:
     settings = job.settings
     return Launch(
         _RUNNER,
-        {"folder": settings["folder"], "arguments": settings["arguments"], "node": job.model},
+        vars(PytestParameters(settings["folder"], settings["arguments"], job.model)),
         imports=environment.imports and ("torch", *environment.imports),
         preload=("pytest", "torch"),
         uses_inductor=False,
         variables=settings["variables"],
     )
+
+
+HARNESS = Harness(
+    name=_RUNNER,
+    options=frozenset({"harness_args"}),
+    defaults=PlanOptions(),
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+)

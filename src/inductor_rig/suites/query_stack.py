@@ -4,32 +4,36 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from inductor_rig.errors import InputError
 from inductor_rig.locations import WORKER
+from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.selection import Target
+from inductor_rig.worker.protocol import PASS, JobFinished, decode
 
 _SECONDS = 600
 
 
-def ask(target: Target, runner: str, parameters: Mapping[str, Any], what: str) -> dict[str, Any]:
+def ask(
+    target: Target,
+    runner: str,
+    parameters: Mapping[str, Any],
+    what: str,
+    variables: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
     """The details that the worker's `runner` reports. `what` completes "Could not ..."."""
     assert target.environment is not None
     merged = {**target.environment.variables, **target.card.mask}
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "events").open("w+") as events:
-        request = {
-            "runner": runner,
-            "parameters": parameters,
-            "device": target.card.device,
-            "imports": target.environment.imports and ("torch", *target.environment.imports),
-            "scratch": scratch,
-            "channel": events.fileno(),
-        }
+        imports = target.environment.imports and ("torch", *target.environment.imports)
+        launch = Launch(runner, parameters, imports, variables=variables or {})
+        request = replace(launch.worker_request(target.card.device), scratch=scratch, channel=events.fileno())
         try:
             done = subprocess.run(
-                [target.environment.python, WORKER, "job", json.dumps(request)],
+                [target.environment.python, WORKER, "job", json.dumps(vars(request))],
                 env={name: value for name, value in merged.items() if value is not None},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -41,13 +45,13 @@ def ask(target: Target, runner: str, parameters: Mapping[str, Any], what: str) -
         except subprocess.TimeoutExpired as error:
             raise InputError(f"Could not {what} within {_SECONDS} s.", "Does importing it hang?") from error
         events.seek(0)
-        verdict: dict[str, Any] = next(
-            (each for each in map(json.loads, events) if each["event"] == "verdict"), {}
+        report = next(
+            (each for each in map(decode, events) if isinstance(each, JobFinished)), JobFinished("")
         )
-    if verdict.get("status") != "pass":
+    if report.status != PASS:
         ending = done.stdout.decode(errors="replace").strip().splitlines()[-1:]
-        reason = verdict.get("reason") or f"it ended with code {done.returncode}. {''.join(ending)}"
+        reason = report.reason or f"it ended with code {done.returncode}. {''.join(ending)}"
         raise InputError(
             f"Could not {what} in the stack {target.stack}: {reason}", "Correct it, or the stack."
         )
-    return dict(verdict["details"])
+    return dict(report.details)

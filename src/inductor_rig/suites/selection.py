@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 from inductor_rig.devices.cards import Card
-from inductor_rig.results.records import Config
+from inductor_rig.results.records import DTYPES, MODES, Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import digest_of
 from inductor_rig.suites.launch import DEFAULT_TIMEOUT
+from inductor_rig.validation import Among, Names, Positive, PositiveCount, Switch, Text
+from inductor_rig.worker.protocol import CompileOptions
 
 SHAPES = ("static", "dynamic")
 _COMPILER_VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TRITON_")
@@ -28,59 +31,66 @@ class Target:
     environment: Environment | None = None
 
 
-@dataclass(frozen=True)
-class Selection:
-    scenarios: tuple[str, ...]
-    suites: tuple[str, ...]
-    dtypes: tuple[str, ...]
-    modes: tuple[str, ...]
-    plan: str = ""
-    models: tuple[str, ...] = ()
-    skip: tuple[str, ...] = ()
-    shapes: tuple[str, ...] = ("static",)
-    batch_size: int | None = None
+@dataclass(frozen=True, kw_only=True)
+class PlanOptions:
+    """The keys of a plan. The option of the same name overrides each."""
+
+    suites: Names = ()
+    dtypes: Annotated[Names, Among("dtype", DTYPES)] = ()
+    modes: Annotated[Names, Among("mode", MODES)] = ()
+    models: Names = ()
+    skip: Names = ()
+    shapes: Annotated[Names, Among("shape", SHAPES)] = ("static",)
+    batch_size: PositiveCount | None = None
     """Of the shipped models when they are timed. Default: upstream's."""
-    cudagraphs: bool = True
-    freezing: bool = False
-    backend: str = "inductor"
-    harness: str = "builtin"
+    cudagraphs: Switch = True
+    freezing: Switch = False
+    backend: Text = "inductor"
+    harness: Text = "builtin"
+    harness_args: Names = ()
+    timeout: Positive = DEFAULT_TIMEOUT
+    stack: Annotated[str, "text in quotes"] | None = None
+    skip_list: Annotated[str, "text in quotes"] | None = None
+    cool_to: Positive = 60.0
+    cool_limit: Positive | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(PlanOptions):
+    """A plan with the options laid over it."""
+
+    scenarios: tuple[str, ...]
+    plan: str = ""
     harness_dir: Path | None = None
-    harness_args: tuple[str, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
-    timeout: float = DEFAULT_TIMEOUT
     shard: tuple[int, int] | None = None
     rules: Rules = field(default_factory=Rules)
     device: str = ""
     """The kind of device that the stack is for."""
-    skip_list: str | None = None
-    cool_to: float = 60.0
-    cool_limit: float | None = None
+    notes: tuple[str, ...] = ()
+    """About the options and plan keys that have no effect on these jobs."""
 
-    def configs(self, target: Target, suite: str) -> Iterator[tuple[Config, dict[str, object]]]:
-        """Each configuration of `suite`, with the compiler's settings for it."""
-        tuned = sorted(each for each in self.variables if each[0].startswith(_COMPILER_VARIABLES))
+    def configs(self, target: Target, suite: str) -> Iterator[tuple[Config, CompileOptions]]:
+        """Each configuration of `suite`, with the compiler's options for it."""
         for scenario, dtype, mode, shapes in itertools.product(
             self.scenarios, self.dtypes, self.modes, self.shapes
         ):
-            freezing = self.freezing and mode == "inference"
-            differences = {
-                "dynamic": shapes == "dynamic",
-                "no_cudagraphs": not self.cudagraphs,
-                "freezing": freezing,
-                f"backend_{file_safe(self.backend.rpartition(':')[2])}": self.backend != "inductor",
-                f"env_{digest_of(tuned)[:6]}": bool(tuned),
-            }
-            variant = "_".join(name for name, differs in differences.items() if differs)
-            config = Config(target.stack, suite, dtype, mode, target.card.device, scenario, variant)
-            yield (
-                config,
-                {
-                    "shapes": shapes,
-                    "cudagraphs": self.cudagraphs,
-                    "freezing": freezing,
-                    "backend": self.backend,
-                },
-            )
+            own = {"shapes": shapes, "freezing": self.freezing and mode == "inference"}
+            options = CompileOptions.of(vars(self) | own)
+            variant = self._variant(options)
+            yield Config(target.stack, suite, dtype, mode, target.card.device, scenario, variant), options
+
+    def _variant(self, options: CompileOptions) -> str:
+        """Names whatever differs from the defaults, so that such results never merge with the usual ones."""
+        tuned = sorted(each for each in self.variables if each[0].startswith(_COMPILER_VARIABLES))
+        differences = {
+            "dynamic": options.shapes == "dynamic",
+            "no_cudagraphs": not options.cudagraphs,
+            "freezing": options.freezing,
+            f"backend_{file_safe(options.backend.rpartition(':')[2])}": options.backend != "inductor",
+            f"env_{digest_of(tuned)[:6]}": bool(tuned),
+        }
+        return "_".join(name for name, differs in differences.items() if differs)
 
 
 def file_safe(name: str) -> str:

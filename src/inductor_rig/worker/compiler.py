@@ -12,6 +12,7 @@ import torch._inductor.config
 
 from .job import RunningJob, load_file
 from .patches import patch, within
+from .protocol import NOT_COMPILED, CompileOptions
 from .report import Failure
 
 # These are private to torch and vary between its versions, so each is wrapped where it exists.
@@ -35,14 +36,14 @@ class Compiler:
     def __init__(self, job: RunningJob, timed: bool) -> None:
         self._job = job
         self._operations = 0
-        settings = job.parameters
-        self.dynamic = settings.get("shapes") == "dynamic"
-        self.cudagraphs = settings.get("cudagraphs", True) and job.device == "cuda"
+        self.options = options = CompileOptions.of(job.parameters)
+        self.dynamic = options.shapes == "dynamic"
+        self.cudagraphs = options.cudagraphs and job.device == "cuda"
         torch._dynamo.config.suppress_errors = False
         config = torch._inductor.config
         config.triton.cudagraphs = self.cudagraphs
         config.compile_threads = job.compile_threads
-        if settings.get("freezing"):
+        if options.freezing:
             config.freezing = True
         for target in _COMPILING:
             patch(target, within(job.gpu_lock.away))
@@ -71,7 +72,7 @@ class Compiler:
         return compiled
 
     def _backend(self) -> Any:
-        name = self._job.parameters.get("backend", "inductor")
+        name = self.options.backend
         path, _, function = name.rpartition(":")
         if path:
             return getattr(load_file(path), function)
@@ -79,13 +80,13 @@ class Compiler:
 
     def take_new_weights(self) -> None:
         """Freezing has made constants of the old ones."""
-        if self._job.parameters.get("freezing"):
+        if self.options.freezing:
             self.record_counters()
             torch._dynamo.reset()
 
     def require_graph(self) -> None:
         if not self._operations:
-            raise Failure("not_compiled", "no operation of the model reached the compiler")
+            raise Failure(NOT_COMPILED, "no operation of the model reached the compiler")
 
     @staticmethod
     def compilations() -> int:

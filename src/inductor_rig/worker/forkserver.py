@@ -17,6 +17,16 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import job, preload
+from .protocol import (
+    ProcessEnded,
+    ProcessStarted,
+    ServerMessage,
+    ServerReady,
+    SignalJob,
+    StartJob,
+    decode,
+    encode,
+)
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -54,7 +64,7 @@ class _ForkServer:
         self._waker.setblocking(False)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        self._say(event="ready")
+        self._say(ServerReady())
         while True:
             readable = select.select([self._control, self._wakeup], [], [])[0]
             if self._wakeup in readable:
@@ -63,30 +73,31 @@ class _ForkServer:
             if self._control in readable and not self._obey():
                 return
 
-    def _say(self, **message: object) -> None:
-        self._control.send(json.dumps(message).encode())
+    def _say(self, message: ServerMessage) -> None:
+        self._control.send(encode(message).encode())
 
     def _obey(self) -> bool:
         descriptors = array.array("i")
         data, attached, _, _ = self._control.recvmsg(_LARGEST_MESSAGE, socket.CMSG_SPACE(8))
         if not data:
             return False
-        message = json.loads(data)
-        if "signal" in message:
-            # Only the parent knows that a pid has not been reaped, and so cannot be someone else's.
-            for pid in (pid for pid, number in self._jobs.items() if number == message["job"]):
-                os.kill(pid, message["signal"])
+        message = decode(data)
+        if isinstance(message, SignalJob):
+            # Only the fork server knows that a pid has not been reaped, and so cannot be someone else's.
+            for pid in (pid for pid, number in self._jobs.items() if number == message.job):
+                os.kill(pid, message.signal)
             return True
+        assert isinstance(message, StartJob)
         descriptors.frombytes(attached[0][2])
         output, channel = descriptors
-        lifeline, self._lifelines[message["job"]] = socket.socketpair()
+        lifeline, self._lifelines[message.job] = socket.socketpair()
         if (pid := os.fork()) == 0:
-            self._become_job({**message["request"], "channel": channel}, output, lifeline)
+            self._become_job({**message.request, "channel": channel}, output, lifeline)
         lifeline.close()
         os.close(output)
         os.close(channel)
-        self._jobs[pid] = message["job"]
-        self._say(event="started", job=message["job"], pid=pid)
+        self._jobs[pid] = message.job
+        self._say(ProcessStarted(message.job, pid))
         return True
 
     def _become_job(self, request: dict[str, Any], output: int, lifeline: socket.socket) -> NoReturn:
@@ -121,13 +132,13 @@ class _ForkServer:
                 _, _, usage = os.wait4(ended.si_pid, 0)
                 if number is not None:
                     code = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
-                    self._say(event="ended", job=number, code=code, memory=usage.ru_maxrss * 1024)
+                    self._say(ProcessEnded(number, code, usage.ru_maxrss * 1024))
 
 
 def _hang_group_on(lifeline: socket.socket) -> None:
     """Have the kernel kill this whole process group when the other end closes.
 
-    That holds even when the parent and the engine are killed together, and nobody is left to clean up.
+    That holds even when the fork server and the engine are killed together, and nobody is left to clean up.
     """
     lifeline.set_inheritable(True)
     with contextlib.suppress(OSError):

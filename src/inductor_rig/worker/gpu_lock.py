@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
+from .protocol import HoldChanged
+
 
 class _Lock:
     """A readers-writer lock with a turnstile, so that a stream of readers cannot starve a writer."""
@@ -36,7 +38,7 @@ class _Lock:
 class GpuLock:
     def __init__(
         self,
-        send: Callable[..., None],
+        send: Callable[[HoldChanged], None],
         machine: Sequence[str] = (),
         card: Sequence[str] = (),
         timing_cpus: Sequence[int] = (),
@@ -76,7 +78,7 @@ class GpuLock:
         if self._hold != "away":
             self.settle()
         began = time.time()
-        self._send(event="hold", hold="waiting", at=began)
+        self._send(HoldChanged("waiting", began))
         if self._hold == "alone" and self._timing_cpus:
             _pin(os.sched_getaffinity(os.getppid()))
         # The machine is always taken before the card, so no two jobs wait for each other.
@@ -86,7 +88,7 @@ class GpuLock:
         self._hold = hold
         now = time.time()
         self.waited += now - began
-        self._send(event="hold", hold=hold, at=now)
+        self._send(HoldChanged(hold, now))
         if hold == "alone" and self._timing_cpus:
             _pin(set(self._timing_cpus))
 

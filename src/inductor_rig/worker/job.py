@@ -1,4 +1,4 @@
-"""One job's process, from its request to its verdict."""
+"""One job's process, from its request to its report."""
 
 from __future__ import annotations
 
@@ -16,30 +16,31 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, Mapping, NoReturn
 
 from .gpu_lock import GpuLock
+from .protocol import (
+    COOLED_FILE,
+    FAIL_TO_RUN,
+    PASS,
+    RUNNERS,
+    TRACEBACK_FILE,
+    CoolDown,
+    HoldChanged,
+    JobEvent,
+    JobFinished,
+    MemoryNeeded,
+    WorkerRequest,
+    encode,
+)
 from .report import Failure, JobReport, failure_of
-
-STACK_DUMP = "stack-dump.txt"
-COOLED = "cooled.json"
-_RUNNERS = {
-    "accuracy": "models.accuracy",
-    "performance": "models.performance",
-    "kernels": "kernels.run",
-    "tritonbench": "kernels.tritonbench",
-    "script": "external.script",
-    "pytest_benchmarks": "external.pytest_benchmarks",
-    "health": "checks.gpu_check",
-    "inventory": "checks.list_models",
-}
 
 
 @dataclass(frozen=True)
 class RunningJob:
     """What a runner gets. It fills in `report` as it goes, so that a failure keeps what was learnt."""
 
-    parameters: dict[str, Any]
+    parameters: Mapping[str, Any]
     device: str
     """As torch calls it, so `cuda` on AMD too."""
     scratch: Path
@@ -50,12 +51,15 @@ class RunningJob:
     report: JobReport
     channel: Channel
 
+    def need_gpu_memory(self, size: int) -> None:
+        self.channel.send(MemoryNeeded(size))
+
     def cool_down(self, celsius: float, seconds: float) -> None:
         """Wait until the card is no warmer than `celsius`, or `seconds` have passed."""
-        answer = self.scratch / COOLED
+        answer = self.scratch / COOLED_FILE
         if self.channel.is_connected and self.device != "cpu":
             # Only the engine can read every vendor's sensors.
-            self.channel.send(event="cool", celsius=celsius, seconds=seconds)
+            self.channel.send(CoolDown(celsius, seconds))
             while not answer.exists():
                 time.sleep(0.05)
             self.report.details["cool_down"] = json.loads(answer.read_text())
@@ -72,54 +76,55 @@ class Channel:
             os.set_inheritable(descriptor, False)
             self._file = os.fdopen(descriptor, "w")
 
-    def send(self, **event: object) -> None:
+    def send(self, event: JobEvent) -> None:
         if self._file:
-            self._file.write(json.dumps(event, allow_nan=False) + "\n")
+            self._file.write(encode(event) + "\n")
             self._file.flush()
 
 
-def run(request: dict[str, Any]) -> NoReturn:
-    channel = Channel(request.get("channel"))
+def run(fields: Mapping[str, Any]) -> NoReturn:
+    request = WorkerRequest.of(fields)
+    channel = Channel(request.channel)
     job = RunningJob(
-        request["parameters"],
-        request["device"],
-        Path(request.get("scratch", ".")),
-        request.get("compile_threads", 1),
-        request.get("alone", True),
-        GpuLock(channel.send, **request.get("holds", {})),
+        request.parameters,
+        request.device,
+        Path(request.scratch or "."),
+        request.compile_threads,
+        request.alone,
+        GpuLock(channel.send, request.machine_lock, request.card_lock, request.timing_cpus),
         JobReport(),
         channel,
     )
     _prepare_process(request)
     try:
         job.gpu_lock.change_to("shared")
-        for name in request.get("imports", ()):
+        for name in request.imports:
             importlib.import_module(name)
-        _runner(request["runner"]).run(job)
+        _runner(request.runner).run(job)
     except SystemExit as exit_request:
-        # An exit is no verdict, whatever its code.
+        # An exit is no result, whatever its code.
         traceback.print_exc()
         _exit(exit_request.code if isinstance(exit_request.code, int) else int(bool(exit_request.code)))
     except Exception as error:
-        failure = error if isinstance(error, Failure) else failure_of(error, "fail_to_run")
+        failure = error if isinstance(error, Failure) else failure_of(error, FAIL_TO_RUN)
         if cause := (failure.__cause__ if failure is error else error):
             traceback.print_exception(type(cause), cause, cause.__traceback__)
         job.report.fail(failure)
-    if "channel" not in request:
+    if not channel.is_connected:
         print(f"{job.report.status}: {job.report.reason}".rstrip(": "), file=sys.stderr)
-    channel.send(event="verdict", **vars(job.report))
+    channel.send(JobFinished(**vars(job.report)))
     # The lock itself goes with the process, so that the driver's teardown disturbs no timing.
-    channel.send(event="hold", hold="away", at=time.time())
-    _exit(int(job.report.status != "pass"))
+    channel.send(HoldChanged("away", time.time()))
+    _exit(int(job.report.status != PASS))
 
 
-def _prepare_process(request: dict[str, Any]) -> None:
-    os.environ.update(request.get("variables", {}))
+def _prepare_process(request: WorkerRequest) -> None:
+    os.environ.update(request.variables)
     tempfile.tempdir = None
     faulthandler.enable()
-    if "scratch" in request:
+    if request.scratch:
         # A file of its own, which a flood of output cannot push out of the log.
-        dump = os.open(Path(request["scratch"], STACK_DUMP), os.O_WRONLY | os.O_CREAT, 0o644)
+        dump = os.open(Path(request.scratch, TRACEBACK_FILE), os.O_WRONLY | os.O_CREAT, 0o644)
         faulthandler.register(signal.SIGUSR1, dump)
     # The compiler makes millions of long-lived objects, and at the default thresholds spends a good part
     # of its time looking through them for cycles.
@@ -128,9 +133,7 @@ def _prepare_process(request: dict[str, Any]) -> None:
 
 def _runner(name: str) -> ModuleType:
     return (
-        load_file(name)
-        if name.endswith(".py")
-        else importlib.import_module(f".{_RUNNERS[name]}", __package__)
+        load_file(name) if name.endswith(".py") else importlib.import_module(f".{RUNNERS[name]}", __package__)
     )
 
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Iterator
 
+from .protocol import EAGER_OOM, FAIL_TO_RUN, OOM
+
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemory|MemoryError|can(no|')t allocate memory|bad_alloc"
     r"|STATUS_ALLOC_FAILED|OUT_OF_(DEVICE|HOST)_MEMORY|Killed signal terminated program",
@@ -45,7 +47,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def failure_of(error: BaseException, status: str) -> Failure:
     if is_out_of_memory(error):
-        status = "OOM" if status == "fail_to_run" else "eager_1st_run_OOM"
+        status = OOM if status == FAIL_TO_RUN else EAGER_OOM
     # Dynamo's wrapper only says that the backend raised.
     error = getattr(error, "inner_exception", None) or error
     first_line = str(error).strip().partition("\n")[0]

@@ -11,8 +11,9 @@ from inductor_rig.files import write_atomically
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.expected_tables import ExpectedTable, open_table
 from inductor_rig.results.formats.harness_csv import FLAKY
-from inductor_rig.results.records import PASS, Config, Outcome, StatusClass
+from inductor_rig.results.records import Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.worker.protocol import PASS
 
 
 @dataclass(frozen=True)

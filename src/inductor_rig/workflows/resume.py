@@ -19,8 +19,8 @@ from inductor_rig.results.runs import Plan, Run
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.provision import reopen
 from inductor_rig.stacks.source.toolchain import require_compiler
-from inductor_rig.suites.harnesses import launch_for, prepare
 from inductor_rig.suites.launch import torch_device
+from inductor_rig.suites.registry import launch_for, prepare
 from inductor_rig.workflows.bisect.measure import on_stack
 from inductor_rig.workflows.engines import Engine, open_engine
 from inductor_rig.workflows.gate import check_rules

@@ -18,7 +18,8 @@ from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import plans
-from inductor_rig.suites.harnesses import make_plan, prepare, requirements_for
+from inductor_rig.suites.planning import make_plan, requirements_for
+from inductor_rig.suites.registry import prepare
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.engines import open_engine
 from inductor_rig.workflows.gate import check_rules

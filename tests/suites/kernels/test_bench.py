@@ -11,7 +11,7 @@ from inductor_rig.devices.discovery import select_cards
 from inductor_rig.errors import InputError
 from inductor_rig.results.load import open_run
 from inductor_rig.suites import plans
-from inductor_rig.suites.harnesses import make_plan
+from inductor_rig.suites.planning import make_plan
 from support.kernels import ENVIRONMENT, GPU
 
 pytestmark = pytest.mark.torch

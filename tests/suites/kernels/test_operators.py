@@ -8,7 +8,8 @@ import pytest
 from inductor_rig.reporting.kernel_table import last_shapes
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.suites import plans
-from inductor_rig.suites.harnesses import launch_for, make_plan, requirements_for
+from inductor_rig.suites.planning import make_plan, requirements_for
+from inductor_rig.suites.registry import launch_for
 from support.kernels import ENVIRONMENT, GPU
 
 HERE = Path(__file__).parent

@@ -11,7 +11,8 @@ from inductor_rig.errors import InputError, StackError
 from inductor_rig.results.journal import open_journal, write_manifest
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.suites import plans
-from inductor_rig.suites.harnesses import launch_for, make_plan
+from inductor_rig.suites.planning import make_plan
+from inductor_rig.suites.registry import launch_for
 from support.kernels import ENVIRONMENT, GPU
 
 OPERATORS = ("good", "wrong", "zero", "unchecked", "raises", "oom", "partial", "short", "silent", "test_op")

@@ -7,8 +7,9 @@ from enum import StrEnum
 from typing import Any
 
 from inductor_rig.results.formats.harness_csv import FLAKY
-from inductor_rig.results.records import PASS, Config, Outcome, Result, StatusClass
+from inductor_rig.results.records import Config, Outcome, Result, StatusClass
 from inductor_rig.results.rules import Rules
+from inductor_rig.worker.protocol import PASS
 
 
 class Kind(StrEnum):

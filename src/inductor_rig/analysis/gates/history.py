@@ -17,8 +17,9 @@ from inductor_rig.analysis.stats.timing import (
     timed,
 )
 from inductor_rig.results.formats.harness_csv import FLAKY
-from inductor_rig.results.records import PASS, Outcome, Result, StatusClass
+from inductor_rig.results.records import Outcome, Result, StatusClass
 from inductor_rig.results.rules import Rules
+from inductor_rig.worker.protocol import PASS
 
 WINDOW = 30
 """How many of a model's latest runs are looked at."""

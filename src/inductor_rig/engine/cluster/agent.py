@@ -24,7 +24,7 @@ from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.provision import reopen, verify
 from inductor_rig.stacks.store import Entry
-from inductor_rig.suites.harnesses import prepare
+from inductor_rig.suites.registry import prepare
 
 _IDLE_SECONDS = 60
 _lock = threading.Lock()

@@ -21,9 +21,10 @@ from inductor_rig.engine.logs import JobLog
 from inductor_rig.engine.queue import JobRequest, Queue, QueueEntry
 from inductor_rig.files import MIB
 from inductor_rig.results.journal import result_from
-from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Job, Result, StatusClass
+from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import Entry
+from inductor_rig.worker.protocol import INFRA_ERROR
 
 _MOST_HOSTS_TRIED = 3
 _SECONDS_WITHOUT_HOSTS = 120

@@ -10,8 +10,9 @@ from typing import Any
 from inductor_rig.errors import InputError
 from inductor_rig.publishing.origin import Origin, stack_of
 from inductor_rig.results.formats.data_js import STAMP
-from inductor_rig.results.records import PASS, PERFORMANCE, Config, Metric, Result, StatusClass
+from inductor_rig.results.records import PERFORMANCE, Config, Metric, Result, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.worker.protocol import PASS
 
 Entry = dict[str, Any]
 Bench = dict[str, Any]

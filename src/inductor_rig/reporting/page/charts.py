@@ -8,7 +8,8 @@ from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.series import Point, Series, Step
 from inductor_rig.analysis.totals import Totals
 from inductor_rig.reporting.text import figure
-from inductor_rig.results.records import PASS, Config, Outcome, StatusClass
+from inductor_rig.results.records import Config, Outcome, StatusClass
+from inductor_rig.worker.protocol import PASS
 
 MOST_BARS = 100
 MOST_HISTORIES = 200

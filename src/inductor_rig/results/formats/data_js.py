@@ -12,8 +12,9 @@ from inductor_rig.files import read_text
 from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.formats.harness_csv import is_measurement
 from inductor_rig.results.formats.json_documents import SIZE_LIMIT, expecting, parse_json
-from inductor_rig.results.records import PASS, PERFORMANCE, Config, Job, Metric, Result
+from inductor_rig.results.records import PERFORMANCE, Config, Job, Metric, Result
 from inductor_rig.results.runs import Plan, Run
+from inductor_rig.worker.protocol import PASS
 
 PREFIX = "window.BENCHMARK_DATA = "
 STAMP = "inductorRig"

@@ -17,8 +17,6 @@ from inductor_rig.results.records import (
     ACCURACY,
     COUNTERS,
     DTYPES,
-    NOT_RUN,
-    PASS,
     PERFORMANCE,
     Config,
     Job,
@@ -26,6 +24,7 @@ from inductor_rig.results.records import (
     Result,
     StatusClass,
 )
+from inductor_rig.worker.protocol import FAIL_TO_RUN, NOT_COMPILED, NOT_RUN, OOM, PASS
 
 FLAKY = "flaky"
 """In an expected table: the model may pass or fail."""
@@ -42,7 +41,7 @@ MEASUREMENTS: Columns = {
 }
 """By column: the metric, its unit and its direction."""
 
-_FAILED = "fail_to_run"
+_FAILED = FAIL_TO_RUN
 _RENAMED = {"eager_variation": "eager_two_runs_differ"}
 _ZEROS = {"0", "0.0", "0.00", "0,0", "0,00"}
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
@@ -105,7 +104,7 @@ def _measured(sheet: CsvTable, line: int, row: Row, job: Job, columns: Columns) 
         return Result(job, status, reason)
     uncounted = {row.get("unique_graphs"), row.get("calls_captured")} <= _ZEROS
     if uncounted and not _WITHOUT_DYNAMO.search(job.config.variant):
-        return Result(job, "not_compiled", "the harness reported a pass, but captured no graph")
+        return Result(job, NOT_COMPILED, "the harness reported a pass, but captured no graph")
     details = _batch_size(sheet, line, row.get("batch_size", ""))
     return Result(job, PASS, "", _metrics(sheet, line, row, columns), details)
 
@@ -142,7 +141,7 @@ def _status(cell: str) -> str | None:
     status = _word(cell)
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,60}", status):
         return None
-    return _RENAMED.get(status) or re.sub(r"(?<![a-z])oom$", "OOM", status)
+    return _RENAMED.get(status) or re.sub(r"(?<![a-z])oom$", OOM, status)
 
 
 def _batch_size(sheet: CsvTable, line: int, cell: str) -> dict[str, Any]:

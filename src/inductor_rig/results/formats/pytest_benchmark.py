@@ -10,8 +10,9 @@ from inductor_rig.errors import InputError
 from inductor_rig.files import read_text
 from inductor_rig.results.formats.harness_csv import is_measurement, without_duplicates
 from inductor_rig.results.formats.json_documents import SIZE_LIMIT, expecting, parse_json
-from inductor_rig.results.records import PASS, PERFORMANCE, Config, Job, Metric, Result
+from inductor_rig.results.records import PERFORMANCE, Config, Job, Metric, Result
 from inductor_rig.results.runs import Plan, Run
+from inductor_rig.worker.protocol import FAIL_TO_RUN, PASS
 
 _READABLE = "The JSON that can be read is pytest-benchmark's; a data.js goes with --history."
 
@@ -51,7 +52,7 @@ def _result(benchmark: Mapping[str, Any], config: Config, hardware: str, commit:
     job = Job(config, str(benchmark.get("fullname") or benchmark["name"]))
     stats = benchmark["stats"]
     if not is_measurement(stats["mean"]):
-        return Result(job, "fail_to_run", f"the mean time is {stats['mean']!r:.40}")
+        return Result(job, FAIL_TO_RUN, f"the mean time is {stats['mean']!r:.40}")
     rounds = stats.get("data") or []
     whole = len(rounds) == stats.get("rounds") and rounds and all(map(is_measurement, rounds))
     samples = tuple(seconds * 1000 for seconds in (rounds if whole else [stats["mean"]]))

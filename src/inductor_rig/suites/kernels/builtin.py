@@ -2,21 +2,27 @@
 
 import ast
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from inductor_rig.devices.cards import CPU
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.locations import WORKER
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import static_scan
+from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.kernels import helion, tritonbench
-from inductor_rig.suites.kernels.configs import configs, cool_down, interpreter_variables
+from inductor_rig.suites.kernels.configs import (
+    OPTIONS,
+    configs,
+    cool_down,
+    interpreter_variables,
+    requirements,
+)
 from inductor_rig.suites.launch import GIB, Launch, ResourceEstimate
-from inductor_rig.suites.selection import Selection, Target, file_safe
+from inductor_rig.suites.selection import PlanOptions, Selection, Target, file_safe
+from inductor_rig.worker.protocol import CompileOptions, KernelParameters
 
 BUILTIN = "kernels"
 OPERATORS = WORKER.parent / "kernels" / "operators.py"
@@ -26,15 +32,9 @@ _SECONDS_TO_COOL = 10.0
 _TIMED_ESTIMATE = ResourceEstimate(card_memory=8 * GIB)
 
 
-def requirements(suite: str, selection: Selection) -> Sequence[str]:
-    # A GPU's torch brings its own Triton, under a name that depends on the vendor.
-    interpreter = ("triton_interpreter",) if selection.device == CPU else ()
-    return (suite if suite in _OUTSIDE else BUILTIN, *interpreter)
-
-
 def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     if suite in _OUTSIDE:
-        return _OUTSIDE[suite](selection, target)
+        return _OUTSIDE[suite](suite, selection, target)
     if suite != BUILTIN and not suite.endswith(".py"):
         raise unknown("kernel suite", suite, [BUILTIN, *_OUTSIDE, "FILE.py"])
     if not _OUTSIDE.keys() & set(selection.suites):
@@ -84,19 +84,15 @@ def _operators_in(path: Path) -> dict[str, str]:
     return {re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower(): name for name in classes}
 
 
-def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
-    """The stack is all that these jobs need."""
-
-
 def launch(job: Job, environment: Environment) -> Launch:
     settings, config = job.settings, job.config
+    operator = KernelParameters(
+        settings["path"] or str(OPERATORS), settings["class"], config.dtype, config.scenario == PERFORMANCE
+    )
     parameters = {
-        "path": settings["path"] or str(OPERATORS),
-        "class": settings["class"],
-        "dtype": config.dtype,
-        "timed": config.scenario == PERFORMANCE,
+        **vars(operator),
+        **vars(CompileOptions(cudagraphs=False)),
         "cool_down": settings["cool_down"],
-        "cudagraphs": False,
     }
     variables = {**interpreter_variables(config.device), **settings["variables"]}
     return Launch(
@@ -106,3 +102,14 @@ def launch(job: Job, environment: Environment) -> Launch:
         preload=("torch",),
         variables=variables,
     )
+
+
+HARNESS = Harness(
+    name=BUILTIN,
+    options=OPTIONS,
+    defaults=PlanOptions(suites=(BUILTIN,)),
+    times_on_cpu=False,
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+)

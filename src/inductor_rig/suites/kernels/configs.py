@@ -1,14 +1,26 @@
 """What every kernel suite makes of a selection."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from inductor_rig.devices.cards import CPU
-from inductor_rig.errors import unknown
+from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.records import ACCURACY, Config
 from inductor_rig.suites.selection import Selection, Target
 
+OPTIONS = frozenset({"dtypes", "modes", "harness_dir", "harness_args", "skip_list", "cool_to", "cool_limit"})
 PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 """The dtypes of kernels, with Tritonbench's names for them."""
+
+
+def requirements(suite: str, selection: Selection) -> Sequence[str]:
+    # A GPU's torch brings its own Triton, under a name that depends on the vendor.
+    interpreter = ("triton_interpreter",) if selection.device == CPU else ()
+    return (suite if suite in ("tritonbench", "helion") else "kernels", *interpreter)
+
+
+def require_own_suite(suite: str, harness: str) -> None:
+    if suite != harness:
+        raise InputError(f"The harness {harness} has no suite {suite}.", f"Give --suite {harness}.")
 
 
 def configs(selection: Selection, target: Target, suite: str, default_dtype: str = "") -> Iterator[Config]:

@@ -13,11 +13,12 @@ from inductor_rig.results.records import PERFORMANCE, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import COMPILE_CACHES, Entry, digest_of
 from inductor_rig.suites import static_scan
+from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.kernels import tritonbench
-from inductor_rig.suites.kernels.configs import configs
+from inductor_rig.suites.kernels.configs import OPTIONS, configs, require_own_suite, requirements
 from inductor_rig.suites.kernels.skip_lists import read_skip_list
 from inductor_rig.suites.launch import Launch
-from inductor_rig.suites.selection import Selection, Target
+from inductor_rig.suites.selection import PlanOptions, Selection, Target
 
 NAME = "helion"
 RUNNER = "benchmarks/run.py"
@@ -26,10 +27,9 @@ _BACKWARD = "-bwd"
 # The second is the older name of the first.
 _NO_TUNING = {"HELION_AUTOTUNE_EFFORT": "none", "HELION_USE_DEFAULT_CONFIG": "1"}
 
-prepare = tritonbench.prepare
 
-
-def jobs(selection: Selection, target: Target) -> list[Job] | None:
+def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
+    require_own_suite(suite, NAME)
     if (folder := tritonbench.checkout(NAME, RUNNER, selection.harness_dir, target.environment)) is None:
         return None
     if (marker := folder / "benchmarks/.tritonbench_installing").exists():
@@ -104,3 +104,14 @@ def _cache_variables(job: Job, environment: Environment) -> dict[str, str]:
         "HELION_CACHE_DIR": str(Entry(COMPILE_CACHES, environment.record.digest).path / NAME / effort),
         "HELION_AUTOTUNE_CACHE": "StrictLocalAutotuneCache",
     }
+
+
+HARNESS = Harness(
+    name=NAME,
+    options=OPTIONS,
+    defaults=PlanOptions(suites=(NAME,)),
+    times_on_cpu=False,
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+)

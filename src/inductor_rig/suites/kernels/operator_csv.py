@@ -9,9 +9,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean
 
-from inductor_rig.results.records import PASS, PERFORMANCE, Job, Metric, Result
+from inductor_rig.results.records import PERFORMANCE, Job, Metric, Result
+from inductor_rig.worker.protocol import (
+    CRASHED,
+    FAIL_ACCURACY,
+    FAIL_TO_RUN,
+    FINISHED,
+    OOM,
+    PASS,
+    TABLES_FOLDER,
+)
 
-_TABLES = "tables"
 _QUANTITIES = {
     "latency": Metric((), "ms", "lower"),
     "speedup": Metric((), "x", "higher"),
@@ -46,10 +54,10 @@ class _Entry:
         for quantity in filter(self.cells.__contains__, _JUDGED):
             if (value := self.number(quantity)) is None or (value <= 0 and quantity != "accuracy"):
                 said = first.strip().partition("\n")[0][:300] if not _is_number(first) else ""
-                status = "OOM" if re.search(r"\bOOM\b|out of memory", said) else "fail_to_run"
+                status = OOM if re.search(r"\bOOM\b|out of memory", said) else FAIL_TO_RUN
                 return status, f"{place}: {said or f'the {quantity} is {self.cells[quantity]!r:.40}'}"
             if quantity == "accuracy" and value != 1:
-                return "fail_accuracy", f"{place}: it differs from the baseline"
+                return FAIL_ACCURACY, f"{place}: it differs from the baseline"
         return None
 
 
@@ -57,12 +65,14 @@ def judge_table(
     tested: str, providers: Mapping[str, str], reported: Result, scratch: Path, log_ending: str
 ) -> Result:
     """`tested` begins the names of the backends under test; if empty, all but the baseline are."""
-    if reported.status != "finished":
+    if reported.status != FINISHED:
         return reported
     try:
-        entries = [each for path in (scratch / _TABLES).glob("*.csv") for each in _entries(path, providers)]
+        entries = [
+            each for path in (scratch / TABLES_FOLDER).glob("*.csv") for each in _entries(path, providers)
+        ]
     except (csv.Error, ValueError) as error:
-        return replace(reported, status="crashed", reason=f"the runner wrote an unreadable CSV: {error}")
+        return replace(reported, status=CRASHED, reason=f"the runner wrote an unreadable CSV: {error}")
     timed = reported.job.config.scenario == PERFORMANCE
     result = replace(reported, metrics=dict(_metrics(entries, timed)))
     # Only the baseline has no speedup and no accuracy, unless there is none, or they were not asked for.
@@ -105,21 +115,21 @@ def _failure(
     reported: Result, entries: Sequence[_Entry], subjects: Sequence[_Entry], tested: str
 ) -> tuple[str, str] | None:
     if reported.reason:
-        return "OOM" if "out of memory" in reported.reason else "fail_to_run", reported.reason
+        return OOM if "out of memory" in reported.reason else FAIL_TO_RUN, reported.reason
     if not entries:
-        return "crashed", "the runner wrote no result, and exited with code 0"
+        return CRASHED, "the runner wrote no result, and exited with code 0"
     if faults := [fault for each in entries if (fault := each.fault)]:
         status, reason = faults[0]
         return status, reason + (f" (and {len(faults) - 1} more)" if faults[1:] else "")
     rows, planned = len({each.shape for each in entries}), reported.details.get("inputs")
     if planned and rows < planned:
-        return "fail_to_run", f"the runner wrote {rows} of {planned} inputs"
+        return FAIL_TO_RUN, f"the runner wrote {rows} of {planned} inputs"
     if not subjects:
-        return "fail_to_run", f"no backend of {tested} ran; the log says why"
+        return FAIL_TO_RUN, f"no backend of {tested} ran; the log says why"
     if _asks_for_accuracy(reported.job) and not any("accuracy" in each.cells for each in entries):
-        return "fail_to_run", f"only {entries[0].provider} ran; the other backends are disabled or skipped"
+        return FAIL_TO_RUN, f"only {entries[0].provider} ran; the other backends are disabled or skipped"
     if not any(each.number(quantity) for each in subjects for quantity in each.cells):
-        return "fail_to_run", "the runner measured nothing"
+        return FAIL_TO_RUN, "the runner measured nothing"
     return None
 
 

@@ -1,6 +1,6 @@
 """Tritonbench's runner, with one job and one CSV for each operator. Helion's runner builds on all of this."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,12 +10,22 @@ from inductor_rig.errors import InputError, StackError
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import checkouts
-from inductor_rig.suites.kernels.configs import PRECISIONS, configs, cool_down, interpreter_variables
+from inductor_rig.suites.harness import Harness
+from inductor_rig.suites.kernels.configs import (
+    OPTIONS,
+    PRECISIONS,
+    configs,
+    cool_down,
+    interpreter_variables,
+    require_own_suite,
+    requirements,
+)
 from inductor_rig.suites.kernels.operator_csv import judge_table
 from inductor_rig.suites.kernels.skip_lists import read_skip_list
 from inductor_rig.suites.launch import EVERYTHING, GIB, Launch, ResourceEstimate, torch_device
 from inductor_rig.suites.query_stack import ask
-from inductor_rig.suites.selection import Selection, Target
+from inductor_rig.suites.selection import PlanOptions, Selection, Target
+from inductor_rig.worker.protocol import TritonbenchParameters
 
 NAME = "tritonbench"
 RUNNER = "run.py"
@@ -40,7 +50,8 @@ def checkout(
     return folder
 
 
-def jobs(selection: Selection, target: Target) -> list[Job] | None:
+def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
+    require_own_suite(suite, NAME)
     if (folder := checkout(NAME, RUNNER, selection.harness_dir, target.environment)) is None:
         return None
     packages = sorted(path.parent for path in folder.glob("tritonbench/operators/*/__init__.py"))
@@ -68,9 +79,9 @@ def check_install(
     """One message if the runner cannot even start, instead of one failure for each operator."""
     if target.environment:
         variables = {**interpreter_variables(target.card.device), **dict(selection.variables)}
-        question = {"script": str(script), "checkouts": list(map(str, folders)), "variables": variables}
+        question = TritonbenchParameters(str(script), list(map(str, folders)))
         try:
-            ask(target, NAME, question, f"start {name}'s runner")
+            ask(target, NAME, vars(question), f"start {name}'s runner", variables)
         except InputError as error:
             raise StackError(error.cause, "Add what is missing to the stack's `packages`.") from error
 
@@ -99,10 +110,6 @@ def settings(
     }
 
 
-def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
-    """The stack is all that these jobs need."""
-
-
 def launch(job: Job, environment: Environment) -> Launch:
     folder = checkout(NAME, RUNNER, job.settings["harness_dir"], environment)
     assert folder is not None
@@ -113,14 +120,11 @@ def launch_runner(
     job: Job, environment: Environment, script: Path, folders: Sequence[Path], own: Mapping[str, str]
 ) -> Launch:
     helion = job.settings["harness"] != NAME
-    parameters = {
-        "script": str(script),
-        "checkouts": list(map(str, folders)),
-        "arguments": job.settings["arguments"],
-        "timed": job.config.scenario == PERFORMANCE,
-        "cool_down": job.settings["cool_down"],
-        "helion": helion,
-    }
+    timed = job.config.scenario == PERFORMANCE
+    runner = TritonbenchParameters(
+        str(script), list(map(str, folders)), job.settings["arguments"], timed, helion
+    )
+    parameters = {**vars(runner), "cool_down": job.settings["cool_down"]}
     variables = {**interpreter_variables(job.config.device), **own, **job.settings["variables"]}
     return Launch(
         NAME,
@@ -130,3 +134,14 @@ def launch_runner(
         variables=variables,
         interpret=partial(judge_table, "helion" if helion else "", job.settings.get("providers", {})),
     )
+
+
+HARNESS = Harness(
+    name=NAME,
+    options=OPTIONS,
+    defaults=PlanOptions(suites=(NAME,)),
+    times_on_cpu=False,
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+)

@@ -1,6 +1,6 @@
 """The built-in harness: the shipped model tables and users' files, run by our own worker."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,12 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import static_scan
+from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.models.tables import SUITES, estimate_resources, table
 from inductor_rig.suites.query_stack import ask
 from inductor_rig.suites.selection import Selection, Target, file_safe
+from inductor_rig.worker.protocol import CompileOptions, ModelParameters
 
 _BACKENDS_OF_EVERY_TORCH = ("inductor", "eager", "aot_eager", "aot_eager_decomp_partition", "cudagraphs")
 _PRELOAD = {"huggingface": "transformers:{}", "timm": "timm.data"}
@@ -26,15 +28,15 @@ def requirements(suite: str, selection: Selection) -> Sequence[str]:
 
 
 def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
-    if selection.harness_dir or selection.harness_args:
-        raise InputError(
-            "--harness-dir and --harness-args need an outside harness.", "Add --harness upstream."
-        )
     selection = replace(selection, backend=_checked_backend(selection.backend, target))
     if suite in SUITES:
         return [
-            Job(config, model, {**settings, **_table_settings(model, config, settings, selection.batch_size)})
-            for config, settings in selection.configs(target, suite)
+            Job(
+                config,
+                model,
+                {**vars(options), **_table_settings(model, config, options, selection.batch_size)},
+            )
+            for config, options in selection.configs(target, suite)
             for model in sorted(table(suite)["models"])
         ]
     if suite == "torchbench":
@@ -45,24 +47,34 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     if (models := _models_in(path, target)) is None:
         return None
     return [
-        Job(config, model, {**settings, "recipe": {"source": "file", "path": str(path), "class": model}})
-        for config, settings in selection.configs(target, file_safe(path.stem))
+        Job(config, model, {**vars(options), "recipe": {"source": "file", "path": str(path), "class": model}})
+        for config, options in selection.configs(target, file_safe(path.stem))
         for model in models
     ]
 
 
 def _table_settings(
-    model: str, config: Config, compiler: Mapping[str, Any], timed_batch: int | None
+    model: str, config: Config, options: CompileOptions, timed_batch: int | None
 ) -> dict[str, Any]:
     suite = table(config.suite)
     row = suite["models"][model]
     if config.scenario == PERFORMANCE:
         batch = timed_batch or row["batch"]
     else:
-        batch = max(suite["accuracy_batch"], _DYNAMIC_BATCH if compiler["shapes"] == "dynamic" else 1)
+        batch = max(suite["accuracy_batch"], _DYNAMIC_BATCH if options.shapes == "dynamic" else 1)
     recipe = {"source": suite["source"], "class": model, **row, "batch": batch}
     del recipe["millions"], recipe["seconds"]
     return {"recipe": recipe, "demand": asdict(estimate_resources(row, config, timed_batch))}
+
+
+def _unused(selection: Selection) -> Mapping[str, str]:
+    if PERFORMANCE not in selection.scenarios:
+        return {"batch_size": "it is the batch size of timed jobs"}
+    return (
+        {}
+        if set(selection.suites) & set(SUITES)
+        else {"batch_size": "a model in a file makes its own inputs"}
+    )
 
 
 def _models_in(path: Path, target: Target) -> list[str] | None:
@@ -89,20 +101,25 @@ def _checked_backend(backend: str, target: Target) -> str:
     return backend
 
 
-def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
-    """The stack is all that these jobs need."""
-
-
 def launch(job: Job, environment: Environment) -> Launch:
-    settings: Mapping[str, Any] = job.settings
-    recipe = settings["recipe"]
-    parameters = {key: settings[key] for key in ("recipe", "shapes", "cudagraphs", "freezing", "backend")}
+    options, recipe = CompileOptions.of(job.settings), job.settings["recipe"]
     preload = [_PRELOAD[recipe["source"]].format(recipe["class"])] if recipe["source"] in _PRELOAD else []
     return Launch(
         job.config.scenario,
-        {**parameters, "dtype": job.config.dtype, "mode": job.config.mode},
+        vars(ModelParameters(recipe, job.config.dtype, job.config.mode)) | vars(options),
         imports=("torch", *environment.imports),
         preload=tuple(preload),
-        uses_inductor=settings["backend"] == "inductor",
-        variables=settings["variables"],
+        uses_inductor=options.backend == "inductor",
+        variables=job.settings["variables"],
     )
+
+
+HARNESS = Harness(
+    name="builtin",
+    options=frozenset({"dtypes", "modes", "batch_size", *vars(CompileOptions())}),
+    defaults=MODEL_DEFAULTS,
+    unused=_unused,
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+)

@@ -6,9 +6,9 @@ own that sees the stack's packages and cannot change them.
 
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.environment import Environment
@@ -19,6 +19,7 @@ from inductor_rig.stacks.source import git
 from inductor_rig.stacks.store import CHECKOUTS, Entry, Facts, digest_of
 from inductor_rig.suites import checkouts
 from inductor_rig.suites.models.dynamo_folder import DynamoFolder
+from inductor_rig.worker.protocol import ScriptParameters
 
 REPOSITORY = "https://github.com/pytorch/benchmark.git"
 COMPONENT = "torchbench"
@@ -71,11 +72,11 @@ def installed_tree(environment: Environment, commit: str) -> Path:
     return _entry(environment, commit).path / "tree"
 
 
-def launch_parameters(environment: Environment, commit: str) -> Mapping[str, Any]:
+def within_install(parameters: ScriptParameters, environment: Environment, commit: str) -> ScriptParameters:
     folder = _entry(environment, commit).path
     packages = site_packages(folder / "venv") if (folder / "venv").exists() else folder
     # The harness looks for this name in its working folder.
-    return {"links": {"torchbenchmark": str(folder / "tree")}, "packages": str(packages)}
+    return replace(parameters, links={"torchbenchmark": str(folder / "tree")}, packages=str(packages))
 
 
 def _entry(environment: Environment, commit: str) -> Entry:

@@ -1,7 +1,7 @@
 """PyTorch's own harness, `benchmarks/dynamo`, with one job and one CSV for each model."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,25 @@ from typing import Any
 from inductor_rig.devices.cards import CPU
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.formats.harness_csv import read_harness_csv
-from inductor_rig.results.records import INFRA_ERROR, PERFORMANCE, Config, Job, Result, StatusClass
+from inductor_rig.results.records import PERFORMANCE, Config, Job, Result, StatusClass
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import checkouts
-from inductor_rig.suites.launch import EVERYTHING, SCRATCH, Launch, torch_device
+from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
+from inductor_rig.suites.launch import EVERYTHING, Launch, torch_device
 from inductor_rig.suites.models import tables, torchbench
 from inductor_rig.suites.models.dynamo_folder import SUITES, DynamoFolder
 from inductor_rig.suites.selection import Selection, Target
+from inductor_rig.worker.protocol import (
+    CRASHED,
+    EAGER_FAIL_TO_RUN,
+    FAIL_TO_RUN,
+    INFRA_ERROR,
+    MODEL_FAIL_TO_LOAD,
+    OOM,
+    SCRATCH,
+    CompileOptions,
+    ScriptParameters,
+)
 
 _CSV = "result.csv"
 _AMP_VARIABLE = "INDUCTOR_AMP_DT"
@@ -53,8 +65,8 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     else:
         models = folder.listed_models()
     found = []
-    for config, compiler in selection.configs(target, suite):
-        arguments = [*_arguments(folder, config, compiler, target), *selection.harness_args]
+    for config, options in selection.configs(target, suite):
+        arguments = [*_arguments(folder, config, options, target), *selection.harness_args]
         skipped = folder.skipped_models(config, "--no-skip" in arguments).difference(selection.models)
         for model in sorted(models - skipped):
             found.append(
@@ -74,9 +86,7 @@ def _estimate(model: str, config: Config) -> dict[str, Any]:
     return asdict(tables.estimate_resources({**row, "millions": row["millions"] * (1 + with_adam)}, config))
 
 
-def _arguments(
-    folder: DynamoFolder, config: Config, compiler: Mapping[str, Any], target: Target
-) -> list[str]:
+def _arguments(folder: DynamoFolder, config: Config, options: CompileOptions, target: Target) -> list[str]:
     def needed(*flags: str) -> list[str]:
         for flag in flags:
             if flag not in folder.flags:
@@ -90,7 +100,7 @@ def _arguments(
         raise InputError(
             f"The harness in {folder.path} does not know XPU.", "Use a newer one, or --harness builtin."
         )
-    arguments = [f"--{config.scenario}", "-d", device, f"--backend={compiler['backend']}"]
+    arguments = [f"--{config.scenario}", "-d", device, f"--backend={options.backend}"]
     # Before there was a flag for it, inference was what happened without --training.
     if config.mode == "training" or "--inference" in folder.flags:
         arguments.append(f"--{config.mode}")
@@ -98,11 +108,11 @@ def _arguments(
         arguments += [*needed("--amp"), *_amp_arguments(folder, config, target)]
     else:
         arguments += needed(f"--{config.dtype}")
-    if compiler["shapes"] == "dynamic":
+    if options.shapes == "dynamic":
         arguments += [*needed("--dynamic-shapes"), *sorted({"--dynamic-batch-only"} & folder.flags)]
-    if not compiler["cudagraphs"]:
+    if not options.cudagraphs:
         arguments += needed("--disable-cudagraphs")
-    return arguments + (needed("--freezing") if compiler["freezing"] else [])
+    return arguments + (needed("--freezing") if options.freezing else [])
 
 
 def _amp_arguments(folder: DynamoFolder, config: Config, target: Target) -> list[str]:
@@ -127,18 +137,18 @@ def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], 
 def launch(job: Job, environment: Environment) -> Launch:
     settings, config = job.settings, job.config
     path = Path(settings["harness_dir"] or checkouts.torch_tree(environment))
-    parameters = {
-        "script": str(DynamoFolder.at(path, config.suite).script),
-        "arguments": [*settings["arguments"], f"--only={job.model}", f"--output={SCRATCH}/{_CSV}"],
-        "timed": config.scenario == PERFORMANCE,
-    }
+    parameters = ScriptParameters(
+        str(DynamoFolder.at(path, config.suite).script),
+        [*settings["arguments"], f"--only={job.model}", f"--output={SCRATCH}/{_CSV}"],
+        timed=config.scenario == PERFORMANCE,
+    )
     if "torchbench" in settings:
-        parameters |= torchbench.launch_parameters(environment, settings["torchbench"])
+        parameters = torchbench.within_install(parameters, environment, settings["torchbench"])
     amp = {_AMP_VARIABLE: _AMP_DTYPES[config.dtype]} if config.dtype in _AMP_DTYPES else {}
     model_class = [f"transformers:{job.model}"] if config.suite == "huggingface" else []
     return Launch(
         "script",
-        parameters,
+        vars(parameters),
         imports=("torch", *environment.imports) if environment.imports else (),
         preload=("torch", "pandas", "scipy.stats", "yaml", *_PRELOAD[config.suite], *model_class),
         variables={**amp, **settings["variables"]},
@@ -148,32 +158,45 @@ def launch(job: Job, environment: Environment) -> Launch:
 
 def _interpret(reported: Result, scratch: Path, log_ending: str) -> Result:
     job = reported.job
-    if reported.status == "OOM":
+    if reported.status == OOM:
         return reported
     try:
         rows = read_harness_csv(scratch / _CSV, job.config) if (scratch / _CSV).exists() else []
     except InputError as error:
-        return Result(job, "crashed", f"the harness wrote an unreadable CSV: {error.cause}")
+        return Result(job, CRASHED, f"the harness wrote an unreadable CSV: {error.cause}")
     row = next((each for each in rows if each.job.model == job.model), None)
     if row and row.status_class in (StatusClass.PASSED, StatusClass.SKIPPED):
         if reported.reason:
-            return Result(job, "crashed", f"the harness wrote {row.status}, but then: {reported.reason}")
+            return Result(job, CRASHED, f"the harness wrote {row.status}, but then: {reported.reason}")
         return replace(row, job=job, details={**row.details, **reported.details})
     loaded = (
         row
         and job.config.scenario != PERFORMANCE
-        and row.status not in ("eager_fail_to_run", "model_fail_to_load")
+        and row.status not in (EAGER_FAIL_TO_RUN, MODEL_FAIL_TO_LOAD)
     )
     if not loaded and (found := _HUB_FAILURE.search(log_ending)):
         return Result(job, INFRA_ERROR, f"a download failed ({found[0][:80]})")
     if row is None or row.status_class is StatusClass.MISSING:
         return Result(
-            job, "crashed", f"the harness wrote no result: {reported.reason or 'it exited with code 0'}"
+            job, CRASHED, f"the harness wrote no result: {reported.reason or 'it exited with code 0'}"
         )
     error_lines = re.findall(
         r"^(?:\w+\.)*(\w*(?:Error|Exception|Failed)\w*: .{0,300})", log_ending, re.MULTILINE
     )
     reason = error_lines[-1] if error_lines else row.reason or reported.reason
     # A performance row gives no cause, and a job that ran out of memory is owed another try.
-    status = "OOM" if row.status == "fail_to_run" and "out of memory" in reason.lower() else row.status
+    status = OOM if row.status == FAIL_TO_RUN and "out of memory" in reason.lower() else row.status
     return replace(row, job=job, status=status, reason=reason)
+
+
+HARNESS = Harness(
+    name="upstream",
+    options=frozenset(
+        {"dtypes", "modes", "shapes", "cudagraphs", "freezing", "backend", "harness_dir", "harness_args"}
+    ),
+    defaults=MODEL_DEFAULTS,
+    prepare=prepare,
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+)

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from inductor_rig.results.records import PASS, PERFORMANCE, Config, Job, Metric, Result
+from inductor_rig.results.records import PERFORMANCE, Config, Job, Metric, Result
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import EVERYTHING, Launch
 from inductor_rig.suites.models import torchbench
 from inductor_rig.suites.selection import Selection, Target
+from inductor_rig.worker.protocol import CRASHED, FAIL_TO_RUN, PASS, ScriptParameters
 
 SUITE = "userbenchmark"
 
@@ -30,13 +32,8 @@ def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], 
 
 def launch(job: Job, environment: Environment) -> Launch:
     tree = torchbench.installed_tree(environment, "")
-    parameters = {
-        **torchbench.launch_parameters(environment, ""),
-        "script": str(tree / "run_benchmark.py"),
-        "arguments": [job.model],
-        "folder": str(tree),
-        "timed": True,
-    }
+    script = ScriptParameters(str(tree / "run_benchmark.py"), [job.model], timed=True, folder=str(tree))
+    parameters = vars(torchbench.within_install(script, environment, ""))
     interpret = partial(_interpret, tree / ".userbenchmark" / job.model)
     return Launch(
         "script", parameters, preload=("torch",), variables=job.settings["variables"], interpret=interpret
@@ -48,11 +45,11 @@ def _interpret(folder: Path, reported: Result, scratch: Path, log_ending: str) -
     began = (scratch / "torchbenchmark").lstat().st_mtime
     files = sorted(path for path in folder.glob("metrics-*.json") if path.stat().st_mtime >= began)
     if reported.reason or not files:
-        return Result(reported.job, "crashed", reported.reason or "it wrote no metrics")
+        return Result(reported.job, CRASHED, reported.reason or "it wrote no metrics")
     try:
         values = dict(json.loads(files[-1].read_bytes())["metrics"])
     except (ValueError, KeyError, TypeError) as error:
-        return Result(reported.job, "crashed", f"its metrics cannot be read: {error!r}")
+        return Result(reported.job, CRASHED, f"its metrics cannot be read: {error!r}")
     finally:
         files[-1].unlink()
     numbers = {
@@ -60,9 +57,20 @@ def _interpret(folder: Path, reported: Result, scratch: Path, log_ending: str) -
     }
     metrics = {name: Metric((float(value),)) for name, value in numbers.items()}
     if failed := next((f"{name} is {values[name]!r:.80}" for name in values if name not in numbers), None):
-        return Result(reported.job, "fail_to_run", failed, metrics)
+        return Result(reported.job, FAIL_TO_RUN, failed, metrics)
     return (
         Result(reported.job, PASS, "", metrics)
         if metrics
-        else Result(reported.job, "crashed", "it wrote no metrics")
+        else Result(reported.job, CRASHED, "it wrote no metrics")
     )
+
+
+HARNESS = Harness(
+    name=SUITE,
+    options=frozenset(),
+    defaults=MODEL_DEFAULTS,
+    prepare=prepare,
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+)

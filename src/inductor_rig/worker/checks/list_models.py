@@ -6,6 +6,7 @@ import torch
 import torch._dynamo
 
 from ..job import RunningJob, load_file
+from ..protocol import PASS
 
 
 def run(job: RunningJob) -> None:
@@ -23,4 +24,4 @@ def run(job: RunningJob) -> None:
         ]
     else:
         job.report.details["names"] = torch._dynamo.list_backends(exclude_tags=())
-    job.report.status = "pass"
+    job.report.status = PASS

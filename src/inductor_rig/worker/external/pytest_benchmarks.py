@@ -10,6 +10,7 @@ import sys
 from typing import Any, Iterator
 
 from ..job import RunningJob
+from ..protocol import FAIL_TO_RUN, OOM, PASS, SKIP, PytestParameters
 from ..report import Failure, is_out_of_memory
 from .script import leave_no_bytecode
 
@@ -20,31 +21,30 @@ _USAGE_ERROR = 4
 
 
 def run(job: RunningJob) -> None:
-    wanted = job.parameters
-    os.environ.update(wanted.get("variables", {}))
+    wanted = PytestParameters.of(job.parameters)
     # Inherited from a test run that started the tool, it would switch all timing off.
     os.environ.pop("PYTEST_XDIST_WORKER", None)
     if not all(map(importlib.util.find_spec, ("pytest", "pytest_benchmark"))):
-        raise Failure("fail_to_run", "it has no pytest-benchmark; install that, or leave --python out")
+        raise Failure(FAIL_TO_RUN, "it has no pytest-benchmark; install that, or leave --python out")
     import pytest
 
     # As `python -m pytest` in that folder, but leaving nothing in it.
-    os.chdir(wanted["folder"])
-    sys.path.insert(0, wanted["folder"])
+    os.chdir(wanted.folder)
+    sys.path.insert(0, wanted.folder)
     leave_no_bytecode()
     own = ["-o", f"cache_dir={job.scratch}/cache", "-o", "testpaths=.", "--continue-on-collection-errors"]
-    arguments = [*own, f"--benchmark-storage=file://{job.scratch}/storage", *wanted["arguments"]]
+    arguments = [*own, f"--benchmark-storage=file://{job.scratch}/storage", *wanted.arguments]
     for hook in (_Session.pytest_cmdline_main, _Benchmark.pytest_runtest_call):
         pytest.hookimpl(hookwrapper=True)(hook)
     pytest.hookimpl(hookwrapper=True)(_Benchmark.pytest_runtest_makereport)
-    session = _Benchmark(job) if "node" in wanted else _Listing(job)
+    session = _Benchmark(job, wanted.node) if wanted.node else _Listing(job)
     complaints = io.StringIO()
     # A listing has no log, so what pytest has against its arguments must become the reason.
-    with contextlib.nullcontext() if "node" in wanted else contextlib.redirect_stderr(complaints):
+    with contextlib.nullcontext() if wanted.node else contextlib.redirect_stderr(complaints):
         code = int(pytest.main(arguments, [session]))
     if code == _USAGE_ERROR and complaints.getvalue().strip():
         lines = complaints.getvalue().strip().splitlines()
-        raise Failure("fail_to_run", next((line for line in lines if ": error: " in line), lines[-1]))
+        raise Failure(FAIL_TO_RUN, next((line for line in lines if ": error: " in line), lines[-1]))
     session.conclude(code)
 
 
@@ -77,14 +77,14 @@ class _Listing(_Session):
     def conclude(self, code: int) -> None:
         # 1 is for files that cannot be collected, and 5 for no tests.
         if code not in (0, 1, 5) or "paths" not in self.job.report.details:
-            raise Failure("fail_to_run", f"pytest exited with code {code}")
-        self.job.report.status = "pass"
+            raise Failure(FAIL_TO_RUN, f"pytest exited with code {code}")
+        self.job.report.status = PASS
 
 
 class _Benchmark(_Session):
-    def __init__(self, job: RunningJob) -> None:
+    def __init__(self, job: RunningJob, node: str) -> None:
         super().__init__(job)
-        self._node = job.parameters["node"]
+        self._node = node
         self._failures: list[Failure] = []
         self._found = False
         self._stats: Any = None
@@ -103,35 +103,35 @@ class _Benchmark(_Session):
         outcome: Any = yield
         report = outcome.get_result()
         if report.failed and call.excinfo and is_out_of_memory(call.excinfo.value):
-            self._failures.append(Failure("OOM", _failure(report).reason))
+            self._failures.append(Failure(OOM, _failure(report).reason))
         elif not report.passed:
             self._failures.append(_failure(report))
 
     def conclude(self, code: int) -> None:
         if not self._found:
-            vanished = Failure("fail_to_run", f"pytest no longer collects it, and exited with code {code}")
+            vanished = Failure(FAIL_TO_RUN, f"pytest no longer collects it, and exited with code {code}")
             causes = (failure for node, failure in self.uncollected.items() if self._node.startswith(node))
             raise next(causes, vanished)
         if self._failures:
-            raise min(self._failures, key=lambda failure: failure.status == "pass_due_to_skip")
+            raise min(self._failures, key=lambda failure: failure.status == SKIP)
         if code and not self.uncollected:
-            raise Failure("fail_to_run", f"pytest exited with code {code}")
+            raise Failure(FAIL_TO_RUN, f"pytest exited with code {code}")
         if not (self._stats and self._stats.data):
-            raise Failure("fail_to_run", "it timed nothing: `benchmark` was never called, or is disabled")
+            raise Failure(FAIL_TO_RUN, "it timed nothing: `benchmark` was never called, or is disabled")
         rounds = self._stats.data
         samples = [1000 * seconds for seconds in rounds[:: -(-len(rounds) // _MOST_SAMPLES)]]
         report = self.job.report
         report.measure("latency", samples, "ms", "lower")
         report.details.update(rounds=len(rounds), mean=self._stats.mean, stddev=self._stats.stddev)
-        report.status = "pass"
+        report.status = PASS
 
 
 def _failure(report: Any) -> Failure:
     if report.skipped:
         reason = getattr(report, "wasxfail", None)
-        return Failure("pass_due_to_skip", str(report.longrepr[-1]) if reason is None else f"xfail: {reason}")
+        return Failure(SKIP, str(report.longrepr[-1]) if reason is None else f"xfail: {reason}")
     lines = str(report.longrepr).strip().splitlines() or [""]
     errors = [line[1:].strip() for line in lines if line.startswith("E ")]
     crash = getattr(report.longrepr, "reprcrash", None)
     text = crash.message if crash else (errors or lines)[-1]
-    return Failure("fail_to_run", text.strip().partition("\n")[0][:_LONGEST_REASON])
+    return Failure(FAIL_TO_RUN, text.strip().partition("\n")[0][:_LONGEST_REASON])

@@ -19,36 +19,36 @@ from pathlib import Path
 from typing import Any
 
 from ..job import RunningJob
+from ..protocol import FINISHED, OOM, SCRATCH, ScriptParameters
 from ..report import Failure, failure_of, is_out_of_memory
 
-SCRATCH = "{scratch}"
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|uv)\b.*\s(install|uninstall)\b")
 
 
 def run(job: RunningJob) -> None:
-    wanted = job.parameters
+    wanted = ScriptParameters.of(job.parameters)
     scratch = job.scratch.resolve()
-    for name, target in wanted.get("links", {}).items():
+    for name, target in wanted.links.items():
         (scratch / name).symlink_to(target)
-    if "packages" in wanted:
+    if wanted.packages:
         known = list(sys.path)
-        site.addsitedir(wanted["packages"])
+        site.addsitedir(wanted.packages)
         sys.path.sort(key=known.__contains__)
     # Whatever it leaves in its working folder goes with the scratch folder.
-    os.chdir(wanted.get("folder", scratch))
+    os.chdir(wanted.folder or scratch)
     forbid_installs()
     share_out_compile_threads(job)
     logged = _logged_shortages()
-    with job.gpu_lock.alone() if wanted["timed"] else contextlib.nullcontext():
-        execute(job, wanted["script"], [each.replace(SCRATCH, str(scratch)) for each in wanted["arguments"]])
-    if wanted["timed"]:
+    with job.gpu_lock.alone() if wanted.timed else contextlib.nullcontext():
+        execute(job, wanted.script, [each.replace(SCRATCH, str(scratch)) for each in wanted.arguments])
+    if wanted.timed:
         return
     allocator = _allocator_figures(job.device)
     if "reserved_bytes.all.peak" in allocator:
         job.report.details["card_memory"] = allocator["reserved_bytes.all.peak"]
     # PyTorch's harness swallows that error. Without its float64 run, it passes whatever has the right cosine.
     if (logged or allocator.get("num_ooms")) and not job.alone:
-        raise Failure("OOM", "the harness ran out of memory beside other jobs, so its verdict is not used")
+        raise Failure(OOM, "the harness ran out of memory beside other jobs, so its verdict is not used")
 
 
 def _logged_shortages() -> list[str]:
@@ -79,7 +79,7 @@ def _allocator_figures(device: str) -> dict[str, int]:
 def execute(job: RunningJob, script: str, arguments: list[str]) -> None:
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).parent))
-    job.report.status = "finished"
+    job.report.status = FINISHED
     try:
         runpy.run_path(script, run_name="__main__")
     except SystemExit as request:

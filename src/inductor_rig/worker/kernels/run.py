@@ -13,6 +13,16 @@ from .. import timings
 from ..accelerator import Accelerator, reseed
 from ..compiler import Compiler
 from ..job import RunningJob, load_file
+from ..protocol import (
+    EAGER_FAIL_TO_RUN,
+    FAIL_ACCURACY,
+    FAIL_TO_RUN,
+    INFRA_ERROR,
+    MODEL_FAIL_TO_LOAD,
+    NOT_COMPILED,
+    PASS,
+    KernelParameters,
+)
 from ..report import Failure, blamed_as
 from . import tuning
 
@@ -29,20 +39,20 @@ _FLUSH_BYTES = 512 << 20
 
 class Trial:
     def __init__(self, job: RunningJob) -> None:
-        wanted = job.parameters
+        self._wanted = wanted = KernelParameters.of(job.parameters)
         self._job = job
-        self._timed = wanted["timed"]
+        self._timed = wanted.timed
         self._accelerator = Accelerator(job.device)
         self._compiler = Compiler(job, self._timed)
-        with blamed_as("infra_error"):
+        with blamed_as(INFRA_ERROR):
             job.report.details["device"] = self._accelerator.identity()
         job.gpu_lock.settle = self._accelerator.synchronize
-        with blamed_as("model_fail_to_load"):
-            self._operator = getattr(load_file(wanted["path"]), wanted["class"])()
+        with blamed_as(MODEL_FAIL_TO_LOAD):
+            self._operator = getattr(load_file(wanted.path), wanted.operator)()
             self.shapes = list(self._operator.shapes) if self._timed else []
             self.check_shapes = list(self._operator.check_shapes)
         if not self.check_shapes or (self._timed and not self.shapes):
-            raise Failure("model_fail_to_load", "the operator has no shapes")
+            raise Failure(MODEL_FAIL_TO_LOAD, "the operator has no shapes")
         # Each timed shape is compiled for itself, and those that are only checked share one kernel.
         torch._dynamo.config.cache_size_limit = 256
         self._providers = {
@@ -53,12 +63,12 @@ class Trial:
 
     def _inputs(self, shape: Sequence[int]) -> Any:
         reseed()
-        dtype = getattr(torch, self._job.parameters["dtype"])
+        dtype = getattr(torch, self._wanted.dtype)
         return self._operator.inputs(shape, dtype=dtype, device=self._job.device)
 
     def check(self, shape: Sequence[int]) -> Iterator[Failure]:
         """Compare every provider with eager in float64. This is also what compiles and tunes them."""
-        with blamed_as("eager_fail_to_run"):
+        with blamed_as(EAGER_FAIL_TO_RUN):
             inputs = self._inputs(shape)
             reference = self._reference(inputs)
             dtype = self._operator.eager(*inputs).dtype
@@ -70,9 +80,9 @@ class Trial:
             fault = _fault(output, reference, dtype, tolerance)
             self._job.report.measure(_metric(name, shape, "accuracy"), float(not fault), "", "higher")
             if fault:
-                yield Failure("fail_accuracy", f"{name} at {_label(shape)}: {fault}")
+                yield Failure(FAIL_ACCURACY, f"{name} at {_label(shape)}: {fault}")
         if not self._compiler.compilations():
-            raise Failure("not_compiled", "no operation reached the compiler")
+            raise Failure(NOT_COMPILED, "no operation reached the compiler")
 
     def _reference(self, inputs: Sequence[Any]) -> Any:
         # Some of Intel's cards have no float64.
@@ -102,7 +112,7 @@ class Trial:
                     speedup = median(samples[EAGER]) / middle
                     report.measure(_metric(name, shape, "speedup"), speedup, "x", "higher")
         if self._compiler.compilations() != compilations:
-            raise Failure("fail_to_run", "the operator was compiled again while it was being timed")
+            raise Failure(FAIL_TO_RUN, "the operator was compiled again while it was being timed")
         timings.record(report, samples[EAGER], samples[TRITON])
         report.details["batch_size"] = _label(shape)
 
@@ -134,7 +144,7 @@ def run(job: RunningJob) -> None:
     try:
         import triton  # noqa: F401
     except ModuleNotFoundError:
-        raise Failure("fail_to_run", "this Python has no Triton; install it, or leave --python out") from None
+        raise Failure(FAIL_TO_RUN, "this Python has no Triton; install it, or leave --python out") from None
     with tuning.tuning(job):
         trial = Trial(job)
         with tuning.beside_other_jobs(job):
@@ -145,7 +155,7 @@ def run(job: RunningJob) -> None:
             with tuning.recording(job):
                 trial.record()
     job.report.details["card_memory"] = Accelerator(job.device).peak_reserved()
-    job.report.status = "pass"
+    job.report.status = PASS
 
 
 @contextlib.contextmanager

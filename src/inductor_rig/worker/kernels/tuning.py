@@ -9,6 +9,7 @@ from typing import Any, Callable, Iterator
 
 from ..job import RunningJob
 from ..patches import within, wrapped
+from ..protocol import CoolDown
 
 # These are private to Triton and Helion and vary between their versions, so each is wrapped where it exists.
 _TRITON_TRIAL = "triton.runtime.autotuner:Autotuner._bench"
@@ -72,6 +73,7 @@ def recording(job: RunningJob, helion: bool = False) -> Iterator[None]:
         return config
 
     with job.gpu_lock.alone(), wrapped(_TRITON_TRIAL, refuse):
-        job.cool_down(**job.parameters["cool_down"])
+        wanted = CoolDown.of(job.parameters["cool_down"])
+        job.cool_down(wanted.celsius, wanted.seconds)
         with wrapped(_HELION_CACHE, cached) if helion else contextlib.nullcontext():
             yield

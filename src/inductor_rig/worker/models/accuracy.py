@@ -12,6 +12,7 @@ import torch
 from ..accelerator import Accelerator, reseed
 from ..compiler import Compiler
 from ..job import RunningJob
+from ..protocol import FAIL_ACCURACY, PASS, ModelParameters, is_oom
 from ..report import Failure
 from .load import switch_off_dropout
 from .reference import EagerRuns, Reference, nudge
@@ -27,8 +28,8 @@ _WEIGHT_SHIFT = 0.05
 
 
 def run(job: RunningJob) -> None:
-    precision = PRECISIONS[job.parameters["dtype"]]
-    training = job.parameters["mode"] == "training"
+    wanted = ModelParameters.of(job.parameters)
+    precision, training = PRECISIONS[wanted.dtype], wanted.training
     accelerator = Accelerator(job.device)
     _make_repeatable()
     compiler = Compiler(job, timed=False)
@@ -41,7 +42,7 @@ def run(job: RunningJob) -> None:
     first = cases[0][1]
     accelerator.release_memory()
     lease = int(1.25 * first.eager_peak)
-    job.channel.send(event="memory", card=lease)
+    job.need_gpu_memory(lease)
     job.report.details.update(reference=first.reference, score_limit=LIMIT)
     job.report.measure("eager_error", first.scorer.relative_error("output"))
     forward = compiler.compile(forward_of(loaded.model, precision, job.device), loaded.batch_size)
@@ -52,8 +53,8 @@ def run(job: RunningJob) -> None:
     job.report.details["worst_tensor"] = name
     job.report.measure("score", score, better="lower")
     if score > LIMIT:
-        raise Failure("fail_accuracy", f"{name} has {score:.1f} times eager's error; the limit is {LIMIT:g}")
-    job.report.status = "pass"
+        raise Failure(FAIL_ACCURACY, f"{name} has {score:.1f} times eager's error; the limit is {LIMIT:g}")
+    job.report.status = PASS
 
 
 def _make_repeatable() -> None:
@@ -79,7 +80,7 @@ def _at_a_second_size(eager: EagerRuns) -> list[tuple[EagerRuns, Reference]]:
     try:
         return [(smaller, smaller.expectation())]
     except Failure as failure:
-        if failure.status.endswith("OOM"):
+        if is_oom(failure.status):
             raise
         print(f"only one batch size is checked, as eager refuses another: {failure.reason}")
         return []
@@ -118,7 +119,7 @@ class _Check:
         print(_table(expected, worst))
         for name, (score, _) in worst.items():
             if score > LIMIT and min(each[name][0] for each in steps) < score / 2:
-                raise Failure("fail_accuracy", f"{name} is wrong in some of {len(steps)} identical steps")
+                raise Failure(FAIL_ACCURACY, f"{name} is wrong in some of {len(steps)} identical steps")
         return {name: score for name, (score, _) in worst.items()}
 
     def lasting(self, eager: EagerRuns, expected: Reference, scores: dict[str, float]) -> dict[str, float]:
@@ -135,7 +136,7 @@ class _Check:
             print(f"trying {len(over)} tensors again, with other weights")
             self.job.report.details["trials"] = trial + 1
             # The reference is run again, and needs the memory back that the job gave up.
-            self.job.channel.send(event="memory", card=self.lease + self.job.report.details["card_memory"])
+            self.job.need_gpu_memory(self.lease + self.job.report.details["card_memory"])
             self.buffers.restore()
             nudge(eager.loaded.model, _WEIGHT_SHIFT, seed=-trial)
             self.compiler.take_new_weights()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 import torch
 
@@ -46,7 +46,7 @@ class LoadedModel:
         return next((int(shape[0]) for shape in shapes if shape), 1)
 
 
-def build(recipe: dict[str, Any], device: str, training: bool) -> LoadedModel:
+def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
     reseed()
     loaded = _BUILDERS[recipe["source"]](recipe, device, training)
     loaded.model.train(training)
@@ -68,7 +68,7 @@ def switch_off_dropout(model: Any) -> None:
                     setattr(owner, name, 0.0)
 
 
-def _huggingface(recipe: dict[str, Any], device: str, training: bool) -> LoadedModel:
+def _huggingface(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
     import transformers
 
     model_class = getattr(transformers, recipe["class"])
@@ -82,7 +82,7 @@ def _huggingface(recipe: dict[str, Any], device: str, training: bool) -> LoadedM
     return LoadedModel(model, ((), _token_inputs(recipe, config, device)), has_loss=True)
 
 
-def _token_inputs(recipe: dict[str, Any], config: Any, device: str) -> dict[str, Any]:
+def _token_inputs(recipe: Mapping[str, Any], config: Any, device: str) -> dict[str, Any]:
     def below(limit: int, *shape: int) -> Any:
         return torch.randint(limit, (recipe["batch"], *shape), device=device)
 
@@ -119,7 +119,7 @@ def _exempt_from_autocast(model: Any, class_name: str | None) -> None:
                 setattr(module, name, _WithoutAutocast(child))
 
 
-def _timm(recipe: dict[str, Any], device: str, training: bool) -> LoadedModel:
+def _timm(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
     import timm
 
     with torch.device(device):
@@ -158,7 +158,7 @@ def _calibrate_batch_norms(model: Any, images: Any) -> None:
         norm.momentum = momentum
 
 
-def _file(recipe: dict[str, Any], device: str, training: bool) -> LoadedModel:
+def _file(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
     model_class = getattr(load_file(recipe["path"]), recipe["class"])
 
     def make() -> Any:

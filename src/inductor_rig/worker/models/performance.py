@@ -13,6 +13,7 @@ from .. import timings
 from ..accelerator import Accelerator, reseed
 from ..compiler import Compiler
 from ..job import RunningJob
+from ..protocol import EAGER_FAIL_TO_RUN, FAIL_TO_RUN, PASS, ModelParameters
 from ..report import Failure, blamed_as
 from .load import LoadedModel
 from .sanity_check import OutputSample, require_close_to_eager
@@ -63,8 +64,8 @@ class Side:
 
 
 def run(job: RunningJob) -> None:
-    precision = PRECISIONS[job.parameters["dtype"]]
-    training = job.parameters["mode"] == "training"
+    wanted = ModelParameters.of(job.parameters)
+    precision, training = PRECISIONS[wanted.dtype], wanted.training
     accelerator = Accelerator(job.device)
     torch.backends.cuda.matmul.allow_tf32 = True
     compiler = Compiler(job, timed=True)
@@ -76,7 +77,7 @@ def run(job: RunningJob) -> None:
         _measure(job, compiler, eager, compiled)
     finally:
         compiler.record_counters()
-    job.report.status = "pass"
+    job.report.status = PASS
 
 
 def _sides(
@@ -84,7 +85,8 @@ def _sides(
 ) -> tuple[Side, Side]:
     forward = forward_of(loaded.model, precision, job.device)
     # As upstream: weights are updated on `cuda` only, and only Adam's step is compiled.
-    kind = job.parameters["recipe"].get("optimizer", "adam") if training and job.device == "cuda" else "none"
+    recipe = ModelParameters.of(job.parameters).recipe
+    kind = recipe.get("optimizer", "adam") if training and job.device == "cuda" else "none"
     optimizer = _optimizer(kind, loaded.model, precision)
 
     def update() -> None:
@@ -112,13 +114,13 @@ def _optimizer(kind: str, model: Any, precision: Precision) -> Any:
 
 
 def _measure(job: RunningJob, compiler: Compiler, eager: Side, compiled: Side) -> None:
-    with blamed_as("eager_fail_to_run"):
+    with blamed_as(EAGER_FAIL_TO_RUN):
         eager_seconds, eager_peak = eager.warm_up()
         buffers = Buffers(eager.step.loaded.model)
         variation = OutputSample.of_variation(eager.step, job.device)
         expected = eager.sample(buffers)
     job.report.details["card_memory"] = 2 * eager.accelerator.peak_reserved()
-    job.channel.send(event="memory", card=int(2e9 * eager_peak))
+    job.need_gpu_memory(int(2e9 * eager_peak))
     waited = job.gpu_lock.waited
     compiled_seconds, compiled_peak = compiled.warm_up()
     compiler.require_graph()
@@ -136,6 +138,6 @@ def _measure(job: RunningJob, compiler: Compiler, eager: Side, compiled: Side) -
         job.report.details["timed_on_cpus"] = sorted(os.sched_getaffinity(0))
         pairs = [(1e3 * eager.timed(), 1e3 * compiled.timed()) for _ in range(_TIMED_STEPS)]
     if compiler.compilations() != compilations:
-        raise Failure("fail_to_run", "the model was compiled again while it was being timed")
+        raise Failure(FAIL_TO_RUN, "the model was compiled again while it was being timed")
     require_close_to_eager(compiled.sample(buffers), expected, variation)
     timings.record(job.report, [pair[0] for pair in pairs], [pair[1] for pair in pairs])

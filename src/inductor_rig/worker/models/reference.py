@@ -9,6 +9,7 @@ import torch
 
 from ..accelerator import Accelerator, reseed
 from ..job import RunningJob
+from ..protocol import EAGER_FAIL_TO_RUN
 from ..report import blamed_as, failure_of, is_out_of_memory
 from .load import LoadedModel
 from .scores import ErrorScorer, all_finite, require_finite, sizes
@@ -38,7 +39,7 @@ class EagerRuns:
     precision: Precision
     training: bool
 
-    @blamed_as("eager_fail_to_run")
+    @blamed_as(EAGER_FAIL_TO_RUN)
     def expectation(self) -> Reference:
         accelerator = Accelerator(self.job.device)
         name, reference = self._reference()
@@ -49,7 +50,7 @@ class EagerRuns:
         untouched = accelerator.random_state()
         eager = self._run(self.precision, scale)
         peak, draws_numbers = accelerator.peak(), accelerator.random_state() != untouched
-        require_finite(sizes(eager), "eager_fail_to_run", "eager")
+        require_finite(sizes(eager), EAGER_FAIL_TO_RUN, "eager")
 
         lowest = self.precision.lowest
         if reference:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..protocol import EAGER_FAIL_TO_RUN, FAIL_ACCURACY
 from ..report import Failure, failure_of
 from .scores import require_finite, require_same_shapes, sizes
 from .step import PRECISIONS, ModelStep, forward_of, fresh_inputs, twin
@@ -60,15 +61,15 @@ class OutputSample:
 
 
 def require_close_to_eager(compiled: OutputSample, eager: OutputSample, variation: OutputSample) -> None:
-    require_same_shapes(compiled.shapes, eager.shapes, "fail_accuracy", "eager")
+    require_same_shapes(compiled.shapes, eager.shapes, FAIL_ACCURACY, "eager")
     signals, errors = sizes(eager.values), sizes(compiled.values, eager.values)
     spreads = sizes(variation.values, eager.values)
     own, others = sizes(compiled.values), sizes(variation.values)
     outputs = [name for name in signals if not name.endswith(".grad")]
-    require_finite({name: signals[name] for name in outputs}, "eager_fail_to_run", "eager")
+    require_finite({name: signals[name] for name in outputs}, EAGER_FAIL_TO_RUN, "eager")
     # With no loss scaling, as upstream times it, eager's own float16 gradients may overflow.
     usable = [name for name in signals if signals[name].finite]
-    require_finite({name: errors[name] for name in usable}, "fail_accuracy", "the compiled model")
+    require_finite({name: errors[name] for name in usable}, FAIL_ACCURACY, "the compiled model")
 
     def excess(name: str) -> float:
         allowed = max(_ALWAYS_ALLOWED * signals[name].rms, _TIMES_EAGERS_SPREAD * spreads[name].rms, 1e-30)
@@ -84,7 +85,7 @@ def require_close_to_eager(compiled: OutputSample, eager: OutputSample, variatio
     for name in outputs:
         # A lone number, such as a loss under dropout, has no spread to speak of.
         if excess(name) > 1 and (eager.values[name].numel() > 1 or len(outputs) == 1):
-            raise Failure("fail_accuracy", f"{name} is plainly different from eager's")
+            raise Failure(FAIL_ACCURACY, f"{name} is plainly different from eager's")
     gradients = [excess(name) for name in usable if name not in outputs]
     if gradients and statistics.median(gradients) > 1:
-        raise Failure("fail_accuracy", "most gradients are plainly different from eager's")
+        raise Failure(FAIL_ACCURACY, "most gradients are plainly different from eager's")

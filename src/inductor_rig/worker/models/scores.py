@@ -10,6 +10,7 @@ from typing import Any, Iterable, Mapping
 
 import torch
 
+from ..protocol import EAGER_FAIL_TO_RUN, FAIL_ACCURACY
 from ..report import Failure
 
 LIMIT = 3.0
@@ -68,7 +69,7 @@ class ErrorScorer:
         more_runs: Iterable[Tensors] = (),
     ) -> None:
         """`floor` is the relative error that is allowed even where eager happens to have none."""
-        require_same_shapes(eager, reference, "eager_fail_to_run", "the reference")
+        require_same_shapes(eager, reference, EAGER_FAIL_TO_RUN, "the reference")
         self._fills = _fills_in(reference)
         self._reference = reference = self._without_fills(reference)
         self._dtypes = {name: tensor.dtype for name, tensor in eager.items()}
@@ -126,12 +127,12 @@ class ErrorScorer:
 
     def score(self, compiled: Tensors) -> dict[str, tuple[float, Size]]:
         """Each tensor's score and error. A wrong structure or a non-finite value is a Failure."""
-        require_same_shapes(compiled, self._reference, "fail_accuracy", "eager")
+        require_same_shapes(compiled, self._reference, FAIL_ACCURACY, "eager")
         for name, tensor in compiled.items():
             if tensor.dtype != self._dtypes[name]:
-                raise Failure("fail_accuracy", f"{name} is {tensor.dtype}; eager gives {self._dtypes[name]}")
+                raise Failure(FAIL_ACCURACY, f"{name} is {tensor.dtype}; eager gives {self._dtypes[name]}")
         errors = sizes(self._without_fills(compiled), self._reference, self._scale)
-        require_finite(errors, "fail_accuracy", "the compiled model")
+        require_finite(errors, FAIL_ACCURACY, "the compiled model")
         return {name: (_score(error, self._units[name]), error) for name, error in errors.items()}
 
 

@@ -11,6 +11,7 @@ import torch
 
 from ..accelerator import Accelerator
 from ..job import RunningJob
+from ..protocol import INFRA_ERROR, MODEL_FAIL_TO_LOAD, ModelParameters
 from ..report import blamed_as
 from .load import Inputs, LoadedModel, build
 from .tensors import map_tensors, named_tensors
@@ -57,12 +58,13 @@ def twin(loaded: LoadedModel, precision: Precision) -> LoadedModel:
 
 def load(job: RunningJob, accelerator: Accelerator) -> LoadedModel:
     """The job's model, on its device and at its precision."""
-    with blamed_as("infra_error"):
+    with blamed_as(INFRA_ERROR):
         job.report.details["device"] = accelerator.identity()
     job.gpu_lock.settle = accelerator.synchronize
-    with blamed_as("model_fail_to_load"):
-        loaded = build(job.parameters["recipe"], job.device, job.parameters["mode"] == "training")
-        loaded = cast(loaded, PRECISIONS[job.parameters["dtype"]])
+    wanted = ModelParameters.of(job.parameters)
+    with blamed_as(MODEL_FAIL_TO_LOAD):
+        loaded = build(wanted.recipe, job.device, wanted.training)
+        loaded = cast(loaded, PRECISIONS[wanted.dtype])
     job.report.details["batch_size"] = loaded.batch_size
     return loaded
 

@@ -15,7 +15,7 @@ from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.spec.files import Stack
-from inductor_rig.suites.harnesses import requirements_for
+from inductor_rig.suites.planning import requirements_for
 from inductor_rig.workflows.bisect.measure import on_stack
 from inductor_rig.workflows.bisect.state import Search
 from inductor_rig.workflows.progress import Progress

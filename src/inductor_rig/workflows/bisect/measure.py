@@ -18,7 +18,7 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.store import RESOLUTIONS, Entry
-from inductor_rig.suites.harnesses import prepare
+from inductor_rig.suites.registry import prepare
 from inductor_rig.workflows.engines import open_engine
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import verified

@@ -20,8 +20,9 @@ from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.source import git
-from inductor_rig.suites.harnesses import make_plan, prepare, requirements_for
 from inductor_rig.suites.models import torchbench
+from inductor_rig.suites.planning import make_plan, requirements_for
+from inductor_rig.suites.registry import prepare
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.bisect.endpoints import only_stack, with_ref
 from inductor_rig.workflows.bisect.measure import on_stack, timing_request

@@ -1,0 +1,38 @@
+"""What every kind of job declares. `registry` lists them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from inductor_rig.results.records import MODES, Job
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites.launch import Launch
+from inductor_rig.suites.selection import PlanOptions, Selection, Target
+
+MODEL_DEFAULTS = PlanOptions(suites=("huggingface",), dtypes=("amp_bf16",), modes=MODES)
+
+
+def _nothing_to_prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
+    """The stack is all that these jobs need."""
+
+
+def _all_are_used(selection: Selection) -> Mapping[str, str]:
+    return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Harness:
+    name: str
+    options: frozenset[str]
+    """The fields of a Selection that it heeds, beyond those that every harness does."""
+    defaults: PlanOptions
+    """For a plan of this harness that does not say."""
+    requirements: Callable[[str, Selection], Sequence[str]]
+    """The files in `requirements/` that a suite needs in its stack."""
+    jobs: Callable[[str, Selection, Target], list[Job] | None]
+    """Every job of a suite, or None if only the built stack can tell."""
+    launch: Callable[[Job, Environment], Launch]
+    prepare: Callable[[Sequence[Job], Environment, Callable[[str], None]], None] = _nothing_to_prepare
+    """Fetches or installs whatever the chosen jobs need beyond the stack."""
+    unused: Callable[[Selection], Mapping[str, str]] = _all_are_used
+    """Those of `options` that have no effect on this selection, each with the reason."""
+    times_on_cpu: bool = True

@@ -1,0 +1,66 @@
+"""The fixed list of jobs that a selection stands for."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from inductor_rig.errors import InputError
+from inductor_rig.results.model_patterns import matching
+from inductor_rig.results.records import Job
+from inductor_rig.results.runs import Plan, Shard
+from inductor_rig.suites.launch import ResourceEstimate
+from inductor_rig.suites.registry import harness
+from inductor_rig.suites.selection import Selection, Target
+
+
+def requirements_for(selection: Selection) -> tuple[str, ...]:
+    chosen = harness(selection.harness)
+    return tuple(
+        sorted({name for suite in selection.suites for name in chosen.requirements(suite, selection)})
+    )
+
+
+def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
+    """The fixed list of jobs, or None if some of it can only be known once the stacks are built."""
+    chosen = harness(selection.harness)
+    listings = [chosen.jobs(suite, selection, target) for target in targets for suite in selection.suites]
+    if None in listings:
+        return None
+    common = {
+        "harness": selection.harness,
+        "requirements": requirements_for(selection),
+        "timeout": selection.timeout,
+        "variables": dict(selection.variables),
+    }
+    listed = [replace(job, settings={**common, **job.settings}) for jobs in listings for job in jobs or ()]
+    for job, count in Counter(listed).items():
+        if count > 1:
+            raise InputError(f"Two suites are both called {job.config.suite}.", "Rename one of them.")
+    plan = Plan(_narrowed(listed, selection), selection.plan, selection.rules)
+    return plan if selection.shard is None else _shard(plan, *selection.shard)
+
+
+def _narrowed(jobs: Sequence[Job], selection: Selection) -> tuple[Job, ...]:
+    names = {job.model for job in jobs}
+    place = ", ".join(selection.suites)
+    wanted = (matching(selection.models, names, place) or names) - matching(selection.skip, names, place)
+    if not wanted:
+        raise InputError(f"There is nothing to run in {place}.", "Check what is skipped.")
+    return tuple(job for job in jobs if job.model in wanted)
+
+
+def _shard(plan: Plan, index: int, count: int) -> Plan:
+    """Dealt out longest first, by the shipped guesses: what a host has learnt would differ between hosts."""
+
+    def rank(job: Job) -> tuple[float, str, str]:
+        return (-ResourceEstimate(**job.settings.get("demand", {})).seconds, job.config.stem, job.model)
+
+    # A job stays with its twins on the other stacks of a matrix, so that they share their hardware.
+    ranks = sorted(set(map(rank, plan.jobs)))
+    mine = set(ranks[index::count])
+    whole = Counter(stem for _, stem, _ in ranks)
+    return replace(
+        plan,
+        jobs=tuple(job for job in plan.jobs if rank(job) in mine),
+        shard=Shard(index, count, dict(whole)),
+    )

@@ -1,0 +1,45 @@
+"""Every harness by name, and the way from a planned job back to its own."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from inductor_rig.errors import unknown
+from inductor_rig.results.records import Job
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites import pytest_benchmarks
+from inductor_rig.suites.harness import Harness
+from inductor_rig.suites.kernels import builtin as builtin_kernels
+from inductor_rig.suites.kernels import helion, tritonbench
+from inductor_rig.suites.launch import Launch
+from inductor_rig.suites.models import builtin, upstream, userbenchmark
+
+HARNESSES: dict[str, Harness] = {
+    each.name: each
+    for each in (
+        builtin.HARNESS,
+        upstream.HARNESS,
+        userbenchmark.HARNESS,
+        builtin_kernels.HARNESS,
+        tritonbench.HARNESS,
+        helion.HARNESS,
+        pytest_benchmarks.HARNESS,
+    )
+}
+
+
+def harness(name: str) -> Harness:
+    if name not in HARNESSES:
+        raise unknown("harness", name, HARNESSES)
+    return HARNESSES[name]
+
+
+def prepare(jobs: Sequence[Job], environments: Mapping[str, Environment], say: Callable[[str], None]) -> None:
+    grouped = defaultdict(list)
+    for job in jobs:
+        grouped[job.settings["harness"], job.config.stack].append(job)
+    for (name, stack), group in grouped.items():
+        harness(name).prepare(group, environments[stack], say)
+
+
+def launch_for(job: Job, environment: Environment) -> Launch:
+    return harness(job.settings["harness"]).launch(job, environment)

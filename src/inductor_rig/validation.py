@@ -1,0 +1,54 @@
+"""Checking the values of plans and rules with pydantic, against the types of their records' fields."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, get_args, get_type_hints
+
+from annotated_types import Ge, Gt, Lt, MinLen
+
+from inductor_rig.errors import InputError, unknown
+
+# The text in each type says what a user should give instead of a wrong value.
+Switch = Annotated[bool, "true or false"]
+Text = Annotated[str, MinLen(1), "text in quotes"]
+Count = Annotated[int, Ge(0), "a whole number, 0 or more"]
+PositiveCount = Annotated[int, Gt(0), "a whole number above 0"]
+Positive = Annotated[float, Gt(0), Lt(math.inf), "a number above 0"]
+Names = Annotated[tuple[str, ...], MinLen(1), 'a list of names, such as ["a", "b"]']
+
+
+@dataclass(frozen=True)
+class Among:
+    """Marks a field whose name, or each of whose names, must be a known one."""
+
+    what: str
+    known: tuple[str, ...]
+
+
+def validated(record: type, key: str, value: object) -> Any:
+    """`value` as the field `key` of the dataclass `record` takes it."""
+    # pydantic takes a tenth of a second to import, which `invoke --list` should not pay.
+    from pydantic import ValidationError
+
+    adapter, marks = _field(record, key)
+    try:
+        checked = adapter.validate_python(value, strict=True)
+    except ValidationError:
+        remedy = [each for each in marks if isinstance(each, str)][-1]
+        shown = list(value) if isinstance(value, tuple) else value
+        raise InputError(f"{key} cannot be {shown!r:.80}.", f"Give {remedy}.") from None
+    for among in (each for each in marks if isinstance(each, Among)):
+        for name in checked if isinstance(checked, tuple) else (checked,):
+            if name not in among.known:
+                raise unknown(among.what, name, among.known)
+    return checked
+
+
+@cache
+def _field(record: type, key: str) -> tuple[Any, tuple[object, ...]]:
+    from pydantic import TypeAdapter
+
+    hint = get_type_hints(record, include_extras=True)[key]
+    annotated = next(each for each in (hint, *get_args(hint)) if hasattr(each, "__metadata__"))
+    return TypeAdapter(hint), annotated.__metadata__

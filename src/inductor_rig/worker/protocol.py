@@ -1,0 +1,231 @@
+"""Everything that the engine and a worker say to each other. Both sides import it, so it needs nothing else."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Mapping, Sequence, TypeVar, Union
+
+# A stored status stays plain text, because outside harnesses have more of them.
+PASS = "pass"
+SKIP = "pass_due_to_skip"
+NOT_RUN = "not_run"
+INFRA_ERROR = "infra_error"
+FAIL_ACCURACY = "fail_accuracy"
+FAIL_TO_RUN = "fail_to_run"
+EAGER_FAIL_TO_RUN = "eager_fail_to_run"
+MODEL_FAIL_TO_LOAD = "model_fail_to_load"
+NOT_COMPILED = "not_compiled"
+OOM = "OOM"
+EAGER_OOM = "eager_1st_run_OOM"
+CRASHED = "crashed"
+TIMEOUT = "timeout"
+FINISHED = "finished"
+"""An outside program has ended, and its harness has yet to read what it wrote. It is never stored."""
+
+# In a job's scratch folder.
+TRACEBACK_FILE = "stack-dump.txt"
+COOLED_FILE = "cooled.json"
+TABLES_FOLDER = "tables"
+SCRATCH = "{scratch}"
+"""Stands for the scratch folder in an outside program's arguments."""
+
+RUNNERS = {
+    "accuracy": "models.accuracy",
+    "performance": "models.performance",
+    "kernels": "kernels.run",
+    "tritonbench": "kernels.tritonbench",
+    "script": "external.script",
+    "pytest_benchmarks": "external.pytest_benchmarks",
+    "health": "checks.gpu_check",
+    "inventory": "checks.list_models",
+}
+"""The module of `worker` whose `run(job)` does each kind of job."""
+
+Same = TypeVar("Same", bound="Record")
+
+
+def is_oom(status: str) -> bool:
+    return status.endswith(OOM)
+
+
+@dataclass(frozen=True)
+class Record:
+    @classmethod
+    def of(cls: type[Same], values: Mapping[str, Any]) -> Same:
+        """From JSON. A field that it lacks takes its default, as in a job that an earlier release stored."""
+        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
+
+
+@dataclass(frozen=True)
+class WorkerRequest(Record):
+    """One job. With only the first three fields it can be started by hand."""
+
+    runner: str
+    """A key of `RUNNERS`, or a file that defines `run(job)`."""
+    parameters: Mapping[str, Any]
+    """The fields of the runner's records, which follow below."""
+    device: str
+    """As torch calls it, so `cuda` on AMD too."""
+    imports: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    scratch: str | None = None
+    alone: bool = True
+    """No other job can be the cause if the memory runs out."""
+    compile_threads: int = 1
+    machine_lock: Sequence[str] = ()
+    card_lock: Sequence[str] = ()
+    timing_cpus: Sequence[int] = ()
+    channel: int | None = None
+    """The file descriptor that takes its events."""
+
+
+@dataclass(frozen=True)
+class CompileOptions(Record):
+    """How a model is compiled and checked. Each field is the run option of the same name."""
+
+    shapes: str = "static"
+    cudagraphs: bool = True
+    freezing: bool = False
+    backend: str = "inductor"
+
+
+@dataclass(frozen=True)
+class ModelParameters(Record):
+    recipe: Mapping[str, Any]
+    """A row of a model table, or the path and class of a user's model."""
+    dtype: str
+    mode: str
+
+    @property
+    def training(self) -> bool:
+        return self.mode == "training"
+
+
+@dataclass(frozen=True)
+class KernelParameters(Record):
+    path: str
+    operator: str
+    dtype: str
+    timed: bool
+
+
+@dataclass(frozen=True)
+class TritonbenchParameters(Record):
+    script: str
+    checkouts: Sequence[str]
+    arguments: Sequence[str] | None = None
+    """Without any, the job only checks that the script starts."""
+    timed: bool = False
+    helion: bool = False
+
+
+@dataclass(frozen=True)
+class ScriptParameters(Record):
+    script: str
+    arguments: Sequence[str]
+    timed: bool
+    folder: str | None = None
+    """The working folder. Default: the scratch folder."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """Symbolic links to make in the scratch folder."""
+    packages: str | None = None
+    """A folder of packages that come before the stack's."""
+
+
+@dataclass(frozen=True)
+class PytestParameters(Record):
+    folder: str
+    arguments: Sequence[str]
+    node: str | None = None
+    """Without one, the job lists the benchmarks."""
+
+
+@dataclass(frozen=True)
+class HoldChanged(Record):
+    hold: str
+    """`away`, `waiting`, `shared` or `alone`."""
+    at: float
+
+
+@dataclass(frozen=True)
+class MemoryNeeded(Record):
+    card: int
+    """The bytes of GPU memory that the job needs from now on."""
+
+
+@dataclass(frozen=True)
+class CoolDown(Record):
+    """The engine answers by writing `COOLED_FILE`, once the GPU is this cool or the seconds have passed."""
+
+    celsius: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class JobFinished(Record):
+    status: str
+    reason: str = ""
+    metrics: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ServerReady(Record):
+    """The fork server has done its imports."""
+
+
+@dataclass(frozen=True)
+class StartJob(Record):
+    job: int
+    request: Mapping[str, Any]
+    """The fields of a `WorkerRequest`."""
+
+
+@dataclass(frozen=True)
+class SignalJob(Record):
+    job: int
+    signal: int
+
+
+@dataclass(frozen=True)
+class ProcessStarted(Record):
+    job: int
+    pid: int
+
+
+@dataclass(frozen=True)
+class ProcessEnded(Record):
+    job: int
+    code: int
+    """Negative for a signal."""
+    memory: int
+
+
+JobEvent = Union[HoldChanged, MemoryNeeded, CoolDown, JobFinished]
+"""From a job to the engine."""
+ServerMessage = Union[ServerReady, StartJob, SignalJob, ProcessStarted, ProcessEnded]
+"""Between the engine and a fork server."""
+
+_EVENTS: dict[str, type[Record]] = {
+    "hold": HoldChanged,
+    "memory": MemoryNeeded,
+    "cool": CoolDown,
+    "verdict": JobFinished,
+    "ready": ServerReady,
+    "start": StartJob,
+    "signal": SignalJob,
+    "started": ProcessStarted,
+    "ended": ProcessEnded,
+}
+
+
+def encode(event: JobEvent | ServerMessage) -> str:
+    [name] = (name for name, kind in _EVENTS.items() if type(event) is kind)
+    return json.dumps({"event": name, **asdict(event)}, allow_nan=False)
+
+
+def decode(line: str | bytes) -> Record:
+    """Raises ValueError, KeyError or TypeError for a line that `encode` did not write."""
+    values = json.loads(line)
+    return _EVENTS[values["event"]].of(values)
