@@ -9,7 +9,7 @@ from inductor_rig.engine.host import Host
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
 from inductor_rig.results.runs import Plan
-from inductor_rig.workflows.run_session import Recorder, declare
+from inductor_rig.workflows.recorder import Recorder, write_plan
 from support.simulated import environments
 
 
@@ -18,7 +18,7 @@ def run_or_resume(folder: Path, jobs, share):
         folder.mkdir(exist_ok=True)
         with open_journal(folder) as journal, Host(share, environments()) as host:
             if not (folder / MANIFEST).exists():
-                declare(folder, Plan(tuple(jobs)), environments(), share)
+                write_plan(folder, Plan(tuple(jobs)), environments(), share)
             left = [JobRequest(each.job) for each in read_run(folder).outcomes if not each.counted_attempts]
             recorder = Recorder(folder, journal, host, TerminalProgress(json_on_stdout=False))
             return recorder.run_and_judge([left], Plan(()).rules).exit_code

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from inductor_rig.devices.cards import CPU, Card, Machine
+from inductor_rig.devices.discovery import torch_device
 from inductor_rig.engine.attempt import CONTEXT_MEMORY, Attempt
 from inductor_rig.engine.forkserver import ForkServer, kill_group, pin
 from inductor_rig.engine.workspace import Workspace
 from inductor_rig.results.records import PERFORMANCE, Job, Result
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.launch import Launch, ResourceEstimate, torch_device
+from inductor_rig.suites.launch import Launch, ResourceEstimate
 from inductor_rig.worker.protocol import ProcessEnded, ProcessStarted, ServerReady
 
 _SECONDS_TO_PRELOAD = 300

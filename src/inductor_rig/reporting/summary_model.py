@@ -210,9 +210,13 @@ def _move(before: str | None, after: str | None) -> str:
     return " → ".join(dict.fromkeys([before or "absent", after or "absent"]))
 
 
-def _geomean(totals_of: Totals) -> str:
+def _geomean(config_totals: Totals) -> str:
     """With the number of models, since one that fails drops out and may raise it."""
-    return f"{times(totals_of.geomean_speedup)} over {len(totals_of.speedups)}" if totals_of.speedups else ""
+    return (
+        f"{times(config_totals.geomean_speedup)} over {len(config_totals.speedups)}"
+        if config_totals.speedups
+        else ""
+    )
 
 
 def never_ran(cause: Cause) -> bool:

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal
@@ -81,6 +81,10 @@ class Job:
     @cached_property
     def id(self) -> str:
         return f"{self.config.stack}/{self.config.stem}/{self.model}"
+
+
+def on_stack(job: Job, name: str) -> Job:
+    return replace(job, config=replace(job.config, stack=name))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from inductor_rig.devices.discovery import torch_device
 from inductor_rig.results.records import Result
 from inductor_rig.worker.protocol import WorkerRequest
 
@@ -47,7 +48,3 @@ class Launch:
     def worker_request(self, device: str) -> WorkerRequest:
         """As it could be started by hand. The engine adds the locks and the scratch folder."""
         return WorkerRequest(self.runner, self.parameters, torch_device(device), self.imports, self.variables)
-
-
-def torch_device(device: str) -> str:
-    return "cuda" if device == "rocm" else device

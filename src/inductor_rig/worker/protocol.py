@@ -1,4 +1,4 @@
-"""Everything that the engine and a worker say to each other. Both sides import it, so it needs nothing else."""
+"""Everything that the engine and a worker say to each other. Both import it, so it stands alone."""
 
 from __future__ import annotations
 

@@ -1,9 +1,8 @@
 """Making a run's statuses the expected ones."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from inductor_rig.errors import InputError, unknown
@@ -11,6 +10,7 @@ from inductor_rig.files import write_atomically
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.expected_tables import ExpectedTable, open_table
 from inductor_rig.results.formats.harness_csv import FLAKY
+from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
 from inductor_rig.worker.protocol import PASS
@@ -55,7 +55,7 @@ def plan_updates(run: Run, folder: Path, acceptance: Acceptance) -> list[Update]
     tables = {config: open_table(folder, config) for config in _configs(run, acceptance.stack)}
     known = {each.job.model for config in tables for each in run.by_config[config]}
     known.update(model for table in tables.values() for model in table.rows)
-    models = [model for pattern in acceptance.models for model in _matching(pattern, known)]
+    models = sorted(matching(acceptance.models, known, str(run.path)))
     acceptance = replace(acceptance, models=models)
     return [_update(table, run.by_config[config], acceptance) for config, table in tables.items()]
 
@@ -68,15 +68,6 @@ def write_updates(updates: Sequence[Update]) -> None:
         except OSError as error:
             cause = f"Cannot write {update.new.path}: {error.strerror}."
             raise InputError(cause, "Choose another folder with --baseline.") from error
-
-
-def _matching(pattern: str, known: Collection[str]) -> list[str]:
-    # A pytest id holds brackets, which a glob would read as a set of letters.
-    if pattern in known:
-        return [pattern]
-    if found := [model for model in known if fnmatchcase(model, pattern)]:
-        return found
-    raise unknown("model", pattern, known)
 
 
 def _configs(run: Run, stack: str | None) -> list[Config]:

@@ -13,7 +13,7 @@ from inductor_rig.errors import InputError
 from inductor_rig.results.records import Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locking import lock
-from inductor_rig.stacks.provision import adopt, in_use, provide, verify
+from inductor_rig.stacks.provision import adopt, in_use, provide
 from inductor_rig.stacks.source.toolchain import require_compiler
 from inductor_rig.stacks.spec.files import Stack, load_stacks
 from inductor_rig.suites.selection import Target
@@ -119,11 +119,3 @@ def resolve(machine_options: MachineOptions) -> ResolvedTarget:
     for stack in stacks:
         require_compiler({**os.environ, **stack.env})
     return ResolvedTarget(resources, stacks)
-
-
-def verified(environments: dict[str, Environment], resources: Resources) -> dict[str, Environment]:
-    """On a cluster, each host does this for itself."""
-    if resources.cluster:
-        return environments
-    card = resources.cards[0]
-    return {name: replace(each, record=verify(each, card.mask)) for name, each in environments.items()}

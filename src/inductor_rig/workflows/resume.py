@@ -3,7 +3,6 @@
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,22 +12,20 @@ from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.locations import WORKER
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
-from inductor_rig.results.records import Job
+from inductor_rig.results.model_patterns import matching
+from inductor_rig.results.records import Job, on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.provision import reopen
 from inductor_rig.stacks.source.toolchain import require_compiler
-from inductor_rig.suites.launch import torch_device
-from inductor_rig.suites.registry import launch_for, prepare
-from inductor_rig.workflows.bisect.measure import on_stack
-from inductor_rig.workflows.engines import Engine, open_engine
+from inductor_rig.suites.registry import launch_for
 from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.pr import run as pr_run
 from inductor_rig.workflows.progress import Progress
-from inductor_rig.workflows.resolve import MachineOptions, resolve, verified
-from inductor_rig.workflows.run_dir import create_folder, require_free
-from inductor_rig.workflows.run_session import Recorder, declare
+from inductor_rig.workflows.resolve import MachineOptions, resolve
+from inductor_rig.workflows.run_dir import require_free
+from inductor_rig.workflows.run_session import RunSession
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,9 @@ class Rerun:
     machine_options: MachineOptions
     rules: Rules
     timeout: float | None = None
+
+    def resources(self, jobs: Sequence[Job]) -> Resources:
+        return self.machine_options.for_devices_of(jobs).resources(None)
 
     def request(self, job: Job, exact: bool = False) -> JobRequest:
         if self.timeout is not None:
@@ -52,33 +52,34 @@ def stored_run(folder: Path) -> Run:
 
 def resume(rerun: Rerun, progress: Progress) -> GateReport:
     folder = stored_run(rerun.folder).path
-    with ExitStack() as keep:
-        journal = keep.enter_context(open_journal(folder))
+    with open_journal(folder) as journal:
         run = read_run(folder)
-        rules = run.plan.rules.overridden_by(rerun.rules)
-        check_rules(run.plan, rules)
+        plan = replace(run.plan, rules=run.plan.rules.overridden_by(rerun.rules))
+        check_rules(plan, plan.rules)
         left = [outcome.job for outcome in run.outcomes if not outcome.counted_attempts]
-        progress.say(f"{len(left)} of {len(run.plan.jobs)} jobs are left in {folder}")
-        resources, environments = _open(run, run.plan.jobs, rerun.machine_options, keep, progress)
-        if {each.record.digest for each in environments.values()} - {each.digest for each in run.stacks}:
-            raise InputError(
-                f"That is not the stack which {folder} began with.",
-                "Leave --stack, --set and --python out to go on with the same one, or start a new run.",
-            )
-        going_on = run.plan.jobs if rules.against else left
-        recorder = Recorder(
-            folder, journal, _host(resources, environments, going_on, keep, progress), progress
-        )
-        if rules.against:
-            return pr_run.finish(recorder, replace(run.plan, rules=rules))
-        return recorder.run_and_judge([list(map(rerun.request, left))], rules)
+        progress.say(f"{len(left)} of {len(plan.jobs)} jobs are left in {folder}")
+        with RunSession(rerun.resources(plan.jobs), progress) as session:
+            environments = open_stacks(run, plan.jobs, rerun.machine_options, session)
+            if {each.record.digest for each in environments.values()} - {each.digest for each in run.stacks}:
+                raise InputError(
+                    f"That is not the stack which {folder} began with.",
+                    "Leave --stack, --set and --python out to go on with the same one, or start a new run.",
+                )
+            if going_on := plan.jobs if plan.rules.against else left:
+                session.add_stacks(environments)
+                session.prepare(going_on)
+            recorder = session.recorder(folder, journal, plan)
+            if plan.rules.against:
+                return pr_run.finish(recorder, plan)
+            return recorder.run_and_judge([list(map(rerun.request, left))], plan.rules)
 
 
 def chosen_jobs(run: Run, models: Sequence[str], narrowing: Mapping[str, Sequence[str]]) -> list[Job]:
     """`narrowing` gives the values allowed for fields of the configuration."""
-    jobs = list(run.plan.jobs)
-    for field, allowed in {"model": models, **narrowing}.items():
-        values = [job.model if field == "model" else getattr(job.config, field) for job in jobs]
+    named = matching(models, {job.model for job in run.plan.jobs}, str(run.path))
+    jobs = [job for job in run.plan.jobs if job.model in named or not models]
+    for field, allowed in narrowing.items():
+        values = [getattr(job.config, field) for job in jobs]
         for value in allowed:
             if value not in values:
                 error = unknown(field, value, values)
@@ -91,66 +92,40 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
     """Repeat `jobs` in a run of their own: on their stack, or on the one that the options choose."""
     require_free(out)
     run = stored_run(rerun.folder)
-    with ExitStack() as keep:
-        resources, environments = _open(run, jobs, rerun.machine_options, keep, progress)
+    with RunSession(rerun.resources(jobs), progress) as session:
+        environments = open_stacks(run, jobs, rerun.machine_options, session)
         if rerun.machine_options.names_a_stack:
             jobs = list(dict.fromkeys(on_stack(job, name) for name in environments for job in jobs))
         requests = [rerun.request(job, exact=True) for job in jobs]
         plan = Plan(tuple(request.job for request in requests), "repro", replace(rerun.rules, partial=True))
         check_rules(plan, plan.rules)
-        host = _host(resources, environments, jobs, keep, progress)
+        session.add_stacks(environments)
+        recorder = session.new_run(plan, out, "repro")
         for job in jobs:
-            command = _standalone(job, environments[job.config.stack])
+            command = _standalone(job, session.environments[job.config.stack])
             progress.say(
                 f"For a bug report, this runs {job.model} ({job.config.label}) without the tool:\n{command}"
             )
-        folder = create_folder(out, "repro")
-        recorder = Recorder(folder, keep.enter_context(open_journal(folder)), host, progress)
-        declare(folder, plan, environments, resources)
         return recorder.run_and_judge([requests * repeat], plan.rules)
 
 
-def _open(
-    run: Run, jobs: Sequence[Job], machine_options: MachineOptions, keep: ExitStack, progress: Progress
-) -> tuple[Resources, dict[str, Environment]]:
-    machine_options = machine_options.for_devices_of(jobs)
-    resources = machine_options.resources(None)
+def open_stacks(
+    run: Run, jobs: Sequence[Job], machine_options: MachineOptions, session: RunSession
+) -> dict[str, Environment]:
+    """The stacks that `jobs` ran on, unless the options name another."""
+    say = session.progress.say
     if machine_options.names_a_stack:
-        resolved = resolve(machine_options)
         requirements = sorted({name for job in run.plan.jobs for name in job.settings["requirements"]})
-        return resources, resolved.open(requirements, keep, progress.say)
+        return resolve(machine_options.for_devices_of(jobs)).open(requirements, session, say)
     needed = {job.config.stack for job in jobs}
     environments = {
-        each.name: keep.enter_context(reopen(each, progress.say))
-        for each in run.stacks
-        if each.name in needed
+        each.name: session.enter_context(reopen(each, say)) for each in run.stacks if each.name in needed
     }
     for environment in environments.values():
         require_compiler(environment.variables)
-    return resources, environments
-
-
-def _host(
-    resources: Resources,
-    environments: dict[str, Environment],
-    jobs: Sequence[Job],
-    keep: ExitStack,
-    progress: Progress,
-) -> Engine:
-    host = open_engine(resources, environments, keep, progress.say)
-    if jobs:
-        environments.update(verified(environments, resources))
-        prepare(jobs, environments, progress.say)
-    return host
+    return environments
 
 
 def _standalone(job: Job, environment: Environment) -> str:
-    launch = launch_for(job, environment)
-    request = {
-        "runner": launch.runner,
-        "device": torch_device(job.config.device),
-        "imports": launch.imports,
-        "variables": launch.variables,
-        "parameters": launch.parameters,
-    }
-    return "  " + shlex.join([str(environment.python), str(WORKER), "job", json.dumps(request)])
+    request = launch_for(job, environment).worker_request(job.config.device)
+    return "  " + shlex.join([str(environment.python), str(WORKER), "job", json.dumps(vars(request))])

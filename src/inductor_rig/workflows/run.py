@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,20 +12,17 @@ from inductor_rig.engine.costs import Costs
 from inductor_rig.engine.host import Resources
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.reporting.text import counted
-from inductor_rig.results.journal import open_journal
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import plans
 from inductor_rig.suites.planning import make_plan, requirements_for
-from inductor_rig.suites.registry import prepare
 from inductor_rig.suites.selection import Selection
-from inductor_rig.workflows.engines import open_engine
 from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.progress import Progress
-from inductor_rig.workflows.resolve import MachineOptions, ResolvedTarget, resolve, verified
-from inductor_rig.workflows.run_dir import create_folder, point_latest_at, require_free
-from inductor_rig.workflows.run_session import Recorder, declare
+from inductor_rig.workflows.resolve import MachineOptions, ResolvedTarget, resolve
+from inductor_rig.workflows.run_dir import point_latest_at, require_free
+from inductor_rig.workflows.run_session import RunSession
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """A request that has passed every check that needs no built stack."""
+    """Options that have passed every check that needs no built stack."""
 
     resolved: ResolvedTarget
     selection: Selection
@@ -98,17 +94,12 @@ def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
 
 def run(spec: RunSpec, progress: Progress) -> GateReport:
     resolved, selection = spec.resolved, spec.selection
-    with ExitStack() as keep:
-        environments = resolved.open(requirements_for(selection), keep, progress.say)
-        host = open_engine(resolved.resources, environments, keep, progress.say)
-        # The fork servers import while the stacks are verified.
-        host.prepare(spec.plan.jobs if spec.plan else ())
-        environments.update(verified(environments, resolved.resources))
-        plan = plan_in(spec, environments)
-        prepare(plan.jobs, environments, progress.say)
-        folder = create_folder(spec.out, "-".join((selection.plan, *selection.scenarios)))
-        recorder = Recorder(folder, keep.enter_context(open_journal(folder)), host, progress)
-        declare(folder, plan, environments, resolved.resources)
+    with RunSession(resolved.resources, progress) as session:
+        built = resolved.open(requirements_for(selection), session, progress.say)
+        session.add_stacks(built, spec.plan.jobs if spec.plan else ())
+        plan = plan_in(spec, session.environments)
+        recorder = session.new_run(plan, spec.out, "-".join((selection.plan, *selection.scenarios)))
+        folder = recorder.folder
         point_latest_at(folder)
         expected = forecast(plan, resolved.resources)
         progress.say(f"{counted(len(plan.jobs), 'job')}, up to {expected.slots} at once, into {folder}")

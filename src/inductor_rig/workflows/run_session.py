@@ -1,112 +1,58 @@
-"""Running orders into a run's journal, and judging what is there."""
+"""The one way to start running jobs, shared by run, resume, repro, pr and bisect."""
 
-import signal
-import threading
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.engine.host import Resources
-from inductor_rig.engine.queue import JobRequest
-from inductor_rig.errors import InfrastructureError
-from inductor_rig.reporting.reports import write_reports
-from inductor_rig.results.journal import Journal, read_run, write_manifest
-from inductor_rig.results.records import Result
-from inductor_rig.results.rules import Rules
-from inductor_rig.results.runs import Plan, Run
+from inductor_rig.results.journal import MANIFEST, Journal, open_journal
+from inductor_rig.results.records import Job
+from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.workflows.engines import Engine
-from inductor_rig.workflows.gate import judge_run
+from inductor_rig.stacks.provision import verify
+from inductor_rig.suites.registry import prepare
+from inductor_rig.workflows.engines import Engine, open_engine
 from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.recorder import Recorder, write_plan
+from inductor_rig.workflows.run_dir import create_folder
 
 
-def declare(folder: Path, plan: Plan, environments: Mapping[str, Environment], resources: Resources) -> None:
-    """Fix the plan, before any job runs."""
-    machine = resources.machine
-    host = {
-        "name": machine.name,
-        "processor": machine.processor,
-        "cores": machine.cores,
-        "memory": machine.memory,
-        "cards": [
-            {
-                "label": card.label,
-                "name": card.name,
-                "id": card.id,
-                "memory": card.memory,
-                "driver": card.driver,
-            }
-            for card in resources.cards
-        ],
-    }
-    stacks = tuple(each.record for each in environments.values())
-    write_manifest(Run(folder, plan, stacks=stacks, started=time.time(), host=host))
+class RunSession(ExitStack):
+    """A command's stacks and its engine. Leaving the block ends its processes and releases both."""
 
+    def __init__(self, resources: Resources, progress: Progress) -> None:
+        super().__init__()
+        self.resources = resources
+        self.progress = progress
+        self.environments: dict[str, Environment] = {}
 
-@dataclass(frozen=True)
-class Recorder:
-    folder: Path
-    journal: Journal
-    host: Engine
-    progress: Progress
+    @cached_property
+    def engine(self) -> Engine:
+        return open_engine(self.resources, self.environments, self, self.progress.say)
 
-    def run(self, requests: Sequence[JobRequest]) -> list[Result]:
-        """Every attempt that the orders took, each on disk before the next is looked at."""
-        results = []
-        self.progress.begin(len(requests))
-        try:
-            self.host.submit(requests, self.folder)
-            with _interruption_deferred() as interrupted:
-                while self.host.busy and not interrupted.is_set():
-                    for result in self.host.poll():
-                        self.journal.append(result)
-                        self.progress.finished(result)
-                        results.append(result)
-                    self.progress.update(self.host.activities())
-        finally:
-            self.progress.end()
-        return results
+    def add_stacks(self, environments: Mapping[str, Environment], expected: Sequence[Job] = ()) -> None:
+        """Verify built stacks, while the fork servers import what the `expected` jobs need."""
+        self.environments.update(environments)
+        self.engine.prepare(expected)
+        # On a cluster, each host verifies them for itself.
+        for name, each in () if self.resources.cluster else environments.items():
+            self.environments[name] = replace(each, record=verify(each, self.resources.cards[0].mask))
 
-    def run_and_judge(self, rounds: Iterable[Sequence[JobRequest]], rules: Rules) -> GateReport:
-        """Reports are written however it ends, as a stopped run is worth reading too."""
-        try:
-            for requests in filter(None, rounds):
-                self.run(requests)
-            if suspects := judge_run(read_run(self.folder), rules).suspects:
-                self.progress.say(f"Trying {len(suspects)} jobs again, alone and with a cold cache.")
-                self.run([JobRequest(job, alone=True, cache="cold") for job in suspects])
-        except (KeyboardInterrupt, InfrastructureError):
-            self.host.stop()
-            self.progress.say(f"Finished results are kept. To go on: resume --run {self.folder}")
-            with suppress(InfrastructureError):
-                self._report(rules)
-            raise
-        return self._report(rules)
+    def prepare(self, jobs: Sequence[Job]) -> None:
+        """Fetch or install what these jobs need beyond their stacks."""
+        prepare(jobs, self.environments, self.progress.say)
 
-    def _report(self, rules: Rules) -> GateReport:
-        gate_report = judge_run(read_run(self.folder), rules)
-        write_reports(gate_report, self.folder)
-        return gate_report
+    def new_run(self, plan: Plan, out: Path | None, label: str) -> Recorder:
+        self.prepare(plan.jobs)
+        folder = create_folder(out, label)
+        return self.recorder(folder, self.enter_context(open_journal(folder)), plan)
 
-
-@contextmanager
-def _interruption_deferred() -> Iterator[threading.Event]:
-    """Raised wherever it happened to arrive, it could drop a result on its way to the journal."""
-    interrupted = threading.Event()
-    numbers = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) is signal.default_int_handler
-    ]
-    for number in numbers:
-        signal.signal(number, lambda *_: interrupted.set())
-    try:
-        yield interrupted
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.default_int_handler)
-    if interrupted.is_set():
-        raise KeyboardInterrupt
+    def recorder(self, folder: Path, journal: Journal, plan: Plan) -> Recorder:
+        """For the run in `folder`, which gets `plan` unless it has one already."""
+        if not (folder / MANIFEST).exists():
+            used = {job.config.stack for job in plan.jobs} or set(self.environments)
+            stacks = {name: each for name, each in self.environments.items() if name in used}
+            write_plan(folder, plan, stacks, self.resources)
+        return Recorder(folder, journal, self.engine, self.progress)

@@ -65,7 +65,7 @@ SUITE = Option(
 MODELS = Option("models", "Only these models, separated by commas.", name_list, merges=True, group=Group.JOBS)
 SKIP = Option(
     "skip",
-    "Leave these models out of the plan, separated by commas.",
+    "Leave these models or globs out of the plan, separated by commas.",
     name_list,
     merges=True,
     group=Group.JOBS,
@@ -102,6 +102,12 @@ CUDAGRAPHS = Option(
 )
 FREEZING = Option(
     "freezing", "Let Inductor treat the weights as constants in inference.", switch=True, group=Group.COMPILER
+)
+BATCH_SIZE = Option(
+    "batch_size",
+    "The batch size at which the shipped models are timed. Default: upstream's.",
+    whole_number(1),
+    group=Group.JOBS,
 )
 BACKEND = Option(
     "backend", "A torch.compile backend, or FILE.py:FUNCTION. Default: inductor.", group=Group.COMPILER
@@ -176,7 +182,19 @@ DEVICE = Option(
 
 STACK_OPTIONS = (STACK, SET, PYTHON)
 MACHINE_OPTIONS = (GPUS, JOBS, TIMEOUT, WARM_CACHE, LOCK_CLOCKS, CLUSTER, TLS)
-JOB_OPTIONS = (PLAN, SUITE, MODELS, SKIP, DTYPES_OPTION, MODES_OPTION, SHAPES, CUDAGRAPHS, FREEZING, BACKEND)
+JOB_OPTIONS = (
+    PLAN,
+    SUITE,
+    MODELS,
+    SKIP,
+    DTYPES_OPTION,
+    MODES_OPTION,
+    SHAPES,
+    CUDAGRAPHS,
+    FREEZING,
+    BACKEND,
+    BATCH_SIZE,
+)
 HARNESS_OPTIONS = (HARNESS, HARNESS_DIR, HARNESS_ARGS, ENV)
 VERDICT_OPTIONS = (*GATE_OPTIONS, OUT, JSON, DRY_RUN)
 RUN_OPTIONS = (
@@ -221,12 +239,16 @@ def machine_options_from(arguments: Arguments) -> "MachineOptions":
     )
 
 
+def is_given(option: Option, arguments: Arguments) -> bool:
+    value = getattr(arguments, option.name, None)
+    return bool(value) if option.switch or option.repeatable else value is not None
+
+
 def run_options_from(arguments: Arguments, *scenarios: str) -> "RunOptions":
     from inductor_rig.workflows.run import RunOptions
 
     given: dict[str, Any] = {"scenarios": scenarios, "rules": rules_from(arguments)}
     for option in _SELECTING:
-        value = getattr(arguments, option.name, None)
-        if value if option.switch or option.repeatable else value is not None:
-            given[_FIELDS.get(option.name, option.name)] = value
+        if is_given(option, arguments):
+            given[_FIELDS.get(option.name, option.name)] = getattr(arguments, option.name)
     return RunOptions(machine_options_from(arguments), given, getattr(arguments, "plan", None), arguments.out)

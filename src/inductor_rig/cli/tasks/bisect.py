@@ -58,6 +58,8 @@ def _search(arguments: Arguments, progress: "Progress") -> "Search":
         raise InputError(
             "A search needs two ends.", "Give --good and --bad: two runs, or refs of a --component."
         )
+    if arguments.run or not arguments.component:
+        _note_unused(arguments, progress)
     if not arguments.component:
         base, head = stored_run(Path(good)), stored_run(Path(bad))
         return endpoints.between_runs(base, head, chosen_in(head, arguments))
@@ -66,3 +68,11 @@ def _search(arguments: Arguments, progress: "Progress") -> "Search":
     if jobs:
         run_options = replace(run_options, given={"scenarios": (ACCURACY,)})
     return endpoints.between_refs(run_options, arguments.component, good, bad, jobs, progress)
+
+
+def _note_unused(arguments: Arguments, progress: "Progress") -> None:
+    narrowing = (options.SUITE, options.MODELS, options.DTYPES_OPTION, options.MODES_OPTION)
+    of_stack = () if arguments.component else options.STACK_OPTIONS
+    for option in (*options.JOB_OPTIONS, *options.HARNESS_OPTIONS, options.TIMEOUT, *of_stack):
+        if option not in narrowing and options.is_given(option, arguments):
+            progress.say(f"{option.flag} has no effect: the jobs are repeated as the stored run has them.")

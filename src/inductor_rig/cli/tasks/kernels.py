@@ -20,7 +20,7 @@ _KERNEL_SETTINGS = (
         positive_number,
     ),
 )
-_FOR_MODELS_ONLY = ("shapes", "cudagraphs", "freezing", "backend", "harness", "export")
+_FOR_MODELS_ONLY = ("shapes", "cudagraphs", "freezing", "backend", "batch_size", "harness", "export")
 
 
 def _run_options(*without: str, **helps: str) -> list[Option]:

@@ -51,7 +51,7 @@ def resume(arguments: Arguments) -> ExitCode:
     rerun = _rerun_from(arguments)
     if (rerun.folder / search_state.SEARCH).exists():
         search = search_state.read_search(rerun.folder)
-        resources = rerun.machine_options.for_devices_of(search.jobs).resources(None)
+        resources = rerun.resources(search.jobs)
         return run_search(search, rerun.folder.resolve(), resources, arguments.json)
     return conclude(resume_workflow.resume(rerun, TerminalProgress(arguments.json)), arguments)
 
@@ -120,7 +120,8 @@ def start(run_options: "RunOptions", arguments: Arguments) -> ExitCode:
 
     spec = run_workflow.validate_run(run_options)
     progress = TerminalProgress(arguments.json)
-    progress.say(spec.headline)
+    for line in (spec.headline, *spec.selection.notes):
+        progress.say(line)
     if arguments.dry_run:
         show_forecast(spec, arguments.json)
         return ExitCode.OK

@@ -44,23 +44,23 @@ def write_tables(run: Run, totals: Sequence[Totals], folder: Path, *, add: bool 
     With `add`, other models' rows and earlier logs are kept, so that several runs can share the folder.
     The caller must then keep other writers out.
     """
-    for totals_of in totals:
-        stem = _dtype_folder(folder, totals_of.config) / file_name(totals_of.config.stem)
-        _write_csv(totals_of, Path(f"{stem}.csv"), add)
-        _write_log(run, totals_of, Path(f"{stem}.log"), add)
+    for config_totals in totals:
+        stem = _dtype_folder(folder, config_totals.config) / file_name(config_totals.config.stem)
+        _write_csv(config_totals, Path(f"{stem}.csv"), add)
+        _write_log(run, config_totals, Path(f"{stem}.log"), add)
 
 
 def _dtype_folder(folder: Path, config: Config) -> Path:
     return folder / file_name(config.suite) / file_name(config.dtype)
 
 
-def _write_csv(totals_of: Totals, path: Path, add: bool) -> None:
-    accuracy = totals_of.config.scenario == ACCURACY
+def _write_csv(config_totals: Totals, path: Path, add: bool) -> None:
+    accuracy = config_totals.config.scenario == ACCURACY
     columns = _ACCURACY_COLUMNS if accuracy else _PERFORMANCE_COLUMNS
     extras = _ACCURACY_EXTRAS if accuracy else _PERFORMANCE_EXTRAS
     rows = _earlier_rows(path, columns) if add and path.exists() else {}
     kept = next(iter(rows.values()), ())
-    rows |= {row["name"]: row for row in (_row(each.result, extras) for each in totals_of.outcomes)}
+    rows |= {row["name"]: row for row in (_row(each.result, extras) for each in config_totals.outcomes)}
     # A column that nothing measured is left out, since zeros in it would read as measurements.
     measured = [name for name in extras if any(row.get(name) for row in rows.values())]
     text = io.StringIO()
@@ -110,9 +110,9 @@ def _cell(text: str) -> str:
     return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
 
 
-def _write_log(run: Run, totals_of: Totals, path: Path, add: bool) -> None:
+def _write_log(run: Run, config_totals: Totals, path: Path, add: bool) -> None:
     with path.open("ab" if add else "wb") as file:
-        for outcome in totals_of.outcomes:
+        for outcome in config_totals.outcomes:
             for attempt in outcome.attempts or (outcome.result,):
                 status = f"{attempt.status} ({attempt.reason})" if attempt.reason else attempt.status
                 file.write(f"==== {one_line(f'{attempt.job.model}: {status}', limit=1000)}\n".encode())
@@ -129,9 +129,9 @@ def _write_pass_counts(totals: Sequence[Totals], folder: Path, count_skips: bool
     repeated. So a mode that did not run gets zeros, and a second device or variant gets its own file.
     """
     groups: defaultdict[tuple[Path, str, str], dict[str, Totals]] = defaultdict(dict)
-    for totals_of in totals:
-        if (config := totals_of.config).scenario == ACCURACY:
-            groups[_dtype_folder(folder, config), config.variant, config.device][config.mode] = totals_of
+    for config_totals in totals:
+        if (config := config_totals.config).scenario == ACCURACY:
+            groups[_dtype_folder(folder, config), config.variant, config.device][config.mode] = config_totals
     named = set()
     for key in sorted(groups, key=lambda key: (key[1], key[2] == "cpu", key[2])):
         place, variant, device = key
@@ -146,13 +146,15 @@ def _pass_counts(by_mode: Mapping[str, Totals], count_skips: bool) -> Iterator[s
     dtype = config.dtype
     suite = "HF" if config.suite == "huggingface" else config.suite
     yield f"============ Acc Check for {suite} {dtype} ============"
-    yield f"num_total_{dtype}: {max(totals_of.total for totals_of in by_mode.values())}"
+    yield f"num_total_{dtype}: {max(config_totals.total for config_totals in by_mode.values())}"
     for mode in MODES:
-        totals_of = by_mode.get(mode) or Totals(config, ())
-        passed = totals_of.count(StatusClass.PASSED) + count_skips * totals_of.count(StatusClass.SKIPPED)
+        config_totals = by_mode.get(mode) or Totals(config, ())
+        passed = config_totals.count(StatusClass.PASSED) + count_skips * config_totals.count(
+            StatusClass.SKIPPED
+        )
         yield f"num_passed_{dtype}_{mode[:3]}: {passed}"
-        yield f"num_failed_{dtype}_{mode[:3]}: {totals_of.total - passed}"
-        yield f"{dtype}_{mode[:3]}_acc_pass_rate: {passed / max(totals_of.total, 1):.2%}"
+        yield f"num_failed_{dtype}_{mode[:3]}: {config_totals.total - passed}"
+        yield f"{dtype}_{mode[:3]}_acc_pass_rate: {passed / max(config_totals.total, 1):.2%}"
 
 
 def _write_software(stack: StackRecord | None, folder: Path) -> None:

@@ -90,9 +90,11 @@ def _sheet_name(config: Config, main: tuple[str, bool, str], taken: Sequence[str
     return name
 
 
-def _add_details(writer: Any, name: str, totals_of: Totals) -> None:
-    results = sorted((each.result for each in totals_of.outcomes), key=lambda each: each.job.model.lower())
-    row_of = _accuracy_row if totals_of.config.scenario == ACCURACY else _performance_row
+def _add_details(writer: Any, name: str, config_totals: Totals) -> None:
+    results = sorted(
+        (each.result for each in config_totals.outcomes), key=lambda each: each.job.model.lower()
+    )
+    row_of = _accuracy_row if config_totals.config.scenario == ACCURACY else _performance_row
     rows = [row_of(each) for each in results]
     # Intel's five columns keep their places. A later one is left out where no job has anything for it.
     columns = [key for at, key in enumerate(rows[0]) if at < 5 or any(row[key] for row in rows)]
@@ -103,7 +105,7 @@ def _add_details(writer: Any, name: str, totals_of: Totals) -> None:
     sheet["A1"], sheet["C1"] = "Model suite", "target"
     sheet.merge_cells("A1:A2")
     sheet.merge_cells("C1:F1")
-    _set_text(sheet["B1"], one_line(f"{totals_of.config.device} {totals_of.config.variant}"))
+    _set_text(sheet["B1"], one_line(f"{config_totals.config.device} {config_totals.config.variant}"))
     sheet.column_dimensions["A"].width = 13
     sheet.auto_filter.ref = f"B2:{last}{sheet.max_row}"
     sheet.freeze_panes = "C3"
@@ -166,20 +168,20 @@ def _summary_rows(suite: str, totals: Sequence[Totals], main: tuple[str, bool, s
     return rows
 
 
-def _pass_rate(totals_of: Totals | None) -> str | None:
-    if totals_of is None:
+def _pass_rate(config_totals: Totals | None) -> str | None:
+    if config_totals is None:
         return None
-    passed = totals_of.count(StatusClass.PASSED)
+    passed = config_totals.count(StatusClass.PASSED)
     # Rounding must not turn 299 of 300 into a perfect score.
-    percent = min(round(100 * passed / totals_of.total), 100 if passed == totals_of.total else 99)
-    return f"{percent}%, {passed}/{totals_of.total}"
+    percent = min(round(100 * passed / config_totals.total), 100 if passed == config_totals.total else 99)
+    return f"{percent}%, {passed}/{config_totals.total}"
 
 
-def _geomeans(totals_of: Totals, column: str) -> Row:
-    clipped = [max(1.0, speedup) for speedup in totals_of.speedups]
+def _geomeans(config_totals: Totals, column: str) -> Row:
+    clipped = [max(1.0, speedup) for speedup in config_totals.speedups]
     return {
-        column: times(totals_of.geomean_speedup) or "0.0x",
-        _COVERED: f"{len(clipped)} of {totals_of.total}",
+        column: times(config_totals.geomean_speedup) or "0.0x",
+        _COVERED: f"{len(clipped)} of {config_totals.total}",
         _CLIPPED: times(statistics.geometric_mean(clipped)) if clipped else "0.0x",
     }
 

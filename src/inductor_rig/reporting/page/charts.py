@@ -27,7 +27,7 @@ class Bar:
 class SpeedupChart:
     """On a logarithmic scale, so that half as fast is as long a bar as twice as fast."""
 
-    totals_of: Totals
+    totals: Totals
     bars: Sequence[Bar]
     origin: float
     ticks: Sequence[tuple[float, str]]
@@ -47,9 +47,9 @@ def speedup_charts(totals: Sequence[Totals]) -> list[SpeedupChart]:
     return [SpeedupChart(each, _bars(each, place), place(1), ticks) for each in totals if each.speedups]
 
 
-def _bars(totals_of: Totals, place: Callable[[float], float]) -> list[Bar]:
+def _bars(config_totals: Totals, place: Callable[[float], float]) -> list[Bar]:
     bars = []
-    for outcome in totals_of.outcomes:
+    for outcome in config_totals.outcomes:
         result = outcome.result
         if result.status_class is StatusClass.PASSED and (speedup := result.value("speedup")):
             low, high = result.details.get("speedup_interval") or (0, 0)

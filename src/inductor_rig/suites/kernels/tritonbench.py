@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from inductor_rig.devices.discovery import torch_device
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
@@ -22,7 +23,7 @@ from inductor_rig.suites.kernels.configs import (
 )
 from inductor_rig.suites.kernels.operator_csv import judge_table
 from inductor_rig.suites.kernels.skip_lists import read_skip_list
-from inductor_rig.suites.launch import EVERYTHING, GIB, Launch, ResourceEstimate, torch_device
+from inductor_rig.suites.launch import EVERYTHING, GIB, Launch, ResourceEstimate
 from inductor_rig.suites.query_stack import ask
 from inductor_rig.suites.selection import PlanOptions, Selection, Target
 from inductor_rig.worker.protocol import TritonbenchParameters

@@ -12,11 +12,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from inductor_rig.devices.discovery import torch_device
 from inductor_rig.errors import InputError
 from inductor_rig.files import MIB, read_text, read_yaml
 from inductor_rig.results.records import Config
 from inductor_rig.suites import static_scan
-from inductor_rig.suites.launch import torch_device
 
 SUITES = ("huggingface", "timm_models", "torchbench")
 

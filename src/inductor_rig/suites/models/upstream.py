@@ -6,14 +6,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from inductor_rig.devices.cards import CPU
+from inductor_rig.devices.discovery import torch_device
+from inductor_rig.devices.vendors import DEFAULT_AMP, VENDORS
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.formats.harness_csv import read_harness_csv
 from inductor_rig.results.records import PERFORMANCE, Config, Job, Result, StatusClass
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import checkouts
 from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
-from inductor_rig.suites.launch import EVERYTHING, Launch, torch_device
+from inductor_rig.suites.launch import EVERYTHING, Launch
 from inductor_rig.suites.models import tables, torchbench
 from inductor_rig.suites.models.dynamo_folder import SUITES, DynamoFolder
 from inductor_rig.suites.selection import Selection, Target
@@ -32,7 +33,6 @@ from inductor_rig.worker.protocol import (
 _CSV = "result.csv"
 _AMP_VARIABLE = "INDUCTOR_AMP_DT"
 _AMP_DTYPES = {"amp_bf16": "bfloat16", "amp_fp16": "float16"}
-_BARE_AMP = {CPU: "amp_bf16", "cuda": "amp_fp16", "rocm": "amp_fp16"}
 _UNKNOWN_MODEL = {"millions": 200, "seconds": 30, "batch": 4}
 _PRELOAD = {"huggingface": ("transformers:PreTrainedModel",), "timm_models": ("timm.data",), "torchbench": ()}
 _HUB_FAILURE = re.compile(
@@ -119,7 +119,8 @@ def _amp_arguments(folder: DynamoFolder, config: Config, target: Target) -> list
     if "--amp-dtype" in folder.flags:
         return ["--amp-dtype", _AMP_DTYPES[config.dtype]]
     declared = _AMP_VARIABLE in target.declared or folder.mentions(_AMP_VARIABLE)
-    if declared or _BARE_AMP.get(config.device) == config.dtype:
+    varies = config.device in VENDORS and VENDORS[config.device].default_amp_varies
+    if declared or (DEFAULT_AMP[config.device] == config.dtype and not varies):
         return []
     raise InputError(
         f"The harness in {folder.path} has no --amp-dtype, and cannot run {config.dtype} on {config.device}.",

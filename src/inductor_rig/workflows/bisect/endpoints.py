@@ -7,7 +7,7 @@ from dataclasses import replace
 from inductor_rig.analysis.compare import compare
 from inductor_rig.analysis.gates.baseline import Kind
 from inductor_rig.errors import InputError
-from inductor_rig.results.records import Job
+from inductor_rig.results.records import Job, on_stack
 from inductor_rig.results.runs import Run
 from inductor_rig.stacks.lock import derive
 from inductor_rig.stacks.lock.locked import LockedStack
@@ -16,7 +16,6 @@ from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.spec.files import Stack
 from inductor_rig.suites.planning import requirements_for
-from inductor_rig.workflows.bisect.measure import on_stack
 from inductor_rig.workflows.bisect.state import Search
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.run import RunOptions, RunSpec, plan_in, validate_run
@@ -49,6 +48,8 @@ def between_refs(
     """Without `jobs`, they are those that the request selects."""
     git.check_ref(good)
     spec = validate_run(replace(with_ref(run_options, component, bad), out=None))
+    for note in spec.selection.notes:
+        progress.say(note)
     needed = {name for job in jobs for name in job.settings["requirements"]}
     newer = lock(only_stack(spec), sorted(needed) or requirements_for(spec.selection), progress.say)
     repo, last = newer.components[component].repo, newer.components[component].commit

@@ -2,35 +2,25 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from inductor_rig.devices.cards import Card
-from inductor_rig.engine.host import Resources
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError, InputError, StackError
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
-from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass
+from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass, on_stack
 from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.store import RESOLUTIONS, Entry
-from inductor_rig.suites.registry import prepare
-from inductor_rig.workflows.engines import open_engine
-from inductor_rig.workflows.progress import Progress
-from inductor_rig.workflows.resolve import verified
-from inductor_rig.workflows.run_session import Recorder, declare
+from inductor_rig.workflows.run_session import RunSession
 
 _UNBUILDABLE = "unbuildable.txt"
 # Long enough for the next search of the day, and no longer, as the cause may have been the network.
 _SECONDS_TO_REMEMBER_A_FAILED_BUILD = 12 * 3600
-
-
-def on_stack(job: Job, name: str) -> Job:
-    return replace(job, config=replace(job.config, stack=name))
 
 
 def timing_request(job: Job, position: int, cards: Sequence[Card]) -> JobRequest:
@@ -41,15 +31,11 @@ def timing_request(job: Job, position: int, cards: Sequence[Card]) -> JobRequest
 
 
 class Measurements:
-    def __init__(
-        self, folder: Path, jobs: Sequence[Job], resources: Resources, keep: ExitStack, progress: Progress
-    ) -> None:
+    def __init__(self, folder: Path, jobs: Sequence[Job], session: RunSession) -> None:
         self._folder = folder / "steps"
         self._jobs = jobs
-        self._keep = keep
-        self._progress = progress
-        self._environments: dict[str, Environment] = {}
-        self._host = open_engine(resources, self._environments, keep, progress.say)
+        self._session = session
+        self._progress = session.progress
 
     def folder_of(self, stack: LockedStack) -> Path:
         return self._folder / stack.digest
@@ -70,11 +56,9 @@ class Measurements:
             if (environment := self._environment(stack, is_end)) is None:
                 return
             name = environment.record.name
-            if not (folder / MANIFEST).exists():
-                plan = Plan(tuple(on_stack(job, name) for job in self._jobs), "bisect")
-                declare(folder, plan, {name: environment}, self._host.resources)
+            plan = Plan(tuple(on_stack(job, name) for job in self._jobs), "bisect")
             requests = [self._request(on_stack(job, name)) for job in jobs]
-            results = Recorder(folder, journal, self._host, self._progress).run(requests)
+            results = self._session.recorder(folder, journal, plan).run(requests)
         for result in results:
             if not result.void and result.status_class is StatusClass.MISSING:
                 raise InfrastructureError(
@@ -84,11 +68,11 @@ class Measurements:
     def _request(self, job: Job) -> JobRequest:
         if job.config.scenario != PERFORMANCE:
             return JobRequest(job, cache="cold")
-        return timing_request(job, self._jobs.index(on_stack(job, "")), self._host.resources.cards)
+        return timing_request(job, self._jobs.index(on_stack(job, "")), self._session.resources.cards)
 
     def _environment(self, stack: LockedStack, is_end: bool) -> Environment | None:
         name = f"step-{stack.digest[:8]}"
-        if name not in self._environments:
+        if name not in self._session.environments:
             memo = Entry(RESOLUTIONS, f"unbuildable-{stack.digest}").path / _UNBUILDABLE
             try:
                 if (
@@ -97,16 +81,16 @@ class Measurements:
                     and time.time() - memo.stat().st_mtime < _SECONDS_TO_REMEMBER_A_FAILED_BUILD
                 ):
                     return self._skip(stack, memo.read_text())
-                built = self._keep.enter_context(provide(replace(stack, name=name), self._progress.say))
+                built = self._session.enter_context(provide(replace(stack, name=name), self._progress.say))
             except (StackError, InputError) as error:
                 if is_end:
                     raise
                 write_atomically(memo, str(error))
                 return self._skip(stack, str(error))
             # A card that cannot be used is no fault of the commit, so that stops the search.
-            self._environments.update(verified({name: built}, self._host.resources))
-            prepare([on_stack(job, name) for job in self._jobs], self._environments, self._progress.say)
-        return self._environments[name]
+            self._session.add_stacks({name: built})
+            self._session.prepare([on_stack(job, name) for job in self._jobs])
+        return self._session.environments[name]
 
     def _skip(self, stack: LockedStack, reason: str) -> Environment | None:
         self._progress.say(f"Skipped, as it does not build: {reason.splitlines()[0]}")

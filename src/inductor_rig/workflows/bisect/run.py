@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from inductor_rig.stacks.source import git
 from inductor_rig.workflows.bisect.measure import Measurements
 from inductor_rig.workflows.bisect.state import ANSWER, Search
 from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.run_session import RunSession
 
 _GOOD = "the good stack"
 
@@ -68,8 +68,8 @@ class Answer:
 
 
 def bisect(search: Search, folder: Path, resources: Resources, progress: Progress) -> Answer:
-    with ExitStack() as keep:
-        measurements = Measurements(folder, search.jobs, resources, keep, progress)
+    with RunSession(resources, progress) as session:
+        measurements = Measurements(folder, search.jobs, session)
         findings = {each.job: each for each in _findings(search, measurements, progress)}
     answer = Answer(folder, tuple(findings[job] for job in search.jobs))
     write_atomically(folder / ANSWER, json.dumps(answer.as_json(), indent=1) + "\n")

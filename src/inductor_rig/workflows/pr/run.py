@@ -1,7 +1,6 @@
 """A pull request's head against its merge base, as one run on two stacks."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from inductor_rig.analysis.gates.judge import GateReport
@@ -10,8 +9,8 @@ from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InputError
 from inductor_rig.files import write_atomically
 from inductor_rig.reporting.pr_comment import comment
-from inductor_rig.results.journal import open_journal, read_run
-from inductor_rig.results.records import PERFORMANCE, Outcome, StatusClass
+from inductor_rig.results.journal import read_run
+from inductor_rig.results.records import PERFORMANCE, Outcome, StatusClass, on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.environment import Environment
@@ -22,18 +21,16 @@ from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.source import git
 from inductor_rig.suites.models import torchbench
 from inductor_rig.suites.planning import make_plan, requirements_for
-from inductor_rig.suites.registry import prepare
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.bisect.endpoints import only_stack, with_ref
-from inductor_rig.workflows.bisect.measure import on_stack, timing_request
-from inductor_rig.workflows.engines import open_engine
+from inductor_rig.workflows.bisect.measure import timing_request
 from inductor_rig.workflows.pr import selection as pr_selection
 from inductor_rig.workflows.pr.directives import PrDirectives
 from inductor_rig.workflows.progress import Progress
-from inductor_rig.workflows.resolve import verified
+from inductor_rig.workflows.recorder import Recorder
 from inductor_rig.workflows.run import RunOptions, RunSpec, validate_run
-from inductor_rig.workflows.run_dir import create_folder, point_latest_at
-from inductor_rig.workflows.run_session import Recorder, declare
+from inductor_rig.workflows.run_dir import point_latest_at
+from inductor_rig.workflows.run_session import RunSession
 
 BASE, HEAD = "base", "head"
 COMMENT = "comment.md"
@@ -92,6 +89,8 @@ def validate_pr(
             ),
         )
     )
+    for note in spec.selection.notes:
+        progress.say(note)
     given = replace(spec.selection, rules=rules)
     listed = make_plan(replace(given, models=()), spec.resolved.targets)
     ours = list(pr_selection.inductor_selections(directives.inductor, given, listed))
@@ -112,27 +111,22 @@ def validate_pr(
 
 
 def run(pr_spec: PrSpec, progress: Progress) -> GateReport:
-    resources = pr_spec.spec.resolved.resources
-    with ExitStack() as keep:
+    with RunSession(pr_spec.spec.resolved.resources, progress) as session:
         built = {
-            side: keep.enter_context(provide(replace(stack, name=side), progress.say))
+            side: session.enter_context(provide(replace(stack, name=side), progress.say))
             for side, stack in pr_spec.stacks.items()
         }
-        environments = verified(built, resources)
-        plan = pr_spec.plan(environments)
+        session.add_stacks(built)
+        plan = pr_spec.plan(session.environments)
         assert plan is not None
-        prepare(plan.jobs, environments, progress.say)
-        host = open_engine(resources, environments, keep, progress.say)
-        folder = create_folder(pr_spec.spec.out, "pr")
-        recorder = Recorder(folder, keep.enter_context(open_journal(folder)), host, progress)
-        declare(folder, plan, environments, resources)
-        point_latest_at(folder)
+        recorder = session.new_run(plan, pr_spec.spec.out, "pr")
+        point_latest_at(recorder.folder)
         return finish(recorder, plan)
 
 
 def finish(recorder: Recorder, plan: Plan) -> GateReport:
     """Go on from whatever the journal holds, which is also how a stopped comparison resumes."""
-    cards = recorder.host.resources.cards
+    cards = recorder.engine.resources.cards
     heads = [job for job in plan.jobs if job.config.stack == HEAD]
 
     def rounds() -> Iterator[list[JobRequest]]:

@@ -1,0 +1,114 @@
+"""Running jobs into a run's journal, and judging what is there."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.engine.host import Resources
+from inductor_rig.engine.queue import JobRequest
+from inductor_rig.errors import InfrastructureError
+from inductor_rig.reporting.reports import write_reports
+from inductor_rig.results.journal import Journal, read_run, write_manifest
+from inductor_rig.results.records import Result
+from inductor_rig.results.rules import Rules
+from inductor_rig.results.runs import Plan, Run
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.workflows.engines import Engine
+from inductor_rig.workflows.gate import judge_run
+from inductor_rig.workflows.progress import Progress
+
+
+def write_plan(
+    folder: Path, plan: Plan, environments: Mapping[str, Environment], resources: Resources
+) -> None:
+    """Fix the plan, before any job runs."""
+    machine = resources.machine
+    host = {
+        "name": machine.name,
+        "processor": machine.processor,
+        "cores": machine.cores,
+        "memory": machine.memory,
+        "cards": [
+            {
+                "label": card.label,
+                "name": card.name,
+                "id": card.id,
+                "memory": card.memory,
+                "driver": card.driver,
+            }
+            for card in resources.cards
+        ],
+    }
+    stacks = tuple(each.record for each in environments.values())
+    write_manifest(Run(folder, plan, stacks=stacks, started=time.time(), host=host))
+
+
+@dataclass(frozen=True)
+class Recorder:
+    folder: Path
+    journal: Journal
+    engine: Engine
+    progress: Progress
+
+    def run(self, requests: Sequence[JobRequest]) -> list[Result]:
+        """Every attempt that the requests took, each on disk before the next is looked at."""
+        results = []
+        self.progress.begin(len(requests))
+        try:
+            self.engine.submit(requests, self.folder)
+            with _interruption_deferred() as interrupted:
+                while self.engine.busy and not interrupted.is_set():
+                    for result in self.engine.poll():
+                        self.journal.append(result)
+                        self.progress.finished(result)
+                        results.append(result)
+                    self.progress.update(self.engine.activities())
+        finally:
+            self.progress.end()
+        return results
+
+    def run_and_judge(self, rounds: Iterable[Sequence[JobRequest]], rules: Rules) -> GateReport:
+        """Reports are written however it ends, as a stopped run is worth reading too."""
+        try:
+            for requests in filter(None, rounds):
+                self.run(requests)
+            if suspects := judge_run(read_run(self.folder), rules).suspects:
+                self.progress.say(f"Trying {len(suspects)} jobs again, alone and with a cold cache.")
+                self.run([JobRequest(job, alone=True, cache="cold") for job in suspects])
+        except (KeyboardInterrupt, InfrastructureError):
+            self.engine.stop()
+            self.progress.say(f"Finished results are kept. To go on: resume --run {self.folder}")
+            with suppress(InfrastructureError):
+                self._report(rules)
+            raise
+        return self._report(rules)
+
+    def _report(self, rules: Rules) -> GateReport:
+        gate_report = judge_run(read_run(self.folder), rules)
+        write_reports(gate_report, self.folder)
+        return gate_report
+
+
+@contextmanager
+def _interruption_deferred() -> Iterator[threading.Event]:
+    """Raised wherever it happened to arrive, it could drop a result on its way to the journal."""
+    interrupted = threading.Event()
+    numbers = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) is signal.default_int_handler
+    ]
+    for number in numbers:
+        signal.signal(number, lambda *_: interrupted.set())
+    try:
+        yield interrupted
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.default_int_handler)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
