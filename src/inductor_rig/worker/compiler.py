@@ -10,26 +10,10 @@ import torch
 import torch._dynamo
 import torch._inductor.config
 
+from .compile_locks import autotune_alone, release_gpu_while_compiling
 from .job import RunningJob, load_file
-from .patches import patch, within
 from .protocol import NOT_COMPILED, CompileOptions
 from .report import Failure
-
-# These are private to torch and vary between its versions, so each is wrapped where it exists.
-_COMPILING = (
-    "torch._dynamo.convert_frame:_compile",
-    "torch._inductor.compile_fx:fx_codegen_and_compile",
-)
-_BENCHMARKING = (
-    "torch._inductor.runtime.triton_heuristics:CachingAutotuner.benchmark_all_configs",
-    "torch._inductor.triton_heuristics:CachingAutotuner.benchmark_all_configs",
-    "torch._inductor.runtime.benchmarking:Benchmarker.benchmark_cpu",
-    "torch._inductor.runtime.benchmarking:TritonBenchmarker.benchmark_gpu",
-    "torch._inductor.runtime.benchmarking:InductorBenchmarker.benchmark_gpu",
-    "torch._inductor.runtime.benchmarking:TorchProfilerBenchmarker.benchmark_gpu",
-    "torch._inductor.select_algorithm:AlgorithmSelectorCache.benchmark_choices",
-    "triton.testing:do_bench",
-)
 
 
 class Compiler:
@@ -45,10 +29,9 @@ class Compiler:
         config.compile_threads = job.compile_threads
         if options.freezing:
             config.freezing = True
-        for target in _COMPILING:
-            patch(target, within(job.gpu_lock.away))
-        for target in _BENCHMARKING if timed else ():
-            patch(target, within(job.gpu_lock.alone))
+        release_gpu_while_compiling(job)
+        if timed:
+            autotune_alone(job)
         if job.device != "cpu":
             # The pool's own imports then overlap the eager runs.
             with contextlib.suppress(ImportError, AttributeError):

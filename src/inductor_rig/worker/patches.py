@@ -7,16 +7,21 @@ import functools
 import importlib
 from typing import Any, Callable, ContextManager, Iterator
 
+from .report import JobReport
 
-def patch(target: str, wrapper: Callable[..., Any]) -> Callable[[], None]:
-    """Send calls of `module:name` to `wrapper`, with the original in front. Gives the way to undo that."""
+
+def patch(target: str, wrapper: Callable[..., Any]) -> Callable[[], None] | None:
+    """Send calls of `module:name` to `wrapper`, with the original in front.
+
+    Gives the way to undo that, or None where this version has no such function.
+    """
     module, _, path = target.partition(":")
     *owners, name = path.split(".")
     try:
         owner = functools.reduce(getattr, owners, importlib.import_module(module))
         original = vars(owner)[name]
     except (ImportError, AttributeError, KeyError):
-        return lambda: None
+        return None
     # A class method or a static one is a box around its function.
     function = getattr(original, "__func__", original)
     patched = functools.wraps(function)(lambda *args, **kwargs: wrapper(function, *args, **kwargs))
@@ -25,12 +30,21 @@ def patch(target: str, wrapper: Callable[..., Any]) -> Callable[[], None]:
 
 
 @contextlib.contextmanager
-def wrapped(target: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+def wrapped(target: str, wrapper: Callable[..., Any]) -> Iterator[bool]:
+    """Gives whether the target was found."""
     undo = patch(target, wrapper)
     try:
-        yield
+        yield undo is not None
     finally:
-        undo()
+        if undo:
+            undo()
+
+
+def note_unpatched(report: JobReport, target: str) -> None:
+    """Record that a patch which protects timings found no target."""
+    if target not in report.details.setdefault("unpatched", []):
+        report.details["unpatched"].append(target)
+        print(f"warning: this stack has no {target}, so its autotuning may overlap other work")
 
 
 def within(context: Callable[[], ContextManager[None]]) -> Callable[..., Any]:

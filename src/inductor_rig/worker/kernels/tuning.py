@@ -8,7 +8,7 @@ import os
 from typing import Any, Callable, Iterator
 
 from ..job import RunningJob
-from ..patches import within, wrapped
+from ..patches import note_unpatched, within, wrapped
 from ..protocol import CoolDown
 
 # These are private to Triton and Helion and vary between their versions, so each is wrapped where it exists.
@@ -72,8 +72,12 @@ def recording(job: RunningJob, helion: bool = False) -> Iterator[None]:
             raise TunedAgain
         return config
 
-    with job.gpu_lock.alone(), wrapped(_TRITON_TRIAL, refuse):
+    with job.gpu_lock.alone(), wrapped(_TRITON_TRIAL, refuse) as found:
+        if not found and job.device != "cpu":
+            note_unpatched(job.report, _TRITON_TRIAL)
         wanted = CoolDown.of(job.parameters["cool_down"])
         job.cool_down(wanted.celsius, wanted.seconds)
-        with wrapped(_HELION_CACHE, cached) if helion else contextlib.nullcontext():
+        with wrapped(_HELION_CACHE, cached) if helion else contextlib.nullcontext(True) as found:
+            if not found:
+                note_unpatched(job.report, _HELION_CACHE)
             yield
