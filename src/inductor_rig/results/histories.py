@@ -10,7 +10,7 @@ from pathlib import Path
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.formats import data_js
 from inductor_rig.results.formats.config_names import UNSPECIFIED
-from inductor_rig.results.formats.harness_csv import TIMINGS
+from inductor_rig.results.formats.harness_csv import FOLLOWED
 from inductor_rig.results.journal import MANIFEST, read_manifest, read_run
 from inductor_rig.results.load import may_hold_results, open_run, result_files
 from inductor_rig.results.merging import merge
@@ -20,7 +20,10 @@ from inductor_rig.results.runs import Run
 RUN_LIMIT = 100_000
 
 _DATA_JS = ("data.js", "dev/bench/data.js")
-_NEEDED = ("latency", "eager_latency", "speedup", "value", "calls_captured", "graph_breaks")
+_NEEDED = (
+    *(metric for metric, _, _ in FOLLOWED.values()),
+    *("eager_latency", "value", "compile_cpu_time", "calls_captured", "graph_breaks"),
+)
 _NOT_RUNS = ("expected", "__MACOSX")
 
 
@@ -93,7 +96,7 @@ def _runs_in(child: Path, defaults: Config) -> Iterator[PastRun]:
         timed = others[0].suffix == ".json"
         for path in others if timed and len(others) > 1 else [child]:
             started = _pytest_time(path, defaults) if timed else None
-            yield PastRun(path, started, partial(open_run, [path], defaults, TIMINGS))
+            yield PastRun(path, started, partial(open_run, [path], defaults, FOLLOWED))
 
 
 def _nights(folder: Path, runs: Sequence[Path]) -> Iterator[PastRun]:

@@ -29,14 +29,22 @@ from inductor_rig.worker.protocol import FAIL_TO_RUN, NOT_COMPILED, NOT_RUN, OOM
 FLAKY = "flaky"
 """In an expected table: the model may pass or fail."""
 
+NOTED_COUNTERS = ("fallbacks_to_eager", "recompiles")
+"""Of upstream's newest harness. A rise in one is noted, and decides nothing."""
+
 Columns = Mapping[str, tuple[str, str, Literal["lower", "higher"] | None]]
-TIMINGS: Columns = {"speedup": ("speedup", "x", "higher"), "abs_latency": ("latency", "ms", "lower")}
-MEASUREMENTS: Columns = {
-    **TIMINGS,
+FOLLOWED: Columns = {
+    "speedup": ("speedup", "x", "higher"),
+    "abs_latency": ("latency", "ms", "lower"),
     "compilation_latency": ("compilation_latency", "s", "lower"),
     "compression_ratio": ("compression_ratio", "x", "higher"),
-    "eager_peak_mem": ("eager_peak_mem", "GB", "lower"),
     "dynamo_peak_mem": ("dynamo_peak_mem", "GB", "lower"),
+    **{name: (name, "", None) for name in NOTED_COUNTERS},
+}
+"""What is read of each run of a history."""
+MEASUREMENTS: Columns = {
+    **FOLLOWED,
+    "eager_peak_mem": ("eager_peak_mem", "GB", "lower"),
     **{name: (name, "", None) for name in COUNTERS},
 }
 """By column: the metric, its unit and its direction."""
