@@ -102,8 +102,9 @@ class Host:
         """Start the imports for these jobs, while the caller does something else."""
         self._expect(jobs)
         for job, card in zip(jobs, self.resources.cards[: self.resources.machine.cores], strict=False):
-            if card.device == job.config.device:
-                self._processes.server_for(ForkServerKey.of(job, card))
+            # A harness's own packages may not be installed yet.
+            if card.device == job.config.device and not (launch := self._launch(job)).packages:
+                self._processes.server_for(ForkServerKey.of(job, launch, card))
 
     def submit(self, requests: Iterable[JobRequest], folder: Path) -> None:
         """Their logs go to the run in `folder`."""

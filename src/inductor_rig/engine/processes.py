@@ -30,11 +30,14 @@ class ForkServerKey:
     times_processor: bool
     variables: tuple[tuple[str, str], ...]
     """The user's own. torch reads most of its settings on import, so the fork server must have them."""
+    packages: str | None
+    """Jobs with packages of their own cannot be forked from a server that has imported the stack's."""
 
     @classmethod
-    def of(cls, job: Job, card: Card) -> "ForkServerKey":
+    def of(cls, job: Job, launch: Launch, card: Card) -> "ForkServerKey":
         times_processor = card.device == CPU and job.config.scenario == PERFORMANCE
-        return cls(job.config.stack, card, times_processor, tuple(job.settings.get("variables", {}).items()))
+        variables = tuple(job.settings.get("variables", {}).items())
+        return cls(job.config.stack, card, times_processor, variables, launch.packages)
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Processes:
         self._servers: dict[ForkServerKey, ForkServer] = {}
         self._recent_stacks: dict[str, None] = {}
         self._stopped: list[ForkServer] = []
-        self._preloads: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._preloads: defaultdict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
         self._use_inductor: set[str] = set()
         self._cannot_fork: dict[str, str] = {}
         """Why, by stack."""
@@ -78,7 +81,8 @@ class Processes:
 
     def expect(self, job: Job, launch: Launch) -> None:
         """Have the fork servers that start from now on preload what this job imports."""
-        self._preloads[job.config.stack].update(dict.fromkeys((*launch.imports, *launch.preload)))
+        modules = dict.fromkeys((*launch.imports, *launch.preload))
+        self._preloads[job.config.stack, launch.packages].update(modules)
         if launch.uses_inductor:
             self._use_inductor.add(job.config.stack)
 
@@ -90,7 +94,8 @@ class Processes:
                 server_key.stack not in self._cannot_fork and os.environ.get("INDUCTOR_RIG_START") != "spawn"
             )
             preload = {
-                "imports": [*self._preloads[server_key.stack]],
+                "imports": [*self._preloads[server_key.stack, server_key.packages]],
+                "packages": server_key.packages,
                 "device": torch_device(server_key.card.device),
                 "warm_up": server_key.stack in self._use_inductor,
             }
@@ -125,7 +130,7 @@ class Processes:
 
     def start(self, attempt: Attempt) -> None:
         self.attempts[attempt.number] = attempt
-        attempt.server = self.server_for(ForkServerKey.of(attempt.request.job, attempt.card))
+        attempt.server = self.server_for(ForkServerKey.of(attempt.request.job, attempt.launch, attempt.card))
         if attempt.server.ready:
             self._fork(attempt, attempt.server)
 

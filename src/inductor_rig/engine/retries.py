@@ -6,7 +6,7 @@ from dataclasses import replace
 from inductor_rig.devices.cards import CPU
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.records import Result
-from inductor_rig.worker.protocol import INFRA_ERROR, is_oom
+from inductor_rig.worker.protocol import INFRA_ERROR, is_device_lost, is_oom
 
 _MOST_INFRA_RETRIES = 2
 
@@ -21,6 +21,6 @@ def retry_for(request: JobRequest, result: Result) -> JobRequest | None:
     # The engine's own SIGKILL gives a timeout, so this one is most likely the kernel's OOM killer.
     if result.details.get("exit_code") == -signal.SIGKILL and not request.whole_host:
         return replace(request, alone=True, whole_host=True)
-    if is_oom(result.status) and not request.alone:
+    if (is_oom(result.status) or is_device_lost(result.reason)) and not request.alone:
         return replace(request, alone=True, whole_host=result.job.config.device == CPU)
     return None

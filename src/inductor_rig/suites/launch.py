@@ -45,6 +45,11 @@ class Launch:
     interpret: Callable[[Result, Path, str], Result] = _as_reported
     """Makes the result from the worker's report, the files in its scratch folder and the end of its log."""
 
+    @property
+    def packages(self) -> str | None:
+        """A folder of packages that come before the stack's, as TorchBench's pins do."""
+        return self.parameters.get("packages")
+
     def worker_request(self, device: str) -> WorkerRequest:
         """As it could be started by hand. The engine adds the locks and the scratch folder."""
         return WorkerRequest(self.runner, self.parameters, torch_device(device), self.imports, self.variables)

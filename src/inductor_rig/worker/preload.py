@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import importlib
 import os
+import site
 import sys
+from pathlib import Path
+from typing import Any
 
 # Private to torch, and different in each version: one that is missing is simply not preloaded.
 _COMPILER_MODULES = (
@@ -31,23 +35,62 @@ _GPU_WARM_UPS = ("torch._inductor.runtime.triton_compat:triton_key",)
 _CPU_WARM_UPS = ("torch._inductor.cpu_vec_isa:pick_vec_isa",)
 
 
-def load(imports: list[str], device: str, warm_up: bool = True) -> None:
+def load(imports: list[str], device: str, warm_up: bool = True, packages: str | None = None) -> None:
     """Import `module` or `module:name` for each of `imports`. Raise if forking is then unsafe."""
     gc.disable()
     # Otherwise asking whether there is a GPU initialises the driver, which no forked child survives.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
-    for name in imports:
-        _try(name)
-    if "torch" in sys.modules:
-        for name in _COMPILER_MODULES:
+    if packages:
+        put_packages_first(packages)
+    if "torch" in imports:
+        _try("torch")
+    with contextlib.ExitStack() as while_importing:
+        if torch := sys.modules.get("torch"):
+            _hold_back_compile_pool(torch, while_importing)
+            _count_xpus_without_driver(torch, device, while_importing)
+        for name in imports:
             _try(name)
-        for name in (_WARM_UPS + (_CPU_WARM_UPS if device == "cpu" else _GPU_WARM_UPS)) if warm_up else ():
-            _try(name, call=True)
-        if _device_is_touched():
-            raise RuntimeError("the imports initialised a device, so jobs cannot be forked")
+        if "torch" in sys.modules:
+            for name in _COMPILER_MODULES:
+                _try(name)
+            warm_ups = _WARM_UPS + (_CPU_WARM_UPS if device == "cpu" else _GPU_WARM_UPS)
+            for name in warm_ups if warm_up else ():
+                _try(name, call=True)
+    if "torch" in sys.modules and _device_is_touched():
+        raise RuntimeError("the imports initialised a device, so jobs cannot be forked")
     # The collector would otherwise walk, and so copy, all these objects again in every job.
     gc.freeze()
     gc.enable()
+
+
+def put_packages_first(folder: str) -> None:
+    known = list(sys.path)
+    site.addsitedir(folder)
+    sys.path.sort(key=known.__contains__)
+
+
+def _hold_back_compile_pool(torch: Any, undo: contextlib.ExitStack) -> None:
+    """Before 2.4, torch and IPEX each start a pool on import, which never answers in a forked process.
+
+    With one thread they start none, and each job starts its own. torch 2.0 has no variable for this.
+    """
+    inductor = Path(torch.__file__).with_name("_inductor")
+    if (inductor / "config.py").exists() and not (inductor / "async_compile.py").exists():
+        _replace(importlib.import_module("torch._inductor.config"), "compile_threads", 1, undo)
+
+
+def _count_xpus_without_driver(torch: Any, device: str, undo: contextlib.ExitStack) -> None:
+    """transformers asks on import, and torch has no check for XPUs that is always safe before a fork.
+
+    The answer is known, as the mask leaves one card and the stack has been verified on such a card.
+    """
+    if hasattr(getattr(torch, "_C", None), "_xpu_getDeviceCount"):
+        _replace(torch._C, "_xpu_getDeviceCount", lambda: int(device == "xpu"), undo)
+
+
+def _replace(owner: object, name: str, value: object, undo: contextlib.ExitStack) -> None:
+    undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
 
 
 def _try(name: str, call: bool = False) -> None:

@@ -49,6 +49,11 @@ def is_oom(status: str) -> bool:
     return status.endswith(OOM)
 
 
+def is_device_lost(reason: str) -> bool:
+    """Some of Intel's GPUs report this both for a real fault and when their memory runs out."""
+    return "ERROR_DEVICE_LOST" in reason
+
+
 @dataclass(frozen=True)
 class Record:
     @classmethod

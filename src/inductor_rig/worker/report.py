@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Iterator
 
-from .protocol import EAGER_OOM, FAIL_TO_RUN, OOM
+from .protocol import EAGER_OOM, FAIL_TO_RUN, OOM, is_device_lost
 
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemory|MemoryError|can(no|')t allocate memory|bad_alloc"
-    r"|STATUS_ALLOC_FAILED|OUT_OF_(DEVICE|HOST)_MEMORY|Killed signal terminated program",
+    r"|STATUS_ALLOC_FAILED|OUT_OF_(DEVICE|HOST)_MEMORY|Killed signal terminated program"
+    r"|(UR_RESULT|PI)_ERROR_OUT_OF_RESOURCES",
     re.IGNORECASE,
 )
 _LONGEST_REASON = 400
@@ -43,6 +44,10 @@ class JobReport:
 
 def is_out_of_memory(error: BaseException) -> bool:
     return bool(_OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"))
+
+
+def may_be_out_of_memory(error: BaseException) -> bool:
+    return is_out_of_memory(error) or is_device_lost(str(error))
 
 
 def failure_of(error: BaseException, status: str) -> Failure:

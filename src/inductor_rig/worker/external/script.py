@@ -11,7 +11,6 @@ import logging
 import os
 import re
 import runpy
-import site
 import subprocess
 import sys
 import traceback
@@ -19,8 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from ..job import RunningJob
+from ..preload import put_packages_first
 from ..protocol import FINISHED, OOM, SCRATCH, ScriptParameters
-from ..report import Failure, failure_of, is_out_of_memory
+from ..report import Failure, failure_of, may_be_out_of_memory
 
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|uv)\b.*\s(install|uninstall)\b")
 
@@ -31,9 +31,7 @@ def run(job: RunningJob) -> None:
     for name, target in wanted.links.items():
         (scratch / name).symlink_to(target)
     if wanted.packages:
-        known = list(sys.path)
-        site.addsitedir(wanted.packages)
-        sys.path.sort(key=known.__contains__)
+        put_packages_first(wanted.packages)
     # Whatever it leaves in its working folder goes with the scratch folder.
     os.chdir(wanted.folder or scratch)
     forbid_installs()
@@ -59,7 +57,7 @@ def _logged_shortages() -> list[str]:
     def noting(*args: Any, **options: Any) -> logging.LogRecord:
         record = make_record(*args, **options)
         error = record.exc_info[1] if record.exc_info else None
-        while error and not is_out_of_memory(error):
+        while error and not may_be_out_of_memory(error):
             error = error.__cause__
         if error:
             found.append(str(error))

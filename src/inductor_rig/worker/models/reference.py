@@ -10,7 +10,7 @@ import torch
 from ..accelerator import Accelerator, reseed
 from ..job import RunningJob
 from ..protocol import EAGER_FAIL_TO_RUN
-from ..report import blamed_as, failure_of, is_out_of_memory
+from ..report import blamed_as, failure_of, may_be_out_of_memory
 from .load import LoadedModel
 from .scores import ErrorScorer, all_finite, require_finite, sizes
 from .step import PRECISIONS, ModelStep, Precision, forward_of, fresh_inputs, projection, twin
@@ -85,7 +85,7 @@ class EagerRuns:
                     return name, tensors
                 print(f"no {name} reference: it is not finite")
             except Exception as error:
-                if is_out_of_memory(error) and not self.job.alone:
+                if may_be_out_of_memory(error) and not self.job.alone:
                     raise
                 print(f"no {name} reference: {failure_of(error, '').reason}")
         return "eager", {}
