@@ -59,6 +59,7 @@ def test_columns_are_read_by_name_and_zero_is_no_measurement():
         "latency": 20,
         "eager_latency": 30,
         "unique_graphs": 1,
+        "fallbacks_to_eager": 7,
         "graph_breaks": 0,
     }
     assert result.job.config.series == ("", "", "", "xpu", "performance", "")
