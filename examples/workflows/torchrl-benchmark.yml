@@ -31,7 +31,7 @@ jobs:
       DEVICE: ${{ matrix.device }}
       SERIES: ${{ matrix.series }}
     steps:
-      - run: apt-get update && apt-get install -y git g++ cmake libgl1 libglfw3 libosmesa6 python3.10-dev
+      - run: apt-get update && apt-get install -y git g++ cmake libgl1 libglfw3 libosmesa6
         env:
           DEBIAN_FRONTEND: noninteractive
       - uses: actions/setup-python@v6
@@ -49,7 +49,7 @@ jobs:
       - name: Time and gate
         run: |
           rig/scripts/run inductor-rig bench --suite tested/benchmarks --device "$DEVICE" \
-            --stack nightly-cuda --set python=3.10 --set torch.flavour=cu128 --set torchvision.version=nightly \
+            --stack nightly-cuda --set torchvision.version=nightly \
             --set tensordict.repo=https://github.com/pytorch/tensordict.git --set torchrl.path=tested \
             --set 'packages=["mujoco", "dm_control", "gym[accept-rom-license,atari]", "safetensors", "tqdm", "pandas", "matplotlib"]' \
             --set env.TORCHDYNAMO_INLINE_INBUILT_NN_MODULES=1 --set env.COMPOSITE_LP_AGGREGATE=0 \

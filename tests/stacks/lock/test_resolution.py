@@ -1,5 +1,6 @@
 import json
 import subprocess
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -7,13 +8,22 @@ import pytest
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.locations import home
 from inductor_rig.stacks.lock.locking import lock
+from inductor_rig.stacks.lock.torch_builds import distribution
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.spec.files import load_stacks
+from inductor_rig.stacks.spec.requirements import read_requirements
+from inductor_rig.stacks.spec.schema import Component
 from support.packages import evaluate, locked, make_torch, make_wheel, publish, serve, stack_file
+
+TODAY = datetime.now(UTC)
 
 
 def torch(device="cpu", version="2.13.0", more=""):
     return f'device = "{device}"\n{more}\n[components.torch]\nversion = "{version}"\n'
+
+
+def dev(days_ago):
+    return f"dev{TODAY - timedelta(days_ago):%Y%m%d}"
 
 
 def suite(*lines):
@@ -109,17 +119,50 @@ def test_an_index_out_of_reach_does_not_move_the_blame_to_torch(public, monkeypa
 
 
 def test_a_nightly_changes_when_the_next_is_published(public):
-    publish("pytorch/nightly/cu130", make_torch(".", "2.15.0.dev20261201+cu130"))
+    publish("pytorch/nightly/cu130", make_torch(".", f"2.15.0.{dev(1)}+cu130"))
     first = locked(torch("cuda", "nightly"))
     assert locked(torch("cuda", "nightly")).digest == first.digest
-    version = "2.15.0.dev20261202"
-    vision = make_wheel(".", "torchvision", "0.30.0.dev20261202+cu130", requires=[f"torch=={version}"])
+    version = f"2.15.0.{dev(0)}"
+    vision = make_wheel(".", "torchvision", f"0.30.0.{dev(0)}+cu130", requires=[f"torch=={version}"])
     publish("pytorch/nightly/cu130", make_torch(".", f"{version}+cu130"), vision)
     assert locked(torch("cuda", "nightly")).digest != first.digest
     assert locked(torch("cuda", "nightly"), requirements=suite("torchvision")).packages == {
         "torch": f"{version}+cu130",
-        "torchvision": "0.30.0.dev20261202+cu130",
+        "torchvision": f"0.30.0.{dev(0)}+cu130",
     }
+
+
+def test_an_abandoned_nightly_is_refused_unless_it_is_named(public):
+    old = f"2.14.0.{dev(200)}+cu128"
+    publish("pytorch/nightly/cu128", make_torch(".", old))
+    with pytest.raises(StackError, match=r"is 20\d days old\. Choose a flavour and a Python"):
+        locked(torch("cuda", "nightly"), "torch.flavour=cu128")
+    assert locked(torch("cuda", old)).packages == {"torch": old}
+
+
+def test_an_abandoned_nightly_in_your_own_sources_gives_way_and_a_late_one_is_mentioned(public):
+    late = f"2.16.0.{dev(9)}+rocm10.0"
+    publish("pypi", make_torch(".", f"2.14.0.{dev(120)}+rocm7.2"))
+    publish("pytorch/nightly/rocm10.0", make_torch(".", late))
+    for stack in (*load_stacks("nightly-rocm"), *load_stacks("nightly-cpu", ["device=rocm"])):
+        said = []
+        assert lock(stack, say=said.append).packages == {"torch": late}
+        assert f"The newest nightly of torch, {late}, is " in said[-1]
+
+
+@pytest.mark.parametrize("device", ["xpu", "rocm"])
+def test_a_vendors_triton_has_its_old_name_below_3_6(device):
+    def names(*versions):
+        return {distribution("triton", Component(version=each), device) for each in versions}
+
+    assert names("3.5.0", "3.3.1+git1", ">=3.3,<3.6", "<=3.5.1", "==3.4.*", "~=3.4.0") == {
+        f"pytorch-triton-{device}"
+    }
+    assert names("3.6.0", ">=3.4", "<3.8", "~=3.4", "==3.*", "latest", "nightly") == {f"triton-{device}"}
+
+
+def test_upstreams_language_models_get_accelerate():
+    assert "accelerate" in read_requirements("upstream")
 
 
 def test_a_pinned_stack_is_reused_without_starting_any_program(links, monkeypatch):

@@ -49,6 +49,14 @@ class TorchBuild:
     """Whether PyPI's torch, whose version has no local part, is such a build."""
     preparation: tuple[str, ...] = ()
     """A script, with its arguments, that must run in torch's tree before the build."""
+    nightly_flavour: str = ""
+    """Where the nightlies have moved on from `flavour`."""
+    compiler: str = ""
+    """The program without which a source build leaves the vendor's support out, with only a warning."""
+    toolkit_variables: tuple[str, ...] = ()
+    """Those that may name the folder whose `bin` has the compiler."""
+    toolkit_folder: str = ""
+    """Where the build looks for that folder otherwise."""
 
 
 @dataclass(frozen=True)

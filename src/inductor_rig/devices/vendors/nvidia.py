@@ -229,7 +229,16 @@ VENDOR = Vendor(
     hide_all={MASK: ""},
     pci_id="0x10de",
     error_pattern=r"CUDA (driver )?error|CU(BLAS|DNN)_STATUS",
-    torch=TorchBuild("cu130", r"cu\d+", "USE_CUDA", version_attribute="cuda", on_pypi=True),
+    torch=TorchBuild(
+        "cu130",
+        r"cu\d+",
+        "USE_CUDA",
+        version_attribute="cuda",
+        on_pypi=True,
+        compiler="nvcc",
+        toolkit_variables=("CUDA_HOME", "CUDA_PATH", "CUDA_TOOLKIT_ROOT_DIR", "CUDAToolkit_ROOT"),
+        toolkit_folder="/usr/local/cuda",
+    ),
     clocks=_Clocks(),
     driver_advice=_driver_advice,
 )

@@ -6,6 +6,7 @@ import platform
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from packaging.version import Version
@@ -22,6 +23,8 @@ from inductor_rig.stacks.spec.schema import IPEX, NIGHTLY, TORCH, TRITON
 from inductor_rig.stacks.store import RESOLUTIONS, Entry, digest_of
 
 _MOST_CANDIDATES = 20
+# An index keeps the last wheels of a flavour or a Python that is no longer built, and they go on resolving.
+_NIGHTLY_IS_LATE_DAYS, _NIGHTLY_IS_ABANDONED_DAYS = 3, 30
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,23 @@ def resolve(request: ResolveRequest, say: Say) -> dict[str, str]:
         return versions
 
     if request.floats:
-        return search()
-    with Entry(RESOLUTIONS, key).ready(search, say) as versions:
-        return dict(versions)
+        versions = search()
+        for name, wanted in request.components.items():
+            version = versions[name_of(wanted.distribution)]
+            if wanted.version == NIGHTLY and (days := _days_old(version)) > _NIGHTLY_IS_LATE_DAYS:
+                say(f"The newest nightly of {name}, {version}, is {days} days old")
+        return versions
+    with Entry(RESOLUTIONS, key).ready(search, say) as remembered:
+        return dict(remembered)
+
+
+def _days_old(version: str) -> int:
+    """0 for a version that holds no date."""
+    try:
+        built = datetime.strptime(str(Version(version).dev), "%Y%m%d").replace(tzinfo=UTC)
+    except ValueError:
+        return 0
+    return (datetime.now(UTC) - built).days
 
 
 def _search(request: ResolveRequest, installer: Installer, say: Say) -> dict[str, str]:
@@ -148,6 +165,12 @@ def _choose(name: str, request: ResolveRequest, installer: Installer, indexes: I
             installer.log.write(f"The newest {name} there, {version}, is not a nightly.\n")
             break
         if torch_builds.suits(version, flavour, request.device):
+            if wanted.version == NIGHTLY and (days := _days_old(version)) > _NIGHTLY_IS_ABANDONED_DAYS:
+                cause = (
+                    f"{name}: the newest nightly for Python {request.python}, {version}, is {days} days old. "
+                    f"Choose a flavour and a Python that are still built, or give that as {name}.version."
+                )
+                raise _Unsatisfied(cause, list(request.components).index(name) + 1)
             return version
         installer.log.write(f"{name} {version} is not a build for {flavour or request.device}.\n")
         requirements.append(f"{wanted.distribution}!={version}")

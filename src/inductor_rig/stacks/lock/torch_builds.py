@@ -3,10 +3,12 @@
 import os
 import re
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from inductor_rig.devices.cards import CPU
 from inductor_rig.devices.vendors import FLAVOUR_PATTERN, VENDORS
+from inductor_rig.stacks.spec.requirements import specifier
 from inductor_rig.stacks.spec.schema import IPEX, NIGHTLY, TORCH, TRITON, Component, Stack
 
 ANY = "any"
@@ -34,10 +36,23 @@ def distribution(name: str, component: Component, device: str) -> str:
     if component.distribution:
         return component.distribution
     if name == TRITON and device in VENDORS:
-        version, triton = exact(component), VENDORS[device].triton
-        old = triton.old_distribution if version and version.release < (3, 6) else ""
+        triton = VENDORS[device].triton
+        old = triton.old_distribution if _before_renaming(component.version) else ""
         return old or triton.distribution
     return "intel-extension-for-pytorch" if name == IPEX else name
+
+
+def _before_renaming(version: str) -> bool:
+    """Whether a release or a range of Triton lies wholly below 3.6."""
+    for clause in SpecifierSet(specifier(version) if version else ""):
+        bound = Version(clause.version.removesuffix(".*"))
+        if clause.operator == "<" and bound <= Version("3.6"):
+            return True
+        # ~=3.4.0 stays within 3.4, and ~=3.4 and ==3.* do not.
+        parts = {"<=": 1, "==": 2, "===": 2, "~=": 3}.get(clause.operator)
+        if parts and len(bound.release) >= parts and bound.release < (3, 6):
+            return True
+    return False
 
 
 def torch_flavour(stack: Stack) -> str:
@@ -75,6 +90,8 @@ def public_indexes(stack: Stack) -> tuple[str, ...]:
     flavour = torch_flavour(stack)
     if not re.fullmatch(FLAVOUR_PATTERN, flavour):
         flavour = _flavours(stack.device)[0]
+        if wants_nightly(stack) and stack.device in VENDORS:
+            flavour = VENDORS[stack.device].torch.nightly_flavour or flavour
     base = (os.environ.get("INDUCTOR_RIG_TORCH_INDEX") or _PYTORCH_INDEX).rstrip("/")
     channel = f"{base}/nightly" if wants_nightly(stack) else base
     indexes = [f"{channel}/{flavour}"] if stack.components.keys() & {TORCH, TRITON} else []
