@@ -41,12 +41,12 @@ def publish(task):
 def night():
     """Store the run of one night, whose torch has the commit `c0ffee<number>`."""
 
-    def store(number, *results, name=None, digest="d1", plan="", missing=(), **given):
+    def store(number, *results, name=None, digest="d1", purpose="night", missing=(), **given):
         stack = replace(nights.STACK, digest=digest, commits={"torch": f"c0ffee{number:02}"})
         started = 1_800_000_000.123456 + 86_400 * number
         run = nights.run(*results, name=name or f"night{number}", stack=stack, started=started, **given)
         kept = tuple(each for each in run.results if each.job.model not in missing)
-        return nights.stored(replace(run, plan=replace(run.plan, name=plan), results=kept))
+        return nights.stored(replace(run, plan=replace(run.plan, purpose=purpose), results=kept))
 
     return store
 

@@ -8,6 +8,7 @@ from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.load import open_run
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Shard
+from inductor_rig.results.scope import Purpose
 from inductor_rig.workflows.gate import check_rules, judge_run
 from inductor_rig.workflows.trend import find_trend
 from support.nights import ACCURACY, accuracy_csv, data_js, performance_csv, pytest_json, run, stored, written
@@ -41,11 +42,11 @@ def test_shards_are_not_each_others_history():
     assert code("history", history="history") == 4
 
 
-@pytest.mark.parametrize(("plan", "against"), [("repro", None), ("bisect", None), ("pr", "base")])
-def test_looking_into_a_failure_does_not_make_it_known(plan, against):
+@pytest.mark.parametrize("purpose", [Purpose.REPRO, Purpose.SEARCH, Purpose.PR])
+def test_looking_into_a_failure_does_not_make_it_known(purpose):
     for number in (2, 3, 4):
-        made = run(name=f"reports/{number}", started=number, rules=Rules(against=against), m="OOM")
-        stored(replace(made, plan=replace(made.plan, name=plan)))
+        made = run(name=f"reports/{number}", started=number, m="OOM")
+        stored(replace(made, plan=replace(made.plan, purpose=purpose)))
     assert judge_run(run(m="OOM"), Rules(history="reports")).exit_code == 4
     with pytest.raises(InputError, match="only experiments"):
         find_trend(Path("reports"), UNSPECIFIED, None, None)

@@ -13,6 +13,7 @@ from inductor_rig.files import read_text
 from inductor_rig.results.formats.json_documents import SIZE_LIMIT, expecting, parse_json
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run, StackRecord
+from inductor_rig.results.scope import Purpose
 from inductor_rig.stacks.source.git import query
 
 _PULL_REQUEST_EVENTS = ("pull_request", "merge_group")
@@ -77,13 +78,13 @@ def origin_of(run: Run, given: Origin) -> Origin:
     ref = _text(event, "workflow_run", "head_branch") or os.environ.get("GITHUB_REF", "")
     branch = ref.removeprefix("refs/heads/")
     aside = ""
-    if run.plan.name == "pr" or kind.startswith(_PULL_REQUEST_EVENTS):
+    if run.plan.purpose is Purpose.PR or kind.startswith(_PULL_REQUEST_EVENTS):
         aside = "it tested a pull request"
         ref = os.environ.get("GITHUB_HEAD_REF", "")
         # A fork's branch may well be called main.
         if ref in ("", main, os.environ.get("GITHUB_BASE_REF")):
             ref = "pull-request"
-    elif run.plan.name == "bisect":
+    elif run.plan.purpose is Purpose.SEARCH:
         aside, ref = "it is a step of a bisection", "bisect"
     elif main and branch not in ("", main) and not ref.startswith("refs/tags/"):
         aside = f"it ran on the branch {branch}, not on {main}"

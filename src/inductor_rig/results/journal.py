@@ -15,9 +15,9 @@ from pydantic_core import from_json
 from inductor_rig import __version__
 from inductor_rig.errors import InfrastructureError, InputError
 from inductor_rig.files import MIB, read_text, write_atomically
-from inductor_rig.results.records import Config, Interval, Job, Metric, Result
-from inductor_rig.results.rules import Rules
-from inductor_rig.results.runs import Plan, Run, Shard, StackRecord
+from inductor_rig.results.records import Interval, Job, Metric, Result
+from inductor_rig.results.runs import Run, StackRecord
+from inductor_rig.results.stored_plans import plan_from, stored_plan
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -36,7 +36,7 @@ def write_manifest(run: Run) -> None:
         "started": run.started,
         "host": run.host,
         "stacks": [asdict(stack) for stack in run.stacks],
-        "plan": asdict(run.plan),
+        "plan": stored_plan(run.plan),
     }
     write_atomically(run.path / MANIFEST, json.dumps(manifest, indent=1) + "\n")
 
@@ -58,7 +58,7 @@ def read_manifest(folder: Path) -> Run:
         manifest = _parse(read_text(path, MANIFEST_LIMIT))
         if manifest["format"] > FORMAT:
             raise InputError(f"{path} has format {manifest['format']}.", "Upgrade inductor-rig to read it.")
-        plan = _plan_from(manifest["plan"])
+        plan = plan_from(manifest["plan"])
         stacks = tuple(StackRecord(**stack) for stack in manifest["stacks"])
         started, host = manifest["started"], manifest["host"]
     except _DAMAGE as error:
@@ -72,16 +72,6 @@ def _parse(text: str) -> Any:
     except ValueError:
         # Several times slower, but it takes the lone surrogates of a file name that is not UTF-8.
         return json.loads(text)
-
-
-def job_from(stored: Mapping[str, Any]) -> Job:
-    return Job(Config(**stored["config"]), stored["model"], stored["settings"])
-
-
-def _plan_from(stored: Mapping[str, Any]) -> Plan:
-    jobs = tuple(map(job_from, stored["jobs"]))
-    shard = Shard(**stored["shard"]) if stored["shard"] else None
-    return Plan(jobs, stored["name"], Rules(**stored["rules"]), shard)
 
 
 def _read_results(

@@ -10,6 +10,7 @@ from inductor_rig.errors import InputError
 from inductor_rig.results.records import Config, Job, Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run, StackRecord
+from inductor_rig.results.scope import Purpose
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def merge(runs: Sequence[Run]) -> Run:
     rules = next((run.plan.rules for run in runs if run.stacks), first.plan.rules)
     return MergedRun(
         first.path,
-        Plan(_jobs(runs), first.plan.name, rules),
+        Plan(_jobs(runs), first.plan.name, rules, purpose=_purpose(runs)),
         tuple(_moved(result, run.path, first.path) for run in runs for result in run.results),
         _stacks(runs),
         min((run.started for run in runs if run.started is not None), default=None),
@@ -62,6 +63,10 @@ def merge(runs: Sequence[Run]) -> Run:
         gaps,
         tuple(runs),
     )
+
+
+def _purpose(runs: Sequence[Run]) -> Purpose:
+    return max((run.plan.purpose for run in runs), key=list(Purpose).index)
 
 
 def _missing_shards(runs: Sequence[Run]) -> list[str]:

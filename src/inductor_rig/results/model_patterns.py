@@ -16,3 +16,7 @@ def matching(patterns: Iterable[str], names: Collection[str], place: str) -> set
             raise InputError(f"{error.cause[:-1]} in {place}.", error.remedy)
         found.update(fitting)
     return found
+
+
+def is_named(model: str, patterns: Iterable[str]) -> bool:
+    return any(model == pattern or fnmatch.fnmatchcase(model, pattern) for pattern in patterns)

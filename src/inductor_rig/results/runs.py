@@ -9,6 +9,7 @@ from typing import Any
 
 from inductor_rig.results.records import Config, Job, Outcome, Result
 from inductor_rig.results.rules import Rules
+from inductor_rig.results.scope import LeftOut, Purpose
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,16 @@ class Plan:
     name: str = ""
     rules: Rules = field(default_factory=Rules)
     shard: Shard | None = None
+    purpose: Purpose = Purpose.NIGHT
+    left_out: LeftOut = field(default_factory=LeftOut)
+    other_shards: tuple[Job, ...] = ()
+    """The rest of the whole plan. Their settings are not stored."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The digest of each of the user's suite and backend files, by path."""
+    awaits_baseline: bool = False
+    """Its file names a baseline that nobody had accepted yet."""
+    inferred: bool = False
+    """It was stored without `purpose` and `left_out`, so they say only what the rest of it shows."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from inductor_rig.errors import InputError
 from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan, Shard
+from inductor_rig.results.scope import Purpose, values_of
 from inductor_rig.suites.launch import ResourceEstimate
 from inductor_rig.suites.registry import harness
 from inductor_rig.suites.selection import Selection, Target
@@ -36,7 +37,15 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
     for job, count in Counter(listed).items():
         if count > 1:
             raise InputError(f"Two suites are both called {job.config.suite}.", "Rename one of them.")
-    plan = Plan(_narrowed(listed, selection), selection.plan, selection.rules)
+    left_out = replace(selection.left_out, only=values_of(selection.left_out.only, listed))
+    plan = Plan(
+        _narrowed(listed, selection),
+        selection.plan,
+        selection.rules,
+        purpose=Purpose.NARROWED if left_out.models or left_out.skip else Purpose.NIGHT,
+        left_out=left_out,
+        awaits_baseline=selection.awaits_baseline,
+    )
     return plan if selection.shard is None else _shard(plan, *selection.shard)
 
 
@@ -63,4 +72,5 @@ def _shard(plan: Plan, index: int, count: int) -> Plan:
         plan,
         jobs=tuple(job for job in plan.jobs if rank(job) in mine),
         shard=Shard(index, count, dict(whole)),
+        other_shards=tuple(job for job in plan.jobs if rank(job) not in mine),
     )

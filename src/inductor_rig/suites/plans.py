@@ -12,6 +12,7 @@ from inductor_rig.files import read_toml
 from inductor_rig.locations import local_then_shipped
 from inductor_rig.results.records import ACCURACY
 from inductor_rig.results.rules import Rules
+from inductor_rig.results.scope import LeftOut
 from inductor_rig.suites.harness import MODEL_DEFAULTS
 from inductor_rig.suites.registry import HARNESSES, harness
 from inductor_rig.suites.selection import PlanOptions, Selection
@@ -26,6 +27,8 @@ _OF_EVERY_HARNESS = {
 }
 # Without any other option, the jobs would test something else than was asked for.
 _HARMLESS_IF_UNUSED = {"dtypes", "modes", "skip_list", "cool_to", "cool_limit"}
+_CONFIG_FIELDS = {"suites": "suite", "dtypes": "dtype", "modes": "mode"}
+_NO_VARIANT = {*_CONFIG_FIELDS, *_OF_EVERY_HARNESS, "batch_size", "harness_dir"} - {"variables"}
 
 
 def default_plan(device: str) -> str:
@@ -57,6 +60,7 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
         rules = replace(rules, min_pass={}, partial=True)
     rules = rules.overridden_by(given.get("rules", Rules()))
     selection = Selection(**{**vars(planned), **given, "plan": name, "rules": rules, "device": device})
+    selection = replace(selection, left_out=_left_out(given))
     if device == CPU and not harness(selection.harness).times_on_cpu:
         selection = replace(selection, scenarios=(ACCURACY,))
     return replace(selection, notes=tuple(_unused(selection, given, stated)))
@@ -81,6 +85,13 @@ def _unused(selection: Selection, given: Collection[str], stated: Collection[str
             raise InputError(
                 f"{flag} does not apply to the harness {chosen.name}.", f"Leave it out, or use {others}."
             )
+
+
+def _left_out(given: Mapping[str, Any]) -> LeftOut:
+    chosen = ["scenario", "device", *(name for key, name in _CONFIG_FIELDS.items() if key in given)]
+    if given.keys() - _NO_VARIANT:
+        chosen.append("variant")
+    return LeftOut(dict.fromkeys(chosen, ()), tuple(given.get("models", ())), tuple(given.get("skip", ())))
 
 
 def stack_of(name: str) -> str | None:

@@ -10,6 +10,7 @@ from typing import Annotated
 from inductor_rig.devices.cards import Card
 from inductor_rig.results.records import DTYPES, MODES, Config
 from inductor_rig.results.rules import Rules
+from inductor_rig.results.scope import LeftOut
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import digest_of
 from inductor_rig.suites.launch import DEFAULT_TIMEOUT
@@ -67,6 +68,9 @@ class Selection(PlanOptions):
     rules: Rules = field(default_factory=Rules)
     device: str = ""
     """The kind of device that the stack is for."""
+    left_out: LeftOut = field(default_factory=LeftOut)
+    """By options, not by the plan. The fields in its `only` get their values once the jobs are listed."""
+    awaits_baseline: bool = False
     notes: tuple[str, ...] = ()
     """About the options and plan keys that have no effect on these jobs."""
 

@@ -33,14 +33,10 @@ def readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
         except InputError as error:
             notes.append(f"{past.name} is left out of the history: {error.cause}")
         else:
-            if not _is_experiment(run):
+            # These share `reports/` with the nights, and looking into a failure must not make it known.
+            if not run.plan.purpose.is_experiment:
                 notes += remarks_on(run, past.name)
                 yield run
-
-
-def _is_experiment(run: Run) -> bool:
-    """These share `reports/` with the nights, and looking into a failure must not make it a known one."""
-    return run.plan.name in ("repro", "bisect") or bool(run.plan.rules.against)
 
 
 def remarks_on(run: Run, name: str) -> list[str]:

@@ -16,6 +16,7 @@ from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Job, on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
+from inductor_rig.results.scope import Purpose
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.provision import reopen
 from inductor_rig.stacks.source.toolchain import require_compiler
@@ -97,7 +98,8 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
         if rerun.machine_options.names_a_stack:
             jobs = list(dict.fromkeys(on_stack(job, name) for name in environments for job in jobs))
         requests = [rerun.request(job, exact=True) for job in jobs]
-        plan = Plan(tuple(request.job for request in requests), "repro", replace(rerun.rules, partial=True))
+        rules = replace(rerun.rules, partial=True)
+        plan = Plan(tuple(request.job for request in requests), "repro", rules, purpose=Purpose.REPRO)
         check_rules(plan, plan.rules)
         session.add_stacks(environments)
         recorder = session.new_run(plan, out, "repro")

@@ -127,18 +127,18 @@ def test_entries_are_in_the_order_measured_and_keep_bounds_them(publish, night):
 
 
 @pytest.mark.parametrize(
-    ("plan", "variables"),
+    ("purpose", "variables"),
     [
         ("pr", {}),
-        ("bisect", {}),
-        ("", {"event_name": "pull_request"}),
-        ("", {"event_name": "workflow_run", "event": {"workflow_run": {"event": "pull_request"}}}),
-        ("", {"event_name": "workflow_dispatch", "ref": "refs/heads/try/this"}),
+        ("search", {}),
+        ("night", {"event_name": "pull_request"}),
+        ("night", {"event_name": "workflow_run", "event": {"workflow_run": {"event": "pull_request"}}}),
+        ("night", {"event_name": "workflow_dispatch", "ref": "refs/heads/try/this"}),
     ],
 )
-def test_pull_requests_and_side_branches_stay_out_unless_asked(publish, night, github, plan, variables):
+def test_pull_requests_and_side_branches_stay_out_unless_asked(publish, night, github, purpose, variables):
     github(**variables)
-    assert "stays out" in publish(night(1, plan=plan, bert=1.0), "data-js", "site")
+    assert "stays out" in publish(night(1, purpose=purpose, bert=1.0), "data-js", "site")
     assert not FILE.exists()
     publish("night1", "data-js", "site", "--include-pr")
     assert points() == [("c0ffee01", {"bert": 1})]

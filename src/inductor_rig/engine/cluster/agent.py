@@ -18,9 +18,10 @@ from inductor_rig.engine.host import Host, Resources
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError, RigError
 from inductor_rig.locations import home
-from inductor_rig.results.journal import job_from, stored_form
+from inductor_rig.results.journal import stored_form
 from inductor_rig.results.records import Job, Result
 from inductor_rig.results.runs import StackRecord
+from inductor_rig.results.stored_plans import job_from
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.provision import reopen, verify
 from inductor_rig.stacks.store import Entry

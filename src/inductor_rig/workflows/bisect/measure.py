@@ -12,6 +12,7 @@ from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
 from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass, on_stack
 from inductor_rig.results.runs import Plan
+from inductor_rig.results.scope import Purpose
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide
@@ -56,7 +57,7 @@ class Measurements:
             if (environment := self._environment(stack, is_end)) is None:
                 return
             name = environment.record.name
-            plan = Plan(tuple(on_stack(job, name) for job in self._jobs), "bisect")
+            plan = Plan(tuple(on_stack(job, name) for job in self._jobs), "bisect", purpose=Purpose.SEARCH)
             requests = [self._request(on_stack(job, name)) for job in jobs]
             results = self._session.recorder(folder, journal, plan).run(requests)
         for result in results:

@@ -13,6 +13,7 @@ from inductor_rig.results.journal import read_run
 from inductor_rig.results.records import PERFORMANCE, Outcome, StatusClass, on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan
+from inductor_rig.results.scope import Purpose
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock import derive
 from inductor_rig.stacks.lock.locked import LockedStack
@@ -56,7 +57,8 @@ class PrSpec:
             return None
         jobs = dict.fromkeys(job for plan in plans if plan for job in plan.jobs)
         rules = self.spec.selection.rules
-        return Plan(tuple(on_stack(job, side) for side in (BASE, HEAD) for job in jobs), "pr", rules)
+        both = tuple(on_stack(job, side) for side in (BASE, HEAD) for job in jobs)
+        return Plan(both, "pr", rules, purpose=Purpose.PR)
 
 
 def validate_pr(

@@ -1,0 +1,59 @@
+"""Why a run was made, and what its user chose not to run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from inductor_rig.results.model_patterns import is_named
+from inductor_rig.results.records import Config, Job
+
+
+class Purpose(StrEnum):
+    NIGHT = "night"
+    """Every model of the configurations that were chosen."""
+    NARROWED = "narrowed"
+    """By `--models` or `--skip`."""
+    BUDGET = "budget"
+    REPRO = "repro"
+    SEARCH = "search"
+    PR = "pr"
+
+    @property
+    def is_experiment(self) -> bool:
+        """Such a run is no part of a history."""
+        return self in (Purpose.REPRO, Purpose.SEARCH, Purpose.PR)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The user's choices as they were given, so that they also say which unplanned jobs were wanted."""
+
+    only: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By field of `Config`, the values that were chosen. Every other value was left out."""
+    models: tuple[str, ...] = ()
+    """The names or globs of `--models`. If there are any, every other model was left out."""
+    skip: tuple[str, ...] = ()
+    jobs: tuple[Job, ...] = ()
+    """Left out one by one, as those that do not fit a budget are. Their settings are not stored."""
+
+    def has_config(self, config: Config) -> bool:
+        """A field that `config` does not state, as in an outside table, fits any choice."""
+        return any(getattr(config, name) not in ("", *values) for name, values in self.only.items())
+
+    def has_model(self, config: Config, model: str) -> bool:
+        unwanted = bool(self.models) and not is_named(model, self.models)
+        return unwanted or is_named(model, self.skip) or (config.series, model) in self._jobs
+
+    def has(self, job: Job) -> bool:
+        return self.has_config(job.config) or self.has_model(job.config, job.model)
+
+    @cached_property
+    def _jobs(self) -> set[tuple[tuple[str, ...], str]]:
+        return {(job.config.series, job.model) for job in self.jobs}
+
+
+def values_of(fields: Iterable[str], jobs: Iterable[Job]) -> dict[str, tuple[str, ...]]:
+    """For `LeftOut.only`: the values that these fields of the configuration have among `jobs`."""
+    configs = {job.config for job in jobs}
+    return {name: tuple(sorted({getattr(config, name) for config in configs})) for name in fields}
