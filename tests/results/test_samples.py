@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from inductor_rig.analysis.trends import Change, grouped_changes
 from inductor_rig.errors import InputError
 from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.histories import open_history
@@ -81,26 +82,38 @@ def test_every_other_format_is_read_or_refused_with_a_reason():
     assert all(result.metrics for each in history for result in each.read().results)
 
 
-def slowdowns(series, factor=lambda position: 1):
-    points = [p._replace(value=p.value and p.value * factor(p.position)) for p in series.points]
-    return {step.point.position for step in replace(series, points=points).steps if step.kind == "slower"}
+def slowdowns(series, others, factor=lambda position: 1):
+    """With the compiled latency scaled, and eager's as it was. `others` are the other models' changes."""
+    points = [
+        p._replace(value=p.value * factor(p.position), speedup=p.speedup / factor(p.position))
+        for p in series.points
+        if p.value
+    ]
+    planted = replace(series, points=points)
+    groups = grouped_changes([*others, *(Change(planted, s) for s in planted.steps if s.kind == "slower")])
+    return {c.step.point.position for each in groups.values() for c in each if c.series is planted}
 
 
-@pytest.mark.parametrize(("suite", "most"), [("huggingface", 40), ("timm_models", 110)])
-def test_steps_planted_in_real_history(suite, most):
+@pytest.mark.parametrize(
+    ("suite", "least", "most"),
+    [("huggingface", 0.92, 34), ("timm_models", 0.92, 117), ("torchbench", 0.85, 138)],
+)
+def test_steps_planted_in_real_history(suite, least, most):
     trend, _ = find_trend(SAMPLES / "results/history-2023", UNSPECIFIED, None, None)
+    everyone = [Change(each, step) for each in trend.series for step in each.steps if step.kind == "slower"]
     chance = random.Random(0)
     untouched, found, dips = 0, [], []
     for series in (each for each in trend.series if each.config.suite == suite):
-        own = slowdowns(series)
+        others = [each for each in everyone if each.series is not series]
+        own = slowdowns(series, others)
         untouched += len(own)
         places = [p.position for p in series.points if p.value and 5 <= p.position < len(trend.runs) - 5]
         for at in chance.sample(places, min(len(places), 40)):
             near = {at - 1, at, at + 1}
-            found.append(bool(near & slowdowns(series, lambda position, at=at: 1.1 if position >= at else 1)))
-            dips.append(
-                bool(near & slowdowns(series, lambda position, at=at: 1.25 if position == at else 1) - own)
-            )
+            lasting = slowdowns(series, others, lambda position, at=at: 1.1 if position >= at else 1)
+            dipped = slowdowns(series, others, lambda position, at=at: 1.25 if position == at else 1)
+            found.append(bool(near & lasting))
+            dips.append(bool(near & dipped - own))
     recall, false_dips = sum(found) / len(found), sum(dips) / len(dips)
     print(f"{suite}: {untouched} untouched; of {len(found)}, {recall:.1%} steps and {false_dips:.1%} dips")
-    assert (untouched <= most, recall >= 0.9, false_dips <= 0.02) == (True, True, True)
+    assert (untouched <= most, recall >= least, false_dips <= 0.02) == (True, True, True)

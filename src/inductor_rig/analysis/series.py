@@ -2,21 +2,33 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, groupby, pairwise
 from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.gates.matching import counterpart, models_by_config
-from inductor_rig.analysis.stats.change_points import find_steps
+from inductor_rig.analysis.overheads import (
+    NO_OVERHEAD,
+    SMALLEST,
+    WALL_TIME,
+    WORDS,
+    Measure,
+    Overhead,
+    OverheadKind,
+    measures_for,
+)
+from inductor_rig.analysis.stats.change_points import LASTING, find_steps
+from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE
 from inductor_rig.results.records import Config, Outcome, Result, StatusClass
 from inductor_rig.results.runs import Run
 from inductor_rig.worker.protocol import PASS
 
 LASTING_STATUS = 2
 
-StepKind = Literal["slower", "faster", "broke", "fixed"]
+StepKind = Literal["slower", "faster", "larger", "smaller", "broke", "fixed"]
+TrendMetric = Literal["latency", "compile_time", "memory"]
 
 
 class Point(NamedTuple):
@@ -30,6 +42,23 @@ class Point(NamedTuple):
     speedup: float | None
     batch_size: object
     hardware: str
+    overhead: Overhead = NO_OVERHEAD
+
+    @property
+    def conditions(self) -> tuple[object, ...]:
+        """Measurements under other conditions are another series, and no step."""
+        return self.batch_size, self.hardware
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One way to read a number from a point."""
+
+    read: Callable[[Point], float | None]
+    title: str
+    unit: str
+    higher_is_better: bool = False
+    metric: TrendMetric = "latency"
 
 
 @dataclass(frozen=True)
@@ -42,11 +71,23 @@ class Step:
     after: float | None = None
     unit: str = ""
     ratio: float | None = None
-    """Above 1 is slower."""
+    """Above 1 is worse."""
+    measure: str = ""
+    earlier: Point | None = None
+    later: Point | None = None
+    """The run before `previous`, or after `point`, if the step could as well be one run to that side."""
 
     @property
     def run(self) -> str:
         return self.point.run
+
+    def moved_to(self, position: int) -> "Step":
+        """This step, beginning in a neighbouring run if the measurements allow that."""
+        if self.later and self.later.position == position:
+            return replace(self, point=self.later, previous=self.point)
+        if self.earlier and self.previous.position == position:
+            return replace(self, point=self.previous, previous=self.earlier)
+        return self
 
 
 @dataclass(frozen=True)
@@ -66,6 +107,10 @@ class Series:
         found = [*self._status_steps(), *self._timing_steps()]
         return tuple(sorted(found, key=lambda step: step.point.position))
 
+    def steps_in(self, metric: TrendMetric) -> Sequence[Step]:
+        """Those in the latency come with the changes of status."""
+        return self.steps if metric == "latency" else list(self._overhead_steps(metric))
+
     def _status_steps(self) -> Iterator[Step]:
         judged = (each for each in self.points if StatusClass.of(each.status) is not StatusClass.MISSING)
         spells = [list(spell) for _, spell in groupby(judged, key=lambda each: each.status == PASS)]
@@ -78,25 +123,72 @@ class Series:
                 yield Step("fixed" if later[0].status == PASS else "broke", later[0], earlier[-1])
 
     def _timing_steps(self) -> Iterator[Step]:
-        # Another batch size or card is another series, not a step.
-        alike: defaultdict[object, list[Point]] = defaultdict(list)
-        for point in self.points:
-            if point.value or point.speedup:
-                alike[point.batch_size, point.hardware].append(point)
-        for points in alike.values():
-            yield from _steps([(p, p.value) for p in points if p.value], self.unit, self.higher_is_better)
-            if not all(point.value for point in points):
-                # The oldest harnesses wrote no latency, so there the speedup has to do.
-                by_speedup = _steps([(p, p.speedup) for p in points if p.speedup], "x", True)
-                yield from (step for step in by_speedup if not (step.point.value and step.previous.value))
+        own = Scale(lambda point: point.value, self.measure, self.unit, self.higher_is_better)
+        # The oldest harnesses wrote no latency, so there the speedup has to do.
+        speedup = Scale(lambda point: point.speedup, "speedup", "x", higher_is_better=True)
+        for points in _grouped(self.points, lambda point: point.conditions):
+            yield from _steps_by_either(points, own, speedup)
+
+    def _overhead_steps(self, kind: OverheadKind) -> Iterator[Step]:
+        def scale(measure: Measure) -> Scale:
+            def read(point: Point) -> float | None:
+                return measure.of(point.overhead)
+
+            return Scale(read, measure.title, measure.unit, measure.higher_is_better, kind)
+
+        cached = kind == "compile_time"
+        for points in _grouped(self.points, lambda p: (p.conditions, cached and p.overhead.cache)):
+            best, other = map(scale, measures_for(kind, [point.overhead for point in points]))
+            yield from _steps_by_either(points, best, other)
 
 
-def _steps(measured: Sequence[tuple[Point, float]], unit: str, higher_is_better: bool) -> Iterator[Step]:
-    for index, before, after in find_steps([math.log(value) for _, value in measured]):
-        ratio = math.exp(before - after if higher_is_better else after - before)
-        point, previous = measured[index][0], measured[index - 1][0]
-        kind: StepKind = "slower" if ratio > 1 else "faster"
-        yield Step(kind, point, previous, math.exp(before), math.exp(after), unit, ratio)
+def _grouped(points: Iterable[Point], key: Callable[[Point], object]) -> Iterable[list[Point]]:
+    groups: defaultdict[object, list[Point]] = defaultdict(list)
+    for point in points:
+        groups[key(point)].append(point)
+    return groups.values()
+
+
+def _steps_by_either(points: Sequence[Point], best: Scale, other: Scale) -> Iterator[Step]:
+    """`other` stands in around the runs that did not record `best`."""
+    yield from _steps(points, best)
+    if any(other.read(point) and not best.read(point) for point in points):
+        covered = [point.position for point in points if best.read(point)][LASTING - 1 :]
+        for step in _steps(points, other):
+            if not (step.point.position in covered and best.read(step.previous)):
+                yield step
+
+
+def _steps(points: Sequence[Point], scale: Scale) -> Iterator[Step]:
+    by_load = scale.title == WALL_TIME.title
+    for alike in _grouped(filter(scale.read, points), lambda p: by_load and bool(p.overhead.under_load)):
+        yield from _steps_among(alike, scale)
+
+
+def _steps_among(points: Sequence[Point], scale: Scale) -> Iterator[Step]:
+    values = [math.log(scale.read(point) or 1) for point in points]
+    eager = []
+    if scale.title == "latency" and all(point.speedup for point in points):
+        eager = [value + math.log(point.speedup or 1) for value, point in zip(values, points, strict=True)]
+    smallest = math.log(SMALLEST.get(scale.metric, SMALLEST_CHANGE))
+    worse, better = WORDS.get(scale.metric, WORDS["compile_time"])
+    for index, before, after in find_steps(values, eager, smallest):
+        ratio = math.exp(before - after if scale.higher_is_better else after - before)
+        # A run at neither level could belong to either.
+        odd_last = index > 1 and abs(values[index - 1] - before) > smallest / 2
+        odd_first = index + 1 < len(points) and abs(values[index] - after) > smallest / 2
+        yield Step(
+            worse if ratio > 1 else better,
+            points[index],
+            points[index - 1],
+            math.exp(before),
+            math.exp(after),
+            scale.unit,
+            ratio,
+            scale.title,
+            points[index - 2] if odd_last else None,
+            points[index + 1] if odd_first else None,
+        )
 
 
 _Growing = dict[str, tuple[Series, list[Point]]]
@@ -160,5 +252,13 @@ def point_of(result: Result, position: int, run: str) -> Point:
         value, speedup = result.value("latency") or result.value("value"), result.value("speedup")
     batch_size = result.details.get("batch_size")
     return Point(
-        position, run, result.job.config.stack, result.status, value, speedup, batch_size, result.hardware
+        position,
+        run,
+        result.job.config.stack,
+        result.status,
+        value,
+        speedup,
+        batch_size,
+        result.hardware,
+        Overhead.of(result),
     )

@@ -3,12 +3,14 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from inductor_rig.analysis.compare import StackChange, changed_facts, stack_facts
-from inductor_rig.analysis.series import Series, Step, StepKind, collect_series, joined
+from inductor_rig.analysis.overheads import is_recorded
+from inductor_rig.analysis.series import Series, Step, StepKind, TrendMetric, collect_series, joined
+from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
 
@@ -52,6 +54,8 @@ class Event:
     models: Mapping[Config, int]
     """How many models each configuration that it touches had in that run."""
     stack_changes: tuple[StackChange, ...]
+    position: int
+    """Of the run within the history."""
 
     @property
     def ratio(self) -> float | None:
@@ -81,6 +85,15 @@ class Trend:
     runs: tuple[str, ...]
     series: Sequence[Series]
     events: tuple[Event, ...]
+    """Oldest first."""
+    metric: TrendMetric = "latency"
+
+    @property
+    def is_measured(self) -> bool:
+        """Without this, finding no change would read as there being none."""
+        metric = self.metric
+        points = (point for each in self.series for point in each.points)
+        return metric == "latency" or any(is_recorded(metric, point.overhead) for point in points)
 
     @property
     def vanished(self) -> list[Series]:
@@ -133,30 +146,41 @@ def survey(runs: Iterable[Run], first_position: int = 0) -> Stretch:
     return Stretch(facts, collect_series(noted(), first_position))
 
 
-def trend(stretches: Sequence[Stretch]) -> Trend:
+def trend(
+    stretches: Sequence[Stretch], metric: TrendMetric = "latency", models: Collection[str] = ()
+) -> Trend:
+    """`models` are names or globs. The others still help to date a step."""
     runs = {position: facts for each in stretches for position, facts in each.runs.items()}
     series = joined(each.series for each in stretches)
-    events = []
-    for number, ((position, kind), changes) in enumerate(sorted(_grouped(series).items()), 1):
-        step = changes[0].step
-        moved = changed_facts(runs[step.previous.position].stack, runs[step.point.position].stack)
-        models = {c.series.config: runs[c.step.point.position].sizes[c.config.series] for c in changes}
-        changes.sort(key=lambda each: -abs(math.log(each.step.ratio or 1)))
-        events.append(Event(number, kind, runs[position].name, tuple(changes), models, moved))
-    return Trend(tuple(each.name for each in runs.values()), series, tuple(events))
+    names = {each.model for each in series}
+    wanted = matching(models, names, "the history") if models and runs else names
+    groups = grouped_changes(Change(each, step) for each in series for step in each.steps_in(metric))
+    events: list[Event] = []
+    for (position, kind), everyone in sorted(groups.items()):
+        if changes := [each for each in everyone if each.series.model in wanted]:
+            step = changes[0].step
+            moved = changed_facts(runs[step.previous.position].stack, runs[step.point.position].stack)
+            sizes = {c.series.config: runs[c.step.point.position].sizes[c.config.series] for c in changes}
+            changes.sort(key=lambda each: -abs(math.log(each.step.ratio or 1)))
+            events.append(
+                Event(len(events) + 1, kind, runs[position].name, tuple(changes), sizes, moved, position)
+            )
+    chosen = [each for each in series if each.model in wanted]
+    return Trend(tuple(each.name for each in runs.values()), chosen, tuple(events), metric)
 
 
-def _grouped(series: Sequence[Series]) -> dict[tuple[int, StepKind], list[Change]]:
+def grouped_changes(changes: Iterable[Change]) -> dict[tuple[int, StepKind], list[Change]]:
+    """By the position of the run, and the kind."""
     groups: defaultdict[tuple[int, StepKind], list[Change]] = defaultdict(list)
-    for each in series:
-        for step in each.steps:
-            groups[step.point.position, step.kind].append(Change(each, step))
-    # Noise can place a timing's step one run early or late. A status has no such excuse.
+    for change in changes:
+        groups[change.step.point.position, change.step.kind].append(change)
+    # Noise can place a measurement's step one run early or late. A status has no such excuse.
     for position, kind in sorted(groups, key=lambda key: len(groups[key])):
         own = groups[position, kind]
-        crowd = max((groups.get((position + side, kind), []) for side in (-1, 1)), key=len)
-        if kind in ("slower", "faster") and len(crowd) >= max(CROWD, 2 * len(own)):
+        beside = max(position - 1, position + 1, key=lambda other: len(groups.get((other, kind), ())))
+        crowd = groups.get((beside, kind), [])
+        if kind not in ("broke", "fixed") and len(crowd) >= max(CROWD, 2 * len(own)):
             configs = {each.series.config for each in crowd}
-            crowd += [each for each in own if each.series.config in configs]
+            crowd += [Change(c.series, c.step.moved_to(beside)) for c in own if c.series.config in configs]
             own[:] = [each for each in own if each.series.config not in configs]
     return {key: changes for key, changes in groups.items() if changes}

@@ -4,10 +4,11 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import starmap
 from pathlib import Path
 
+from inductor_rig.analysis.series import TrendMetric
 from inductor_rig.analysis.trends import Stretch, Trend, survey, trend
 from inductor_rig.errors import InputError
 from inductor_rig.results.histories import PastRun, open_history
@@ -20,9 +21,26 @@ READERS = 4
 
 
 def find_trend(
-    path: Path, defaults: Config, series: str | None, since: str | None
+    path: Path,
+    defaults: Config,
+    series: str | None,
+    since: str | None,
+    metric: TrendMetric = "latency",
+    models: Collection[str] = (),
 ) -> tuple[Trend, list[str]]:
     """The trend, and notes on the runs that could not be read whole."""
+    stretches, notes = read_history(path, defaults, series, since)
+    if not (found := trend(stretches, metric, models)).is_measured:
+        raise InputError(
+            f"No run in {path} records {metric.replace('_', ' ')}{' for those models' * bool(models)}.",
+            "Performance runs and the harness's performance CSVs do. A data.js does not.",
+        )
+    return found, notes
+
+
+def read_history(
+    path: Path, defaults: Config, series: str | None, since: str | None
+) -> tuple[list[Stretch], list[str]]:
     if not (history := runs_since(open_history(path, defaults, series), since)):
         raise InputError(f"{path} holds no runs.", HISTORY_REMEDY)
     pieces = [(history[first : first + STRETCH], first) for first in range(0, len(history), STRETCH)]
@@ -35,9 +53,9 @@ def find_trend(
     else:
         surveyed = list(starmap(_survey, pieces))
     notes = [note for _, own in surveyed for note in own]
-    if not (found := trend([stretch for stretch, _ in surveyed])).runs:
+    if not any(stretch.runs for stretch, _ in surveyed):
         raise unreadable(notes[0]) if notes else InputError(f"{path} holds only experiments.", HISTORY_REMEDY)
-    return found, notes
+    return [stretch for stretch, _ in surveyed], notes
 
 
 def _survey(history: Sequence[PastRun], first_position: int) -> tuple[Stretch, list[str]]:

@@ -2,6 +2,7 @@
 
 Medians on either side of each run propose steps. Each is then moved to where it best divides its
 neighbourhood, and the weakest is dropped, until all that remain stand out from the noise around them.
+Before that, the runs in which eager was slow too lose what the machine added to them.
 """
 
 import math
@@ -13,11 +14,16 @@ from typing import NamedTuple
 LASTING = 3
 """Runs that a level must hold for. Anything shorter is a blip."""
 SMALLEST = math.log(1.05)
-SIGNIFICANCE = 4.0
+SIGNIFICANCE = 4.5
 """In standard errors. High, because every run of every model is a chance of a false alarm."""
 REACH = 12
 """The most runs on either side that a level is taken from."""
-OUTAGE = math.log(1.5)
+OUTAGE = 4
+"""How many times the smallest step a short spell must be, to count as an outage."""
+SUSTAINED = 2 * LASTING
+"""Runs that eager must stay slow for, before that is its level and no longer a busy machine."""
+SENSITIVITY = 2
+"""A busy host can slow a compiled step by this many times what it slows the longer eager one."""
 
 # The upper quartile sees a timing that flips between two modes, which the median can miss.
 _QUARTILE_OF_JUMPS = NormalDist().inv_cdf(0.875) * math.sqrt(2)
@@ -41,52 +47,90 @@ def noise(values: Sequence[float]) -> float:
     return jumps[3 * (len(jumps) - 1) // 4] / _QUARTILE_OF_JUMPS if jumps else 0.0
 
 
-def find_steps(values: Sequence[float]) -> list[Shift]:
-    """In order. The end of an outage can be both: a recovery, and a loss against the level before it."""
-    shifts = _shifts(values)
-    outages = [(one, other) for one, other in pairwise(shifts) if _is_outage(one, other)]
+def find_steps(
+    values: Sequence[float], control: Sequence[float] = (), smallest: float = SMALLEST
+) -> list[Shift]:
+    """In order. The end of an outage can be both: a recovery, and a loss against the level before it.
+
+    `control` is what was measured beside each value on the same machine, such as eager's latency.
+    """
+    if len(values) < 2 * LASTING - 1 or max(values) - min(values) <= smallest:
+        return []
+    if control:
+        shared = (min(a, SENSITIVITY * b) for a, b in zip(_excess(values), _excess(control), strict=True))
+        values = [value - added for value, added in zip(values, shared, strict=True)]
+    shifts = _shifts(values, smallest)
+    outages = [(one, other) for one, other in pairwise(shifts) if _is_outage(one, other, smallest)]
     if not outages:
         return shifts
-    # An outage would hide any smaller step near it, so the rest is searched with the outages cut out.
+    # An outage would hide any smaller step in or near it, so the rest is searched with it levelled.
     edges = {edge.start: edge for outage in outages for edge in outage}
-    cut = {index for one, other in outages for index in range(one.start, other.start)}
-    kept = [index for index in range(len(values)) if index not in cut]
-    others = (each._replace(start=kept[each.start]) for each in _shifts([values[index] for index in kept]))
+    levelled, heights = _levelled(values, outages)
+    others = (
+        Shift(start, before + heights[start], after + heights[start])
+        for start, before, after in _shifts(levelled, smallest)
+    )
     new = [each for each in others if each.start not in edges or each.size * edges[each.start].size < 0]
     return sorted([*edges.values(), *new], key=lambda each: each.start)
 
 
-def _is_outage(one: Shift, other: Shift) -> bool:
+def _excess(values: Sequence[float]) -> list[float]:
+    """How far each run is above the highest level that some stretch of runs around it stays at or above.
+
+    Interference only ever adds time, so this is nothing on either side of a step, and all of a spike.
+    """
+    spare = SUSTAINED - LASTING
+    starts = range(-spare, len(values) - LASTING + 1)
+    floors = [min(values[max(start, 0) : start + SUSTAINED]) for start in starts]
+    return [
+        value - max(floors[max(index - LASTING + 1, 0) : index + spare + 1])
+        for index, value in enumerate(values)
+    ]
+
+
+def _levelled(
+    values: Sequence[float], outages: Sequence[tuple[Shift, Shift]]
+) -> tuple[list[float], list[float]]:
+    """The values with each outage moved by the jump that began it, and how far each was moved."""
+    levelled, heights, end = list(values), [0.0] * len(values), 0
+    for one, other in outages:
+        if one.start >= end:
+            end, before = other.start, levelled[max(one.start - LASTING, 0) : one.start]
+            height = median(values[one.start : min(one.start + LASTING, end)]) - median(before)
+            for index in range(one.start, end):
+                levelled[index], heights[index] = values[index] - height, height
+    return levelled, heights
+
+
+def _is_outage(one: Shift, other: Shift, smallest: float) -> bool:
     """A short spell far from the level, most of which is then undone."""
     undone = abs(one.size + other.size) < abs(one.size) / 3
-    return undone and other.start - one.start <= REACH and abs(one.size) > OUTAGE
+    return undone and other.start - one.start <= REACH and abs(one.size) > OUTAGE * smallest
 
 
-def _shifts(values: Sequence[float]) -> list[Shift]:
-    if len(values) < 2 * LASTING - 1 or max(values) - min(values) <= SMALLEST:
-        return []
-    bounds = [0, *_proposals(values), len(values)]
+def _shifts(values: Sequence[float], smallest: float) -> list[Shift]:
+    bounds = [0, *_proposals(values, smallest), len(values)]
 
     def near(at: int, distance: int) -> range:
         return range(max(at - distance, 1), min(at + distance, len(bounds) - 1))
 
     for at in near(0, len(bounds)):
         bounds[at] = _best_split(values, *bounds[at - 1 : at + 2])
-    rated = [_rated(values, *bounds[at - 1 : at + 2]) for at in near(0, len(bounds))]
+    rated = [_rated(values, smallest, *bounds[at - 1 : at + 2]) for at in near(0, len(bounds))]
     while rated and (weakest := min(rated))[0] <= 1:
         gone = rated.index(weakest) + 1
         del bounds[gone], rated[gone - 1]
         for at in near(gone, 1):
             bounds[at] = _best_split(values, *bounds[at - 1 : at + 2])
         for at in near(gone, 2):
-            rated[at - 1] = _rated(values, *bounds[at - 1 : at + 2])
+            rated[at - 1] = _rated(values, smallest, *bounds[at - 1 : at + 2])
     return [shift for _, shift in rated]
 
 
-def _proposals(values: Sequence[float]) -> Iterator[int]:
+def _proposals(values: Sequence[float], smallest: float) -> Iterator[int]:
     """Places in each stretch over which the median of three ahead differs from that of three behind."""
     ahead = [sorted(three)[1] for three in zip(values, values[1:], values[2:], strict=False)]
-    least = max(SMALLEST / 2, 1.5 * noise(values))
+    least = max(smallest / 2, 1.5 * noise(values))
 
     def direction(index: int) -> int:
         change = ahead[index] - ahead[max(index - 3, 0)]
@@ -112,14 +156,14 @@ def _best_split(values: Sequence[float], low: int, split: int, high: int) -> int
     return best
 
 
-def _rated(values: Sequence[float], low: int, split: int, high: int) -> tuple[float, Shift]:
+def _rated(values: Sequence[float], smallest: float, low: int, split: int, high: int) -> tuple[float, Shift]:
     """The strength is above 1 for a step that lasts, is large enough to matter, and is beyond the noise."""
     scatter = _MEDIAN_ERROR * noise(values[max(split - 2 * REACH, 0) : split + 2 * REACH])
 
     def view(reach: int) -> tuple[Shift, float, Sequence[float]]:
         before, after = values[max(low, split - reach) : split], values[split : min(high, split + reach)]
         error = scatter * math.sqrt(1 / len(before) + 1 / len(after))
-        return Shift(split, median(before), median(after)), max(SMALLEST, SIGNIFICANCE * error), after
+        return Shift(split, median(before), median(after)), max(smallest, SIGNIFICANCE * error), after
 
     shift, needed, _ = view(REACH)
     strength = abs(shift.size) / needed
