@@ -4,11 +4,11 @@ import pytest
 
 from inductor_rig.analysis.trends import survey, trend
 from inductor_rig.results.records import Metric
-from support.nights import STACK, nights, result, run
+from support.nights import STACK, compiled, nights, result, run
 
 
-def changes(runs):
-    found = trend([survey(runs)]).as_json()["changes"]
+def changes(runs, *how):
+    found = trend([survey(runs)], *how).as_json()["changes"]
     return [(each["model"], each["kind"], each["run"]) for each in found]
 
 
@@ -61,3 +61,40 @@ def test_stretches_give_the_same_trend_as_the_whole():
     whole = trend([survey(runs)]).as_json()
     assert trend([survey(runs[:7]), survey(runs[7:], 7)]).as_json() == whole
     assert [(each["model"], each["last_run"]) for each in whole["vanished"]] == [("gone", "night3")]
+
+
+def test_the_other_models_date_a_step_whose_first_run_is_at_neither_level():
+    crowd = {name: [10] * 8 + [11] * 8 for name in "abcd"}
+    runs = nights(**crowd, overshoots=[10] * 8 + [14] + [11] * 7, late=[10] * 9 + [11] * 7)
+    assert changes(runs, "latency", ["overshoots", "l*"]) == [
+        ("late", "slower", "night9"),
+        ("overshoots", "slower", "night8"),
+    ]
+
+
+def compiles(*values):
+    return [run(compiled("m", **each), name=f"night{index}") for index, each in enumerate(values)]
+
+
+def test_each_metric_has_its_own_steps():
+    runs = compiles(*[{"seconds": 30 if n < 6 else 60, "gb": 3 if n < 10 else 2} for n in range(16)])
+    assert changes(runs) == []
+    assert changes(runs, "compile_time") == [("m", "slower", "night6")]
+    assert changes(runs, "memory") == [("m", "smaller", "night10")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "found"),
+    [
+        ({"seconds": 30, "cpu": 40}, {"seconds": 90, "cpu": 40, "compiled_under_load": True}, False),
+        ({"seconds": 30, "cpu": 40}, {"seconds": 30, "cpu": 80, "compiled_under_load": True}, True),
+        ({"seconds": 30}, {"seconds": 90, "compiled_under_load": True}, False),
+        ({"seconds": 3, "cache": "warm"}, {"seconds": 30, "cache": "cold"}, False),
+        ({"seconds": 30}, {"seconds": 30, "cpu": 80}, False),
+        ({"seconds": 30}, {"seconds": 60, "cpu": 80}, True),
+    ],
+)
+def test_compile_times_are_followed_like_with_like(before, after, found):
+    assert (
+        changes(compiles(*[before] * 6, *[after] * 6), "compile_time") == [("m", "slower", "night6")] * found
+    )

@@ -24,6 +24,14 @@ def result(model, value, config=None, *, batch_size=4, hardware="card", **counte
     return Result(job, "pass", metrics=metrics, details={"batch_size": batch_size}, hardware=hardware)
 
 
+def compiled(model, seconds=None, gb=None, cpu=None, config=None, latency=10, **details):
+    """A timed job with its compile time and its peak memory."""
+    made = result(model, latency, config)
+    measured = {"compilation_latency": seconds, "compile_cpu_time": cpu, "dynamo_peak_mem": gb}
+    metrics = {name: Metric((value,), "", "lower") for name, value in measured.items() if value}
+    return replace(made, metrics=made.metrics | metrics, details=made.details | details)
+
+
 def run(*results, name="run", config=None, shard=None, stack=STACK, started=None, rules=None, **models):
     """Each keyword is a model with its value, or with a list of them, one for each attempt."""
     results = list(results)
@@ -70,6 +78,15 @@ def performance_csv(folder, batch_size=4, **latencies):
     return written(
         Path(folder, f"{PERFORMANCE.stem}.csv"), "dev,name,batch_size,speedup,abs_latency\n" + rows
     )
+
+
+def overhead_csv(folder, **models):
+    """Each model is its compile time, its peak memory, and its fallbacks to eager."""
+    header = (
+        "dev,name,batch_size,speedup,abs_latency,compilation_latency,dynamo_peak_mem,fallbacks_to_eager\n"
+    )
+    rows = "".join(f"cuda,{model},4,1.5,10,{','.join(map(str, row))}\n" for model, row in models.items())
+    return written(Path(folder, f"{PERFORMANCE.stem}.csv"), header + rows)
 
 
 def pytest_json(path, commit="head", when="2026-01-02T03:04:05", **seconds):

@@ -1,13 +1,23 @@
-"""Two runs side by side: the stack, the statuses, and the timings of the models that they share."""
+"""Two runs side by side: the stack, the statuses, and the measurements of the models that they share."""
 
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from typing import Any
 
 from inductor_rig.analysis.gates.baseline import Expectation, StatusChange, status_changes
 from inductor_rig.analysis.gates.matching import counterpart, models_by_config
+from inductor_rig.analysis.overheads import (
+    KINDS,
+    TITLES,
+    Overhead,
+    OverheadChange,
+    OverheadKind,
+    counter_rises,
+    is_recorded,
+    overhead_change,
+)
 from inductor_rig.analysis.stats.timing import (
     SMALLEST_CHANGE,
     TimingChange,
@@ -15,9 +25,9 @@ from inductor_rig.analysis.stats.timing import (
     timed,
     timing_change,
 )
-from inductor_rig.errors import InputError
+from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.merging import gaps_in
-from inductor_rig.results.records import PERFORMANCE, Config, Outcome
+from inductor_rig.results.records import PERFORMANCE, Config, Outcome, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 
@@ -37,6 +47,12 @@ class ConfigComparison:
     """Slowest first."""
     left_out: Mapping[str, str]
     """The models whose timings are not compared, with the reason."""
+    overheads: Mapping[OverheadKind, Sequence[OverheadChange]] = field(default_factory=dict)
+    """The largest rise first."""
+    notes: tuple[str, ...] = ()
+
+    def overhead_ratio(self, kind: OverheadKind) -> float | None:
+        return _geomean(each.ratio for each in self.overheads.get(kind, ()))
 
     @property
     def ratio(self) -> float | None:
@@ -65,6 +81,9 @@ class ConfigComparison:
             "timings": [each.as_json() for each in self.timings],
             "statuses": [each.as_json() for each in self.statuses],
             "left_out": dict(self.left_out),
+            **{f"geomean_{kind}_ratio": self.overhead_ratio(kind) for kind in KINDS},
+            **{kind: [each.as_json() for each in self.overheads.get(kind, ())] for kind in KINDS},
+            "notes": list(self.notes),
         }
 
 
@@ -91,6 +110,8 @@ class Comparison:
             "only_base": [asdict(each) for each in self.only_base],
             "only_head": [asdict(each) for each in self.only_head],
             "notes": self.notes,
+            "base_stacks": stack_names(self.base),
+            "head_stacks": stack_names(self.head),
         }
 
 
@@ -102,14 +123,81 @@ def compare(
     base: Run, head: Run, allow_unlike: bool = False, threshold: float = SMALLEST_CHANGE
 ) -> Comparison:
     """Every attempt at a job is one more measurement of it, so alternating repeats narrow the intervals."""
+    for config, other in () if allow_unlike else paired_configs(base, head).items():
+        unlike = list(unlike_models(_by_model(base, other), _by_model(head, config)))
+        if unlike and config.scenario == PERFORMANCE:
+            more = f", and {len(unlike) - 3} more" if len(unlike) > 3 else ""
+            raise InputError(
+                f"The timings of {config.label} are not comparable: {'; '.join(unlike[:3])}{more}.",
+                "Add --allow-unlike to compare them all the same.",
+            )
+    return _comparison(base, head, allow_unlike, threshold)
+
+
+def _comparison(base: Run, head: Run, allow_unlike: bool, threshold: float) -> Comparison:
     pairs = paired_configs(base, head)
     configs = tuple(
-        _compare_config(config, base.by_config[other], head.by_config[config], allow_unlike, threshold)
+        _compare_config(config, _by_model(base, other), _by_model(head, config), allow_unlike, threshold)
         for config, other in pairs.items()
     )
     only_base = tuple(config for config in base.by_config if config not in pairs.values())
     only_head = tuple(config for config in head.by_config if config not in pairs)
     return Comparison(base, head, stack_changes(base, head), configs, only_base, only_head)
+
+
+def _by_model(run: Run, config: Config) -> dict[str, Outcome]:
+    return {each.job.model: each for each in run.by_config[config]}
+
+
+def stack_names(run: Run) -> list[str]:
+    """Those that have jobs, in the order in which the run was given them."""
+    used = dict.fromkeys(job.config.stack for job in run.plan.jobs if job.config.stack)
+    return [name for name in dict.fromkeys([*(stack.name for stack in run.stacks), *used]) if name in used]
+
+
+def only_stack(run: Run, name: str) -> Run:
+    """The part of a matrix that ran on one stack."""
+    if name not in stack_names(run):
+        raise unknown(f"stack of {run.name}", name, stack_names(run))
+    return replace(
+        run,
+        plan=replace(run.plan, jobs=tuple(job for job in run.plan.jobs if job.config.stack == name)),
+        results=tuple(each for each in run.results if each.job.config.stack == name),
+        stacks=tuple(stack for stack in run.stacks if stack.name == name),
+    )
+
+
+def two_stacks(run: Run, base: str | None, head: str | None) -> tuple[Run, Run]:
+    """A stack may go unnamed where only one is left for it."""
+    names = stack_names(run)
+    if len(names) < 2:
+        raise InputError(f"{run.path} is not a matrix of stacks.", "Compare two runs with --base and --head.")
+    if base and base == head:
+        raise InputError(
+            f"--base-stack and --head-stack are both {base}.", f"Name two of: {', '.join(names)}."
+        )
+    if len(names) > 2 and not (base and head):
+        raise InputError(
+            f"{run.path} has {len(names)} stacks: {', '.join(names)}.",
+            "Name two with --base-stack and --head-stack.",
+        )
+    base = base or next(name for name in names if name != head)
+    return only_stack(run, base), only_stack(run, head or next(name for name in names if name != base))
+
+
+def matrix_comparisons(run: Run) -> list[Comparison]:
+    """Each stack against the first one that shares a configuration with it. Unlike timings are left out."""
+    names = stack_names(run)
+    # The gates of an A/B say all of this already, and a search has its own answer.
+    if len(names) < 2 or run.plan.rules.against or run.plan.name == "bisect":
+        return []
+    sides = [only_stack(run, name) for name in names]
+    series = [{config.series for config in side.by_config} for side in sides]
+    found = []
+    for index, head in enumerate(sides):
+        if base := next((sides[other] for other in range(index) if series[other] & series[index]), None):
+            found.append(_comparison(base, head, allow_unlike=False, threshold=SMALLEST_CHANGE))
+    return found
 
 
 def paired_configs(base: Run, head: Run) -> dict[Config, Config]:
@@ -126,28 +214,59 @@ def paired_configs(base: Run, head: Run) -> dict[Config, Config]:
 
 
 def _compare_config(
-    config: Config, base: Sequence[Outcome], head: Sequence[Outcome], allow_unlike: bool, threshold: float
+    config: Config,
+    old: Mapping[str, Outcome],
+    new: Mapping[str, Outcome],
+    allow_unlike: bool,
+    threshold: float,
 ) -> ConfigComparison:
-    expected = {each.job.model: Expectation.of(each) for each in base}
-    statuses = tuple(status_changes(config, head, expected, Rules(), date.min))
-    if config.scenario != PERFORMANCE:
-        return ConfigComparison(config, statuses, (), {})
-    old, new = ({each.job.model: each for each in side} for side in (base, head))
-    if not allow_unlike and (unlike := list(unlike_models(old, new))):
-        more = f", and {len(unlike) - 3} more" if len(unlike) > 3 else ""
-        raise InputError(
-            f"The timings of {config.label} are not comparable: {'; '.join(unlike[:3])}{more}.",
-            "Add --allow-unlike to compare them all the same.",
-        )
+    expected = {model: Expectation.of(each) for model, each in old.items()}
+    statuses = tuple(status_changes(config, list(new.values()), expected, Rules(), date.min))
     timings, left_out = [], {}
-    for model in {**old, **new}:
+    for model in {**old, **new} if config.scenario == PERFORMANCE else ():
         if model not in old or model not in new:
             left_out[model] = "only in base" if model in old else "only in head"
-        elif change := timing_change(timed(old[model]), timed(new[model]), threshold):
-            timings.append(change)
-        else:
+        elif not (change := timing_change(timed(old[model]), timed(new[model]), threshold)):
             left_out[model] = f"{old[model].result.status} in base, {new[model].result.status} in head"
-    return ConfigComparison(config, statuses, tuple(sorted(timings, key=lambda each: -each.ratio)), left_out)
+        elif not allow_unlike and (unlike := differences(old[model].result, new[model].result)):
+            left_out[model] = " and ".join(unlike)
+        else:
+            timings.append(change)
+    timings.sort(key=lambda each: -each.ratio)
+    pairs = [
+        (old[model], outcome)
+        for model, outcome in new.items()
+        if model in old and (allow_unlike or not differences(old[model].result, outcome.result))
+    ]
+    return ConfigComparison(config, statuses, tuple(timings), left_out, *_overheads(pairs, allow_unlike))
+
+
+def overheads_of(outcome: Outcome) -> list[Overhead]:
+    """Of each attempt, if the job passed."""
+    passed = outcome.result.status_class is StatusClass.PASSED
+    return [Overhead.of(each) for each in outcome.counted_attempts] if passed else []
+
+
+def _overheads(
+    pairs: Iterable[tuple[Outcome, Outcome]], allow_unlike: bool
+) -> tuple[dict[OverheadKind, list[OverheadChange]], tuple[str, ...]]:
+    changes: dict[OverheadKind, list[OverheadChange]] = {kind: [] for kind in KINDS}
+    unlike: dict[OverheadKind, list[str]] = {kind: [] for kind in KINDS}
+    notes: list[str] = []
+    for old, new in pairs:
+        if not (before := overheads_of(old)) or not (after := overheads_of(new)):
+            continue
+        notes += counter_rises(new.job.model, before[-1], after[-1])
+        for kind in KINDS:
+            if change := overhead_change(new.job, kind, before, after, allow_unlike=allow_unlike):
+                changes[kind].append(change)
+            elif is_recorded(kind, before[-1]) and is_recorded(kind, after[-1]):
+                unlike[kind].append(new.job.model)
+    for kind in KINDS:
+        changes[kind].sort(key=lambda each: -each.ratio)
+        if unlike[kind]:
+            notes.append(f"{TITLES[kind]} was not measured alike, and is left out: {', '.join(unlike[kind])}")
+    return changes, tuple(notes)
 
 
 def unlike_models(old: Mapping[str, Outcome], new: Mapping[str, Outcome]) -> Iterator[str]:

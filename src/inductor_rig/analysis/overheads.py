@@ -13,7 +13,8 @@ OverheadKind = Literal["compile_time", "memory"]
 Move = Literal["slower", "faster", "larger", "smaller"]
 
 KINDS: tuple[OverheadKind, ...] = ("compile_time", "memory")
-SMALLEST = {"compile_time": 1.15, "memory": 1.05}
+TITLES = {"compile_time": "compile time", "memory": "memory"}
+SMALLEST: dict[str, float] = {"compile_time": 1.15, "memory": 1.05}
 """The changes that count where no limit is given. PyTorch's own dashboard alerts at about the same."""
 WORDS: dict[str, tuple[Move, Move]] = {
     "compile_time": ("slower", "faster"),

@@ -10,6 +10,7 @@ from inductor_rig.analysis.causes import Cause
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.files import MIB
 from inductor_rig.reporting import kernel_table
+from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Line, Summary, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
 
@@ -29,11 +30,13 @@ _LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")
 def summary(gate_report: GateReport) -> str:
     summary = Summary(gate_report)
     headings, *rows = ([_MARKS[tone] + escaped(text) for text, tone in row] for row in summary.table())
+    differences = stack_differences(gate_report.run)
     blocks = [
         f"## {_MARKS[summary.tone]}{gate_report.verdict.title()}: {summary.headline}",
         *_stacks(gate_report),
         *table(headings, rows),
         *_lines("What is new", summary.news),
+        *(b for title, lines in differences.items() for b in _lines(escaped(title), lines)),
         *_failures(summary),
         *_kernels(gate_report),
         *_lines("Gates", summary.gates),

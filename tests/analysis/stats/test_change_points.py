@@ -60,6 +60,7 @@ def test_noise_and_one_bad_night_are_not_steps(shape):
         ("00001110000", [(4, 1), (7, -1)]),
         ("00001133333", [(4, 1), (6, 2)]),
         ("000000999911111", [(6, 9), (10, -8), (10, 1)]),
+        ("00000044445555111111", [(6, 4), (10, 1), (14, -4)]),
     ],
 )
 def test_shapes_without_noise(tenths, expected):
@@ -67,3 +68,25 @@ def test_shapes_without_noise(tenths, expected):
     ends = 8 if len(tenths) > 9 else 0
     values = [int(each) / 10 for each in tenths[:1] * ends + tenths + tenths[-1:] * ends]
     assert [(step.start - ends, round(step.size * 10)) for step in find_steps(values)] == expected
+
+
+def busy_host(chance):
+    """Compiled and eager timings of a small model, on a host that is slow on a third of the nights."""
+    load = [chance.uniform(0.05, 0.3) * (chance.random() < 0.3) for _ in range(RUNS)]
+    return ([share * each + chance.gauss(0, 0.008) for each in load] for share in (1, 0.7))
+
+
+@pytest.mark.parametrize("eager_share", [0, 1], ids=["compiled alone", "eager too"])
+def test_eager_tells_a_busy_host_from_a_step(eager_share):
+    chance = random.Random(0)
+    alarms = found = found_blind = 0
+    for _ in range(60):
+        values, eager = busy_host(chance)
+        alarms += len(find_steps(values, eager))
+        at = chance.randrange(8, RUNS - 8)
+        step = [math.log(1.1) * (index >= at) for index in range(RUNS)]
+        values = [value + rise for value, rise in zip(values, step, strict=True)]
+        eager = [value + eager_share * rise for value, rise in zip(eager, step, strict=True)]
+        found += any(abs(each.start - at) <= 1 and each.size > 0 for each in find_steps(values, eager))
+        found_blind += bool({at - 1, at, at + 1} & slowdowns(values))
+    assert (alarms <= 6, found >= 51, found_blind < 30) == (True, True, True), (alarms, found, found_blind)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,18 @@ from inductor_rig.cli.options.gate import GATE_OPTIONS
 from inductor_rig.errors import InputError
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Shard
-from support.nights import ACCURACY, accuracy_csv, performance_csv, run, stored
+from support.nights import (
+    ACCURACY,
+    PERFORMANCE,
+    STACK,
+    accuracy_csv,
+    compiled,
+    overhead_csv,
+    performance_csv,
+    result,
+    run,
+    stored,
+)
 
 OPTIONS = {each.name: each for each in GATE_OPTIONS}
 
@@ -67,6 +79,83 @@ def test_compare_reports_and_does_not_gate(rig):
     assert "(only in head): caf?" in plain.stdout
     [config] = json.loads(rig("compare", "--base", "base", "--head", "head", "--json").stdout)["configs"]
     assert [each["verdict"] for each in config["timings"]] == ["slower", "same"]
+
+
+def test_compare_shows_compile_time_memory_and_fallbacks(rig):
+    overhead_csv("base", slow=(30, 2, 0), large=(30, 2, 0), same=(30, 2, 1))
+    overhead_csv("head", slow=(60, 2, 0), large=(30, 3, 2), same=(33, 2.05, 1))
+    shown = rig("compare", "--base", "base", "--head", "head")
+    rows = [" ".join(line.split()) for line in shown.stdout.splitlines()]
+    assert shown.returncode == 0
+    assert "slow compile time 30 s 60 s +100.0% slower" in rows
+    assert "large peak memory 2 GB 3 GB +50.0% larger" in rows
+    assert [row for row in rows if "fallbacks" in row] == ["fallbacks_to_eager of large rose from 0 to 2"]
+    [config] = json.loads(rig("compare", "--base", "base", "--head", "head", "--json").stdout)["configs"]
+    assert [(each["model"], each["verdict"]) for each in config["compile_time"]] == [
+        ("slow", "slower"),
+        ("same", "same"),
+        ("large", "same"),
+    ]
+    assert config["geomean_memory_ratio"] == pytest.approx((1.5 * 1.025) ** (1 / 3))
+
+
+def matrix(*names):
+    """Every stack after the first breaks one model and makes another slower in every way."""
+    results = []
+    for index, name in enumerate(names):
+        worse = 2 if index else 1
+        results += [
+            result("breaks", "fail_accuracy" if index else "pass", replace(ACCURACY, stack=name)),
+            compiled("m", 30 * worse, worse, config=replace(PERFORMANCE, stack=name), latency=10 * worse),
+        ]
+    stacks = (replace(STACK, name=name, versions={"torch": f"2.{13 + n}"}) for n, name in enumerate(names))
+    return stored(replace(run(*results, name=f"matrix{len(names)}"), stacks=tuple(stacks)))
+
+
+def test_two_stacks_of_one_run_are_compared(rig):
+    two, three = matrix("old", "new"), matrix("old", "new", "next")
+    shown = rig("compare", "--run", two).stdout
+    for expected in ("matrix2: old -> new", "torch: 2.13 -> 2.14", "pass -> fail_accuracy", "2 GB"):
+        assert expected in shown
+    back = json.loads(
+        rig("compare", "--run", three, "--base-stack", "next", "--head-stack", "old", "--json").stdout
+    )
+    assert back["stack_changes"] == [{"component": "torch", "before": "2.15", "after": "2.13"}]
+    assert [each["geomean_ratio"] for each in back["configs"]] == [None, pytest.approx(0.5)]
+    for words, message in [
+        (("--run", three), "has 3 stacks: old, new, next"),
+        (("--run", two, "--head-stack", "nwe"), "Did you mean new?"),
+        (("--run", two, "--base", two), "takes no --base"),
+        ((), "--base is required"),
+    ]:
+        refused = rig("compare", *words)
+        assert (refused.returncode, message in refused.stderr) == (2, True)
+
+
+def test_a_matrix_ends_with_what_differs_between_its_stacks(rig):
+    shown = rig("summary", "--run", matrix("old", "new"), "--to", "out").stdout
+    for text in (shown, Path("out/summary.md").read_text(), Path("out/report.html").read_text()):
+        section = text.partition("What differs from old to new")[2]
+        for move in ("2.13 → 2.14", "pass → fail_accuracy", "latency 10 → 20", "time 30 → 60 s", "1 → 2 GB"):
+            assert move in section
+
+
+def test_trend_fits_a_screen_with_the_newest_first(rig):
+    for night in range(46):
+        seconds = {f"m{n}": (30 if night < 4 + n else 90 if n == 3 else 45, 1, 0) for n in range(38)}
+        overhead_csv(f"history/run_{night}", **seconds)
+    trend = ("trend", "--history", "history", "--metric", "compile_time")
+    lines = rig(*trend, LINES="24").stdout.splitlines()
+    assert (len(lines) < 24, lines[0].split()) == (True, ["run_41", "1", "slower", "+50.0%", "m37"])
+    assert any(line.endswith(" m3") for line in lines)
+    assert "38 events (38 slower) in compile time" in lines[-1]
+    assert rig(*trend, "--all").stdout.count("1 model slower") == 38
+    narrowed = json.loads(rig(*trend, "--models", "m1,m2?", "--json").stdout)
+    assert list(narrowed) == ["runs", "changes", "events", "vanished", "notes"]
+    assert [each["model"] for each in narrowed["changes"]] == ["m1", *(f"m{n}" for n in range(20, 30))]
+    assert "Unknown model" in rig(*trend, "--models", "absent").stderr
+    performance_csv("unmeasured/run_1", m=10)
+    assert "records memory" in rig("trend", "--history", "unmeasured", "--metric", "memory").stderr
 
 
 def test_trend_lists_each_model_under_one_event(rig):

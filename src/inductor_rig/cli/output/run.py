@@ -13,6 +13,7 @@ from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.reporting import kernel_table
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repro_commands import shown_path
+from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Line, Summary, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
 from inductor_rig.results.records import Outcome, StatusClass
@@ -43,6 +44,8 @@ def show_gate_report(gate_report: GateReport) -> None:
         console.print()
         console.print(_table(summary), soft_wrap=False)
     _show_lines(console, "Gates", summary.gates)
+    for title, lines in stack_differences(gate_report.run).items():
+        _show_lines(console, one_line(title), lines)
     _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in gate_report.run.notes])
     verdict = (gate_report.verdict.upper(), f"bold {_STYLES[summary.tone]}")
     console.print(Text.assemble("\n", verdict, f": {summary.headline}."))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from inductor_rig.cli.commands import (
     DRY_RUN,
@@ -11,6 +12,7 @@ from inductor_rig.cli.commands import (
     Option,
     command,
     name_list,
+    one_of,
     print_json,
     print_notes,
 )
@@ -29,7 +31,10 @@ from inductor_rig.cli.options.gate import (
     rules_from,
     run_from,
 )
-from inductor_rig.errors import ExitCode
+from inductor_rig.errors import ExitCode, InputError
+
+if TYPE_CHECKING:
+    from inductor_rig.results.runs import Run
 
 EXPECTED = Path("reports/expected")
 
@@ -101,21 +106,22 @@ def accept(arguments: Arguments) -> ExitCode:
 
 
 @command(
-    Option("base", "The earlier run, folder or file.", Path, repeatable=True, required=True),
+    Option("base", "The earlier run, folder or file.", Path, repeatable=True),
     Option("head", f"The later run. Default: {LATEST}.", Path, repeatable=True),
+    Option("run", "A matrix, two of whose stacks are compared.", Path, repeatable=True),
+    Option("base_stack", "The stack of a matrix to take as the base. Default: the first of two."),
+    Option("head_stack", "The stack of a matrix to take as the head. Default: the second of two."),
     ALLOW_UNLIKE,
     Option("all", "List every shared model, not only those that changed.", switch=True),
     *CONFIG_OPTIONS,
     JSON,
 )
 def compare(arguments: Arguments) -> ExitCode:
-    """Set two runs side by side: the stack, the statuses, and the timings of the models they share."""
+    """Set two runs or stacks side by side: versions, statuses, latency, compile time and memory."""
     from inductor_rig.analysis.compare import compare as compare_runs
-    from inductor_rig.results.load import open_run
 
-    sides = (arguments.base, arguments.head or [LATEST])
-    base, head = (open_run(paths, defaults_from(arguments)) for paths in sides)
-    notes = label_notes(arguments, [path for paths in sides for path in paths])
+    base, head, paths = _sides(arguments)
+    notes = label_notes(arguments, paths)
     compared = compare_runs(base, head, arguments.allow_unlike)
     if arguments.json:
         print_json({**compared.as_json(), "notes": [*compared.notes, *notes]})
@@ -127,11 +133,36 @@ def compare(arguments: Arguments) -> ExitCode:
     return ExitCode.OK
 
 
+def _sides(arguments: Arguments) -> "tuple[Run, Run, list[Path]]":
+    """The base, the head, and what was read for them."""
+    from inductor_rig.analysis.compare import only_stack, two_stacks
+    from inductor_rig.results.load import open_run
+
+    defaults, stacks = defaults_from(arguments), (arguments.base_stack, arguments.head_stack)
+    if arguments.run and (arguments.base or arguments.head):
+        raise InputError("--run gives both sides, so it takes no --base or --head.", "Leave one kind out.")
+    if not arguments.base:
+        if arguments.head or not (arguments.run or any(stacks)):
+            raise InputError("--base is required.", "Give the earlier run, or a matrix as --run.")
+        paths = list(arguments.run or [LATEST])
+        return *two_stacks(open_run(paths, defaults), *stacks), paths
+    sides = (arguments.base, arguments.head or [LATEST])
+    runs = (open_run(paths, defaults) for paths in sides)
+    base, head = (only_stack(run, name) if name else run for run, name in zip(runs, stacks, strict=True))
+    return base, head, [path for paths in sides for path in paths]
+
+
 @command(
     replace(HISTORY, required=True),
     SERIES,
     SINCE,
-    Option("all", "List every model of an event, not only the largest moves.", switch=True),
+    Option(
+        "metric",
+        "What to follow: latency (with the statuses), compile_time or memory. Default: latency.",
+        one_of("metric", "latency", "compile_time", "memory"),
+    ),
+    Option("models", "Only these models: names or globs, separated by commas.", name_list, merges=True),
+    Option("all", "List every event with all of its models, however long that is.", switch=True),
     *CONFIG_OPTIONS,
     JSON,
 )
@@ -139,14 +170,20 @@ def trend(arguments: Arguments) -> ExitCode:
     """Find the lasting steps and status changes in a history, and the first run of each."""
     from inductor_rig.workflows.trend import find_trend
 
+    history = Path(arguments.history)
     found, notes = find_trend(
-        Path(arguments.history), defaults_from(arguments), arguments.series, arguments.since
+        history,
+        defaults_from(arguments),
+        arguments.series,
+        arguments.since,
+        arguments.metric or "latency",
+        arguments.models or (),
     )
-    notes += label_notes(arguments, [Path(arguments.history)])
+    notes += label_notes(arguments, [history])
     if arguments.json:
         print_json({**found.as_json(), "notes": notes})
     else:
-        from inductor_rig.cli.output.changes import show_trend
+        from inductor_rig.cli.output.trend import show_trend
 
-        show_trend(found, notes, every_model=arguments.all)
+        show_trend(found, notes, everything=arguments.all)
     return ExitCode.OK

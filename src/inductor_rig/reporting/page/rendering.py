@@ -20,6 +20,7 @@ from inductor_rig.reporting.logs import excerpt, log_path
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.timeline import timeline
+from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
 from inductor_rig.results.records import COUNTERS, Outcome, Result, StatusClass
 from inductor_rig.results.runs import Run
@@ -54,6 +55,7 @@ def page(gate_report: GateReport, folder: Path) -> str:
         summary=summary,
         started=run.started and datetime.fromtimestamp(run.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         machine=dict(_machine(run)),
+        differences=stack_differences(run),
         grids=grids(gate_report),
         speedups=speedup_charts(gate_report.totals),
         histories=history_charts(gate_report),

@@ -1,0 +1,113 @@
+"""What `trend` prints: the newest first, and no more than a screen unless all is asked for."""
+
+import math
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+
+from inductor_rig.analysis.overheads import TITLES
+from inductor_rig.analysis.trends import Change, Event, Trend
+from inductor_rig.cli.output.lines import STYLES, Line, aligned, amount, percent, show, stack_lines, styled
+from inductor_rig.reporting.text import counted, one_line
+
+SHOWN = 6
+"""Models for each configuration of an event."""
+_LEAST_ROWS = 24
+_NOTES_SHOWN = 3
+_LEAST_WIDTH = 110
+
+
+def show_trend(trend: Trend, notes: Sequence[str], everything: bool = False) -> None:
+    columns, rows = shutil.get_terminal_size()
+    events = trend.events[::-1]
+    remarks = [*_vanished(trend), *notes]
+    lines = [line for event in events for line in (*_event_lines(event, everything), styled(""))]
+    # Less the total, and the prompt that follows.
+    room = max(rows, _LEAST_ROWS) - 2
+    if not everything and len(lines) + len(remarks) > room:
+        if len(remarks) > _NOTES_SHOWN:
+            remarks[_NOTES_SHOWN - 1 :] = [f"and {len(remarks) - _NOTES_SHOWN + 1} more notes"]
+        width = max(columns, _LEAST_WIDTH)
+        remarks = [one_line(each, width) for each in remarks]
+        lines = _digest(events, room - len(remarks), width)
+    show([*lines, *(styled(each, "yellow") for each in remarks), styled(_total(trend), "bold")])
+
+
+def _vanished(trend: Trend) -> list[str]:
+    latest_first = sorted(trend.vanished, key=lambda each: (-each.points[-1].position, each.config))
+    return [
+        f"Not seen since {run} in {config.label}: {', '.join(each.model for each in gone)}"
+        for (config, run), gone in groupby(latest_first, lambda each: (each.config, each.points[-1].run))
+    ]
+
+
+def _total(trend: Trend) -> str:
+    kinds = Counter(change.step.kind for event in trend.events for change in event.changes)
+    found = f"{counted(len(trend.events), 'event')} ({', '.join(f'{n} {kind}' for kind, n in kinds.items())})"
+    span = f"{counted(len(trend.runs), 'run')}, {trend.runs[0]} to {trend.runs[-1]}"
+    metric = f" in {TITLES[trend.metric]}" if trend.metric in TITLES else ""
+    return f"{span}: {found if kinds else 'no lasting change'}{metric}."
+
+
+def _digest(events: Sequence[Event], room: int, width: int) -> list[Line]:
+    """A line for each of the newest events, and then for each of the largest of the earlier ones."""
+    newest = len(events) if len(events) < room else (room - 2) * 2 // 3
+    largest = sorted(events[newest:], key=_weight, reverse=True)[: room - 2 - newest]
+    shown = [*events[:newest], *sorted(largest, key=lambda event: -event.number)]
+    table = aligned([(_figures(event), STYLES[event.kind]) for event in shown], 0) if shown else []
+    column = max((len(text) for text, _ in table), default=0)
+    lines = [
+        (f"{text:{column}}  {one_line(_extent(event), max(width - column - 2, 20))}", style)
+        for event, (text, style) in zip(shown, table, strict=True)
+    ]
+    if largest:
+        lines.insert(newest, styled(f"The largest of {len(events) - newest:,} earlier events:", "dim"))
+    return [*lines, styled("--all lists everything in full; --models and --since narrow it.", "dim")]
+
+
+def _weight(event: Event) -> float:
+    """A change of status counts as much as a doubling."""
+    return sum(abs(math.log(each.step.ratio or 2)) for each in event.changes)
+
+
+def _figures(event: Event) -> Sequence[str]:
+    return event.run, str(len(event.changes)), event.kind, percent(event.ratio)
+
+
+def _extent(event: Event) -> str:
+    suites = Counter(each.config.suite or each.config.label for each in event.changes)
+    models = ", ".join(dict.fromkeys(each.series.model for each in event.changes))
+    by_suite = ", ".join(f"{count} in {suite}" for suite, count in suites.most_common())
+    what = by_suite if len(event.changes) > SHOWN else models
+    stack = ", ".join(each.component for each in event.stack_changes)
+    return what + (f"; new {stack}" if stack else "")
+
+
+def _event_lines(event: Event, every_model: bool) -> list[Line]:
+    size = f", median {percent(event.ratio)}" if event.ratio and len(event.changes) > 1 else ""
+    title = f"{event.run}: {counted(len(event.changes), 'model')} {event.kind}{size}"
+    lines = [styled(title, f"bold {STYLES[event.kind]}"), *stack_lines(event.stack_changes, 1)]
+    for config, total in event.models.items():
+        changes = [each for each in event.changes if each.series.config == config]
+        whole = config in event.whole_suites
+        extent = f": the whole suite moved ({len(changes)} of {total})" if whole else ""
+        lines.append(styled(f"{config.stack} {config.label}{extent}", "" if whole else "dim", 1))
+        shown = changes if every_model else changes[: SHOWN // 2 if whole else SHOWN]
+        lines += aligned([(_change_row(each, event), "") for each in shown], 2)
+        if len(shown) < len(changes):
+            lines.append(styled(f"and {len(changes) - len(shown)} more; --all lists them", "dim", 2))
+    return lines
+
+
+def _change_row(change: Change, event: Event) -> Sequence[str]:
+    step = change.step
+    if step.ratio is None:
+        return change.series.model, f"{step.previous.status} -> {step.point.status}"
+    levels = f"{amount(step.before, step.unit)} -> {amount(step.after, step.unit)}"
+    return (
+        change.series.model,
+        percent(step.ratio),
+        levels,
+        "" if step.run == event.run else f"from {step.run}",
+    )
