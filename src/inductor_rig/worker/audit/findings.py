@@ -1,0 +1,80 @@
+"""What the audit says of a kernel, in the words of the model's source."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Mapping, Sequence
+
+from .evaluation import is_symbolic, name_of
+
+_ONLY_VIEWS = {"getitem", "view", "reshape", "permute", "expand", "squeeze", "unsqueeze", "alias"}
+
+
+@dataclass(frozen=True)
+class KernelFinding:
+    kernel: str
+    score: float
+    operators: tuple[str, ...]
+    module: str | None
+    """As in `named_modules()`."""
+    source: str | None
+    """`FILE:LINE` in the model's code."""
+    backward: bool
+    node: Any
+    """The node of the final graph that the kernel stored."""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class WrongLaunch:
+    """All that is needed to repeat a wrong launch."""
+
+    finding: KernelFinding
+    graph_module: Any
+    nodes: Sequence[Any]
+    """The nodes that it computes, in order."""
+    inputs: Mapping[Any, Any]
+    """By node, the tensors that it was given."""
+    symbols: Mapping[str, Any]
+    expected: Any
+    """In float64."""
+    actual: Any
+    allowed: float
+    """The relative error that rounding explains."""
+    triton_calls: Sequence[tuple[Any, Sequence[Any], Mapping[str, Any]]]
+    """Each CachingAutotuner, with its arguments as they were before the launch, and its keyword arguments."""
+
+
+def finding_for(kernel: str, score: float, node: Any, nodes: Sequence[Any], backward: bool) -> KernelFinding:
+    """`nodes` are all that the kernel computes, of which only those that lead to `node` are named."""
+    needed = {node}
+    for each in reversed(nodes):
+        if each in needed:
+            needed.update(each.all_input_nodes)
+    calls = [
+        each for each in nodes if each in needed and each.op == "call_function" and not is_symbolic(each)
+    ]
+    computing = [each for each in calls if name_of(each) not in _ONLY_VIEWS] or [node]
+    modules = Counter(filter(None, map(module_of, reversed(computing))))
+    module = modules.most_common(1)[0][0] if modules else None
+    source = next(filter(None, (source_of(each) for each in computing if module_of(each) == module)), None)
+    return KernelFinding(
+        kernel, score, tuple(dict.fromkeys(map(name_of, computing))), module, source, backward, node
+    )
+
+
+def module_of(node: Any) -> str | None:
+    """Dynamo writes `L['model'].blocks[3]`, `L['self']._modules['act']` or `getattr(L['self'], '3')`."""
+    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
+    if not stack:
+        return None
+    path = re.sub(r"getattr\(|\._modules\b", "", list(stack.values())[-1][0])
+    return ".".join(re.findall(r"\w+", re.sub(r"^[LG]\[[^\]]*\]", "", path)))
+
+
+def source_of(node: Any) -> str | None:
+    frames = re.findall(r'File "([^"]+)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [each for each in frames if "/torch/nn/" not in each[0]] or frames
+    return ":".join(own[-1]) if own else None
