@@ -55,8 +55,12 @@ class BuildLog:
         variables: Mapping[str, str],
         cwd: Path | None = None,
         timeout: float | None = None,
+        watch: Say = quiet,
     ) -> int:
-        """Run `command` and return its exit code. Nothing that it started outlives it, or this process."""
+        """Run `command` and return its exit code. Nothing that it started outlives it, or this process.
+
+        `watch` gets each line of its output, in another thread.
+        """
         self.write(f"$ {shlex.join(map(str, command))}\n")
         try:
             process = subprocess.Popen(
@@ -71,7 +75,7 @@ class BuildLog:
         except OSError as error:
             self.write(f"{command[0]}: {error.strerror}\n")
             return 127
-        copier = threading.Thread(target=self._copy, args=(process.stdout,), daemon=True)
+        copier = threading.Thread(target=self._copy, args=(process.stdout, watch), daemon=True)
         copier.start()
         with _supervised(process):
             try:
@@ -88,20 +92,25 @@ class BuildLog:
         if self.attempt(command, variables, cwd):
             raise self.error(failure)
 
-    def error(self, cause: str, remedy: str = "") -> StackError:
-        """The error for a failed step, showing the end of the log."""
+    def error(self, cause: str, remedy: str = "", excerpt: Sequence[str] = ()) -> StackError:
+        """The error for a failed step, showing `excerpt` or else the end of the log."""
+        shown = [f"  | {line[:400]}" for line in excerpt or self.tail()]
+        return StackError(redact(cause), "\n".join(filter(None, [*shown, f"Log: {self.path}", remedy])))
+
+    def tail(self) -> list[str]:
         with self.path.open("rb") as file:
             file.seek(max(0, self.path.stat().st_size - 64 * 1024))
             lines = _NOISE.sub("", file.read().decode(errors="replace")).splitlines()
-        tail = [f"  | {line[:400]}" for line in lines if line.strip()][-TAIL_LINES:]
-        return StackError(redact(cause), "\n".join(filter(None, [*tail, f"Log: {self.path}", remedy])))
+        return [line for line in lines if line.strip()][-TAIL_LINES:]
 
-    def _copy(self, stream: IO[bytes]) -> None:
+    def _copy(self, stream: IO[bytes], watch: Say) -> None:
         with stream:
             while line := stream.readline(_LINE_LIMIT):
+                text = line.decode(errors="replace")
+                watch(text)
                 # With the disk full the pipe must still be drained, or the program would hang.
                 with contextlib.suppress(OSError):
-                    self.write(line.decode(errors="replace"))
+                    self.write(text)
 
 
 @contextlib.contextmanager

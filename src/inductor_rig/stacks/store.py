@@ -95,13 +95,14 @@ class Entry:
         build: Callable[[Path], Facts],
         say: Say = quiet,
         intact: Callable[[Facts], bool] = lambda _: True,
+        keep_failed: bool = False,
     ) -> Iterator[Facts]:
-        """Hold it, having built it if need be."""
+        """Hold it, having built it if need be. `keep_failed` leaves a failed build's files, unmarked."""
         with self.held():
             if (facts := self.facts()) is None or not intact(facts):
                 with self.changing(say):
                     if (facts := self.facts()) is None or not intact(facts):
-                        facts = self._build(build)
+                        facts = self._build(build, keep_failed)
             yield facts
 
     @contextmanager
@@ -120,14 +121,15 @@ class Entry:
         self._marker.unlink(missing_ok=True)
         shutil.rmtree(self.path, ignore_errors=True)
 
-    def _build(self, build: Callable[[Path], Facts]) -> Facts:
+    def _build(self, build: Callable[[Path], Facts], keep_failed: bool) -> Facts:
         try:
             self.erase()
             self.path.mkdir(parents=True, exist_ok=True)
             facts = build(self.path)
             write_atomically(self._marker, json.dumps(facts))
         except BaseException as error:
-            self.erase()
+            if not (keep_failed and isinstance(error, StackError)):
+                self.erase()
             if isinstance(error, OSError):
                 raise StackError(f"Building {self.path} failed: {error}.", "Is the disk full?") from error
             raise

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from inductor_rig.devices.discovery import select_cards
-from inductor_rig.errors import InputError
+from inductor_rig.errors import InputError, RigError, StackError
 from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.stacks.lock.locking import lock, lock_alone
+from inductor_rig.stacks.lock.alone import lock_alone, with_stack_packages
+from inductor_rig.stacks.lock.locking import LockedStack, lock
 from inductor_rig.stacks.provision import provide
-from inductor_rig.stacks.source.wheels import wheel_of
+from inductor_rig.stacks.source.wheels import wheels_of
 from inductor_rig.stacks.spec.files import Stack, load_stacks
 from inductor_rig.stacks.spec.schema import TORCH
 
@@ -30,13 +31,13 @@ def build_environments(
         usual = [MAIN_SUITE] if TORCH in stack.components else []
         return usual if requirements is None else requirements
 
-    for locked in [lock(stack, needs(stack), say) for stack in stacks]:
+    for locked in [lock(stack, needs(stack), say, for_jobs=False) for stack in stacks]:
         with provide(locked, say) as environment:
             yield environment
 
 
 def build_wheels(stacks: Sequence[Stack], name: str, say: Say) -> Iterator[Path]:
-    """Each stack's wheel of one component, having checked that it installs alone and imports."""
+    """Each stack's wheel of one component, having checked that it installs and imports."""
     for stack in stacks:
         if name not in stack.components or not stack.components[name].from_source:
             raise InputError(
@@ -46,6 +47,27 @@ def build_wheels(stacks: Sequence[Stack], name: str, say: Say) -> Iterator[Path]
             raise InputError(
                 f"The stack {stack.name} only checks {name} out.", "Leave its `install` key out."
             )
-    for locked in {each.digest: each for each in (lock_alone(stack, name, say) for stack in stacks)}.values():
-        with wheel_of(locked, name, say) as wheel, provide(locked, say):
-            yield wheel
+    locks = [(lock_alone(stack, name, say), stack) for stack in stacks]
+    for alone, stack in {locked.digest: (locked, stack) for locked, stack in locks}.values():
+        with wheels_of(alone, say) as wheels:
+            try:
+                _check_import(alone, stack, say)
+            except RigError as error:
+                kept = f"The wheel was built, and is kept: {wheels[name]}"
+                raise type(error)(error.cause, f"{error.remedy}\n{kept}".lstrip("\n")) from error
+            yield wheels[name]
+
+
+def _check_import(alone: LockedStack, stack: Stack, say: Say) -> None:
+    """Some commits import what they do not declare, as Triton did torch in the summer of 2025."""
+    try:
+        with provide(alone, say):
+            return
+    except StackError as error:
+        needs_torch = "No module named 'torch'" in error.cause
+        if not (needs_torch or stack.packages or stack.requirements):
+            raise
+        say(error.cause)
+    say(f"Checking it again beside {'torch' if needs_torch else 'the packages of the stack'}")
+    with provide(with_stack_packages(alone, stack, needs_torch, say), say):
+        pass

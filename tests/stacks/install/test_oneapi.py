@@ -8,7 +8,7 @@ import pytest
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.stacks.install import oneapi
 from inductor_rig.stacks.provision import provide
-from support.packages import Repository, locked, make_torch, make_wheel, project, torch_files
+from support.packages import Repository, locked, make_torch, make_triton, make_wheel, project, torch_files
 
 
 def script(path, *exports):
@@ -86,7 +86,8 @@ def test_torch_is_compiled_in_the_toolkit_and_again_for_another(root, builds, tm
     torch = Repository(tmp_path / "torch")
     check = "assert os.environ['USE_XPU'] == '1' and '2023.' in os.environ['MKLROOT']"
     torch.commit(project("torch", "2.0.1+xpu", torch_files("2.0.1+xpu"), on_build=check))
-    text = f'device = "xpu"\n[components.torch]\nrepo = "{torch}"\n'
+    make_triton(tmp_path / "links", "2.1.0")
+    text = f'device = "xpu"\npackages = ["triton"]\n[components.torch]\nrepo = "{torch}"\n'
     for version in ("2023.1.0", "2023.2.0"):
         with provide(locked(text + asking(version)), print):
             assert builds() == ["torch"]
@@ -94,6 +95,41 @@ def test_torch_is_compiled_in_the_toolkit_and_again_for_another(root, builds, tm
         locked(text + asking("2024.0"))
     with pytest.raises(InputError, match="no compiler"):
         locked(text + asking("2025.1", 'runtime = "pip"'))
+
+
+@pytest.fixture
+def ipex_for_xpu(links, tmp_path):
+    """A stack file, and IPEX's repository, whose default branch has code only for CPUs."""
+    make_torch(links, "2.8.0+xpu")
+    ipex = Repository(tmp_path / "ipex")
+    ipex.commit({"setup.py": "", "csrc/cpu/CMakeLists.txt": ""})
+    ipex.git("switch", "--create", "xpu-main")
+    ipex.commit({"csrc/gpu/CMakeLists.txt": ""})
+    ipex.git("switch", "main")
+    return (
+        f'device = "xpu"\n[components.torch]\nversion = "2.8.0"\n[components.ipex]\nrepo = "{ipex}"\n',
+        ipex,
+    )
+
+
+def test_a_build_for_xpu_takes_the_active_toolkit_or_else_the_newest(root, ipex_for_xpu, monkeypatch):
+    text, _ = ipex_for_xpu
+    monkeypatch.delenv("CMPLR_ROOT", raising=False)
+    assert variables(locked(text))["ONEAPI_ROOT"] == f"{root}/2025.1"
+    (root / "compiler/latest").symlink_to("2023.1.0")
+    monkeypatch.setenv("CMPLR_ROOT", f"{root}/compiler/latest")
+    assert variables(locked(text))["MKLROOT"] == f"{root}/mkl/2023.1.0"
+    monkeypatch.delenv("CMPLR_ROOT")
+    monkeypatch.setattr(oneapi, "toolkit_roots", lambda: [root / "empty"])
+    with pytest.raises(InputError, match="needs oneAPI's compiler"):
+        locked(text)
+
+
+def test_ipex_for_xpu_comes_from_its_xpu_branch(root, ipex_for_xpu):
+    text, ipex = ipex_for_xpu
+    assert locked(text).components["ipex"].commit == ipex.git("rev-parse", "xpu-main")
+    with pytest.raises(InputError, match="has code only for CPUs"):
+        locked(text, "ipex.commit=main")
 
 
 def test_a_script_that_fails_fails_the_stack(root):

@@ -1,4 +1,5 @@
 import json
+import platform
 import shutil
 import signal
 import subprocess
@@ -12,8 +13,12 @@ from uv import find_uv_bin
 
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.locations import home
+from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide, reopen
-from inductor_rig.stacks.source.recipes import GIB, RECIPES, speed_variables
+from inductor_rig.stacks.source.build_variables import speed_variables, variables_for
+from inductor_rig.stacks.source.recipes import GIB, RECIPES
+from inductor_rig.stacks.spec.files import load_stacks
+from inductor_rig.workflows.build import build_wheels
 from support.packages import (
     Repository,
     evaluate,
@@ -92,6 +97,100 @@ def test_the_key_of_a_wheel_holds_what_shapes_it_and_nothing_else(triton, tmp_pa
     assert len({*keys, key()}) == 6
 
 
+def test_every_variable_of_tritons_build_is_in_the_key_but_those_for_speed(triton, monkeypatch):
+    def stack(*overrides, **inherited):
+        with monkeypatch.context() as shell:
+            for name, value in inherited.items():
+                shell.setenv(name, value)
+            return locked(triton_from(triton), *overrides)
+
+    shaping = [
+        "TRITON_PTXAS_PATH",
+        "TRITON_CUPTI_INCLUDE_PATH",
+        "TRITON_EXT_ENABLED",
+        "TRITON_STABLE_ABI",
+        "PYBIND11_SYSPATH",
+        "TRITON_LLVM_SYSTEM_SUFFIX",
+        "TRITON_XPUPTI_INCLUDE_PATH",
+        "ROCTRACER_INCLUDE_PATH",
+        "TRITON_OF_NEXT_YEAR",
+    ]
+    others = ["TRITON_INTERPRET", "TRITON_HOME", "TRITON_PARALLEL_LINK_JOBS", "TRITON_API_TOKEN"]
+    seen = stack(**dict.fromkeys([*shaping, *others], "1")).components["triton"]
+    assert seen.build_env.keys() == set(shaping)
+
+    plain, faster = stack(), stack("triton.build_env.MAX_JOBS=7", "triton.build_env.CCACHE_DIR=/cache")
+    assert (faster.wheel_key("triton"), faster.digest) == (plain.wheel_key("triton"), plain.digest)
+    assert variables_for(LockedStack.from_document(faster.document()), "triton", Path())["MAX_JOBS"] == "7"
+
+    one, other = (stack("triton.build_env.LLVM_SYSPATH=${MINE}/llvm", MINE=each) for each in ("/a", "/b"))
+    assert one.wheel_key("triton") != other.wheel_key("triton")
+
+
+def test_with_clang_the_key_holds_clangs_version(triton, tmp_path, monkeypatch):
+    (clang := tmp_path / "clang++").write_text("#!/bin/sh\necho clang version 19")
+    clang.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("TRITON_BUILD_WITH_CLANG_LLD", "true")
+    assert locked(triton_from(triton)).components["triton"].compiler == "clang version 19"
+
+
+def test_cmake_is_told_of_ccache_unless_it_is_switched_off(triton, tmp_path, monkeypatch):
+    (tmp_path / "ccache").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    stack = locked(triton_from(triton))
+    assert variables_for(stack, "triton", Path())["CMAKE_CXX_COMPILER_LAUNCHER"] == "ccache"
+    monkeypatch.setenv("TRITON_BUILD_WITH_CCACHE", "false")
+    assert "CMAKE_CXX_COMPILER_LAUNCHER" not in variables_for(stack, "triton", Path())
+
+
+def test_only_the_backend_of_the_device_is_cloned_and_its_failure_is_named(triton, tmp_path):
+    paths = [f"third_party/{name}" for name in ("intel_xpu_backend", "amd_hip_backend", "triton_shared")]
+    for path in paths:
+        (triton.path / path).mkdir(parents=True)
+        triton.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{path}")
+    gone = (tmp_path / "gone").as_uri()
+    triton.commit({".gitmodules": "".join(f'[submodule "{p}"]\npath = {p}\nurl = {gone}\n' for p in paths)})
+    assert built(locked(triton_from(triton))) == "source"
+    for device, path in zip(("xpu", "rocm"), paths, strict=False):
+        with pytest.raises(StackError, match=f"The submodule {path} of .* could not be fetched"):
+            built(locked(triton_from(triton), f"device={device}"))
+
+
+def test_a_torch_from_source_on_a_gpu_gets_the_triton_that_it_pins(triton, tmp_path, monkeypatch):
+    torch, pinned = Repository(tmp_path / "torch"), triton.git("rev-parse", "HEAD")
+    torch.commit(project("torch", "2.13.0", torch_files("2.13.0")))
+    Path("gitconfig").write_text(f'[url "{triton.path.as_uri()}"]\ninsteadOf = {RECIPES["triton"].repo}')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    text = f'device = "cuda"\n[components.torch]\nrepo = "{torch}"'
+    with pytest.raises(InputError, match=r"brings no Triton.*pins none"):
+        locked(text)
+    torch.commit({".ci/docker/ci_commit_pins/triton.txt": pinned})
+    triton.commit()
+    assert locked(text).components["triton"].commit == pinned
+    assert "triton" not in locked(text, "device=cpu").components
+    make_triton(tmp_path / "links", "3.7.1")
+    assert "triton" not in locked(text, "packages=triton").components
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="MKL is for x86-64")
+def test_torch_is_built_with_the_mkl_of_its_wheels(builds, links, tmp_path):
+    make_wheel(links, "mkl-include", "2024.2.0")
+    make_wheel(links, "mkl-static", "2024.2.0", {"mkl_static-2024.2.0.data/data/lib/libmkl_core.a": ""})
+    finds_it = (
+        "assert os.environ['BLAS'] == 'MKL'\n"
+        "assert Path(os.environ['CMAKE_PREFIX_PATH'].split(':')[0], 'lib/libmkl_core.a').exists()"
+    )
+    torch, files = Repository(tmp_path / "torch"), torch_files("2.13.0+cpu")
+    torch.commit(
+        project("torch", "2.13.0+cpu", files, on_build=finds_it) | {"cmake/Modules/FindMKL.cmake": "#"}
+    )
+    text = f'[components.torch]\nrepo = "{torch}"'
+    assert built(locked(text), "torch") == "2.13.0+cpu"
+    for choice in ("BLAS=OpenBLAS", "USE_MKL=0"):
+        assert locked(text, f"torch.build_env.{choice}").components["torch"].build_requires == ()
+
+
 def test_a_build_gets_its_variables_and_no_secret(triton, monkeypatch):
     submodule = '[submodule "third_party/intel_xpu_backend"]\n'
     triton.commit(triton_project(on_build=RECORD_VARIABLES) | {".gitmodules": submodule})
@@ -142,7 +241,8 @@ def test_pinned_is_the_triton_that_this_torch_names(triton, links, tmp_path, mon
     )
     assert locked(text).components["triton"].commit == pinned
     if origin != "index":
-        assert locked(text, "device=xpu").components["triton"].commit == newer
+        only_for_its_pins = ["torch.install=false"] if origin == "source" else []
+        assert locked(text, "device=xpu", *only_for_its_pins).components["triton"].commit == newer
 
 
 def test_a_patch_that_does_not_apply_stops_the_build(triton, builds):
@@ -161,7 +261,7 @@ def test_a_patch_saved_on_windows_applies(triton):
     assert built(locked(triton_from(triton), "triton.patches=fix.patch")) == "fixed"
 
 
-def test_a_failed_build_shows_the_end_of_its_log_and_leaves_nothing(triton):
+def test_a_failed_build_shows_the_end_of_its_log_and_leaves_nothing_ready(triton):
     noisy = "print('noise\\n' * 999, 'LLVM is missing', flush=True)\n"
     deep = "".join(f"def step{n}(): step{n + 1}()\n" for n in range(40))
     triton.commit(triton_project(on_build=f"exec({noisy + deep + 'step0()'!r}, {{}})"))
@@ -169,7 +269,7 @@ def test_a_failed_build_shows_the_end_of_its_log_and_leaves_nothing(triton):
         built(locked(triton_from(triton)))
     assert "LLVM is missing" in caught.value.remedy
     assert len(caught.value.remedy.splitlines()) < 30
-    assert [*home().glob("wheels/*"), *home().glob("envs/*")] == []
+    assert [*home().glob("wheels/*/ready.json"), *home().glob("envs/*")] == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -279,7 +379,7 @@ CMAKE_FILES = {
             return module;
         }
     """,
-    f"python/{INIT}": "from .libtriton import answer",
+    f"python/{INIT}": "import setuptools  # undeclared, as in Triton 3.0\nfrom .libtriton import answer",
 }
 LAYOUTS = {
     "root": {"setup.py": f"ROOT, PACKAGES = '.', 'python'\n{CMAKE_SETUP}"},
@@ -324,11 +424,35 @@ def test_nox_refuses_a_placeholder_commit(nox, triton):
     assert "Traceback" not in done.stderr
 
 
-def test_a_wheel_that_does_not_import_is_not_handed_out(rig, triton):
+def test_a_wheel_that_does_not_import_is_named_and_kept_but_not_handed_out(rig, triton):
     triton.commit(triton_project("import undeclared"))
     done = rig("build-triton", "--stack", "cpu", "--repo", triton)
     assert (done.returncode, done.stdout) == (6, "")
     assert "No module named 'undeclared'" in done.stderr
+    assert done.stderr.endswith(f"is kept: {next(home().glob('wheels/*/*.whl'))}\n")
+
+
+@pytest.mark.parametrize(
+    ("imports", "settings"),
+    [("setuptools", []), ("torch", []), ("torch", ["torch.commit=main"]), ("helper", ["packages=helper"])],
+)
+def test_a_triton_with_undeclared_imports_is_a_good_wheel(triton, links, builds, imports, settings):
+    triton.commit(triton_project(f"import {imports}"))
+    make_torch(links, "2.13.0+cpu")
+    for name in ("setuptools", "helper"):
+        make_wheel(links, name, "70")
+    (wheel,) = build_wheels(load_stacks("cpu", [f"triton.repo={triton}", *settings]), "triton", print)
+    assert wheel.is_file()
+    assert builds() == ["triton"]
+
+
+def test_a_published_triton_gets_the_setuptools_that_it_does_not_declare(links):
+    make_wheel(links, "setuptools", "70")
+    files = {INIT: "from .build import *", "triton/build.py": "import os\nimport setuptools\n"}
+    make_wheel(links, "triton", "3.0.0", files)
+    assert (
+        built(locked('[components.triton]\nversion = "3.0.0"'), expression="setuptools.__version__") == "70"
+    )
 
 
 def test_a_stack_reuses_the_wheel_that_was_built_alone(rig, triton, builds, links):

@@ -1,7 +1,7 @@
 """Filling a folder with a locked stack: a virtual environment, and the trees that are only checked out."""
 
+import re
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 from inductor_rig.results.runs import StackRecord
@@ -15,7 +15,7 @@ from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.torch_builds import TRITON_DISTRIBUTIONS, pin
 from inductor_rig.stacks.source import source_trees
 from inductor_rig.stacks.source.recipes import RECIPES
-from inductor_rig.stacks.source.wheels import requirements_in, wheel_of
+from inductor_rig.stacks.source.wheels import requirements_in, wheels_of
 from inductor_rig.stacks.spec.requirements import name_of
 from inductor_rig.stacks.spec.schema import IPEX, ONEAPI, TRITON
 from inductor_rig.stacks.store import Facts
@@ -48,9 +48,7 @@ def environment_in(folder: Path, stack: LockedStack, facts: Facts) -> Environmen
 
 
 def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
-    with ExitStack() as held:
-        own = [name for name, each in stack.components.items() if each.install and not each.version]
-        wheels = {name: held.enter_context(wheel_of(stack, name, say)) for name in own}
+    with wheels_of(stack, say) as wheels:
         log = BuildLog.begin(f"env-{stack.digest}")
         say(f"Building the stack {stack.name} (log: {log.path})")
         python = create_venv(folder / "venv", stack.python, log)
@@ -77,6 +75,14 @@ def _trees(folder: Path, stack: LockedStack) -> dict[str, Path]:
         for name, each in stack.components.items()
         if each.from_source and (name not in RECIPES or each.post_install or not each.install)
     }
+
+
+def _triton_lacks_setuptools(site: Path) -> bool:
+    """Triton 2.1 to 3.1, published or not, import it without declaring it."""
+    sources = map(Path.read_bytes, site.glob("triton/**/*.py"))
+    return not (site / "setuptools").exists() and any(
+        re.search(rb"(?m)^(import|from) setuptools\b", source) for source in sources
+    )
 
 
 class _Assembly:
@@ -139,6 +145,8 @@ class _Assembly:
                     line for line in requirements_in(metadata.read_bytes()) if name_of(line) not in without
                 ]
                 self.installer.install(f"{name}: what it requires", needed, pins=pins, without=without)
+        if _triton_lacks_setuptools(site_packages(self.folder / "venv")):
+            self.installer.install("triton: setuptools, which it imports,", ["setuptools"], pins=pins)
 
     def _post_install(self) -> None:
         python, variables, log = self.installer.python, self.environment.variables, self.installer.log

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,14 +46,37 @@ def toolkit_versions(root: Path) -> list[str]:
     return sorted({each.parent.name for each in scripts})
 
 
+def _needs_compiler(stack: Stack) -> bool:
+    built = (stack.components[name] for name in stack.components.keys() & {TORCH, IPEX})
+    return stack.device == "xpu" and any(each.from_source and each.install for each in built)
+
+
+def default_toolkit(stack: Stack) -> OneApi | None:
+    """For a stack that compiles for XPU and names no oneAPI: the shell's toolkit, or else the newest."""
+    if not _needs_compiler(stack):
+        return None
+    # Every way of activating a compiler sets this, to ROOT/compiler/VERSION or a link to it.
+    active = Path(os.environ.get("CMPLR_ROOT", "/")).resolve()
+    if active.parent.name == "compiler" and (active / "env" / "vars.sh").is_file():
+        root = active.parent.parent
+        return OneApi(active.name, toolkit=True, root="" if root in toolkit_roots() else str(root))
+    if shutil.which("icpx", path=_without_toolkits(os.environ, []).get("PATH", "")):
+        # It is laid out in some other way, as by conda, and the build inherits it.
+        return None
+    if versions := [version for root in toolkit_roots() for version in toolkit_versions(root)]:
+        return OneApi(max(versions, key=lambda each: list(map(int, re.findall(r"\d+", each)))), toolkit=True)
+    raise InputError(
+        f"A build for XPU needs oneAPI's compiler, and {' and '.join(map(str, toolkit_roots()))} have none.",
+        "Install a toolkit, or name yours with --set oneapi.version=VERSION --set oneapi.path=ROOT.",
+    )
+
+
 def choose(stack: Stack) -> OneApi | None:
     """A toolkit where one is asked for, needed to compile, or installed and not doubled by torch's wheel."""
     if (component := stack.components.get(ONEAPI)) is None:
         return None
     toolkit = OneApi(component.version, toolkit=True, root=component.path)
-    compiles = stack.device == "xpu" and any(
-        stack.components[name].from_source for name in stack.components.keys() & {TORCH, IPEX}
-    )
+    compiles = _needs_compiler(stack)
     if compiles and component.runtime == "pip":
         raise InputError(
             "oneAPI's pip runtime has no compiler for torch or IPEX.", "Use a toolkit, or their wheels."

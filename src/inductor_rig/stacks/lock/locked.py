@@ -43,6 +43,8 @@ class LockedComponent:
     patches: tuple[Patches, ...] = ()
     subdirectory: str = ""
     build_env: Mapping[str, str] = field(default_factory=dict)
+    speed_env: Mapping[str, str] = field(default_factory=dict)
+    """The entries of the stack's `build_env` that change only how long the build takes."""
     build_requires: tuple[str, ...] = ()
     compiler: str = ""
     needs_torch: bool = False
@@ -54,9 +56,10 @@ class LockedComponent:
         return not (self.version or self.wheel)
 
     def content(self) -> "LockedComponent":
-        """Itself without the places that it came from, which do not change what it is."""
+        """Itself without where it came from and how fast it is built, which do not change what it is."""
         patches = tuple(Patches("", each.sha256) for each in self.patches)
-        return replace(self, wheel="", path=self.path if self.post_install else "", repo="", patches=patches)
+        path = self.path if self.post_install else ""
+        return replace(self, wheel="", path=path, repo="", patches=patches, speed_env={})
 
 
 @dataclass(frozen=True)

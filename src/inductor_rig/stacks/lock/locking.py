@@ -1,6 +1,5 @@
 """Resolving, once and before anything is built, every ref and version that a stack leaves open."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,46 +7,81 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from inductor_rig.devices.cards import CPU
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.stacks.build_log import Say, quiet
 from inductor_rig.stacks.catalogue import note_origin
 from inductor_rig.stacks.install import oneapi
+from inductor_rig.stacks.install.variables import extended, inherited
 from inductor_rig.stacks.lock import torch_builds, torch_pins
 from inductor_rig.stacks.lock.ipex_compat import check_pairing, release_of
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack, Patches
 from inductor_rig.stacks.lock.resolution import ResolveRequest, Wanted, resolve
 from inductor_rig.stacks.source import git, recipes, source_trees
-from inductor_rig.stacks.source.toolchain import compiler_version
+from inductor_rig.stacks.source.build_variables import shaping_variables
+from inductor_rig.stacks.source.toolchain import compiler_of, compiler_version
 from inductor_rig.stacks.spec.requirements import name_of, read_requirements
-from inductor_rig.stacks.spec.schema import IPEX, ONEAPI, PINNED, TORCH, TRITON, Component, Stack, split_patch
+from inductor_rig.stacks.spec.schema import (
+    IPEX,
+    ONEAPI,
+    PINNED,
+    TORCH,
+    TRITON,
+    Component,
+    Stack,
+    split_patch,
+)
 from inductor_rig.stacks.store import file_digest
 
-__all__ = ["LockedStack", "lock", "lock_alone"]
+__all__ = ["LockedStack", "Locker", "lock"]
+
+_IPEX_XPU_BRANCH = "xpu-main"
 
 
-def lock(stack: Stack, requirements: Sequence[str] = (), say: Say = quiet) -> LockedStack:
+def lock(
+    stack: Stack, requirements: Sequence[str] = (), say: Say = quiet, for_jobs: bool = True
+) -> LockedStack:
     """`requirements` names what the suites need. The stack's own packages and components win over them."""
-    locked = _Locker(stack, requirements, say).lock([name for name in stack.components if name != ONEAPI])
+    locker = Locker(stack, requirements, say)
+    if _lacks_triton(stack):
+        problem = f"A torch from source brings no Triton, which jobs on {stack.device} need"
+        if locker.add_pinned_triton():
+            say(f"{problem}: taking the commit that it pins")
+        elif for_jobs:
+            raise InputError(f"{problem}, and this one pins none.", "Set triton.commit or triton.version.")
+        else:
+            say(f"{problem}, and this one pins none")
+    locked = locker.lock([name for name in locker.stack.components if name != ONEAPI])
     note_origin(stack, locked.digest)
     return locked
 
 
-def lock_alone(stack: Stack, name: str, say: Say = quiet) -> LockedStack:
-    """One component and what it is built against, with the wheel that the whole stack would have."""
-    locker = _Locker(replace(stack, packages=(), requirements=(), env={}), (), say)
-    needs_torch = locker.component(name).needs_torch and TORCH in stack.components
-    locked = locker.lock([TORCH, name] if needs_torch else [name])
-    components = {each: replace(component, post_install=()) for each, component in locked.components.items()}
-    return replace(locked, name=f"{name}-alone", components=components)
+def _lacks_triton(stack: Stack) -> bool:
+    torch = stack.components.get(TORCH)
+    if (
+        stack.device == CPU
+        or TRITON in stack.components
+        or not (torch and torch.from_source and torch.install)
+    ):
+        return False
+    packages = [
+        *stack.packages,
+        *(line for name in stack.requirements for line in read_requirements(name)),
+        *extended(inherited(), torch.build_env).get("PYTORCH_EXTRA_INSTALL_REQUIREMENTS", "").split("|"),
+    ]
+    scripted = any("triton" in word for each in stack.components.values() for word in each.post_install)
+    return not scripted and set(map(name_of, packages)).isdisjoint(torch_builds.TRITON_DISTRIBUTIONS)
 
 
-class _Locker:
+class Locker:
     """Locks each component when it is first needed, since one may depend on another's tree."""
 
     def __init__(self, stack: Stack, suite_requirements: Sequence[str], say: Say) -> None:
         self.stack = stack
         self.say = say
         self.oneapi = oneapi.choose(stack)
+        self.provided: set[str] = set()
+        """Packages that the caller will add."""
         self._suite_packages = [line for name in suite_requirements for line in read_requirements(name)]
         self._components: dict[str, LockedComponent] = {}
         self._origins: dict[str, LockedComponent] = {}
@@ -58,6 +92,9 @@ class _Locker:
         for name in names:
             self.component(name)
         self._check_pairing(names)
+        if not self.oneapi and {TORCH, IPEX} & {*names} and (toolkit := oneapi.default_toolkit(stack)):
+            self.say(f"Compiling for XPU with oneAPI {toolkit.version}. --set oneapi.version chooses another")
+            self.oneapi = toolkit
         packages = self._resolve(names, self._packages(names))
         self._check_pairing(names)
         return LockedStack(
@@ -73,6 +110,13 @@ class _Locker:
             pass_env=stack.pass_env,
         )
 
+    def add_pinned_triton(self) -> bool:
+        """False if the stack's torch, which comes from source, pins none for the device."""
+        stack, read = self.stack, source_trees.reader(self._origin(TORCH))
+        if pins := any(map(read, recipes.recipe_for(TRITON).pin_files_for(stack.device))):
+            self.stack = replace(stack, components={**stack.components, TRITON: Component(commit=PINNED)})
+        return pins
+
     def component(self, name: str) -> LockedComponent:
         """One from an index has its version only after `_resolve`."""
         if name not in self._components:
@@ -87,13 +131,22 @@ class _Locker:
         origin = replace(origin, patches=tuple(map(self._patches, given.patches)))
         folder = given.subdirectory or recipes.build_folder(name, read)
         if given.install and recipes.is_project(read, folder):
-            build_env = recipes.shaping_variables(name, self.stack.device, read) | dict(given.build_env)
+            if name == IPEX and self.stack.device == "xpu" and recipes.is_cpu_only_ipex(read):
+                raise InputError(
+                    f"IPEX {origin.commit[:10] or origin.path} has code only for CPUs.",
+                    f"For xpu, take a commit of its branch {_IPEX_XPU_BRANCH}, or a tag that ends in +xpu.",
+                )
+            build_env = shaping_variables(name, self.stack.device, read, given.build_env)
+            if mkl := recipes.mkl_for(name, read, build_env, given.build_requires):
+                # Named, it is required: a build that does not find it stops at once.
+                build_env["BLAS"] = "MKL"
             return replace(
                 origin,
                 subdirectory=folder,
                 build_env=build_env,
-                build_requires=given.build_requires,
-                compiler=compiler_version({**os.environ, **build_env}),
+                speed_env={key: value for key, value in given.build_env.items() if recipes.sets_speed(key)},
+                build_requires=(*given.build_requires, *mkl),
+                compiler=compiler_version(compiler_of(extended(inherited(), build_env))),
                 needs_torch=recipes.needs_torch(name, read, folder),
             )
         if given.install and (name in recipes.RECIPES or given.subdirectory):
@@ -132,6 +185,12 @@ class _Locker:
             files = recipe.pin_files_for(device)
             ref = torch_pins.pinned_commit(name, files, self._torch_alone(), self.say)
         commit = git.resolve_ref(repo, ref, self.say)
+        if (
+            (name, device) == (IPEX, "xpu")
+            and not (given.commit or given.branch)
+            and recipes.is_cpu_only_ipex(source_trees.reader(replace(base, repo=repo, commit=commit)))
+        ):
+            commit = git.resolve_ref(repo, _IPEX_XPU_BRANCH, self.say)
         recorded = git.submodules_of(repo, commit) if given.submodules else {}
         for path in given.submodules.keys() - recorded.keys():
             raise unknown(f"submodule of {name}", path, recorded)
@@ -191,7 +250,7 @@ class _Locker:
         """The packages that those components, the stack's Triton and its oneAPI toolkit stand for."""
         own = {each.distribution for each in map(self.component, names) if each.install}
         tritons = torch_builds.TRITON_DISTRIBUTIONS if TRITON in self.stack.components else ()
-        return {*own, *tritons, *oneapi.displaced(self.oneapi)}
+        return {*own, *tritons, *self.provided, *oneapi.displaced(self.oneapi)}
 
     def _packages(self, names: Sequence[str]) -> list[str]:
         stack, taken = self.stack, self._supplied(names)

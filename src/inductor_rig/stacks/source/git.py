@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from inductor_rig.errors import InputError
+from inductor_rig.errors import InputError, StackError
 from inductor_rig.stacks.build_log import BuildLog, Say, quiet
 from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.store import CHECKOUTS, MIRRORS, Entry, Facts, digest_of
@@ -61,6 +61,27 @@ def resolve_ref(repo: str, ref: str, say: Say = quiet) -> str:
     )
 
 
+@contextmanager
+def mirror_with(repo: str, ref: str, say: Say) -> Iterator[Path]:
+    """The mirror, for another program to clone a commit or a tag from. It is fetched only if need be."""
+    check_ref(ref)
+    with _mirror(repo).held():
+        if not _commit(repo, f"refs/tags/{ref}"):
+            resolve_ref(repo, ref, say)
+        yield mirror_path(repo)
+
+
+def redirected(variables: Mapping[str, str], repo: str, target: str | Path) -> dict[str, str]:
+    """`variables` under which git goes to `target` when it is asked for `repo`."""
+    count = int(variables.get("GIT_CONFIG_COUNT") or 0)
+    return {
+        **variables,
+        "GIT_CONFIG_COUNT": str(count + 1),
+        f"GIT_CONFIG_KEY_{count}": f"url.{target}.insteadOf",
+        f"GIT_CONFIG_VALUE_{count}": repo,
+    }
+
+
 def read_file(repo: str, commit: str, path: str) -> bytes | None:
     """A file at a commit that `resolve_ref` gave."""
     return query(mirror_path(repo), "cat-file", "blob", f"{commit}:{path}")
@@ -96,10 +117,20 @@ def checkout(repo: str, commit: str, sparse: Sequence[str] = (), say: Say = quie
         yield entry.path / "tree"
 
 
-def working_tree(repo: str, commit: str, tree: Path, log: BuildLog, submodules: Mapping[str, str]) -> None:
-    """Make `tree`, which the caller owns, with every submodule. `submodules` replaces commits by path."""
+def working_tree(
+    repo: str,
+    commit: str,
+    tree: Path,
+    log: BuildLog,
+    submodules: Mapping[str, str],
+    unused: Collection[str] = (),
+) -> None:
+    """Make `tree`, which the caller owns, with its submodules but the `unused` ones.
+
+    `submodules` replaces commits by path.
+    """
     _clone(repo, resolve_ref(repo, commit), tree, log)
-    recorded = submodules_of(repo, commit)
+    recorded = {path: each for path, each in submodules_of(repo, commit).items() if path not in unused}
     for path, (url, recorded_commit) in recorded.items():
         inner = {
             key[len(path) + 1 :]: value for key, value in submodules.items() if key.startswith(f"{path}/")
@@ -108,6 +139,8 @@ def working_tree(repo: str, commit: str, tree: Path, log: BuildLog, submodules: 
             working_tree(url, submodules.get(path, recorded_commit), tree / path, log, inner)
         except InputError as error:
             raise log.error(f"The submodule {path} of {repo}: {error.cause}") from None
+        except StackError as error:
+            raise StackError(f"The submodule {path} of {redact(repo)}: {error.cause}", error.remedy) from None
     if recorded:
         # Build scripts that run `git submodule update` then find nothing to do, and undo no replacement.
         log.run(
@@ -116,7 +149,7 @@ def working_tree(repo: str, commit: str, tree: Path, log: BuildLog, submodules: 
             _variables(),
             tree,
         )
-        log.attempt(_git("submodule", "init"), _variables(), tree)
+        log.attempt(_git("submodule", "init", "--", *recorded), _variables(), tree)
 
 
 def submodules_of(repo: str, commit: str) -> dict[str, tuple[str, str]]:
@@ -277,10 +310,5 @@ def _variables(repo: str = "") -> dict[str, str]:
     variables = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
     if redact(repo) != repo:
         # So the credentials are neither on a command line nor in a stored configuration.
-        count = int(variables.get("GIT_CONFIG_COUNT") or 0)
-        variables |= {
-            "GIT_CONFIG_COUNT": str(count + 1),
-            f"GIT_CONFIG_KEY_{count}": f"url.{repo}.insteadOf",
-            f"GIT_CONFIG_VALUE_{count}": redact(repo),
-        }
+        variables = redirected(variables, redact(repo), repo)
     return variables | {"GIT_TERMINAL_PROMPT": "0"}

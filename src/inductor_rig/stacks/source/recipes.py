@@ -1,10 +1,9 @@
 """What is known about building torch, Triton, IPEX and torch's companions from source."""
 
-import os
+import platform
 import re
-import shutil
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from inductor_rig.devices.vendors import DEVICES, VENDORS
@@ -17,13 +16,25 @@ Read = Callable[[str], str | None]
 """The text of a file in a component's tree, or None."""
 
 _COMPILER_VARIABLES = r"CC|CXX|(C|CXX|CPP|LD)FLAGS|CMAKE_(ARGS|BUILD_TYPE|TOOLCHAIN_FILE)"
+# torch hands every USE_ and BUILD_ variable to CMake. CI services set many of the latter for themselves.
 _TORCH_VARIABLES = (
-    r"(USE|BUILD)_(?!ID$|NUMBER$|URL$|TAG$|DISPLAY_|BUILDID$)(CUDA|CUDNN|ROCM|XPU|XCCL|NCCL|MKL|MKLDNN|ONEMKL"
-    r"|DISTRIBUTED|KINETO|FBGEMM|AOT_DEVLIST|FLASH_ATTENTION|MEM_EFF_ATTENTION|TEST|WITH_\w+)"
-    r"|TORCH_(CUDA|XPU)_ARCH_LIST|PYTORCH_ROCM_ARCH|PYTORCH_BUILD_(VERSION|NUMBER)|_GLIBCXX_USE_CXX11_ABI|CUDA_HOME"
+    r"USE_\w+|BUILD_(\w*TEST|BINARY|CAFFE2\w*|CUSTOM_PROTOBUF|FUNCTORCH|LAZY_\w+|LIBTORCH_\w+|LITE_\w+"
+    r"|PYTHON\w*|SHARED_LIBS|SPLIT_CUDA|WITH_\w+)|BLAS|(MKL|ATEN)_THREADING|_GLIBCXX_USE_CXX11_ABI"
+    r"|TORCH_((CUDA|XPU)_ARCH_LIST|NVCC_FLAGS)|PYTORCH_(ROCM_ARCH|BUILD_\w+|EXTRA_INSTALL_REQUIREMENTS)"
+    r"|CUDA_(HOME|PATH)|CUDA(HOST)?CXX|FORCE_CUDA|ROCM_PATH|(CUDNN|NCCL)_(ROOT|INCLUDE_DIR|LIB_DIR|LIBRARY)"
 )
-STRAY_VARIABLES = ("DEBUG", "REL_WITH_DEB_INFO", "BUILD_VERSION")
-"""Set in a shell for some other program, they would change a build. Only `build_env` can set them."""
+# Triton's build gains variables every month, so all count but those that are known to act at run time.
+_TRITON_VARIABLES = (
+    r"LLVM_(INCLUDE_DIRS|LIBRARY_DIR)|\w+_SYSPATH|(ROCTRACER|CUPTI)_\w+_PATH|INTEL_XPU_BACKEND_IS_LTS"
+    r"|TRITON_(?!(CACHE|REMOTE_CACHE|KERNEL|DUMP|OVERRIDE|PRINT|DEFAULT|REPRODUCER|XPU)_"
+    r"|(INTERPRET|DEBUG|ALWAYS_COMPILE|F32_DEFAULT|ENABLE_LLVM_DEBUG|DISABLE_LINE_INFO|LIBCUDA_PATH)$)\w+"
+)
+_SPEED_VARIABLES = re.compile(
+    r"MAX_JOBS|CMAKE_(BUILD_PARALLEL_LEVEL|\w+_COMPILER_LAUNCHER)|USE_CCACHE|S?CCACHE_\w+|VERBOSE"
+    r"|TRITON_(PARALLEL_LINK_JOBS|BUILD_WITH_CCACHE|HOME|CACHE_DEPENDENCY_DOWNLOADS)|(?i:(https?|no)_proxy)"
+)
+_MKL = ("mkl-static==2024.2.0", "mkl-include==2024.2.0")
+"""The BLAS in torch's wheels for x86-64. Without it the build takes another, and only warns."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,18 @@ class Recipe:
         return self.forks.get(device, TritonBuild()).pin_files or self.pin_files
 
     def is_shaped_by(self, name: str) -> bool:
-        return bool(re.fullmatch(f"{_COMPILER_VARIABLES}|{self.shaping_variables}", name))
+        pattern = f"{_COMPILER_VARIABLES}|{self.shaping_variables}"
+        return bool(re.fullmatch(pattern, name)) and not sets_speed(name)
+
+
+def sets_speed(variable: str) -> bool:
+    """Whether it changes how long a build takes, and never its wheel."""
+    return bool(_SPEED_VARIABLES.fullmatch(variable))
+
+
+def is_on(variables: Mapping[str, str], name: str, default: str = "") -> bool:
+    """As the builds of torch and Triton read a switch."""
+    return variables.get(name, default).upper() in ("1", "ON", "YES", "TRUE", "Y")
 
 
 def _torch_for(device: str) -> dict[str, str]:
@@ -83,11 +105,7 @@ RECIPES = {
         pin_files=(".ci/docker/ci_commit_pins/triton.txt", ".github/ci_commit_pins/triton.txt"),
         forks={device: vendor.triton for device, vendor in VENDORS.items()},
         requirement_files=("python/requirements.txt",),
-        shaping_variables=(
-            r"LLVM_(SYSPATH|INCLUDE_DIRS|LIBRARY_DIR)|JSON_SYSPATH|TRITON_(BUILD_(?!WITH_CCACHE)\w+|CODEGEN_\w+"
-            r"|WHEEL_\w+|PLUGIN_DIRS|OFFLINE_BUILD|INTEL_LLVM_DIR|APPEND_CMAKE_ARGS|REL_BUILD_WITH_ASSERTS"
-            r"|USE_ASSERT_ENABLED_LLVM)"
-        ),
+        shaping_variables=_TRITON_VARIABLES,
     ),
     IPEX: Recipe(
         repo="https://github.com/intel/intel-extension-for-pytorch.git",
@@ -135,25 +153,26 @@ def build_system_requires(pyproject: str) -> list[str]:
     return list(tomllib.loads(pyproject).get("build-system", {}).get("requires", ["setuptools", "wheel"]))
 
 
-def shaping_variables(name: str, device: str, read: Read) -> dict[str, str]:
-    """The recipe's variables for this tree, and on top of them the inherited ones that change the wheel."""
-    recipe = recipe_for(name)
-    variables = dict(recipe.variables.get(device, {}))
-    if name == TRITON and device == "xpu" and "intel_xpu_backend" in (read(".gitmodules") or ""):
-        variables["TRITON_CODEGEN_INTEL_XPU_BACKEND"] = "1"
-    return variables | {key: value for key, value in os.environ.items() if recipe.is_shaped_by(key)}
+def mkl_for(name: str, read: Read, build_env: Mapping[str, str], build_requires: Sequence[str]) -> list[str]:
+    """The packages to add to torch's build tools, unless the stack has made its own choice of BLAS."""
+    wanted = name == TORCH and platform.machine() == "x86_64" and read("cmake/Modules/FindMKL.cmake")
+    chosen = build_env.get("BLAS", "MKL") != "MKL" or any(
+        name_of(each).startswith("mkl") for each in build_requires
+    )
+    return list(_MKL) if wanted and not chosen and is_on(build_env, "USE_MKL", "1") else []
 
 
-def speed_variables(name: str, cores: int, memory: int) -> dict[str, str]:
-    """Defaults that change how long a build takes, and not its wheel."""
-    # Left alone, Triton starts two compilers for each CPU of the host, whatever the container's limits.
-    jobs = max(1, min(cores, memory // recipe_for(name).memory_per_job))
-    variables = {"MAX_JOBS": str(jobs)}
-    if name == TRITON:
-        variables["TRITON_PARALLEL_LINK_JOBS"] = str(max(1, min(jobs, memory // (8 * GIB))))
-        # Both old and new versions take this spelling.
-        variables["TRITON_BUILD_WITH_CCACHE"] = "true" if shutil.which("ccache") else "false"
-    return variables
+def is_cpu_only_ipex(read: Read) -> bool:
+    """IPEX's default branch and its `+cpu` tags have no code for GPUs."""
+    return read("csrc/cpu/CMakeLists.txt") is not None and read("csrc/gpu/CMakeLists.txt") is None
+
+
+def unused_submodules(name: str, build_env: Mapping[str, str]) -> list[str]:
+    """In 2023 Triton had a submodule for each outside backend, which only its own switch brings in."""
+    backends = ("intel_xpu_backend", "amd_hip_backend", "triton_shared") if name == TRITON else ()
+    return [
+        f"third_party/{each}" for each in backends if not is_on(build_env, f"TRITON_CODEGEN_{each.upper()}")
+    ]
 
 
 def preparation(name: str, device: str) -> tuple[str, ...]:

@@ -13,22 +13,26 @@ from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.lock.locked import LockedComponent, Patches
 from inductor_rig.stacks.source import git
-from inductor_rig.stacks.source.recipes import Read
+from inductor_rig.stacks.source.recipes import Read, unused_submodules
 from inductor_rig.stacks.store import file_digest
 
 _BY_PRODUCTS = ("__pycache__", ".git", ".venv", "*.egg-info")
 
 
 def reader(component: LockedComponent) -> Read:
+    """Reads its files as they are before any patch."""
+
     def read(name: str) -> str | None:
-        if component.path:
-            path = Path(component.path, name)
-            data = path.read_bytes() if path.is_file() else None
-        else:
-            data = git.read_file(component.repo, component.commit, name)
+        data = git.read_file(component.repo, component.commit, name)
         return None if data is None else data.decode(errors="replace")
 
-    return read
+    return folder_reader(Path(component.path)) if component.path else read
+
+
+def folder_reader(root: Path) -> Read:
+    return lambda name: (
+        (root / name).read_bytes().decode(errors="replace") if (root / name).is_file() else None
+    )
 
 
 def local_commit(root: Path) -> str:
@@ -104,7 +108,8 @@ def materialise(name: str, component: LockedComponent, tree: Path, log: BuildLog
     if component.path:
         _copy(Path(component.path), tree, component, log)
     else:
-        git.working_tree(component.repo, component.commit, tree, log, component.submodules)
+        unused = set(unused_submodules(name, component.build_env)) - component.submodules.keys()
+        git.working_tree(component.repo, component.commit, tree, log, component.submodules, unused)
     draft = tree.with_name(f"{tree.name}.patch")
     for patches in component.patches:
         contents = _read_patches(patches.pattern, patches.repo, patches.commit)

@@ -6,6 +6,13 @@ import subprocess
 from collections.abc import Mapping
 
 from inductor_rig.errors import InputError
+from inductor_rig.stacks.source.recipes import is_on
+
+
+def compiler_of(build_variables: Mapping[str, str]) -> dict[str, str]:
+    """`build_variables` with CXX naming the compiler that the build will use, whatever it was told."""
+    with_clang = is_on(build_variables, "TRITON_BUILD_WITH_CLANG_LLD")
+    return {**build_variables, **({"CXX": "clang++"} if with_clang else {})}
 
 
 def require_compiler(variables: Mapping[str, str]) -> None:

@@ -1,8 +1,8 @@
 """Building a component's wheel from source, once for each key."""
 
-import platform
 import re
 import shutil
+import tempfile
 import tomllib
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -10,25 +10,40 @@ from contextlib import ExitStack, contextmanager
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
-from inductor_rig.devices.discovery import this_machine
 from inductor_rig.errors import StackError
-from inductor_rig.stacks.build_log import BuildLog, Say
+from inductor_rig.stacks.build_log import BuildLog, Command, Say
 from inductor_rig.stacks.install import oneapi
 from inductor_rig.stacks.install.uv import Installer, create_venv, uv
-from inductor_rig.stacks.install.variables import extended, inherited, inside
+from inductor_rig.stacks.install.variables import inherited
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.torch_builds import TRITON_DISTRIBUTIONS, pin
-from inductor_rig.stacks.source import recipes, source_trees
-from inductor_rig.stacks.source.toolchain import require_compiler
+from inductor_rig.stacks.source import compiler_errors, recipes, source_trees
+from inductor_rig.stacks.source.build_variables import variables_for
+from inductor_rig.stacks.source.prerequisites import check_host
+from inductor_rig.stacks.source.progress import showing_progress
+from inductor_rig.stacks.source.triton_downloads import downloads_for
 from inductor_rig.stacks.spec.requirements import name_of
 from inductor_rig.stacks.spec.schema import TORCH, TRITON
-from inductor_rig.stacks.store import DOWNLOADS, WHEELS, Entry, Facts, digest_of, file_digest
+from inductor_rig.stacks.store import WHEELS, Entry, Facts, file_digest
 
-_TRITON_DOWNLOADS = Entry(DOWNLOADS, f"triton-{digest_of(platform.machine())}")
+_WORK = "work"
+_FAILED_TREES_KEPT = 3
+"""A search may meet many commits that do not build, and each tree takes gigabytes."""
 
 
 @contextmanager
-def wheel_of(stack: LockedStack, name: str, say: Say) -> Iterator[Path]:
+def wheels_of(stack: LockedStack, say: Say) -> Iterator[dict[str, Path]]:
+    """The wheels of all the components that do not come from an index."""
+    own = [name for name, each in stack.components.items() if each.install and not each.version]
+    _rehearse(stack, say)
+    with ExitStack() as held:
+        # The given wheels come first, since one may have changed.
+        own.sort(key=lambda name: stack.components[name].from_source)
+        yield {name: held.enter_context(_wheel_of(stack, name, say)) for name in own}
+
+
+@contextmanager
+def _wheel_of(stack: LockedStack, name: str, say: Say) -> Iterator[Path]:
     """The wheel of a component that is given as one, or built from source."""
     component = stack.components[name]
     if component.wheel:
@@ -41,7 +56,9 @@ def wheel_of(stack: LockedStack, name: str, say: Say) -> Iterator[Path]:
     def intact(facts: Facts) -> bool:
         return (entry.path / str(facts.get("wheel"))).is_file()
 
-    with entry.ready(lambda folder: _build(stack, name, folder, say), say, intact) as facts:
+    with entry.ready(lambda folder: _build(stack, name, folder, say), say, intact, keep_failed=True) as facts:
+        # Only now, so that an interruption of this slow step cannot cost the wheel.
+        shutil.rmtree(entry.path / _WORK, ignore_errors=True)
         yield entry.path / facts["wheel"]
 
 
@@ -51,58 +68,85 @@ def requirements_in(metadata: bytes) -> list[str]:
     return [line for line in map(str, lines) if not re.search(r"\bextra\s*==", line)]
 
 
+def _rehearse(stack: LockedStack, say: Say) -> None:
+    """Before the first build, do for every other tree what can fail without compiling."""
+    sources = {name: each for name, each in stack.components.items() if each.from_source}
+    unbuilt = [
+        name
+        for name, each in sources.items()
+        if each.install and not Entry(WHEELS, stack.wheel_key(name)).facts()
+    ]
+    if not unbuilt:
+        return
+    first = TORCH if TORCH in unbuilt and sources[unbuilt[0]].needs_torch else unbuilt[0]
+    for name, component in sources.items():
+        only_checked_out = not component.install and bool(component.repo or component.patches)
+        if name != first and (name in unbuilt or only_checked_out):
+            say(f"Checking {name} before the build of {first}")
+            log = BuildLog.begin(f"check-{name}-{stack.digest}")
+            with tempfile.TemporaryDirectory(dir=log.path.parent) as folder:
+                if only_checked_out:
+                    source_trees.materialise(name, component, Path(folder, name), log)
+                else:
+                    installer, _ = _prepare(stack, name, Path(folder), log)
+                    _install_build_tools(stack, name, Path(folder, name), None, installer)
+
+
+def _prepare(stack: LockedStack, name: str, work: Path, log: BuildLog) -> tuple[Installer, dict[str, str]]:
+    """Make the patched tree and an empty environment, and give its installer and the build's variables."""
+    variables = variables_for(stack, name, work)
+    python = create_venv(work / "venv", stack.python, log)
+    source_trees.materialise(name, stack.components[name], work / name, log)
+    check_host(name, stack.device, source_trees.folder_reader(work / name), python, variables)
+    return Installer(python, log, (stack.indexes, stack.public_indexes)), variables
+
+
 def _build(stack: LockedStack, name: str, folder: Path, say: Say) -> Facts:
     component = stack.components[name]
-    work, log = folder / "work", BuildLog.begin(folder.name)
-    variables = _variables(stack, name, work)
-    if name in recipes.RECIPES:
-        require_compiler(variables)
+    work, log = folder / _WORK, BuildLog.begin(folder.name)
+    tree, source = work / name, component.commit[:10] or component.path
     with ExitStack() as held:
         torch = _torch_to_build_against(stack, name, held, say)
-        say(f"Building {name} {component.commit[:10] or component.path} (log: {log.path})")
-        source_trees.materialise(name, component, work / name, log)
-        project = work / name / component.subdirectory
-        python = create_venv(work / "venv", stack.python, log)
-        installer = Installer(python, log, (stack.indexes, stack.public_indexes))
-        _install_build_tools(stack, name, work / name, torch, installer)
+        _remove_old_failures()
+        say(f"Building {name} {source} (log: {log.path})")
+        watch = held.enter_context(showing_progress(name, say))
+        watch("checking out its sources")
+        installer, variables = _prepare(stack, name, work, log)
+        watch("installing its build tools")
+        _install_build_tools(stack, name, tree, torch, installer)
         if name == TRITON:
-            # Its build deletes a downloaded LLVM that is not the one it pins, so two cannot share at once.
-            held.enter_context(_TRITON_DOWNLOADS.held())
-            held.enter_context(_TRITON_DOWNLOADS.changing(say))
-        failure = f"{name}: the build of {component.commit[:10] or component.path} failed."
-        if script := recipes.preparation(name, stack.device):
-            log.run(failure, [python, *script], variables, project)
+            read = source_trees.folder_reader(tree)
+            variables = held.enter_context(downloads_for(read, work / "home", variables, say))
+        project, python = tree / component.subdirectory, installer.python
+        script = recipes.preparation(name, stack.device)
         # Without isolation, the build sees neither the credentials of indexes nor another torch.
         options = ("--wheel", "--no-build-isolation", "--no-config", "--no-create-gitignore")
-        log.run(
-            failure,
-            uv("build", *options, "--python", python, "--out-dir", folder, project),
-            variables,
-            project,
-        )
-    shutil.rmtree(work, ignore_errors=True)
+        build = uv("build", *options, "--python", python, "--out-dir", folder, project)
+        commands: list[Command] = [[python, *script], build] if script else [build]
+        for command in commands:
+            if log.attempt(command, variables, project, watch=watch):
+                raise _failure(f"{name}: the build of {source} failed.", tree, log)
     (wheel,) = folder.glob("*.whl")
+    say(f"Built {wheel}")
     return {"wheel": wheel.name, "component": name, "commit": component.commit}
 
 
-def _variables(stack: LockedStack, name: str, work: Path) -> dict[str, str]:
-    recipe, machine = recipes.recipe_for(name), this_machine()
-    # Those that shape the wheel were taken into build_env by the lock; today's values must not get in.
-    ambient = {
-        key: value
-        for key, value in inherited(stack.pass_env).items()
-        if not recipe.is_shaped_by(key) and key not in recipes.STRAY_VARIABLES
-    }
-    if stack.oneapi or stack.device == "xpu":
-        ambient = oneapi.activate(stack.oneapi if recipe.uses_oneapi else None, work / "venv", ambient)
-    defaults = recipes.speed_variables(name, machine.cores, machine.memory) | {
-        # Each commit is built in a folder of its own, which must not keep ccache from matching.
-        "CCACHE_BASEDIR": str(work),
-        "CCACHE_NOHASHDIR": "1",
-        "TRITON_HOME": str(_TRITON_DOWNLOADS.path),
-    }
-    variables = extended(inside(work / "venv", defaults | ambient), stack.components[name].build_env)
-    return {"CMAKE_BUILD_PARALLEL_LEVEL": variables["MAX_JOBS"]} | variables
+def _failure(cause: str, tree: Path, log: BuildLog) -> StackError:
+    with log.path.open(errors="replace") as lines:
+        excerpt = compiler_errors.first_error(lines)
+    if excerpt and not excerpt[0].startswith("FAILED: "):
+        # Only ninja says that it stopped for that error. The cause may be a later one of another kind.
+        excerpt += ["...", *(line for line in log.tail()[-10:] if line not in excerpt)]
+    remedy = compiler_errors.remedy_for(excerpt or log.tail())
+    return log.error(cause, f"The tree is kept until `invoke clean`: {tree}\n{remedy}".strip(), excerpt)
+
+
+def _remove_old_failures() -> None:
+    failed = sorted((each for each in Entry.all(WHEELS) if not each.facts()), key=Entry.last_used)
+    for entry in failed[:-_FAILED_TREES_KEPT]:
+        with entry.if_unused() as unused:
+            if unused and not entry.facts():
+                entry.erase()
 
 
 def _torch_to_build_against(stack: LockedStack, name: str, held: ExitStack, say: Say) -> Path | str | None:
@@ -114,7 +158,7 @@ def _torch_to_build_against(stack: LockedStack, name: str, held: ExitStack, say:
     return (
         pin(torch.distribution, torch.version)
         if torch.version
-        else held.enter_context(wheel_of(stack, TORCH, say))
+        else held.enter_context(_wheel_of(stack, TORCH, say))
     )
 
 
