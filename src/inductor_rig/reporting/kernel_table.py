@@ -11,9 +11,25 @@ from inductor_rig.results.records import Job, Result
 from inductor_rig.results.runs import Run
 
 NAME = "kernels.csv"
-HEADINGS = ("Operator", "Last shape", "Provider", "ms", "GB/s", "Speedup", "Time / compiled", "Correct")
+HEADINGS = (
+    "Operator",
+    "Last shape",
+    "Provider",
+    "ms",
+    "GB/s",
+    "TFLOP/s",
+    "Speedup",
+    "Time / compiled",
+    "Correct",
+)
 
-_COLUMNS = {"accuracy": "accuracy", "latency": "latency_ms", "speedup": "speedup", "bandwidth": "gb_per_s"}
+_COLUMNS = {
+    "accuracy": "accuracy",
+    "latency": "latency_ms",
+    "speedup": "speedup",
+    "bandwidth": "gb_per_s",
+    "tflops": "tflop_per_s",
+}
 _COMPILED = "torch_compile"
 
 
@@ -67,7 +83,7 @@ def _lines(result: Result) -> Iterator[tuple[str, ...]]:
             *(("", "") if position else (result.job.model, timed[-1].shape)),
             provider,
             figure(values["latency"]),
-            figure(values["bandwidth"]) if "bandwidth" in values else "",
+            *(figure(values[rate]) if rate in values else "" for rate in ("bandwidth", "tflops")),
             times(values.get("speedup")),
             f"{values['latency'] / compiled:.2f}" if compiled else "",
             {None: "", 1.0: "yes"}.get(values.get("accuracy"), "NO"),

@@ -1,6 +1,6 @@
 """What every kind of job declares. `registry` lists them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from inductor_rig.results.records import MODES, Job
@@ -19,6 +19,10 @@ def _all_are_used(selection: Selection) -> Mapping[str, str]:
     return {}
 
 
+def _nothing_is_left_out(selection: Selection) -> Iterable[str]:
+    return ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Harness:
     name: str
@@ -35,4 +39,6 @@ class Harness:
     """Fetches or installs whatever the chosen jobs need beyond the stack."""
     unused: Callable[[Selection], Mapping[str, str]] = _all_are_used
     """Those of `options` that have no effect on this selection, each with the reason."""
+    left_out: Callable[[Selection], Iterable[str]] = _nothing_is_left_out
+    """A note for each kind of job that the selection asks for, but that cannot exist."""
     times_on_cpu: bool = True

@@ -63,7 +63,8 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     selection = replace(selection, left_out=_left_out(given))
     if device == CPU and not harness(selection.harness).times_on_cpu:
         selection = replace(selection, scenarios=(ACCURACY,))
-    return replace(selection, notes=tuple(_unused(selection, given, stated)))
+    notes = [*_unused(selection, given, stated), *harness(selection.harness).left_out(selection)]
+    return replace(selection, notes=tuple(dict.fromkeys(notes)))
 
 
 def _unused(selection: Selection, given: Collection[str], stated: Collection[str]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Which jobs a command asks for, and the stack that they are listed for."""
 
+import fnmatch
 import itertools
 import re
 from collections.abc import Iterator
@@ -72,7 +73,15 @@ class Selection(PlanOptions):
     """By options, not by the plan. The fields in its `only` get their values once the jobs are listed."""
     awaits_baseline: bool = False
     notes: tuple[str, ...] = ()
-    """About the options and plan keys that have no effect on these jobs."""
+    """About the options and plan keys that have no effect on these jobs, and the jobs that cannot exist."""
+
+    def wants(self, model: str) -> bool:
+        """Whether `models` and `skip` let it through."""
+
+        def is_among(patterns: Names) -> bool:
+            return any(model == each or fnmatch.fnmatchcase(model, each) for each in patterns)
+
+        return (not self.models or is_among(self.models)) and not is_among(self.skip)
 
     def configs(self, target: Target, suite: str) -> Iterator[tuple[Config, CompileOptions]]:
         """Each configuration of `suite`, with the compiler's options for it."""

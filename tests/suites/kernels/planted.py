@@ -19,6 +19,9 @@ class Double:
     def inputs(self, shape, **where):
         return (torch.randn(shape, **where),)
 
+    def flops(self, shape):
+        return shape[0] * 10**6
+
     def eager(self, x):
         return 2 * x
 

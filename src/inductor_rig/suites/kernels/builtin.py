@@ -1,16 +1,13 @@
 """Kernel suites: the built-in operators and users' files. Tritonbench and Helion are handed on."""
 
-import ast
-import re
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.locations import WORKER
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites import static_scan
 from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.kernels import helion, tritonbench
 from inductor_rig.suites.kernels.configs import (
@@ -20,12 +17,12 @@ from inductor_rig.suites.kernels.configs import (
     interpreter_variables,
     requirements,
 )
+from inductor_rig.suites.kernels.operator_files import SHIPPED, Operator, operators_in
 from inductor_rig.suites.launch import GIB, Launch, ResourceEstimate
 from inductor_rig.suites.selection import PlanOptions, Selection, Target, file_safe
 from inductor_rig.worker.protocol import CompileOptions, KernelParameters
 
 BUILTIN = "kernels"
-OPERATORS = WORKER.parent / "kernels" / "operators.py"
 
 _OUTSIDE = {"tritonbench": tritonbench.jobs, "helion": helion.jobs}
 _SECONDS_TO_COOL = 10.0
@@ -39,18 +36,42 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
         raise unknown("kernel suite", suite, [BUILTIN, *_OUTSIDE, "FILE.py"])
     if not _OUTSIDE.keys() & set(selection.suites):
         _refuse_what_needs_a_runner(selection)
-    path = OPERATORS if suite == BUILTIN else Path(suite).resolve()
-    name = BUILTIN if suite == BUILTIN else file_safe(path.stem)
-    shared = {
-        "path": None if suite == BUILTIN else str(path),
-        "cool_down": cool_down(selection, _SECONDS_TO_COOL),
-    }
-    return [
-        Job(config, operator, {**shared, "class": class_name, "demand": _estimate(config)})
-        for config in configs(selection, target, name, default_dtype="float32")
-        if config.mode == "inference"
-        for operator, class_name in _operators_in(path).items()
-    ]
+    name = BUILTIN if suite == BUILTIN else file_safe(Path(suite).resolve().stem)
+    shared = {"cool_down": cool_down(selection, _SECONDS_TO_COOL)}
+    found = []
+    for operator in _operators_of(suite):
+        place = (
+            {"path": None, "file": operator.path.name} if suite == BUILTIN else {"path": str(operator.path)}
+        )
+        own = [
+            Job(
+                config,
+                operator.name,
+                {**shared, **place, "class": operator.class_name, "demand": _estimate(config)},
+            )
+            for config in configs(selection, target, name, default_dtype=operator.dtypes[0])
+            if config.mode == "inference" and config.dtype in operator.dtypes
+        ]
+        if not own and operator.name in selection.models:
+            raise InputError(f"{_dtypes_of(operator)}.", "Give one of those as --dtypes, or leave it out.")
+        found += own
+    return found
+
+
+def _operators_of(suite: str) -> list[Operator]:
+    paths = SHIPPED if suite == BUILTIN else (Path(suite).resolve(),)
+    return [operator for path in paths for operator in operators_in(path)]
+
+
+def _dtypes_of(operator: Operator) -> str:
+    return f"{operator.name} runs only in {' and '.join(operator.dtypes)}"
+
+
+def _left_out(selection: Selection) -> Iterator[str]:
+    for suite in (each for each in selection.suites if each == BUILTIN or each.endswith(".py")):
+        for operator in _operators_of(suite):
+            if selection.wants(operator.name) and not set(selection.dtypes) <= set(operator.dtypes):
+                yield f"{_dtypes_of(operator)}, and is left out in other dtypes."
 
 
 def _refuse_what_needs_a_runner(selection: Selection) -> None:
@@ -68,27 +89,10 @@ def _estimate(config: Config) -> dict[str, Any]:
     return asdict(_TIMED_ESTIMATE if config.scenario == PERFORMANCE else ResourceEstimate())
 
 
-def _operators_in(path: Path) -> dict[str, str]:
-    """The classes that define or inherit `kernel`, by their names in snake case."""
-    classes: list[str] = []
-    for node in static_scan.parse(path).body:
-        if isinstance(node, ast.ClassDef) and (
-            any(isinstance(each, ast.FunctionDef) and each.name == "kernel" for each in node.body)
-            or any(ast.unparse(base) in classes for base in node.bases)
-        ):
-            classes.append(node.name)
-    if not classes:
-        raise InputError(
-            f"{path} has no operator.", "An operator is a class with inputs(), eager() and kernel()."
-        )
-    return {re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower(): name for name in classes}
-
-
 def launch(job: Job, environment: Environment) -> Launch:
     settings, config = job.settings, job.config
-    operator = KernelParameters(
-        settings["path"] or str(OPERATORS), settings["class"], config.dtype, config.scenario == PERFORMANCE
-    )
+    path = settings["path"] or str(SHIPPED[0].with_name(settings.get("file", SHIPPED[0].name)))
+    operator = KernelParameters(path, settings["class"], config.dtype, config.scenario == PERFORMANCE)
     parameters = {
         **vars(operator),
         **vars(CompileOptions(cudagraphs=False)),
@@ -109,6 +113,7 @@ HARNESS = Harness(
     options=OPTIONS,
     defaults=PlanOptions(suites=(BUILTIN,)),
     times_on_cpu=False,
+    left_out=_left_out,
     requirements=requirements,
     jobs=jobs,
     launch=launch,

@@ -1,6 +1,6 @@
-"""The built-in operators. A copy of this file is a valid `--suite FILE.py`; docs/kernels.md has the protocol.
+"""The built-in operators that are bound by memory. Each kernel reads its input once and computes in float32.
 
-All seven are bound by memory, so each kernel reads its input once and computes in float32.
+A copy of this file is a valid `--suite FILE.py`; docs/kernels.md has the protocol.
 """
 # Triton gives a kernel's annotations a meaning of its own, so only its constants have any.
 # mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
@@ -106,7 +106,6 @@ def rms_norm_kernel(x, out, weight, epsilon, length, BLOCK: tl.constexpr):
     tl.store(out + start + column, normal * tl.load(weight + column, inside).to(tl.float32), inside)
 
 
-# `length` is a constant because Triton 3.6's interpreter cannot loop to a variable under NumPy 2.4.
 @tuned((2048, 4), (4096, 8), (8192, 16))
 @triton.jit
 def cross_entropy_kernel(logits, classes, out, length: tl.constexpr, BLOCK: tl.constexpr):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from statistics import median
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import torch
 
@@ -73,11 +73,14 @@ class Trial:
             reference = self._reference(inputs)
             dtype = self._operator.eager(*inputs).dtype
         tolerance = getattr(self._operator, "tolerance", _TOLERANCES.get(dtype, _TOLERANCE))
+        if isinstance(tolerance, Mapping):
+            tolerance = tolerance[self._wanted.dtype]
+        by_rows = getattr(self._operator, "compare_by_rows", False)
         for name, provider in self._providers.items():
             provider(*inputs)
             with _empty_tensors_poisoned() if name == TRITON else contextlib.nullcontext():
                 output = provider(*inputs)
-            fault = _fault(output, reference, dtype, tolerance)
+            fault = _fault(output, reference, dtype, tolerance, by_rows)
             self._job.report.measure(_metric(name, shape, "accuracy"), float(not fault), "", "higher")
             if fault:
                 yield Failure(FAIL_ACCURACY, f"{name} at {_label(shape)}: {fault}")
@@ -108,6 +111,9 @@ class Trial:
                 middle = median(latencies)
                 report.measure(_metric(name, shape, "latency"), latencies, "ms", "lower")
                 report.measure(_metric(name, shape, "bandwidth"), moved / middle / 1e6, "GB/s", "higher")
+                if hasattr(self._operator, "flops"):
+                    rate = self._operator.flops(shape) / middle / 1e9
+                    report.measure(_metric(name, shape, "tflops"), rate, "TFLOP/s", "higher")
                 if name != EAGER:
                     speedup = median(samples[EAGER]) / middle
                     report.measure(_metric(name, shape, "speedup"), speedup, "x", "higher")
@@ -169,14 +175,15 @@ def _empty_tensors_poisoned() -> Iterator[None]:
         torch.use_deterministic_algorithms(before)
 
 
-def _fault(output: Any, reference: Any, dtype: Any, tolerance: float) -> str:
+def _fault(output: Any, reference: Any, dtype: Any, tolerance: float, by_rows: bool) -> str:
     if not torch.is_tensor(output):
         return f"it returned {type(output).__name__}, not a tensor"
     if (output.shape, output.dtype) != (reference.shape, dtype):
         return f"it returned {output.dtype} {list(output.shape)}, not {dtype} {list(reference.shape)}"
     # Relative to each element and to a typical one, since those that happen to be near 0 are no more exact.
     reference = reference.double()
-    scale = reference.abs() + (reference.square().mean().sqrt() + torch.finfo(torch.float64).tiny)
+    mean_square = reference.square().mean(-1, keepdim=True) if by_rows else reference.square().mean()
+    scale = reference.abs() + (mean_square.sqrt() + torch.finfo(torch.float64).tiny)
     error = float(((output.to(reference.device).double() - reference).abs() / scale).max())
     if math.isnan(error):
         return "some elements are NaN, or were never written"

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 from typing import Any, Callable, Iterator
 
 from ..job import RunningJob
 from ..patches import note_unpatched, within, wrapped
 from ..protocol import CoolDown
+from .interpreter import interpreting
 
 # These are private to Triton and Helion and vary between their versions, so each is wrapped where it exists.
 _TRITON_TRIAL = "triton.runtime.autotuner:Autotuner._bench"
 _TRITON_COMPILING = ("triton.compiler:compile", "triton.runtime.build:_build")
-_TRITON_CALL = "triton.runtime.jit:JITFunction.__call__"
 _TRITON_TIMER = "triton.testing:do_bench"
 _HELION_CACHE = "helion.autotuner.base_cache:AutotuneCacheBase.autotune"
 _TRIAL_MILLISECONDS = {"warmup": 5, "rep": 20}
@@ -32,17 +31,11 @@ def tuning(job: RunningJob, helion: bool = False) -> Iterator[None]:
         if job.device == "cpu":
             # The interpreter has no timer, so every configuration ties and the first one is taken.
             patches.enter_context(wrapped(_TRITON_TRIAL, lambda *_, **__: [0.0, 0.0, 0.0]))
-            patches.enter_context(wrapped(_TRITON_CALL, _interpret))
+            patches.enter_context(interpreting())
         if helion:
             # Helion's runner forces tuning, which would pass over the cache.
             patches.enter_context(wrapped(_HELION_CACHE, lambda autotune, cache, **_: autotune(cache)))
         yield
-
-
-def _interpret(_call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
-    """Triton's own functions, such as `tl.sum`, were defined before the fork and so for the compiler."""
-    interpreter = importlib.import_module("triton.runtime.interpreter")
-    return interpreter.InterpretedFunction(function.fn)(*args, **kwargs)
 
 
 @contextlib.contextmanager
