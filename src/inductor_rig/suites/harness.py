@@ -19,7 +19,7 @@ def _all_are_used(selection: Selection) -> Mapping[str, str]:
     return {}
 
 
-def _nothing_is_left_out(selection: Selection) -> Iterable[str]:
+def _all_can_exist(selection: Selection) -> Iterable[str]:
     return ()
 
 
@@ -39,6 +39,6 @@ class Harness:
     """Fetches or installs whatever the chosen jobs need beyond the stack."""
     unused: Callable[[Selection], Mapping[str, str]] = _all_are_used
     """Those of `options` that have no effect on this selection, each with the reason."""
-    left_out: Callable[[Selection], Iterable[str]] = _nothing_is_left_out
+    impossible: Callable[[Selection], Iterable[str]] = _all_can_exist
     """A note for each kind of job that the selection asks for, but that cannot exist."""
     times_on_cpu: bool = True

@@ -34,6 +34,8 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
         "variables": dict(selection.variables),
     }
     listed = [replace(job, settings={**common, **job.settings}) for jobs in listings for job in jobs or ()]
+    if not listed and (reasons := [*dict.fromkeys(chosen.impossible(selection))]):
+        raise InputError("None of these jobs can exist.", " ".join(reasons))
     for job, count in Counter(listed).items():
         if count > 1:
             raise InputError(f"Two suites are both called {job.config.suite}.", "Rename one of them.")

@@ -10,10 +10,11 @@ from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.files import read_toml
 from inductor_rig.locations import local_then_shipped
-from inductor_rig.results.records import ACCURACY
+from inductor_rig.results.records import ACCURACY, PERFORMANCE
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.scope import LeftOut
 from inductor_rig.suites.harness import MODEL_DEFAULTS
+from inductor_rig.suites.matrix import ROW_KEYS, Row, with_options
 from inductor_rig.suites.registry import HARNESSES, harness
 from inductor_rig.suites.selection import PlanOptions, Selection
 from inductor_rig.validation import validated
@@ -21,12 +22,14 @@ from inductor_rig.validation import validated
 FORMAT = 1
 
 _KEYS = [each.name for each in fields(PlanOptions)]
+_TABLES = ("gates", "matrix")
 _OF_EVERY_HARNESS = {
     *("scenarios", "suites", "models", "skip", "harness", "stack"),
     *("variables", "timeout", "shard", "rules"),
 }
 # Without any other option, the jobs would test something else than was asked for.
 _HARMLESS_IF_UNUSED = {"dtypes", "modes", "skip_list", "cool_to", "cool_limit"}
+_ANY_SCENARIO = {"scenarios": (ACCURACY, PERFORMANCE)}
 _CONFIG_FIELDS = {"suites": "suite", "dtypes": "dtype", "modes": "mode"}
 _NO_VARIANT = {*_CONFIG_FIELDS, *_OF_EVERY_HARNESS, "batch_size", "harness_dir"} - {"variables"}
 
@@ -39,7 +42,8 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     """The plan `name` on `device`, with the fields of a Selection that options have `given`."""
     path, table = _find(name)
     try:
-        stated = {key: _value(key, value) for key, value in table.items() if key != "gates"}
+        stated = {key: _value(key, value) for key, value in table.items() if key not in _TABLES}
+        rows = _rows(table["matrix"]) if "matrix" in table else []
         defaults = harness(stated.get("harness", given.get("harness", PlanOptions.harness))).defaults
         rules = _gates(table.get("gates", {}), path).get(device, Rules())
     except InputError as error:
@@ -61,9 +65,12 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     rules = rules.overridden_by(given.get("rules", Rules()))
     selection = Selection(**{**vars(planned), **given, "plan": name, "rules": rules, "device": device})
     selection = replace(selection, left_out=_left_out(given))
+    if rows:
+        stated["matrix"] = rows
+        selection = replace(selection, matrix=with_options(rows, vars(planned) | _ANY_SCENARIO, given))
     if device == CPU and not harness(selection.harness).times_on_cpu:
         selection = replace(selection, scenarios=(ACCURACY,))
-    notes = [*_unused(selection, given, stated), *harness(selection.harness).left_out(selection)]
+    notes = [*_unused(selection, given, stated), *harness(selection.harness).impossible(selection)]
     return replace(selection, notes=tuple(dict.fromkeys(notes)))
 
 
@@ -125,12 +132,26 @@ def _beside(plans: Path, name: str, is_path: bool = False) -> str:
 
 def _value(key: str, value: object) -> Any:
     if key not in _KEYS:
-        raise unknown("key", key, [*_KEYS, "gates"])
+        raise unknown("key", key, [*_KEYS, *_TABLES])
     if not isinstance(getattr(PlanOptions, key), tuple):
         return validated(PlanOptions, key, value)
     # A list of one may be written without its brackets.
     names = validated(PlanOptions, key, tuple(value) if isinstance(value, list) else (value,))
     return names if key == "harness_args" else tuple(dict.fromkeys(names))
+
+
+def _rows(matrix: Any) -> list[Row]:
+    if not (isinstance(matrix, list) and matrix and all(isinstance(row, dict) for row in matrix)):
+        raise InputError("matrix must be a list of tables.", 'Write matrix = [{ modes = "training" }, ...].')
+
+    def checked(key: str, value: object) -> Any:
+        if key not in ROW_KEYS:
+            raise unknown("key of a matrix row", key, ROW_KEYS)
+        if key == "scenarios":
+            return validated(Selection, key, tuple(value) if isinstance(value, list) else (value,))
+        return _value(key, value)
+
+    return [{key: checked(key, value) for key, value in row.items()} for row in matrix]
 
 
 def _gates(by_device: Any, plans: Path) -> dict[str, Rules]:

@@ -4,19 +4,21 @@ import fnmatch
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
 from inductor_rig.devices.cards import Card
-from inductor_rig.results.records import DTYPES, MODES, Config
+from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.scope import LeftOut
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import digest_of
+from inductor_rig.suites.compile_modes import COMPILE_MODES, why_impossible
 from inductor_rig.suites.launch import DEFAULT_TIMEOUT
+from inductor_rig.suites.matrix import Row
 from inductor_rig.validation import Among, Names, Positive, PositiveCount, Switch, Text
-from inductor_rig.worker.protocol import CompileOptions
+from inductor_rig.worker.protocol import DEFAULT_MODE, EXPORT, CompileOptions
 
 SHAPES = ("static", "dynamic")
 _COMPILER_VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TRITON_")
@@ -33,6 +35,16 @@ class Target:
     environment: Environment | None = None
 
 
+@dataclass(frozen=True)
+class Combination:
+    """One value from each list of a selection."""
+
+    scenario: str
+    dtype: str
+    mode: str
+    options: CompileOptions
+
+
 @dataclass(frozen=True, kw_only=True)
 class PlanOptions:
     """The keys of a plan. The option of the same name overrides each."""
@@ -43,6 +55,7 @@ class PlanOptions:
     models: Names = ()
     skip: Names = ()
     shapes: Annotated[Names, Among("shape", SHAPES)] = ("static",)
+    compile_modes: Annotated[Names, Among("compile mode", tuple(COMPILE_MODES))] = (DEFAULT_MODE,)
     batch_size: PositiveCount | None = None
     """Of the shipped models when they are timed. Default: upstream's."""
     cudagraphs: Switch = True
@@ -61,7 +74,9 @@ class PlanOptions:
 class Selection(PlanOptions):
     """A plan with the options laid over it."""
 
-    scenarios: tuple[str, ...]
+    scenarios: Annotated[Names, Among("scenario", (ACCURACY, PERFORMANCE))]
+    matrix: tuple[Row, ...] = ({},)
+    """Each row replaces some fields, and the jobs are those of all rows."""
     plan: str = ""
     harness_dir: Path | None = None
     variables: tuple[tuple[str, str], ...] = ()
@@ -85,21 +100,40 @@ class Selection(PlanOptions):
 
     def configs(self, target: Target, suite: str) -> Iterator[tuple[Config, CompileOptions]]:
         """Each configuration of `suite`, with the compiler's options for it."""
-        for scenario, dtype, mode, shapes in itertools.product(
-            self.scenarios, self.dtypes, self.modes, self.shapes
-        ):
-            own = {"shapes": shapes, "freezing": self.freezing and mode == "inference"}
-            options = CompileOptions.of(vars(self) | own)
-            variant = self._variant(options)
-            yield Config(target.stack, suite, dtype, mode, target.card.device, scenario, variant), options
+        for each in self.possible():
+            place = (each.dtype, each.mode, target.card.device, each.scenario, self._variant(each.options))
+            yield Config(target.stack, suite, *place), each.options
+
+    def possible(self) -> list[Combination]:
+        found = dict.fromkeys(self._combinations())
+        return [each for each in found if not why_impossible(each.mode, each.options)]
+
+    def impossible(self) -> Iterator[str]:
+        """Why the other combinations are left out."""
+        return filter(None, (why_impossible(each.mode, each.options) for each in self._combinations()))
+
+    def _combinations(self) -> Iterator[Combination]:
+        for row in (replace(self, **changes) for changes in self.matrix):
+            for scenario, dtype, mode, shapes, compile_mode in itertools.product(
+                row.scenarios, row.dtypes, row.modes, row.shapes, row.compile_modes
+            ):
+                own = {
+                    "shapes": shapes,
+                    "compile_mode": compile_mode,
+                    "cudagraphs": row.cudagraphs and COMPILE_MODES[compile_mode].cudagraphs,
+                    "freezing": row.freezing and mode == "inference" and compile_mode != EXPORT,
+                }
+                yield Combination(scenario, dtype, mode, CompileOptions.of(vars(row) | own))
 
     def _variant(self, options: CompileOptions) -> str:
         """Names whatever differs from the defaults, so that such results never merge with the usual ones."""
         tuned = sorted(each for each in self.variables if each[0].startswith(_COMPILER_VARIABLES))
+        compile_mode = COMPILE_MODES[options.compile_mode]
         differences = {
             "dynamic": options.shapes == "dynamic",
-            "no_cudagraphs": not options.cudagraphs,
+            "no_cudagraphs": compile_mode.cudagraphs and not options.cudagraphs,
             "freezing": options.freezing,
+            compile_mode.variant: options.compile_mode != DEFAULT_MODE,
             f"backend_{file_safe(options.backend.rpartition(':')[2])}": options.backend != "inductor",
             f"env_{digest_of(tuned)[:6]}": bool(tuned),
         }

@@ -11,15 +11,19 @@ import torch._dynamo
 import torch._inductor.config
 
 from .compile_locks import autotune_alone, release_gpu_while_compiling
+from .exporting import ExportedModel
 from .job import RunningJob, load_file
-from .protocol import NOT_COMPILED, CompileOptions
+from .protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, MAX_AUTOTUNE, NOT_COMPILED, CompileOptions
 from .report import Failure
+from .templates import TemplateChoice, count_triton_kernels
 
 
 class Compiler:
     def __init__(self, job: RunningJob, timed: bool) -> None:
         self._job = job
         self._operations = 0
+        self._exported: ExportedModel | None = None
+        self._templates: TemplateChoice | None = None
         self.options = options = CompileOptions.of(job.parameters)
         self.dynamic = options.shapes == "dynamic"
         self.cudagraphs = options.cudagraphs and job.device == "cuda"
@@ -29,6 +33,8 @@ class Compiler:
         config.compile_threads = job.compile_threads
         if options.freezing:
             config.freezing = True
+        self._enter_mode(timed)
+        count_triton_kernels(job.report)
         release_gpu_while_compiling(job)
         if timed:
             autotune_alone(job)
@@ -37,17 +43,39 @@ class Compiler:
             with contextlib.suppress(ImportError, AttributeError):
                 importlib.import_module("torch._inductor.async_compile").maybe_warm_pool()
 
-    def compile(self, function: Callable[..., Any], batch_size: int) -> Callable[..., Any]:
+    def _enter_mode(self, timed: bool) -> None:
+        """As PyTorch's dashboard does, which sets one option and not `torch.compile`'s whole `mode`."""
+        config = torch._inductor.config
+        if self.options.compile_mode == CPP_WRAPPER:
+            config.cpp_wrapper = True
+        if self.options.compile_mode == MAX_AUTOTUNE:
+            config.max_autotune = True
+            if not timed:
+                self._templates = TemplateChoice(self._job.report)
+                # The choice is no part of a cached graph's key.
+                config.fx_graph_cache = False
+
+    def compile(self, function: Callable[..., Any], batch_size: int, model: Any) -> Callable[..., Any]:
+        """`function` calls `model`."""
+        if self.options.compile_mode in (AOT_INDUCTOR, EXPORT):
+            package = self.options.compile_mode == AOT_INDUCTOR
+            self._exported = ExportedModel(self._job, model, function, package, self._count_operations)
+            return self._exported
         inner = self._backend()
 
         def backend(graph: Any, example_inputs: list[Any]) -> Any:
-            self._operations += sum(map(_computes, graph.graph.nodes))
+            self._count_operations(graph)
             return inner(graph, example_inputs)
 
         # A batch of 1 is always specialised, so there the other sizes are left open instead.
         options = {"dynamic": True} if self.dynamic and batch_size == 1 else {}
         compiled: Callable[..., Any] = torch.compile(function, backend=backend, **options)
         return compiled
+
+    def _count_operations(self, graph: Any) -> None:
+        # What runs under autocast is a graph of its own in an exported program.
+        graphs = (each.graph for each in graph.modules() if isinstance(each, torch.fx.GraphModule))
+        self._operations += sum(_computes(node) for each in graphs for node in each.nodes)
 
     def compile_aside(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """For what is not the model, and so does not count as the model having been compiled."""
@@ -62,7 +90,9 @@ class Compiler:
         return importlib.import_module("torch._dynamo.backends.registry").lookup_backend(name)
 
     def take_new_weights(self) -> None:
-        """Freezing has made constants of the old ones."""
+        """Freezing and exporting have made constants of the old ones."""
+        if self._exported:
+            self._exported.forget()
         if self.options.freezing:
             self.record_counters()
             torch._dynamo.reset()
@@ -70,11 +100,13 @@ class Compiler:
     def require_graph(self) -> None:
         if not self._operations:
             raise Failure(NOT_COMPILED, "no operation of the model reached the compiler")
+        if self._templates and self._job.device != "cpu":
+            self._templates.require_one()
 
-    @staticmethod
-    def compilations() -> int:
+    def compilations(self) -> int:
         counters = torch._dynamo.utils.counters
-        return int(counters["frames"]["total"] + counters["stats"]["unique_graphs"])
+        exports = self._exported.exports if self._exported else 0
+        return int(counters["frames"]["total"] + counters["stats"]["unique_graphs"]) + exports
 
     def record_counters(self) -> None:
         """Once: compiling the model anew would count its graphs and breaks twice."""

@@ -30,6 +30,13 @@ TABLES_FOLDER = "tables"
 SCRATCH = "{scratch}"
 """Stands for the scratch folder in an outside program's arguments."""
 
+# The compile modes.
+DEFAULT_MODE = "default"
+MAX_AUTOTUNE = "max-autotune"
+CPP_WRAPPER = "cpp-wrapper"
+AOT_INDUCTOR = "aot-inductor"
+EXPORT = "export"
+
 RUNNERS = {
     "accuracy": "models.accuracy",
     "performance": "models.performance",
@@ -93,6 +100,8 @@ class CompileOptions(Record):
     cudagraphs: bool = True
     freezing: bool = False
     backend: str = "inductor"
+    compile_mode: str = DEFAULT_MODE
+    """One of `--compile-modes`."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from inductor_rig.cli.options.gate import GATE_OPTIONS, rules_from
 from inductor_rig.cli.options.stack import GPUS, PYTHON, SET, STACK
 from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE
+from inductor_rig.suites.compile_modes import COMPILE_MODES
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -102,6 +103,12 @@ CUDAGRAPHS = Option(
 )
 FREEZING = Option(
     "freezing", "Let Inductor treat the weights as constants in inference.", switch=True, group=Group.COMPILER
+)
+COMPILE_MODES_OPTION = Option(
+    "compile_modes",
+    f"Any of {', '.join(COMPILE_MODES)}, separated by commas.",
+    _some_of("compile mode", *COMPILE_MODES),
+    group=Group.COMPILER,
 )
 BATCH_SIZE = Option(
     "batch_size",
@@ -190,6 +197,7 @@ JOB_OPTIONS = (
     DTYPES_OPTION,
     MODES_OPTION,
     SHAPES,
+    COMPILE_MODES_OPTION,
     CUDAGRAPHS,
     FREEZING,
     BACKEND,

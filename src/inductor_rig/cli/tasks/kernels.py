@@ -20,7 +20,16 @@ _KERNEL_SETTINGS = (
         positive_number,
     ),
 )
-_FOR_MODELS_ONLY = ("shapes", "cudagraphs", "freezing", "backend", "batch_size", "harness", "export")
+_FOR_MODELS_ONLY = (
+    "shapes",
+    "compile_modes",
+    "cudagraphs",
+    "freezing",
+    "backend",
+    "batch_size",
+    "harness",
+    "export",
+)
 
 
 def _run_options(*without: str, **helps: str) -> list[Option]:
@@ -34,7 +43,7 @@ def _run_options(*without: str, **helps: str) -> list[Option]:
         suite="By commas: kernels (built in, the default), tritonbench, helion or FILE.py.",
         models="Only these operators, by commas.",
         skip="Leave these operators out of the plan, by commas.",
-        dtypes="By commas: float32, float16, bfloat16. Default: float32, or an outside operator's own.",
+        dtypes="By commas: float32, float16, bfloat16. Default: each operator's own.",
         modes="inference (default) or training, which is an outside operator's backward pass.",
     ),
     _TEST_ONLY,

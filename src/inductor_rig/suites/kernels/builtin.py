@@ -67,7 +67,7 @@ def _dtypes_of(operator: Operator) -> str:
     return f"{operator.name} runs only in {' and '.join(operator.dtypes)}"
 
 
-def _left_out(selection: Selection) -> Iterator[str]:
+def _impossible(selection: Selection) -> Iterator[str]:
     for suite in (each for each in selection.suites if each == BUILTIN or each.endswith(".py")):
         for operator in _operators_of(suite):
             if selection.wants(operator.name) and not set(selection.dtypes) <= set(operator.dtypes):
@@ -113,7 +113,7 @@ HARNESS = Harness(
     options=OPTIONS,
     defaults=PlanOptions(suites=(BUILTIN,)),
     times_on_cpu=False,
-    left_out=_left_out,
+    impossible=_impossible,
     requirements=requirements,
     jobs=jobs,
     launch=launch,

@@ -11,6 +11,7 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import static_scan
 from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import Launch
+from inductor_rig.suites.matrix import ROW_KEYS
 from inductor_rig.suites.models.tables import SUITES, estimate_resources, table
 from inductor_rig.suites.query_stack import ask
 from inductor_rig.suites.selection import Selection, Target, file_safe
@@ -116,9 +117,10 @@ def launch(job: Job, environment: Environment) -> Launch:
 
 HARNESS = Harness(
     name="builtin",
-    options=frozenset({"dtypes", "modes", "batch_size", *vars(CompileOptions())}),
+    options=frozenset({*ROW_KEYS, "matrix", "batch_size", *vars(CompileOptions())}),
     defaults=MODEL_DEFAULTS,
     unused=_unused,
+    impossible=Selection.impossible,
     requirements=requirements,
     jobs=jobs,
     launch=launch,

@@ -78,6 +78,7 @@ class DynamoFolder:
         keys = [("all",), ("multiprocess",), ("device", torch_device(config.device))]
         keys += [("test", "training")] * (config.mode == "training")
         keys += [("freezing", torch_device(config.device))] * ("freezing" in config.variant)
+        keys += [("control_flow",), ("export_not_supported",)] * ("aot_inductor" in config.variant)
         return {name for key in keys for name in _names_at(table, ("skip", *key))}
 
     def _constant(self, name: str) -> set[str]:

@@ -1,11 +1,12 @@
 """PyTorch's own harness, `benchmarks/dynamo`, with one job and one CSV for each model."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from inductor_rig.devices.cards import CPU
 from inductor_rig.devices.discovery import torch_device
 from inductor_rig.devices.vendors import DEFAULT_AMP, VENDORS
 from inductor_rig.errors import InputError, unknown
@@ -15,14 +16,19 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import checkouts
 from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import EVERYTHING, Launch
+from inductor_rig.suites.matrix import ROW_KEYS
 from inductor_rig.suites.models import tables, torchbench
 from inductor_rig.suites.models.dynamo_folder import SUITES, DynamoFolder
 from inductor_rig.suites.selection import Selection, Target
 from inductor_rig.worker.protocol import (
+    AOT_INDUCTOR,
+    CPP_WRAPPER,
     CRASHED,
     EAGER_FAIL_TO_RUN,
+    EXPORT,
     FAIL_TO_RUN,
     INFRA_ERROR,
+    MAX_AUTOTUNE,
     MODEL_FAIL_TO_LOAD,
     OOM,
     SCRATCH,
@@ -33,6 +39,7 @@ from inductor_rig.worker.protocol import (
 _CSV = "result.csv"
 _AMP_VARIABLE = "INDUCTOR_AMP_DT"
 _AMP_DTYPES = {"amp_bf16": "bfloat16", "amp_fp16": "float16"}
+_EXPORT_FLAGS = {AOT_INDUCTOR: "--export-aot-inductor", EXPORT: "--export"}
 _UNKNOWN_MODEL = {"millions": 200, "seconds": 30, "batch": 4}
 _PRELOAD = {"huggingface": ("transformers:PreTrainedModel",), "timm_models": ("timm.data",), "torchbench": ()}
 _HUB_FAILURE = re.compile(
@@ -66,13 +73,33 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
         models = folder.listed_models()
     found = []
     for config, options in selection.configs(target, suite):
+        if _times_an_export(config.scenario, options):
+            continue
         arguments = [*_arguments(folder, config, options, target), *selection.harness_args]
+        own = {**shared, "arguments": arguments, "mode_variables": _mode_variables(config, options)}
         skipped = folder.skipped_models(config, "--no-skip" in arguments).difference(selection.models)
         for model in sorted(models - skipped):
-            found.append(
-                Job(config, model, {**shared, "arguments": arguments, "demand": _estimate(model, config)})
-            )
+            found.append(Job(config, model, {**own, "demand": _estimate(model, config)}))
     return found
+
+
+def _times_an_export(scenario: str, options: CompileOptions) -> bool:
+    return scenario == PERFORMANCE and options.compile_mode == EXPORT
+
+
+def _impossible(selection: Selection) -> Iterator[str]:
+    yield from selection.impossible()
+    if any(_times_an_export(each.scenario, each.options) for each in selection.possible()):
+        yield f"{EXPORT} is left out of the timed jobs: the upstream harness only checks its accuracy."
+
+
+def _mode_variables(config: Config, options: CompileOptions) -> dict[str, str]:
+    if options.compile_mode == MAX_AUTOTUNE:
+        # An accuracy job would otherwise check whichever library call wins, and no Triton template.
+        only_triton = config.scenario != PERFORMANCE and config.device != CPU
+        backends = {"TORCHINDUCTOR_MAX_AUTOTUNE_GEMM_BACKENDS": "TRITON"} if only_triton else {}
+        return {"TORCHINDUCTOR_MAX_AUTOTUNE": "1", **backends}
+    return {"TORCHINDUCTOR_CPP_WRAPPER": "1"} if options.compile_mode == CPP_WRAPPER else {}
 
 
 def _estimate(model: str, config: Config) -> dict[str, Any]:
@@ -100,7 +127,9 @@ def _arguments(folder: DynamoFolder, config: Config, options: CompileOptions, ta
         raise InputError(
             f"The harness in {folder.path} does not know XPU.", "Use a newer one, or --harness builtin."
         )
-    arguments = [f"--{config.scenario}", "-d", device, f"--backend={options.backend}"]
+    export_flag = _EXPORT_FLAGS.get(options.compile_mode)
+    compiler = needed(export_flag) if export_flag else [f"--backend={options.backend}"]
+    arguments = [f"--{config.scenario}", "-d", device, *compiler]
     # Before there was a flag for it, inference was what happened without --training.
     if config.mode == "training" or "--inference" in folder.flags:
         arguments.append(f"--{config.mode}")
@@ -152,7 +181,7 @@ def launch(job: Job, environment: Environment) -> Launch:
         vars(parameters),
         imports=("torch", *environment.imports) if environment.imports else (),
         preload=("torch", "pandas", "scipy.stats", "yaml", *_PRELOAD[config.suite], *model_class),
-        variables={**amp, **settings["variables"]},
+        variables={**amp, **settings.get("mode_variables", {}), **settings["variables"]},
         interpret=_interpret,
     )
 
@@ -192,10 +221,9 @@ def _interpret(reported: Result, scratch: Path, log_ending: str) -> Result:
 
 HARNESS = Harness(
     name="upstream",
-    options=frozenset(
-        {"dtypes", "modes", "shapes", "cudagraphs", "freezing", "backend", "harness_dir", "harness_args"}
-    ),
+    options=frozenset({*ROW_KEYS, "matrix", "backend", "harness_dir", "harness_args"}),
     defaults=MODEL_DEFAULTS,
+    impossible=_impossible,
     prepare=prepare,
     requirements=requirements,
     jobs=jobs,

@@ -45,7 +45,9 @@ def run(job: RunningJob) -> None:
     job.need_gpu_memory(lease)
     job.report.details.update(reference=first.reference, score_limit=LIMIT)
     job.report.measure("eager_error", first.scorer.relative_error("output"))
-    forward = compiler.compile(forward_of(loaded.model, precision, job.device), loaded.batch_size)
+    forward = compiler.compile(
+        forward_of(loaded.model, precision, job.device), loaded.batch_size, loaded.model
+    )
     try:
         score, name = _Check(job, compiler, forward, Buffers(loaded.model), lease).worst(cases)
     finally:

@@ -94,7 +94,9 @@ def _sides(
             optimizer.step()
 
     accelerator = Accelerator(job.device)
-    compiled_step = ModelStep(loaded, compiler.compile(forward, loaded.batch_size), training, mean)
+    compiled_step = ModelStep(
+        loaded, compiler.compile(forward, loaded.batch_size, loaded.model), training, mean
+    )
     compiled_update = compiler.compile_aside(update) if kind == "adam" else update
     return (
         Side(ModelStep(loaded, forward, training, mean), update, accelerator),

@@ -1,0 +1,120 @@
+"""The compile modes that start from `torch.export`: the exported program, and AOTInductor's package."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Hashable
+
+import torch
+from torch.utils import _pytree as pytree
+
+from .job import RunningJob
+
+
+class _Call(torch.nn.Module):  # type: ignore[misc]
+    """One way of calling a model, as a module that takes only tensors."""
+
+    def __init__(self, model: Any, forward: Callable[..., Any], inputs: Any) -> None:
+        super().__init__()
+        self.model = model
+        self._forward = forward
+        leaves, self._structure = pytree.tree_flatten(inputs)
+        self._others = {index: each for index, each in enumerate(leaves) if not torch.is_tensor(each)}
+
+    def forward(self, tensors: tuple[Any, ...]) -> Any:
+        leaves = list(tensors)
+        for index, other in self._others.items():
+            leaves.insert(index, other)
+        args, kwargs = pytree.tree_unflatten(leaves, self._structure)
+        return self._forward(*args, **kwargs)
+
+
+class _FlatCall(_Call):
+    """It also returns only a list, because a package cannot describe a type such as a named tuple."""
+
+    def __init__(
+        self, model: Any, forward: Callable[..., Any], inputs: Any, seen: Callable[[Any], None]
+    ) -> None:
+        super().__init__(model, forward, inputs)
+        self._seen = seen
+
+    def forward(self, tensors: tuple[Any, ...]) -> Any:
+        leaves, structure = pytree.tree_flatten(super().forward(tensors))
+        self._seen(structure)
+        return leaves
+
+
+class ExportedModel:
+    """Is called as a compiled model is. Each new set of input shapes is exported once."""
+
+    def __init__(
+        self,
+        job: RunningJob,
+        model: Any,
+        forward: Callable[..., Any],
+        package: bool,
+        seen: Callable[[Any], None],
+    ) -> None:
+        """`seen` is given each exported graph."""
+        self._job = job
+        self._model = model
+        self._forward = forward
+        self._package = package
+        self._seen = seen
+        self._programs: dict[Hashable, Callable[..., Any]] = {}
+        self.exports = 0
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        leaves = pytree.tree_leaves((args, kwargs))
+        tensors = tuple(filter(torch.is_tensor, leaves))
+        key = (*kwargs, *map(_signature, leaves))
+        if key not in self._programs:
+            self.exports += 1
+            build = self._packaged if self._package else self._exported
+            self._programs[key] = build((args, kwargs), tensors)
+        return self._programs[key](tensors)
+
+    def forget(self) -> None:
+        """A package has its own copy of the weights, and holds a temporary folder while it is loaded."""
+        self._programs.clear()
+
+    def _export(self, call: _Call, tensors: tuple[Any, ...], strict: bool) -> Any:
+        shapes = tuple(dict.fromkeys(_open_sizes(each), torch.export.Dim.AUTO) for each in tensors)
+        with self._job.gpu_lock.away():
+            program = torch.export.export(
+                call, (tensors,), dynamic_shapes=(shapes,) if any(shapes) else None, strict=strict
+            )
+        self._seen(program.graph_module)
+        return program
+
+    def _exported(self, inputs: Any, tensors: tuple[Any, ...]) -> Any:
+        return self._export(_Call(self._model, self._forward, inputs), tensors, strict=True).module()
+
+    def _packaged(self, inputs: Any, tensors: tuple[Any, ...]) -> Callable[..., Any]:
+        structures: list[Any] = []
+        call = _FlatCall(self._model, self._forward, inputs, lambda each: structures.append(each))
+        program = self._export(call, tensors, strict=False)
+        path = self._job.scratch / f"model-{self.exports}.pt2"
+        with self._job.gpu_lock.away():
+            torch._inductor.aoti_compile_and_package(program, package_path=str(path))
+        loaded = torch._inductor.aoti_load_package(str(path))
+        self._job.report.details["package_bytes"] = path.stat().st_size
+        path.unlink()
+        # It would otherwise write to buffers of its own, which neither the check nor a second package sees.
+        names = set(loaded.get_constant_fqns())
+        if buffers := {name: each for name, each in call.named_buffers() if name in names}:
+            loaded.load_constants(buffers, check_full_update=False, user_managed=True)
+        return lambda tensors: pytree.tree_unflatten(loaded(tensors), structures[-1])
+
+
+def _open_sizes(tensor: Any) -> set[int]:
+    """The dimensions that `maybe_mark_dynamic` has marked."""
+    return set(getattr(tensor, "_dynamo_weak_dynamic_indices", ()))
+
+
+def _signature(leaf: Any) -> Hashable:
+    if not torch.is_tensor(leaf):
+        return repr(leaf)
+    is_open = _open_sizes(leaf)
+    return leaf.dtype, *(
+        None if index in is_open and size > 1 else size for index, size in enumerate(leaf.shape)
+    )
