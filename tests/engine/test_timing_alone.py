@@ -1,5 +1,4 @@
 import itertools
-import multiprocessing
 import os
 import subprocess
 from pathlib import Path
@@ -9,19 +8,13 @@ import pytest
 from inductor_rig.devices.discovery import select_cards
 from inductor_rig.engine.queue import JobRequest
 from support.gpus import simulate_gpus
-from support.simulated import cards, job, most_at_once, resources, run_all
+from support.simulated import cards, in_two_commands, job, most_at_once, resources, run_all
 
 STEPS = (["compute", 0.03], ["build", 0.3], ["timed", 0.02], ["compute", 0.03], ["timed", 0.08])
 
 
 def timed_jobs(prefix, count, device="cuda"):
     return [job(f"{prefix}{n}", *STEPS, scenario="performance", device=device) for n in range(count)]
-
-
-def in_two_commands(first, second):
-    """Each is the arguments of `run_all`, and runs in a process of its own."""
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        return pool.starmap(run_all, [first, second], chunksize=1)
 
 
 def overlaps(results, spans, kind, other_kinds, same_card=True):

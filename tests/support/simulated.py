@@ -1,6 +1,7 @@
 """A harness of simulated jobs, which run on the real engine in real processes."""
 
 import json
+import multiprocessing
 import os
 import sys
 import time
@@ -66,6 +67,7 @@ HARNESSES["simulated"] = Harness(
 
 def job(name, *steps, device="cuda", scenario="accuracy", timeout=60, seconds=1, card_memory=GIB, **more):
     demand = {"seconds": seconds, "memory": more.pop("memory", GIB), "card_memory": card_memory}
+    demand["kept_card_memory"] = more.pop("kept", 0)
     settings = {"harness": "simulated", "steps": steps, "timeout": timeout, "demand": demand, **more}
     return Job(Config("plain", "simulated", "float32", "inference", device, scenario), name, settings)
 
@@ -99,6 +101,12 @@ def run_all(jobs, share, folder=Path("run"), **variables):
         while host.busy:
             results += host.poll()
     return results
+
+
+def in_two_commands(first, second):
+    """Each is the arguments of `run_all`, and runs in a process of its own."""
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        return pool.starmap(run_all, [first, second], chunksize=1)
 
 
 def most_at_once(results):

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
@@ -113,6 +114,19 @@ def poison_card(job):
 
 def need_memory(job, size):
     job.need_gpu_memory(size)
+
+
+def keeps(job, kept, peak):
+    """Give the rest back while building, as a job with torch's allocator does."""
+    job.gpu_lock.memory.follow_phases(SimpleNamespace(empty_cache=lambda: kept, most_reserved=lambda: peak))
+
+
+def wait_for_files(job, name, count):
+    """Build until that many jobs have come this far."""
+    with job.gpu_lock.away():
+        Path(f"{name}-{os.getpid()}").touch()
+        while len(list(Path(name).parent.glob(f"{Path(name).name}-*"))) < count:
+            time.sleep(0.02)
 
 
 def cool(job, celsius, seconds):

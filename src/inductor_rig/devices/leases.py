@@ -43,6 +43,8 @@ class CommandLeases:
     starved_since: float | None = None
     """When it was left with no job running, for want of room on `starved_of`."""
     starved_of: list[str] = field(default_factory=list)
+    shortfalls: dict[str, list[int]] = field(default_factory=dict)
+    """By card: the bytes for which each of its waiting jobs has asked, beyond its lease."""
     written: float = 0.0
 
     @property

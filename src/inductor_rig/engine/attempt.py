@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,15 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from inductor_rig.devices.cards import CPU, Card, Reading
-from inductor_rig.devices.leases import Lease
+from inductor_rig.devices.cards import Card, Reading
 from inductor_rig.engine.forkserver import ForkServer
+from inductor_rig.engine.job_lease import JobLease
 from inductor_rig.engine.logs import JobLog
 from inductor_rig.engine.queue import QueueEntry
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import result_from
 from inductor_rig.results.records import PERFORMANCE, Interval, Result
-from inductor_rig.suites.launch import DEFAULT_TIMEOUT, EVERYTHING, Launch
+from inductor_rig.suites.launch import CONTEXT_MEMORY, DEFAULT_TIMEOUT, Launch
 from inductor_rig.worker.protocol import (
     COOLED_FILE,
     CRASHED,
@@ -28,13 +29,11 @@ from inductor_rig.worker.protocol import (
     CoolDown,
     HoldChanged,
     JobFinished,
+    MemoryKept,
     MemoryNeeded,
     WorkerRequest,
     decode,
 )
-
-# What a card's driver and libraries take for each process, outside torch's own accounting.
-CONTEXT_MEMORY = 900 << 20
 
 _SECONDS_FOR_DUMP = 1.0
 
@@ -46,7 +45,7 @@ class Attempt:
         entry: QueueEntry,
         launch: Launch,
         card: Card,
-        lease: Lease,
+        lease: JobLease,
         worker_request: WorkerRequest,
     ) -> None:
         self.number = number
@@ -64,11 +63,14 @@ class Attempt:
         self.pinned: frozenset[int] | None = None
         self.started: float | None = None
         self.hold = "away"
-        self.card_memory = 0
-        """What the job says that it needs from now on."""
+        self.lease_changed = False
+        """Since the last round of scheduling."""
+        self.waited_for_memory = 0.0
         self.under_load = False
         self.foreign_processes = 0
         self._log = JobLog(entry.folder, entry.request.job)
+        self._channel = -1
+        self._asked = 0.0
         self._unread = b""
         self._report: JobFinished | None = None
         self._intervals: list[Interval] = []
@@ -84,13 +86,14 @@ class Attempt:
 
     @property
     def seconds(self) -> float:
-        """Its own time so far. Waiting for the card is the neighbours' doing."""
+        """Its own time so far. Waiting for the card or its memory is the neighbours' doing."""
         waiting = time.time() - self._hold_began if self.hold == "waiting" else 0.0
         return time.monotonic() - self._began - self._waited - waiting if self.started else 0.0
 
     def start(self, server: ForkServer) -> None:
-        (output, their_output), (channel, their_channel) = os.pipe(), os.pipe()
-        self.readers = {output: self._log.write, channel: self._read_events}
+        output, their_output = os.pipe()
+        self._channel, their_channel = (end.detach() for end in socket.socketpair())
+        self.readers = {output: self._log.write, self._channel: self._read_events}
         for descriptor in self.readers:
             os.set_blocking(descriptor, False)
         server.start(self.number, self.worker_request, [their_output, their_channel])
@@ -109,6 +112,9 @@ class Attempt:
             data = os.read(descriptor, 1 << 16)
         except BlockingIOError:
             return False
+        except ConnectionResetError:
+            # The job ended without reading an answer.
+            return None
         self.readers[descriptor](data)
         return True if data else None
 
@@ -119,18 +125,23 @@ class Attempt:
                 match decode(line):
                     case HoldChanged(hold, at):
                         self._change_hold(hold, at)
-                    case MemoryNeeded(card):
-                        self._revise_lease(card + CONTEXT_MEMORY)
+                    case MemoryKept(size):
+                        self.lease.keep(size + CONTEXT_MEMORY)
+                        self.lease_changed = True
+                    case MemoryNeeded(size, waits):
+                        self._asked, self.lease_changed = time.monotonic(), True
+                        self.lease.need(size + CONTEXT_MEMORY, self._asked if waits else None)
                     case CoolDown(celsius, seconds):
                         self._cooling = (celsius, seconds, time.monotonic())
                     case JobFinished() as report:
                         self._report = report
 
-    def _revise_lease(self, card_memory: int) -> None:
-        if self.card.device != CPU:
-            self.card_memory = card_memory
-            if self.lease.card_memory < EVERYTHING:
-                self.lease = replace(self.lease, card_memory=card_memory)
+    def answer(self) -> None:
+        """Let a job that waits for GPU memory go on."""
+        self.waited_for_memory += time.monotonic() - self._asked
+        # If it has died, its fork server says so next.
+        with suppress(OSError):
+            os.write(self._channel, b"\n")
 
     def _change_hold(self, hold: str, at: float) -> None:
         if self.hold == "waiting":

@@ -47,6 +47,17 @@ class Capacity:
     def slots(self) -> int:
         return self._limit or self.cores
 
+    @property
+    def free_slots(self) -> int:
+        return self.slots - len(self.leases)
+
+    @property
+    def free_host_memory(self) -> float:
+        return _USABLE_SHARE * self._machine.memory - sum(each.memory for each in self.leases)
+
+    def free_memory(self, card: Card) -> float:
+        return self._room(card) - sum(each.card_memory for each in self.leases if each.card == card.id)
+
     def compile_threads(self, share_of_work: float) -> int:
         """More than one only for a job that would otherwise still be running when the cores fall idle."""
         due = share_of_work * (self.cores - sum(len(each.leases) for each in self._others))
@@ -69,10 +80,7 @@ class Capacity:
 
     def card_for(self, memory: int, card_memory: int, cards: Sequence[Card]) -> Card | None:
         """The least busy card with room. What has nothing to share with always has room."""
-        if (
-            self.leases
-            and sum(each.memory for each in self.leases) + memory > _USABLE_SHARE * self._machine.memory
-        ):
+        if self.leases and memory > self.free_host_memory:
             return None
         # Cards drain for the command that has waited longest, or a job that needs one alone would never run.
         since = self._own.starved_since or time.time()
@@ -83,6 +91,9 @@ class Capacity:
         taken = Counter[str]()
         for lease in self.leases:
             taken[lease.card] += lease.card_memory
+        # Running jobs that wait for memory come before new ones.
+        for command in (self._own, *(each for each in self._others if each.is_awake)):
+            taken.update({card: sum(sizes) for card, sizes in command.shortfalls.items()})
         roomy = (
             each for each in cards if not jobs[each.id] or taken[each.id] + card_memory <= self._room(each)
         )
@@ -97,9 +108,24 @@ class Capacity:
         self._own.starved_since = (self._own.starved_since or time.time()) if starved else None
         self._own.starved_of = [card.id for card in cards] if starved else []
 
+    def note_shortfalls(self, card: Card, sizes: list[int]) -> None:
+        self._own.shortfalls[card.id] = sizes
+
+    def others_wait_for_more(self, card: Card, size: int) -> bool:
+        """Whether every other command's job on the card is stopped, or waits for at least `size`."""
+        for command in (each for each in self._others if each.is_awake):
+            sizes = command.shortfalls.get(card.id, [])
+            if sum(each >= size for each in sizes) < sum(each.card == card.id for each in command.leases):
+                return False
+        return True
+
     def add(self, lease: Lease) -> None:
         self._own.leases.append(lease)
         self.leases.append(lease)
+
+    def remove(self, lease: Lease) -> None:
+        self._own.leases.remove(lease)
+        self.leases.remove(lease)
 
     def set_cpus_aside(self, card: Card, cards: int) -> None:
         """Whole cores near the card for its timed sections; none where that would take half the machine."""

@@ -1,9 +1,10 @@
-"""What jobs took before on this host, which requests the queue and sizes their leases."""
+"""What jobs took before on this host, which orders the queue and sizes their leases."""
 
 import heapq
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import astuple
 
 from inductor_rig.devices.cards import Card
 from inductor_rig.files import write_atomically
@@ -25,21 +26,21 @@ class Costs:
     def _read(self) -> dict[str, ResourceEstimate]:
         try:
             stored = json.loads(self._path.read_bytes())
-            return {key: ResourceEstimate(float(a), int(b), int(c)) for key, (a, b, c) in stored.items()}
-        except (OSError, ValueError, TypeError, AttributeError):
+            return {key: ResourceEstimate(float(a), *map(int, sizes)) for key, (a, *sizes) in stored.items()}
+        except (OSError, OverflowError, ValueError, TypeError, AttributeError):
             return {}
 
     def of(self, job: Job) -> ResourceEstimate:
-        return self._known.get(_key(job)) or ResourceEstimate(**job.settings.get("demand", {}))
+        return self._known.get(key_of(job)) or ResourceEstimate(**job.settings.get("demand", {}))
 
     def learn(self, job: Job, estimate: ResourceEstimate) -> None:
-        self._learnt[_key(job)] = estimate
+        self._learnt[key_of(job)] = estimate
 
     def save(self) -> None:
         if self._learnt:
             older = [item for item in self._read().items() if item[0] not in self._learnt]
             kept = [*older, *self._learnt.items()][-_MOST_REMEMBERED:]
-            stored = {key: [round(each.seconds, 2), each.memory, each.card_memory] for key, each in kept}
+            stored = {key: [round(each.seconds, 2), *astuple(each)[1:]] for key, each in kept}
             with suppress(OSError):
                 write_atomically(self._path, json.dumps(stored))
 
@@ -55,5 +56,5 @@ class Costs:
         return max(ends)
 
 
-def _key(job: Job) -> str:
+def key_of(job: Job) -> str:
     return f"{job.settings.get('harness')}/{job.config.stem}/{job.model}"

@@ -11,19 +11,21 @@ from typing import Self
 from inductor_rig.devices.cards import CPU, Card, Machine
 from inductor_rig.devices.discovery import read_card
 from inductor_rig.devices.leases import Lease, LeaseTable
-from inductor_rig.engine.attempt import CONTEXT_MEMORY, Attempt
+from inductor_rig.engine.attempt import Attempt
 from inductor_rig.engine.capacity import Capacity
 from inductor_rig.engine.cluster.address import Address
 from inductor_rig.engine.costs import Costs
 from inductor_rig.engine.gpu_monitor import GpuMonitor
+from inductor_rig.engine.job_lease import JobLease
 from inductor_rig.engine.processes import FinishedAttempt, ForkServerKey, Processes
 from inductor_rig.engine.quarantine import GpuQuarantine, gpu_check_after
 from inductor_rig.engine.queue import JobRequest, Queue, QueueEntry
 from inductor_rig.engine.retries import retry_for
+from inductor_rig.engine.scheduler import Placement, SchedulingRound
 from inductor_rig.engine.workspace import Workspace, remove
 from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.launch import EVERYTHING, Launch, ResourceEstimate
+from inductor_rig.suites.launch import CONTEXT_MEMORY, Launch, ResourceEstimate
 from inductor_rig.suites.registry import launch_for
 from inductor_rig.worker.protocol import INFRA_ERROR
 
@@ -122,7 +124,7 @@ class Host:
 
     def poll(self) -> list[Result]:
         """Start what fits, wait a moment, and give every attempt that has ended."""
-        if time.monotonic() >= self._next_tick:
+        if time.monotonic() >= self._next_tick or self._leases_changed():
             self._next_tick = time.monotonic() + _TICK_SECONDS
             self._tick()
         finished_attempts = self._processes.wait(self._next_tick - time.monotonic())
@@ -135,18 +137,29 @@ class Host:
             self._tick()
         return results
 
+    def _leases_changed(self) -> bool:
+        return any(attempt.lease_changed for attempt in self._processes.attempts.values())
+
     def _tick(self) -> None:
         own, running = self._lease_table.own, list(self._processes.attempts.values())
-        own.leases = [attempt.lease for attempt in running]
+        own.leases = [attempt.lease.held for attempt in running]
+        for attempt in running:
+            attempt.lease_changed = False
+            attempt.lease.seconds_left = max(0.0, attempt.estimate.seconds - attempt.seconds)
         self._read_foreign_memory()
         with self._lease_table.transaction() as others:
             capacity = Capacity(
                 self.resources.machine, own, others, self.resources.jobs, self._foreign_memory
             )
-            placed = list(self._placements(capacity))
+            scheduling = SchedulingRound(capacity, [attempt.lease for attempt in running])
+            granted = scheduling.grants(self.resources.cards)
+            placed = list(self._placements(scheduling, capacity))
+        for attempt in running:
+            if attempt.lease in granted:
+                attempt.answer()
         self._processes.confine(capacity.compile_cpus)
         work = self._queue.seconds + sum(entry.estimate.seconds for entry, _, _ in placed)
-        work += sum(max(0.0, each.estimate.seconds - each.seconds) for each in running)
+        work += sum(each.lease.seconds_left for each in running)
         for entry, card, lease in placed:
             threads = capacity.compile_threads(entry.estimate.seconds / max(work, 1e-9))
             self._start(entry, self._launch(entry.request.job), card, lease, threads)
@@ -169,17 +182,11 @@ class Host:
                     in_use = any(lease.card == card.id for each in others for lease in each.leases)
                 self._foreign_memory[card.id] = 0 if in_use else read_card(card).used_memory or 0
 
-    def _placements(self, capacity: Capacity) -> Iterator[tuple[QueueEntry, Card, Lease]]:
-        def place(entry: QueueEntry) -> tuple[Card, Lease] | None:
-            memory = EVERYTHING if entry.request.whole_host else entry.estimate.memory
-            card_memory = EVERYTHING if entry.request.alone else entry.estimate.card_memory
-            cards = list(filter(self._quarantine.is_open, self._cards_for(entry.request)))
-            card = capacity.card_for(memory, card_memory, cards)
-            return (card, Lease(card.id, memory, card_memory)) if card else None
+    def _placements(self, scheduling: SchedulingRound, capacity: Capacity) -> Iterator[Placement]:
+        def open_cards(request: JobRequest) -> list[Card]:
+            return list(filter(self._quarantine.is_open, self._cards_for(request)))
 
-        while self._queue and capacity.has_turn() and (found := self._queue.take(place)):
-            entry, (card, lease) = found
-            capacity.add(lease)
+        for entry, card, lease in scheduling.placements(self._queue, open_cards):
             if entry.request.job.config.scenario == PERFORMANCE:
                 capacity.set_cpus_aside(card, len(self.resources.cards))
             yield entry, card, lease
@@ -193,7 +200,7 @@ class Host:
             c for c in usable if c.device == request.job.config.device and request.card in (None, c.label)
         ]
 
-    def _start(self, entry: QueueEntry, launch: Launch, card: Card, lease: Lease, threads: int) -> Attempt:
+    def _start(self, entry: QueueEntry, launch: Launch, card: Card, lease: JobLease, threads: int) -> Attempt:
         number, request = next(self._numbers), entry.request
         scratch = self._workspace.scratch(number)
         stack = self._environments[request.job.config.stack].record
@@ -203,6 +210,7 @@ class Host:
             scratch=str(scratch),
             alone=request.alone,
             compile_threads=threads,
+            gpu_memory=max(0, lease.computing - CONTEXT_MEMORY),
             machine_lock=self._lease_table.lock_files("machine"),
             card_lock=self._lease_table.lock_files(f"card-{card.id}"),
             timing_cpus=self._lease_table.own.timing_cpus.get(card.id, []),
@@ -227,7 +235,8 @@ class Host:
                     JobRequest(gpu_check_after(attempt.request.job)), ResourceEstimate(), attempt.folder
                 )
                 launch = Launch(attempt.launch.gpu_check, {}, attempt.launch.imports)
-                self._gpu_checks.add(self._start(entry, launch, card, Lease(card.id, 0, CONTEXT_MEMORY), 1))
+                lease = JobLease(Lease(card.id, 0, CONTEXT_MEMORY), CONTEXT_MEMORY, CONTEXT_MEMORY)
+                self._gpu_checks.add(self._start(entry, launch, card, lease, 1))
             self._quarantine.hold(finished)
             return []
         return [self._settle(finished)]
@@ -241,5 +250,5 @@ class Host:
             self.submit([retry], attempt.folder)
         elif result.status_class is StatusClass.PASSED:
             self._costs.learn(request.job, finished.estimate)
-        details = {**result.details, "cache": self._workspace.cache_state(request)}
+        details = {**result.details, "cache": self._workspace.cache_state(request), "usage": finished.usage}
         return replace(result, host=self.resources.machine.name, details=details, void=retry is not None)

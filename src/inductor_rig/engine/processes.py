@@ -10,12 +10,12 @@ from functools import partial
 
 from inductor_rig.devices.cards import CPU, Card, Machine
 from inductor_rig.devices.discovery import torch_device
-from inductor_rig.engine.attempt import CONTEXT_MEMORY, Attempt
+from inductor_rig.engine.attempt import Attempt
 from inductor_rig.engine.forkserver import ForkServer, kill_group, pin
 from inductor_rig.engine.workspace import Workspace
 from inductor_rig.results.records import PERFORMANCE, Job, Result
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.launch import Launch, ResourceEstimate
+from inductor_rig.suites.launch import CONTEXT_MEMORY, Launch, ResourceEstimate
 from inductor_rig.worker.protocol import ProcessEnded, ProcessStarted, ServerReady
 
 _SECONDS_TO_PRELOAD = 300
@@ -46,14 +46,29 @@ class FinishedAttempt:
     result: Result
     seconds: float
     memory: int = 0
+    cpu_seconds: float = 0.0
+
+    @property
+    def usage(self) -> dict[str, float]:
+        """For the journal. `seconds` leaves out every wait for the card and its memory."""
+        return {
+            "seconds": round(self.seconds, 3),
+            "cpu_seconds": round(self.cpu_seconds, 3),
+            "waited_for_memory": round(self.attempt.waited_for_memory, 3),
+            "memory": self.memory,
+        }
 
     @property
     def estimate(self) -> ResourceEstimate:
         """What the attempt turned out to take."""
-        card_memory = self.attempt.estimate.card_memory
-        if peak := self.result.details.get("card_memory"):
-            card_memory = max(peak + CONTEXT_MEMORY, self.attempt.card_memory)
-        return ResourceEstimate(self.seconds, self.memory, card_memory)
+        details = self.result.details
+        peak, kept = details.get("card_memory"), details.get("kept_card_memory")
+        return ResourceEstimate(
+            self.seconds,
+            self.memory,
+            peak + CONTEXT_MEMORY if peak else self.attempt.estimate.card_memory,
+            sum(kept) // len(kept) + CONTEXT_MEMORY if kept else 0,
+        )
 
 
 class Processes:
@@ -172,8 +187,8 @@ class Processes:
                         self._fork(attempt, server)
                 case ProcessStarted(job, pid):
                     self.attempts[job].has_started(pid)
-                case ProcessEnded(job, code, memory):
-                    self._end(self.attempts[job], code, memory=memory)
+                case ProcessEnded(job):
+                    self._end(self.attempts[job], event)
                 case None:
                     self._handle_death(server_key)
 
@@ -201,13 +216,14 @@ class Processes:
                     kill_group(attempt.pid)
                 self._end(attempt, None, infra_error)
 
-    def _end(self, attempt: Attempt, code: int | None, infra_error: str = "", memory: int = 0) -> None:
+    def _end(self, attempt: Attempt, ended: ProcessEnded | None, infra_error: str = "") -> None:
         for descriptor in attempt.readers:
             if descriptor in self._selector.get_map():
                 self._selector.unregister(descriptor)
         del self.attempts[attempt.number]
-        result = attempt.finish(code, infra_error)
-        self._ended.append(FinishedAttempt(attempt, result, attempt.seconds, memory))
+        result = attempt.finish(ended.code if ended else None, infra_error)
+        used = (ended.memory, ended.cpu_seconds) if ended else ()
+        self._ended.append(FinishedAttempt(attempt, result, attempt.seconds, *used))
 
     def confine(self, cpus: frozenset[int]) -> None:
         """Keep everything that is not being timed on `cpus`."""

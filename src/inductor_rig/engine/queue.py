@@ -12,7 +12,7 @@ from inductor_rig.suites.launch import ResourceEstimate
 
 Place = TypeVar("Place")
 
-_LOOK_AHEAD = 64
+_LOOK_AHEAD = 256
 _MOST_OVERTAKINGS = 64
 
 

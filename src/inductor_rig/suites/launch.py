@@ -11,6 +11,8 @@ from inductor_rig.worker.protocol import WorkerRequest
 
 DEFAULT_TIMEOUT = 1800.0
 GIB = 1 << 30
+CONTEXT_MEMORY = 900 << 20
+"""What a card's driver and libraries take for each process, outside torch's own accounting."""
 EVERYTHING = 1 << 60
 """An estimate of this many bytes fits beside no other, which is how a job runs alone."""
 
@@ -22,6 +24,8 @@ class ResourceEstimate:
     seconds: float = 20.0
     memory: int = 3 * GIB // 2
     card_memory: int = 2 * GIB
+    kept_card_memory: int = 0
+    """While it only compiles. 0 for a job that gives nothing back."""
 
 
 def _as_reported(result: Result, scratch: Path, log_ending: str) -> Result:

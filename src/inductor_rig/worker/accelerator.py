@@ -22,6 +22,9 @@ def reseed() -> None:
 
 
 class Accelerator:
+    _earlier_peak = 0
+    """Of the process, before the last `reset_peak`."""
+
     def __init__(self, device: str) -> None:
         self.device = device
         self._api = None if device == "cpu" else getattr(torch, device)
@@ -45,7 +48,15 @@ class Accelerator:
         if self._api:
             self._api.empty_cache()
 
+    def empty_cache(self) -> int:
+        """Without `release_memory`'s collection, which takes long among a compiler's objects."""
+        if not self._api:
+            return 0
+        self._api.empty_cache()
+        return int(self._api.memory_reserved())
+
     def reset_peak(self) -> None:
+        Accelerator._earlier_peak = self.most_reserved()
         self.release_memory()
         if self._api:
             self._api.reset_peak_memory_stats()
@@ -64,3 +75,7 @@ class Accelerator:
     def peak_reserved(self) -> int:
         """What the allocator has taken from the card at most since `reset_peak`."""
         return int(self._api.max_memory_reserved()) if self._api else 0
+
+    def most_reserved(self) -> int:
+        """The same over the life of the process."""
+        return max(self._earlier_peak, self.peak_reserved())

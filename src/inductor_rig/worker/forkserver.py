@@ -132,7 +132,8 @@ class _ForkServer:
                 _, _, usage = os.wait4(ended.si_pid, 0)
                 if number is not None:
                     code = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
-                    self._say(ProcessEnded(number, code, usage.ru_maxrss * 1024))
+                    cpu_seconds = usage.ru_utime + usage.ru_stime
+                    self._say(ProcessEnded(number, code, usage.ru_maxrss * 1024, cpu_seconds))
 
 
 def _hang_group_on(lifeline: socket.socket) -> None:

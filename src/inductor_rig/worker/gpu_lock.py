@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
+from .gpu_memory import GpuMemory
 from .protocol import HoldChanged
 
 
@@ -39,17 +40,20 @@ class GpuLock:
     def __init__(
         self,
         send: Callable[[HoldChanged], None],
+        memory: GpuMemory,
         machine: Sequence[str] = (),
         card: Sequence[str] = (),
         timing_cpus: Sequence[int] = (),
     ) -> None:
         """Without CPUs set aside for timing, being alone means having the whole machine."""
         self._send = send
+        self.memory = memory
         self._machine = _Lock(machine)
         self._card = _Lock(card)
         self._timing_cpus = timing_cpus
         self._hold = "away"
         self.waited = 0.0
+        """Seconds that went into sharing the card, and that a job by itself would not have spent."""
         self.settle: Callable[[], None] = lambda: None
         """Waits for the work already sent to the card."""
 
@@ -72,17 +76,34 @@ class GpuLock:
         finally:
             self.change_to(before)
 
+    def need_memory(self, size: int) -> None:
+        # A timed section is never interrupted, and a job that compiles asks when it comes back.
+        if self._hold == "shared" and size > self.memory.leased:
+            self.memory.needed = size
+            self._take("shared")
+        else:
+            self.memory.revise(size, is_computing=self._hold != "away")
+
     def change_to(self, hold: str) -> None:
-        if hold == self._hold:
-            return
+        if hold != self._hold:
+            self._take(hold)
+
+    def _take(self, hold: str) -> None:
         if self._hold != "away":
             self.settle()
         began = time.time()
-        self._send(HoldChanged("waiting", began))
+        if self._hold != "away" and (hold == "away" or self.memory.is_short):
+            # Still under the lock, as freeing and copying are work for the card too.
+            self.memory.give_back()
+        self._send(HoldChanged("waiting", time.time()))
         if self._hold == "alone" and self._timing_cpus:
             _pin(os.sched_getaffinity(os.getppid()))
         # The machine is always taken before the card, so no two jobs wait for each other.
         self._card.set(fcntl.LOCK_UN)
+        if hold != "away" and self.memory.is_short:
+            # With no lock held: the job that has the memory may need the card or the machine to finish.
+            self._machine.set(fcntl.LOCK_UN)
+            self.memory.take()
         self._machine.set(fcntl.LOCK_EX if hold == "alone" and not self._timing_cpus else fcntl.LOCK_SH)
         self._card.set({"away": fcntl.LOCK_UN, "shared": fcntl.LOCK_SH, "alone": fcntl.LOCK_EX}[hold])
         self._hold = hold

@@ -19,6 +19,7 @@ from types import ModuleType
 from typing import Any, Mapping, NoReturn
 
 from .gpu_lock import GpuLock
+from .gpu_memory import GpuMemory
 from .protocol import (
     COOLED_FILE,
     FAIL_TO_RUN,
@@ -29,7 +30,6 @@ from .protocol import (
     HoldChanged,
     JobEvent,
     JobFinished,
-    MemoryNeeded,
     WorkerRequest,
     encode,
 )
@@ -52,7 +52,8 @@ class RunningJob:
     channel: Channel
 
     def need_gpu_memory(self, size: int) -> None:
-        self.channel.send(MemoryNeeded(size))
+        """From now on, whenever it computes. For more than before, it may have to wait."""
+        self.gpu_lock.need_memory(size)
 
     def cool_down(self, celsius: float, seconds: float) -> None:
         """Wait until the card is no warmer than `celsius`, or `seconds` have passed."""
@@ -81,17 +82,22 @@ class Channel:
             self._file.write(encode(event) + "\n")
             self._file.flush()
 
+    def wait_for_answer(self) -> None:
+        if self._file:
+            os.read(self._file.fileno(), 1)
+
 
 def run(fields: Mapping[str, Any]) -> NoReturn:
     request = WorkerRequest.of(fields)
     channel = Channel(request.channel)
+    memory = GpuMemory(channel.send, channel.wait_for_answer, request.gpu_memory, request.device != "cpu")
     job = RunningJob(
         request.parameters,
         request.device,
         Path(request.scratch or "."),
         request.compile_threads,
         request.alone,
-        GpuLock(channel.send, request.machine_lock, request.card_lock, request.timing_cpus),
+        GpuLock(channel.send, memory, request.machine_lock, request.card_lock, request.timing_cpus),
         JobReport(),
         channel,
     )
@@ -112,6 +118,7 @@ def run(fields: Mapping[str, Any]) -> NoReturn:
         job.report.fail(failure)
     if not channel.is_connected:
         print(f"{job.report.status}: {job.report.reason}".rstrip(": "), file=sys.stderr)
+    job.report.details.update(memory.figures())
     channel.send(JobFinished(**vars(job.report)))
     # The lock itself goes with the process, so that the driver's teardown disturbs no timing.
     channel.send(HoldChanged("away", time.time()))

@@ -85,6 +85,8 @@ class WorkerRequest(Record):
     alone: bool = True
     """No other job can be the cause if the memory runs out."""
     compile_threads: int = 1
+    gpu_memory: int = 0
+    """The bytes that are leased to it at the start."""
     machine_lock: Sequence[str] = ()
     card_lock: Sequence[str] = ()
     timing_cpus: Sequence[int] = ()
@@ -165,7 +167,15 @@ class HoldChanged(Record):
 @dataclass(frozen=True)
 class MemoryNeeded(Record):
     card: int
-    """The bytes of GPU memory that the job needs from now on."""
+    """The bytes of GPU memory that the job needs from now on, whenever it computes."""
+    waits: bool = False
+    """The engine answers with one byte on the channel, once the job may take them."""
+
+
+@dataclass(frozen=True)
+class MemoryKept(Record):
+    card: int
+    """The bytes of GPU memory that the job keeps while it compiles. It has given the rest back."""
 
 
 @dataclass(frozen=True)
@@ -214,9 +224,10 @@ class ProcessEnded(Record):
     code: int
     """Negative for a signal."""
     memory: int
+    cpu_seconds: float = 0.0
 
 
-JobEvent = Union[HoldChanged, MemoryNeeded, CoolDown, JobFinished]
+JobEvent = Union[HoldChanged, MemoryNeeded, MemoryKept, CoolDown, JobFinished]
 """From a job to the engine."""
 ServerMessage = Union[ServerReady, StartJob, SignalJob, ProcessStarted, ProcessEnded]
 """Between the engine and a fork server."""
@@ -224,6 +235,7 @@ ServerMessage = Union[ServerReady, StartJob, SignalJob, ProcessStarted, ProcessE
 _EVENTS: dict[str, type[Record]] = {
     "hold": HoldChanged,
     "memory": MemoryNeeded,
+    "kept": MemoryKept,
     "cool": CoolDown,
     "verdict": JobFinished,
     "ready": ServerReady,

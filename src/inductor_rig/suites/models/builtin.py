@@ -65,7 +65,9 @@ def _table_settings(
         batch = max(suite["accuracy_batch"], _DYNAMIC_BATCH if options.shapes == "dynamic" else 1)
     recipe = {"source": suite["source"], "class": model, **row, "batch": batch}
     del recipe["millions"], recipe["seconds"]
-    return {"recipe": recipe, "demand": asdict(estimate_resources(row, config, timed_batch))}
+    usual = row["batch"] if config.scenario == PERFORMANCE else suite["accuracy_batch"]
+    estimate = estimate_resources(model, config, None if batch == usual else batch)
+    return {"recipe": recipe, "demand": asdict(estimate)}
 
 
 def _unused(selection: Selection) -> Mapping[str, str]:

@@ -1,16 +1,20 @@
-"""The shipped model tables, and a first guess at what each model's jobs take."""
+"""The shipped model tables, and what each model's jobs are expected to take on a host that is new to them."""
 
 import functools
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from inductor_rig.devices.cards import CPU
-from inductor_rig.results.records import PERFORMANCE, Config
-from inductor_rig.suites.launch import GIB, ResourceEstimate
+from inductor_rig.files import MIB
+from inductor_rig.results.records import ACCURACY, PERFORMANCE, Config
+from inductor_rig.suites.launch import CONTEXT_MEMORY, GIB, ResourceEstimate
 
 SUITES = ("huggingface", "timm_models")
+MEASURED = Path(__file__).with_name("measured.toml")
+"""Written by scripts/refresh_estimates.py."""
 
 _STEPS_OF_A_TIMED_JOB = 70
 _CPU_OPERATIONS_A_SECOND = 1e11
@@ -23,22 +27,76 @@ def table(suite: str) -> Mapping[str, Any]:
     return tomllib.loads((Path(__file__).parent / f"{suite}.toml").read_text())
 
 
-def estimate_resources(
-    row: Mapping[str, Any], config: Config, timed_batch: int | None = None
-) -> ResourceEstimate:
+@functools.cache
+def measurements() -> Mapping[str, Mapping[str, Mapping[str, float]]]:
+    """By `measured_under`, then by model."""
+    return tomllib.loads(MEASURED.read_text())
+
+
+def measured_under(config: Config) -> str:
+    return f"{config.suite}-{config.mode}-{config.scenario}"
+
+
+def estimate_resources(model: str, config: Config, batch: int | None = None) -> ResourceEstimate:
+    """Of the built-in harness's job. `batch` is given only where it is not the table's."""
+    row = table(config.suite)["models"][model]
+    guess = guess_resources(row, config, batch)
+    if config.device == CPU:
+        return guess
     training, timed = config.mode == "training", config.scenario == PERFORMANCE
+    parameters = int(row["millions"] * 1e6)
+    seconds, peak = guess.seconds, guess.card_memory - CONTEXT_MEMORY
+    # While the backward graph compiles, the forward's activations are kept too.
+    kept = 4 * parameters
+    kept += (12 if timed else 1) * parameters + _activations(row, config, batch) // 6 if training else 0
+    if not batch and (measured := _measured(model, config)):
+        seconds, peak = measured["seconds"], int(measured["peak_mib"] * MIB)
+        kept = int(measured["kept_mib"] * MIB) if "kept_mib" in measured else min(kept, peak)
+    elif checked := _measured(model, replace(config, scenario=ACCURACY)):
+        # A GPU job is nearly all compilation, whatever its batch size.
+        seconds = checked["seconds"] * _timing_factor(row, config)
+    # The host holds an accuracy job's reference gradients while the job compiles.
+    memory = guess.memory + (4 * parameters if training and not timed else 0)
+    return ResourceEstimate(seconds, memory, CONTEXT_MEMORY + peak, CONTEXT_MEMORY + kept)
+
+
+def _measured(model: str, config: Config) -> Mapping[str, float] | None:
+    return measurements().get(measured_under(config), {}).get(model)
+
+
+def guess_resources(row: Mapping[str, Any], config: Config, batch: int | None = None) -> ResourceEstimate:
+    """From the model's size alone."""
+    training = config.mode == "training"
     # At the peak of an accuracy job the weights, and in training their gradients, are held in float32
     # and in float64. A performance job holds Adam's moments and a larger batch instead.
-    weights = int(row["millions"] * 1e6) * (24 if training else 13)
-    batch = timed_batch or row["batch"]
-    if timed:
-        activations = (20 if training else 6) * GIB * batch // row["batch"]
-    else:
-        activations = int(row.get("length", 1024) / 512 * (2.5 if training else 0.7) * GIB)
-    seconds = row["seconds"] * (2.5 if training else 1) * (1.4 if timed else 1)
+    peak = int(row["millions"] * 1e6) * (24 if training else 13) + _activations(row, config, batch)
     if config.device == CPU:
-        # A GPU job is nearly all compilation. Here the timed steps outweigh it.
-        step = (6e6 if training else 2e6) * row["millions"] * row.get("length", _TOKENS_OF_AN_IMAGE) * batch
-        timing = _STEPS_OF_A_TIMED_JOB * step / _CPU_OPERATIONS_A_SECOND if timed else 0
-        return ResourceEstimate(1.5 * seconds + timing, 2 * GIB + weights + activations, 0)
-    return ResourceEstimate(seconds, 3 * GIB, GIB + weights + activations)
+        return ResourceEstimate(_cpu_seconds(row, config, batch), 2 * GIB + peak, 0)
+    seconds = row["seconds"] * (2 if training else 1) * _timing_factor(row, config)
+    return ResourceEstimate(seconds, 3 * GIB, GIB + peak)
+
+
+def _activations(row: Mapping[str, Any], config: Config, batch: int | None) -> int:
+    training = config.mode == "training"
+    if config.scenario == PERFORMANCE:
+        return int((20 if training else 6) * GIB * (batch or row["batch"]) / row["batch"])
+    return int(row.get("length", 1024) / 512 * (2.5 if training else 0.7) * GIB)
+
+
+def _timing_factor(row: Mapping[str, Any], config: Config) -> float:
+    """How much longer than the accuracy job a job takes on a GPU. Adam's step is compiled too."""
+    if config.scenario != PERFORMANCE:
+        return 1.0
+    if config.mode != "training":
+        return 1.15
+    return 2.2 if row.get("optimizer", "adam") == "adam" else 1.4
+
+
+def _cpu_seconds(row: Mapping[str, Any], config: Config, batch: int | None) -> float:
+    training = config.mode == "training"
+    compiling: float = 1.5 * row["seconds"] * (2.5 if training else 1)
+    if config.scenario != PERFORMANCE:
+        return compiling
+    tokens: int = row.get("length", _TOKENS_OF_AN_IMAGE) * (batch or row["batch"])
+    step: float = (6e6 if training else 2e6) * row["millions"] * tokens
+    return 1.4 * compiling + _STEPS_OF_A_TIMED_JOB * step / _CPU_OPERATIONS_A_SECOND

@@ -107,10 +107,10 @@ def _estimate(model: str, config: Config) -> dict[str, Any]:
     row = known.get(model, _UNKNOWN_MODEL)
     if config.scenario == PERFORMANCE:
         # It says nothing of when it times, so it holds the card throughout.
-        return asdict(replace(tables.estimate_resources(row, config), card_memory=EVERYTHING))
+        return asdict(replace(tables.guess_resources(row, config), card_memory=EVERYTHING))
     # Unlike ours, its float64 run has an optimizer, and Adam's moments about double what a weight takes.
     with_adam = config.mode == "training" and row.get("optimizer", "adam") == "adam"
-    return asdict(tables.estimate_resources({**row, "millions": row["millions"] * (1 + with_adam)}, config))
+    return asdict(tables.guess_resources({**row, "millions": row["millions"] * (1 + with_adam)}, config))
 
 
 def _arguments(folder: DynamoFolder, config: Config, options: CompileOptions, target: Target) -> list[str]:

@@ -68,6 +68,7 @@ def run(job: RunningJob) -> None:
     precision, training = PRECISIONS[wanted.dtype], wanted.training
     accelerator = Accelerator(job.device)
     torch.backends.cuda.matmul.allow_tf32 = True
+    job.gpu_lock.memory.follow_phases(accelerator)
     compiler = Compiler(job, timed=True)
     loaded = load(job, accelerator)
     if job.device == "cpu":
@@ -121,8 +122,9 @@ def _measure(job: RunningJob, compiler: Compiler, eager: Side, compiled: Side) -
         buffers = Buffers(eager.step.loaded.model)
         variation = OutputSample.of_variation(eager.step, job.device)
         expected = eager.sample(buffers)
-    job.report.details["card_memory"] = 2 * eager.accelerator.peak_reserved()
-    job.need_gpu_memory(int(2e9 * eager_peak))
+    eager.step.loaded.model.zero_grad(set_to_none=True)
+    # The timed steps need room for both sides at once, as a CUDA graph keeps its memory to itself.
+    job.need_gpu_memory(2 * eager.accelerator.peak_reserved() - eager.accelerator.empty_cache())
     waited = job.gpu_lock.waited
     compiled_seconds, compiled_peak = compiled.warm_up()
     compiler.require_graph()

@@ -1,0 +1,41 @@
+"""A running job's lease, whose GPU memory follows the job's phases."""
+
+from dataclasses import dataclass, replace
+
+from inductor_rig.devices.leases import Lease
+from inductor_rig.suites.launch import EVERYTHING
+
+
+@dataclass(eq=False)
+class JobLease:
+    """It shrinks when the job says so, and grows only when the scheduler grants that."""
+
+    held: Lease
+    computing: int
+    """The bytes of GPU memory that the job takes while it computes."""
+    compiling: int
+    """Those that it keeps while it only compiles: an estimate, until it has said."""
+    seconds_left: float = 0.0
+    waiting_since: float | None = None
+    """When it asked for `computing`, if it has had no answer."""
+
+    @property
+    def shortfall(self) -> int:
+        return max(0, self.computing - self.held.card_memory)
+
+    def keep(self, size: int) -> None:
+        """The job has given the rest back."""
+        if self.held.card_memory < EVERYTHING:
+            self.compiling, self.computing = size, max(size, self.computing)
+            self.held = replace(self.held, card_memory=size)
+
+    def need(self, size: int, waiting_since: float | None) -> None:
+        """A job that does not wait for an answer has taken the memory already, or needs less than before."""
+        if self.held.card_memory < EVERYTHING:
+            self.compiling, self.computing = min(size, self.compiling), size
+        self.waiting_since = waiting_since
+        if waiting_since is None:
+            self.grant()
+
+    def grant(self) -> None:
+        self.held, self.waiting_since = replace(self.held, card_memory=self.computing), None

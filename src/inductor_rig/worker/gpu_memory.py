@@ -1,0 +1,66 @@
+"""A job's lease on GPU memory: all that it needs while it computes, and what it keeps while it compiles.
+
+The weights stay on the GPU. Dynamo's guards and CUDA graphs remember where they are, and the compiler may
+read them.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Protocol
+
+from .protocol import JobEvent, MemoryKept, MemoryNeeded
+
+
+class Allocator(Protocol):
+    def empty_cache(self) -> int:
+        """Return what no tensor uses to the driver, and say how many bytes remain."""
+
+    def most_reserved(self) -> int:
+        """The most bytes that the process has ever held."""
+
+
+class GpuMemory:
+    """`GpuLock` calls it as the job's hold changes. Until `follow_phases`, a job keeps its whole lease."""
+
+    def __init__(
+        self, send: Callable[[JobEvent], None], wait_for_answer: Callable[[], None], leased: int, on_gpu: bool
+    ) -> None:
+        self._send = send
+        self._wait_for_answer = wait_for_answer
+        self._on_gpu = on_gpu
+        self._allocator: Allocator | None = None
+        self._kept: list[int] = []
+        self.leased = self.needed = leased
+
+    def follow_phases(self, allocator: Allocator) -> None:
+        self._allocator = allocator if self._on_gpu else None
+
+    @property
+    def is_short(self) -> bool:
+        return self._on_gpu and self.leased < self.needed
+
+    def revise(self, size: int, is_computing: bool) -> None:
+        self.needed = size
+        if is_computing and self._on_gpu:
+            self.leased = size
+            self._send(MemoryNeeded(size))
+
+    def give_back(self) -> None:
+        if self._allocator:
+            self.leased = self._allocator.empty_cache()
+            self._kept.append(self.leased)
+            # Whatever the estimate was, the next step takes something beyond what the last one left.
+            self.needed = max(self.needed, self.leased + self.leased // 4)
+            self._send(MemoryKept(self.leased))
+
+    def take(self) -> None:
+        self._send(MemoryNeeded(self.needed, waits=True))
+        self._wait_for_answer()
+        self.leased = self.needed
+
+    def figures(self) -> dict[str, Any]:
+        """For the job's details, from which the scheduler learns: the peak, and the least and most kept."""
+        if not (self._allocator and self._kept):
+            return {}
+        kept = [min(self._kept), max(self._kept)]
+        return {"card_memory": self._allocator.most_reserved(), "kept_card_memory": kept}

@@ -1,0 +1,104 @@
+"""Single rounds of the scheduler, and recorded runs replayed through it. No process is started."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from inductor_rig.devices.cards import Machine
+from inductor_rig.devices.leases import CommandLeases, Lease
+from inductor_rig.engine.capacity import Capacity
+from inductor_rig.engine.job_lease import JobLease
+from inductor_rig.engine.queue import JobRequest, Queue, QueueEntry
+from inductor_rig.engine.scheduler import SchedulingRound
+from inductor_rig.suites.launch import GIB, ResourceEstimate
+from support.simulated import cards, job
+
+ROOT = Path(__file__).parents[2]
+CARDS = cards(1, memory=100 * GIB)
+
+
+def running(held, computing=None, compiling=None, left=50, memory=1, waiting=None):
+    sizes = (GIB * (size or held) for size in (computing, compiling))
+    return JobLease(Lease("GPU-0", memory * GIB, held * GIB), *sizes, left, waiting)
+
+
+def round_with(leases, cores=8):
+    machine = Machine("test", "Test", cores, 100 * GIB, tuple(frozenset([cpu]) for cpu in range(cores)))
+    own = CommandLeases([each.held for each in leases])
+    return SchedulingRound(Capacity(machine, own, [], None, {}), leases)
+
+
+def started(leases, cores=8, **waiting):
+    """Each waiting job is its seconds, and its GB on the host, computing and compiling. 92 GB are usable."""
+    queue = Queue()
+    for name, (seconds, *sizes) in waiting.items():
+        estimate = ResourceEstimate(seconds, *(size * GIB for size in sizes))
+        queue.add([QueueEntry(JobRequest(job(name)), estimate, Path())])
+    scheduling = round_with(leases, cores)
+    scheduling.grants(CARDS)
+    return [entry.request.job.model for entry, _, _ in scheduling.placements(queue, lambda _: list(CARDS))]
+
+
+def test_only_jobs_that_cannot_delay_a_large_one_overtake_it():
+    waiting = {
+        "large": (100, 1, 80, 80),
+        "would delay it": (90, 1, 20, 20),
+        "fits beside it": (80, 1, 10, 10),
+        "no longer does": (70, 1, 10, 10),
+        "ends in time": (30, 1, 20, 20),
+    }
+    assert started([running(40, left=50)], **waiting) == ["fits beside it", "ends in time"]
+
+
+def test_the_hosts_memory_is_reserved_too():
+    waiting = {"large": (100, 80, 1, 1), "would delay it": (90, 20, 1, 1), "ends in time": (30, 20, 1, 1)}
+    assert started([running(1, memory=40)], **waiting) == ["ends in time"]
+
+
+def test_nothing_overtakes_once_the_job_in_the_way_is_overdue():
+    assert started([running(40, left=0)], large=(100, 1, 80, 80), short=(1, 1, 20, 20)) == []
+
+
+def test_a_core_is_kept_for_a_job_that_only_waits_for_a_neighbour_to_compile_again():
+    waiting = {"large": (100, 1, 60, 5), "a": (10, 1, 2, 1), "b": (9, 1, 2, 1)}
+    assert started([running(40, compiling=5)], cores=3, **waiting) == ["a"]
+
+
+def test_a_compiling_job_keeps_the_room_to_compute_again():
+    compiling = running(10, computing=80)
+    assert started([compiling], heavy=(20, 1, 30, 20), light=(10, 1, 30, 5)) == ["light"]
+
+
+def test_running_jobs_get_memory_before_new_ones_and_the_oldest_request_first():
+    older, newer = running(5, computing=60, waiting=1.0), running(5, computing=50, waiting=2.0)
+    assert started([newer, older], small=(10, 1, 5, 1)) == []
+    assert (older.held.card_memory, newer.held.card_memory) == (60 * GIB, 5 * GIB)
+
+
+def test_a_request_that_does_not_fit_is_granted_only_when_nothing_else_can_go_on():
+    first, second = running(40, computing=70, waiting=1.0), running(40, computing=60)
+    assert round_with([first, second]).grants(CARDS) == []
+    second.waiting_since = 2.0
+    assert round_with([first, second]).grants(CARDS) == [second]
+    assert round_with([first, second]).grants(CARDS) == []
+
+
+@pytest.fixture(scope="module")
+def replay():
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "scripts" / "replay.py")))
+
+
+@pytest.mark.parametrize("gpus", [1, 4])
+def test_the_recorded_nightly_ends_within_a_tenth_of_its_bound(replay, gpus):
+    found = replay.replay(replay.recordings(replay.NIGHTLY), gpus, replay.H100)
+    assert len(set(found.finished)) == 180
+    assert found.bound <= found.seconds <= 1.1 * found.bound
+    assert found.fullest < 1
+
+
+def test_the_recorded_timed_training_jobs_all_compile_side_by_side(replay):
+    found = replay.replay(replay.recordings(replay.NIGHTLY.with_name("timed-training")), 1, replay.H100)
+    assert (found.most_compiling, len(found.finished)) == (7, 7)
+    assert found.fullest < 1
