@@ -124,16 +124,18 @@ def test_timing_cores_are_whole_and_near_their_card():
     assert capacity.slots == 12
 
 
-def test_caches_start_cold_and_only_accuracy_jobs_share_one():
+def test_caches_start_cold_and_jobs_share_only_their_kernels():
     jobs = [job("a"), job("b"), job("timed", scenario="performance"), JobRequest(job("retry"), cache="cold")]
 
     def caches(**how):
         results = run_all(jobs, resources(cards(1), **how))
-        return {each.job.model: each.details["cache_folder"] for each in results}
+        assert len({each.details["cache_folder"] for each in results}) == len(jobs)
+        return {each.job.model: tuple(each.details["kernel_folders"]) for each in results}
 
     first, second = caches(), caches()
     assert sorted(Counter(first.values()).values()) == [1, 1, 2]
     assert first["a"] == first["b"]
     assert not set(first.values()) & set(second.values())
     warm, again = caches(warm_cache=True), caches(warm_cache=True)
-    assert warm["a"] == again["a"] == again["timed"] != again["retry"]
+    assert [name for name in sorted(warm) if warm[name] == again[name]] == ["a", "b", "timed"]
+    assert len({folder for folders in warm.values() for folder in folders}) == 2 * len(jobs)

@@ -22,6 +22,10 @@ def run(job):
         threads=job.compile_threads,
         preloaded="colorsys" in sys.modules,
         cache_folder=os.environ["TORCHINDUCTOR_CACHE_DIR"],
+        kernel_folders=[
+            os.environ["TRITON_CACHE_DIR"],
+            os.path.realpath(os.environ["TORCHINDUCTOR_CACHE_DIR"] + "/kernels"),
+        ],
         work=[],
     )
     if card_is_sick():

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from inductor_rig.engine.queue import JobRequest
-from inductor_rig.results.records import PERFORMANCE
+from inductor_rig.results.records import PERFORMANCE, Job
 from inductor_rig.results.runs import StackRecord
-from inductor_rig.stacks.store import COMPILE_CACHES, Entry
+from inductor_rig.stacks.store import COMPILE_CACHES, Entry, digest_of
+from inductor_rig.worker.protocol import KERNELS_FOLDER
 
 _PREFIX = "inductor-rig-scratch-"
 _IN_USE = "in-use"
@@ -41,11 +42,18 @@ class Workspace:
         return {"TMPDIR": str(folder), **_cache_variables(folder)}
 
     def job_variables(self, stack: StackRecord, scratch: Path, request: JobRequest) -> dict[str, str]:
-        caches = {"cold": scratch, "shared": self.root / stack.digest, "warm": _kept(stack) / "warm"}
-        return {"TMPDIR": str(scratch), **_cache_variables(caches[self.cache_state(request)])}
+        """Inductor's folder is always the job's own, as a cached graph would let another job's code run."""
+        state, shared, key = self.cache_state(request), self.root / stack.digest, _key(request.job)
+        # A request that names the shared cache repeats a timing, and may take its own graphs again.
+        kept = {"warm": _kept(stack) / "warm" / key, "shared": request.cache and shared / key}
+        own = (kept.get(state) or scratch) / "inductor"
+        if state == "shared":
+            _link_kernels(own, shared / "inductor")
+        caches = _cache_variables(shared if state == "shared" else own.parent)
+        return {"TMPDIR": str(scratch), **caches, "TORCHINDUCTOR_CACHE_DIR": str(own)}
 
     def cache_state(self, request: JobRequest) -> str:
-        """`shared` is empty when the command starts, and serves all of its jobs on that stack."""
+        """`shared` is empty when the command starts, and holds the kernels of all its jobs on that stack."""
         if request.cache or self._warm_cache:
             return request.cache or "warm"
         # A compile time means nothing if a neighbour has already built some of the kernels.
@@ -54,6 +62,20 @@ class Workspace:
 
 def _kept(stack: StackRecord) -> Path:
     return Entry(COMPILE_CACHES, stack.digest).path
+
+
+def _key(job: Job) -> str:
+    # A file of models or a backend is known only by its name in the job's id.
+    return digest_of([job.config.series, job.model, job.settings.get("recipe"), job.settings.get("backend")])
+
+
+def _link_kernels(own: Path, shared: Path) -> None:
+    """Share the files that are keyed by their whole source, and the locks that guard their builds."""
+    own.mkdir(parents=True, exist_ok=True)
+    for name in (KERNELS_FOLDER, "locks"):
+        (shared / name).mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (own / name).symlink_to(shared / name)
 
 
 def _cache_variables(folder: Path) -> dict[str, str]:

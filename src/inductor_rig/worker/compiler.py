@@ -10,6 +10,7 @@ import torch
 import torch._dynamo
 import torch._inductor.config
 
+from .caches import always_generate_code, keep_kernels_apart
 from .compile_locks import autotune_alone, release_gpu_while_compiling
 from .exporting import ExportedModel
 from .job import RunningJob, load_file
@@ -33,6 +34,9 @@ class Compiler:
         config.compile_threads = job.compile_threads
         if options.freezing:
             config.freezing = True
+        keep_kernels_apart()
+        if not timed:
+            always_generate_code()
         self._enter_mode(timed)
         count_triton_kernels(job.report)
         release_gpu_while_compiling(job)
@@ -52,8 +56,6 @@ class Compiler:
             config.max_autotune = True
             if not timed:
                 self._templates = TemplateChoice(self._job.report)
-                # The choice is no part of a cached graph's key.
-                config.fx_graph_cache = False
 
     def compile(self, function: Callable[..., Any], batch_size: int, model: Any) -> Callable[..., Any]:
         """`function` calls `model`."""

@@ -30,6 +30,9 @@ TABLES_FOLDER = "tables"
 SCRATCH = "{scratch}"
 """Stands for the scratch folder in an outside program's arguments."""
 
+KERNELS_FOLDER = "kernels"
+"""In a job's own Inductor cache. The engine makes it a link where jobs share their kernels."""
+
 # The compile modes.
 DEFAULT_MODE = "default"
 MAX_AUTOTUNE = "max-autotune"
