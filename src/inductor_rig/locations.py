@@ -8,6 +8,9 @@ _PACKAGE = Path(__file__).resolve().parent
 WORKER = _PACKAGE / "worker" / "__main__.py"
 """The script that a stack's interpreter runs."""
 
+REPORTS = Path("reports")
+LATEST = REPORTS / "latest"
+
 
 def home() -> Path:
     """The folder of environments, wheels, mirrors and compile caches."""

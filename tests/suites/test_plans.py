@@ -48,7 +48,9 @@ def test_a_local_plan_wins_and_the_shipped_ones_remain():
 @pytest.mark.parametrize("narrowing", [{"models": ("BertForMaskedLM",)}, {"suites": ("timm_models",)}])
 def test_narrowing_a_plan_drops_its_floors_but_not_those_given(narrowing):
     Path("plans.toml").write_text(MINE)
-    assert plans.select("nightly", "cuda", ACCURACY | narrowing).rules == Rules(min_speedup=1.1, partial=True)
+    assert plans.select("nightly", "cuda", ACCURACY | narrowing).rules == Rules()
+    timed = narrowing | {"scenarios": ("performance",)}
+    assert plans.select("nightly", "cuda", timed).rules == Rules(min_speedup=1.1)
     given = ACCURACY | narrowing | {"rules": Rules(min_pass={"": 1})}
     assert plans.select("nightly", "cuda", given).rules.min_pass == {"": 1}
 

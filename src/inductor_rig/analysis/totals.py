@@ -4,21 +4,26 @@ import statistics
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from inductor_rig.results.merging import absent_from
 from inductor_rig.results.records import Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.worker.protocol import NOT_RUN
 
 
 @dataclass(frozen=True)
 class Totals:
     config: Config
     outcomes: tuple[Outcome, ...]
+    absent: tuple[str, ...] = ()
+    """The models of missing shards. A name is empty where none was stored."""
 
     @property
     def total(self) -> int:
-        return len(self.outcomes)
+        return len(self.outcomes) + len(self.absent)
 
     def count(self, status_class: StatusClass) -> int:
-        return sum(outcome.result.status_class is status_class for outcome in self.outcomes)
+        absent = len(self.absent) if status_class is StatusClass.MISSING else 0
+        return absent + sum(outcome.result.status_class is status_class for outcome in self.outcomes)
 
     @property
     def speedups(self) -> list[float]:
@@ -38,9 +43,14 @@ class Totals:
             **{status_class.value: self.count(status_class) for status_class in StatusClass},
             "geomean_speedup": self.geomean_speedup,
             "geomean_models": len(self.speedups),
-            "models": {outcome.job.model: outcome.result.status for outcome in self.outcomes},
+            "models": {outcome.job.model: outcome.result.status for outcome in self.outcomes}
+            | dict.fromkeys(filter(None, self.absent), NOT_RUN),
         }
 
 
 def totals_of(run: Run) -> tuple[Totals, ...]:
-    return tuple(Totals(config, outcomes) for config, outcomes in run.by_config.items())
+    absent = absent_from(run)
+    return tuple(
+        Totals(config, run.by_config.get(config, ()), tuple(absent.get(config, ())))
+        for config in sorted({*run.by_config, *absent})
+    )

@@ -79,9 +79,9 @@ class Summary:
     @property
     def headline(self) -> str:
         outcomes = self.gate_report.run.outcomes
-        if not outcomes:
+        counts = Counter({each: sum(t.count(each) for t in self.gate_report.totals) for each in StatusClass})
+        if not counts.total():
             return "no jobs were planned"
-        counts = Counter(each.result.status_class for each in outcomes)
         others = [
             f"{counts[status_class]:,} {word}"
             for status_class, word in _NOT_PASSED.items()
@@ -92,8 +92,16 @@ class Summary:
                 " as expected" if known == counts[StatusClass.FAILED] else f" ({known:,} as expected)"
             )
         return ", ".join(
-            [f"{counts[StatusClass.PASSED]:,} of {counted(len(outcomes), 'job')} passed", *others]
+            [f"{counts[StatusClass.PASSED]:,} of {counted(counts.total(), 'job')} passed", *others]
         )
+
+    @property
+    def why(self) -> str:
+        """The worst gate that does not hold, for the last line of a run that is not green."""
+        broken = [line for line in self.gates if line.tone != "passed"]
+        more = f", and {counted(len(broken) - 1, 'more gate')}" if len(broken) > 1 else ""
+        place = f" ({broken[0].subject})" if broken and self._worst_first[0].config else ""
+        return f"{broken[0].detail}{place}{more}" if broken else ""
 
     @cached_property
     def _changes(self) -> Mapping[Job, StatusChange]:
@@ -108,7 +116,7 @@ class Summary:
         """Such as `new failure` or `flaky`."""
         change = self._changes.get(outcome.job)
         if change and change.kind is not Kind.MISSING:
-            return change.kind
+            return joined(", ", change.kind, f"since {change.since}" if change.since else "")
         return Kind.FLAKY if outcome.flaky else ""
 
     @cached_property

@@ -25,15 +25,22 @@ _NEEDED = (
     *("eager_latency", "value", "compile_cpu_time", "calls_captured", "graph_breaks"),
 )
 _NOT_RUNS = ("expected", "__MACOSX")
+_NO_COUNT = re.compile(
+    r"(?<![0-9a-z])g?(?=[0-9]*[a-f])[0-9a-f]{7,40}(?![0-9a-z])|(?<![0-9])[0-9]{1,2}[-_.][0-9]{1,2}[-_.]20[0-9]{2}\b"
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PastRun:
     path: Path
     started: float | None
     read: Callable[[], Run]
     series: str = ""
     """Its title in a data.js."""
+    measured: float | None = None
+    """When the run that was published there started. The entry's own date may be later."""
+    source: str = ""
+    """Of the outside files that were published there."""
 
     @property
     def name(self) -> str:
@@ -53,12 +60,23 @@ def open_history(path: Path, defaults: Config = UNSPECIFIED, series: str | None 
         raise InputError(f"{path} is one run, not a history.", "Give the folder above it, or use --baseline.")
     else:
         runs = list(_children(path.resolve(), defaults))
-    return sorted(runs, key=lambda run: (run.started or 0, _natural(str(run.path))))
+    return sorted(runs, key=lambda run: (run.started or 0, natural_key(str(run.path))))
 
 
-def _natural(name: str) -> list[int | str]:
+def natural_key(name: str) -> list[int | str]:
     """So that `run_9` comes before `run_10`."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,30})", name))]
+
+
+def names_tell_order(one: str, other: str) -> bool:
+    """They do if they first differ in a number that is neither a commit nor a date with its year last."""
+    keys = (natural_key(_NO_COUNT.sub(_as_letters, name)) for name in (one, other))
+    differing = next((pair for pair in zip(*keys, strict=False) if pair[0] != pair[1]), (0, 0))
+    return isinstance(differing[0], int) or "" in differing
+
+
+def _as_letters(found: re.Match[str]) -> str:
+    return found[0].translate(str.maketrans("0123456789", "ghijklmnop"))
 
 
 def _entries(file: Path, series: str | None) -> Iterator[PastRun]:
@@ -69,7 +87,8 @@ def _entries(file: Path, series: str | None) -> Iterator[PastRun]:
     for name, config in data_js.series_configs(chosen, file).items():
         for entry in by_series[name]:
             commit, started = data_js.entry_time(entry, name, file)
-            yield PastRun(file / commit, started, partial(data_js.entry_run, entry, name, config, file), name)
+            read = partial(data_js.entry_run, entry, name, config, file)
+            yield PastRun(file / commit, started, read, name, *data_js.entry_origin(entry, name, file))
 
 
 def _children(folder: Path, defaults: Config) -> Iterator[PastRun]:

@@ -13,6 +13,7 @@ from inductor_rig.results.formats.config_names import (
     completed,
     config_in_comments,
     config_in_name,
+    plan_in_comments,
 )
 from inductor_rig.results.formats.csv_columns import holds_results
 from inductor_rig.results.formats.harness_csv import MEASUREMENTS, Columns, results_in, without_duplicates
@@ -20,7 +21,7 @@ from inductor_rig.results.formats.pytest_benchmark import read_pytest_benchmark
 from inductor_rig.results.formats.tolerant_csv import CsvTable
 from inductor_rig.results.journal import MANIFEST, RESULTS, read_run
 from inductor_rig.results.merging import MergedRun, merge
-from inductor_rig.results.records import Config, Result
+from inductor_rig.results.records import PLAN, Config, Result
 from inductor_rig.results.runs import Plan, Run
 
 ENTRY_LIMIT = 100_000
@@ -44,7 +45,14 @@ def open_run(paths: Sequence[Path], defaults: Config = UNSPECIFIED, columns: Col
     run = merge(runs)
     if not run.plan.jobs and not run.stacks and not run.host:
         raise InputError(f"{', '.join(map(str, paths))} holds no results.", _WHAT_IS_READ)
-    return run
+    collected = any(path.is_dir() and path not in files for path in map(_existing, paths))
+    written = max((file.stat().st_mtime_ns for file in files if not file.is_dir()), default=None)
+    return replace(run, collected=collected, written=written)
+
+
+def is_vacant(path: Path) -> bool:
+    """Nothing is there, or a folder that holds no results."""
+    return not os.path.lexists(path) or (path.is_dir() and not any(result_files(path)))
 
 
 def _existing(path: Path) -> Path:
@@ -118,11 +126,14 @@ def _read_sheets(given: Sequence[Path], files: Sequence[Path], defaults: Config,
             # Nothing says that such files belong together, so each is a suite of its own.
             config = replace(config, suite=file.stem)
         sheet = CsvTable(file)
-        config = config_in_comments(text for _, text in sheet.comments) or config
+        comments = [text for _, text in sheet.comments]
+        stated = config_in_comments(comments)
+        config = stated or config
         if file not in given and not config.scenario and not holds_results(sheet):
             notes.append(f"{file} holds no harness results, and was passed over.")
         elif results := list(results_in(sheet, config, columns)):
-            found += results
+            origin = {PLAN: plan_in_comments(comments)}
+            found += [replace(r, details={**r.details, **origin}) for r in results] if stated else results
         else:
             gaps.append(f"{file} has no rows")
     results, duplicates = without_duplicates(found)

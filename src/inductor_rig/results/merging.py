@@ -1,16 +1,19 @@
 """Making one run of several: shards, or runs of different configurations."""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 from inductor_rig.errors import InputError
+from inductor_rig.results.formats.config_names import config_in_name
 from inductor_rig.results.records import Config, Job, Result
 from inductor_rig.results.rules import Rules
-from inductor_rig.results.runs import Plan, Run, StackRecord
+from inductor_rig.results.runs import Plan, Run, Shard, StackRecord
 from inductor_rig.results.scope import Purpose
+from inductor_rig.results.user_files import changed_files
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,24 @@ class MergedRun(Run):
     """What is known to be absent though no job stands for it: a shard, or the rows of an empty file."""
     parts: tuple[Run, ...] = ()
     """The runs that were merged."""
+    absent: Mapping[Config, Sequence[str]] = field(default_factory=dict)
+    """The models that the shards' plan has and no shard holds. A name is empty where none was stored."""
 
 
 def gaps_in(run: Run) -> tuple[str, ...]:
     return run.gaps if isinstance(run, MergedRun) else ()
+
+
+def absent_from(run: Run) -> Mapping[Config, Sequence[str]]:
+    return run.absent if isinstance(run, MergedRun) else {}
+
+
+def origin_of_config(run: Run, config: Config) -> str:
+    return next(part.plan.origin for part in parts_of(run) if config in part.by_config)
+
+
+def files_of(run: Run) -> dict[str, str]:
+    return {path: digest for part in parts_of(run) for path, digest in part.plan.files.items()}
 
 
 def parts_of(run: Run) -> tuple[Run, ...]:
@@ -50,7 +67,13 @@ def merge(runs: Sequence[Run]) -> Run:
     if len({run.plan.rules.against for run in runs if run.plan.jobs}) > 1:
         pair = next(run for run in runs if run.plan.rules.against)
         raise InputError(f"{pair.path} is an A/B, and merges only with its own shards.", "Give it alone.")
-    gaps = (*_missing_shards(runs), *(gap for run in runs for gap in gaps_in(run)))
+    gaps: list[str] = []
+    absent = defaultdict(list)
+    for group in _groups_of_shards(runs):
+        lacking = _lacking(group)
+        gaps += _gaps(group, len(lacking))
+        for job in lacking:
+            absent[job.config].append(job.model)
     rules = next((run.plan.rules for run in runs if run.stacks), first.plan.rules)
     return MergedRun(
         first.path,
@@ -60,8 +83,9 @@ def merge(runs: Sequence[Run]) -> Run:
         min((run.started for run in runs if run.started is not None), default=None),
         first.host,
         tuple(note for run in runs for note in run.notes),
-        gaps,
-        tuple(runs),
+        gaps=(*gaps, *(gap for run in runs for gap in gaps_in(run))),
+        parts=tuple(runs),
+        absent=dict(absent),
     )
 
 
@@ -69,10 +93,12 @@ def _purpose(runs: Sequence[Run]) -> Purpose:
     return max((run.plan.purpose for run in runs), key=list(Purpose).index)
 
 
-def _missing_shards(runs: Sequence[Run]) -> list[str]:
+_Shards = Sequence[tuple[Run, Shard]]
+
+
+def _groups_of_shards(runs: Sequence[Run]) -> Iterator[_Shards]:
+    """A night's accuracy and performance may each be sharded, so shards are grouped by what they split."""
     shards = [(run, run.plan.shard) for run in runs if run.plan.shard]
-    gaps = []
-    # A night's accuracy and performance may each be sharded, so shards are grouped by what they split.
     for stems in dict.fromkeys(frozenset(shard.whole) for _, shard in shards):
         group = [(run, shard) for run, shard in shards if frozenset(shard.whole) == stems]
         first, model = group[0]
@@ -83,15 +109,40 @@ def _missing_shards(runs: Sequence[Run]) -> list[str]:
             _check_same_stacks(first, run)
             if (other := seen.setdefault(shard.index, run)) is not run:
                 raise InputError(f"{other.path} and {run.path} are both shard {shard.index}.", _ONE_RUN)
-
-        present = Counter(job.config.stem for run, _ in group for job in run.plan.jobs)
-        lacking = (Counter(model.whole) - present).total()
-        if absent := [f"{index}/{model.count}" for index in range(model.count) if index not in seen]:
-            shown = ", ".join(absent[:8]) + (", ..." if len(absent) > 8 else "")
-            gaps.append(f"missing shard {shown}, with {lacking} of the plan's jobs")
-    return gaps
+        yield group
 
 
+def _lacking(group: _Shards) -> list[Job]:
+    held = [job for run, _ in group for job in run.plan.jobs]
+    planned = dict.fromkeys(job for run, _ in group for job in run.plan.other_shards)
+    named = sorted(planned.keys() - set(held), key=lambda job: job.id)
+    # Release 0.1.0 stored only how many jobs the whole plan has.
+    counts = Counter((job.config.stack, job.config.stem) for job in (*held, *named))
+    configs = {job.config.stem: job.config for job in (*held, *named)}
+    unnamed = (
+        Job(replace(configs.get(stem) or config_in_name(stem), stack=stack), "")
+        for stack in sorted({stack for stack, _ in counts})
+        for stem, whole in group[0][1].whole.items()
+        for _ in range(min(whole, _MOST_JOBS) - counts[stack, stem])
+    )
+    return [*named, *unnamed]
+
+
+def _gaps(group: _Shards, lacking: int) -> Iterator[str]:
+    model, seen = group[0][1], {shard.index for _, shard in group}
+    if absent := [f"{index}/{model.count}" for index in range(model.count) if index not in seen]:
+        shown = ", ".join(absent[:8]) + (", ..." if len(absent) > 8 else "")
+        yield f"missing shard {shown}, with {lacking} of the plan's jobs"
+    elif lacking:
+        yield f"no shard holds {lacking} of the plan's jobs"
+    for one, other in pairwise(run for run, _ in group if run.plan.other_shards):
+        if {*one.plan.jobs, *one.plan.other_shards} != {*other.plan.jobs, *other.plan.other_shards}:
+            yield f"{one.name} and {other.name} are shards of different plans"
+        elif changed := changed_files(one.plan.files, other.plan.files):
+            yield f"{one.name} and {other.name} ran different versions of {', '.join(changed)}"
+
+
+_MOST_JOBS = 100_000
 _ONE_RUN = "Give each shard of one run once."
 
 

@@ -14,6 +14,9 @@ MODES = ("inference", "training")
 ACCURACY = "accuracy"
 PERFORMANCE = "performance"
 
+PLAN = "plan"
+"""In the details of a result that `accept` or `publish` wrote: the plan that it came from, or nothing."""
+
 COUNTERS = (
     "calls_captured",
     "unique_graphs",

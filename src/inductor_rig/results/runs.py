@@ -52,6 +52,11 @@ class Plan:
     inferred: bool = False
     """It was stored without `purpose` and `left_out`, so they say only what the rest of it shows."""
 
+    @property
+    def origin(self) -> str:
+        """Its name, if the plan alone chose the configurations, so that its next run should have them too."""
+        return "" if self.inferred or self.left_out.only.keys() - {"scenario", "device"} else self.name
+
 
 @dataclass(frozen=True)
 class Run:
@@ -66,6 +71,14 @@ class Run:
     """`name`, `cores`, `memory` in bytes, `processor`, and `cards`, each with `label`, `name`, `id`."""
     notes: tuple[str, ...] = ()
     """What a reader of the run should be told about how it was read, such as a torn last line."""
+    collected: bool = False
+    """The user named a folder of runs or files, so no one plan says what it should hold."""
+    written: int | None = None
+    """When the last of its outside files was written, in nanoseconds."""
+
+    @property
+    def is_ours(self) -> bool:
+        return bool(self.stacks or self.host)
 
     @property
     def name(self) -> str:

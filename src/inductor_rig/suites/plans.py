@@ -10,6 +10,7 @@ from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.files import read_toml
 from inductor_rig.locations import local_then_shipped
+from inductor_rig.results.load import is_vacant
 from inductor_rig.results.records import ACCURACY, PERFORMANCE
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.scope import LeftOut
@@ -58,13 +59,17 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     )
     if "suites" in given:
         planned = replace(planned, models=(), skip=())
-    # Naming a folder of benchmarks narrows nothing, so one that its baseline has is still missed.
+    # The plan's floors count other models. Naming a folder of benchmarks, though, narrows nothing.
     has_suites = "suites" in table or defaults is MODEL_DEFAULTS
     if given.keys() & {"models", "skip"} or ("suites" in given and has_suites):
-        rules = replace(rules, min_pass={}, partial=True)
+        rules = replace(rules, min_pass={})
+    if PERFORMANCE not in given["scenarios"] or (device == CPU and not _times_on_cpu(planned, given)):
+        rules = replace(rules, min_speedup=None, alert_threshold=None)
+    own_baseline = None if given.get("rules", Rules()).baseline else rules.baseline
+    awaits_baseline = own_baseline is not None and is_vacant(Path(own_baseline))
     rules = rules.overridden_by(given.get("rules", Rules()))
     selection = Selection(**{**vars(planned), **given, "plan": name, "rules": rules, "device": device})
-    selection = replace(selection, left_out=_left_out(given))
+    selection = replace(selection, left_out=_left_out(given), awaits_baseline=awaits_baseline)
     if rows:
         stated["matrix"] = rows
         selection = replace(selection, matrix=with_options(rows, vars(planned) | _ANY_SCENARIO, given))
@@ -93,6 +98,10 @@ def _unused(selection: Selection, given: Collection[str], stated: Collection[str
             raise InputError(
                 f"{flag} does not apply to the harness {chosen.name}.", f"Leave it out, or use {others}."
             )
+
+
+def _times_on_cpu(planned: PlanOptions, given: Mapping[str, Any]) -> bool:
+    return harness(given.get("harness", planned.harness)).times_on_cpu
 
 
 def _left_out(given: Mapping[str, Any]) -> LeftOut:

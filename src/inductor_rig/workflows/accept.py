@@ -10,6 +10,7 @@ from inductor_rig.files import write_atomically
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.expected_tables import ExpectedTable, open_table
 from inductor_rig.results.formats.harness_csv import FLAKY
+from inductor_rig.results.merging import origin_of_config
 from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
@@ -57,7 +58,10 @@ def plan_updates(run: Run, folder: Path, acceptance: Acceptance) -> list[Update]
     known.update(model for table in tables.values() for model in table.rows)
     models = sorted(matching(acceptance.models, known, str(run.path)))
     acceptance = replace(acceptance, models=models)
-    return [_update(table, run.by_config[config], acceptance) for config, table in tables.items()]
+    return [
+        _update(table, run.by_config[config], acceptance, origin_of_config(run, config))
+        for config, table in tables.items()
+    ]
 
 
 def write_updates(updates: Sequence[Update]) -> None:
@@ -80,7 +84,7 @@ def _configs(run: Run, stack: str | None) -> list[Config]:
     return configs
 
 
-def _update(table: ExpectedTable, outcomes: Sequence[Outcome], acceptance: Acceptance) -> Update:
+def _update(table: ExpectedTable, outcomes: Sequence[Outcome], acceptance: Acceptance, plan: str) -> Update:
     ran = {outcome.job.model for outcome in outcomes}
     gone = set(acceptance.models or (table.rows if acceptance.prune else ())) - ran
     rows = {model: row for model, row in table.rows.items() if model not in gone}
@@ -93,7 +97,7 @@ def _update(table: ExpectedTable, outcomes: Sequence[Outcome], acceptance: Accep
             undecided.append(model)
         else:
             rows[model] = _row(outcome, rows.get(model, {}), acceptance)
-    return Update(table, replace(table, rows=rows), tuple(undecided))
+    return Update(table, replace(table, rows=rows, plan=table.plan or plan), tuple(undecided))
 
 
 def _row(outcome: Outcome, old: Row, acceptance: Acceptance) -> Row:

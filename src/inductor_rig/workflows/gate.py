@@ -1,24 +1,24 @@
 """Fetching what the rules refer to, and judging a run against it."""
 
-from collections import Counter
+import shlex
+import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import date
-from itertools import takewhile
 from pathlib import Path
 
-from inductor_rig.analysis.gates.history import WINDOW
 from inductor_rig.analysis.gates.judge import GateReport, combined, judge
-from inductor_rig.analysis.gates.matching import fits, models_by_config
 from inductor_rig.analysis.gates.pairs import judge_pair
 from inductor_rig.analysis.gates.regressions import EarlierResults
 from inductor_rig.results.formats.config_names import UNSPECIFIED, config_in_name
-from inductor_rig.results.histories import PastRun, open_history
-from inductor_rig.results.load import open_run
+from inductor_rig.results.histories import open_history
+from inductor_rig.results.load import is_vacant, open_run
 from inductor_rig.results.merging import parts_of, planned_rules
 from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
-from inductor_rig.workflows.history import readable, remarks_on, runs_since, unreadable
+from inductor_rig.workflows.earlier_runs import Past, past_of
+from inductor_rig.workflows.history import remarks_on
 
 
 def judge_run(run: Run, rules: Rules, defaults: Config = UNSPECIFIED) -> GateReport:
@@ -27,16 +27,43 @@ def judge_run(run: Run, rules: Rules, defaults: Config = UNSPECIFIED) -> GateRep
     rules.check([*run.by_config, *other_shards])
     if rules.against:
         return judge_pair(run, rules)
-    baseline = open_run([Path(rules.baseline)], defaults) if rules.baseline else None
-    notes = remarks_on(baseline, "the baseline") if baseline else []
-    if baseline and baseline.path == run.path:
-        notes.append("the baseline is this run itself, so no failure can be new")
-    history = []
+    notes: list[str] = []
+    past = Past()
     if rules.history:
-        past = runs_since(open_history(Path(rules.history), defaults, rules.series), rules.since)
-        history = _recent(run, _before(run, past), notes)
-    unplanned = not run.stacks and not run.host and run.path.is_dir()
-    return judge(run, rules, EarlierResults(baseline, history, date.today(), unplanned, tuple(notes)))
+        past = past_of(run, open_history(Path(rules.history), defaults, rules.series), rules.since)
+    gaps = []
+    if past.unordered:
+        gaps.append(
+            "the order of the history cannot be told: {} and {} record no time, "
+            "so name the runs by date or number, as in 2026-01-31".format(*past.unordered)
+        )
+    baseline = None
+    if awaits_baseline(run, rules):
+        accept = shlex.join(["accept", "--run", str(run.path), "--baseline", rules.baseline or ""])
+        if any(part.plan.rules.baseline == rules.baseline for part in _with_baseline(past.runs)):
+            gaps.append(
+                f"the baseline that earlier runs had is gone; restore it, or start anew with: {accept}"
+            )
+        else:
+            notes.append(f"the plan's baseline does not exist yet; make this run the baseline with: {accept}")
+    elif rules.baseline:
+        baseline = open_run([Path(rules.baseline)], defaults)
+        notes += remarks_on(baseline, "the baseline")
+        if baseline.path == run.path:
+            notes.append("the baseline is this run itself, so no failure can be new")
+    references = EarlierResults(baseline, past.runs, date.today(), (*notes, *past.notes), tuple(gaps))
+    return judge(run, rules, references)
+
+
+def awaits_baseline(run: Run, rules: Rules) -> bool:
+    """Only a plan's own baseline may be absent, and only if it already was when the run began."""
+    plans = (part.plan for part in parts_of(run))
+    awaited = any(plan.awaits_baseline and plan.rules.baseline == rules.baseline for plan in plans)
+    return awaited and is_vacant(Path(rules.baseline or ""))
+
+
+def _with_baseline(runs: Sequence[Run]) -> list[Run]:
+    return [part for run in runs[-1:] for part in parts_of(run) if not part.plan.awaits_baseline]
 
 
 def by_planned_rules(run: Run, judge_by: Callable[[Rules], GateReport]) -> GateReport:
@@ -45,39 +72,14 @@ def by_planned_rules(run: Run, judge_by: Callable[[Rules], GateReport]) -> GateR
     return combined(parts) if len(parts) > 1 else parts[0][0]
 
 
-def check_rules(plan: Plan, rules: Rules) -> None:
-    """Refuse, before anything runs, whatever `judge_run` would refuse afterwards."""
-    judge_run(Run(Path("planned"), plan), rules)
+def check_rules(plan: Plan, rules: Rules, folder: Path | None = None) -> None:
+    """Refuse, before anything runs, whatever `judge_run` would refuse afterwards.
 
-
-def _before(run: Run, history: Sequence[PastRun]) -> list[PastRun]:
-    """A run inside its history is judged by what came before it."""
-    places = {place for part in parts_of(run) for place in (part.path, *part.path.parents)}
-    starts = [part.started for part in parts_of(run) if part.stacks and part.started]
-
-    def is_another(past: PastRun) -> bool:
-        # A copy or a published entry is known by its time, which a data.js keeps to the millisecond.
-        return past.path not in places and all(abs((past.started or 0) - each) > 0.001 for each in starts)
-
-    # As in github-action-benchmark, a commit is not its own history.
-    commits = {result.details.get("commit") for result in run.results}
-    return [each for each in takewhile(is_another, history) if each.name not in commits]
-
-
-def _recent(run: Run, history: Sequence[PastRun], notes: list[str]) -> list[Run]:
-    """Enough of the latest runs of each series to fill the window of each configuration."""
-    own = models_by_config(run)
-    recent, read, noted = [], 0, len(notes)
-    for series in dict.fromkeys(each.series for each in history):
-        seen: Counter[Config] = Counter()
-        for past in readable((each for each in reversed(history) if each.series == series), notes):
-            read += 1
-            theirs = models_by_config(past).items()
-            if wanted := [c for c in own if seen[c] < WINDOW and any(fits(c, own[c], *t) for t in theirs)]:
-                recent.append(past)
-                seen.update(wanted)
-            if all(seen[config] == WINDOW for config in own):
-                break
-    if not read and len(notes) > noted:
-        raise unreadable(notes[-1])
-    return recent[::-1]
+    `folder` is where the run will go. A history that it will be the first run of need not exist yet.
+    """
+    history = Path(rules.history) if rules.history else None
+    if history and folder and not history.exists() and folder.resolve().is_relative_to(history):
+        with tempfile.TemporaryDirectory() as empty:
+            judge_run(Run(Path("planned"), plan), replace(rules, history=empty))
+    else:
+        judge_run(Run(Path("planned"), plan), rules)

@@ -34,9 +34,14 @@ def readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
             notes.append(f"{past.name} is left out of the history: {error.cause}")
         else:
             # These share `reports/` with the nights, and looking into a failure must not make it known.
-            if not run.plan.purpose.is_experiment:
+            if not run.plan.purpose.is_experiment and not _is_table(run):
                 notes += remarks_on(run, past.name)
                 yield run
+
+
+def _is_table(run: Run) -> bool:
+    """Expected statuses may be kept beside the nights, and are not one of them."""
+    return bool(run.results) and all("expected" in result.details for result in run.results)
 
 
 def remarks_on(run: Run, name: str) -> list[str]:

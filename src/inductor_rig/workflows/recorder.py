@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inductor_rig.analysis.gates.judge import GateReport
@@ -17,6 +17,7 @@ from inductor_rig.results.journal import Journal, read_run, write_manifest
 from inductor_rig.results.records import Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
+from inductor_rig.results.user_files import file_digests
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.workflows.engines import Engine
 from inductor_rig.workflows.gate import judge_run
@@ -45,6 +46,7 @@ def write_plan(
         ],
     }
     stacks = tuple(each.record for each in environments.values())
+    plan = replace(plan, files=file_digests(plan.jobs))
     write_manifest(Run(folder, plan, stacks=stacks, started=time.time(), host=host))
 
 

@@ -11,6 +11,7 @@ from inductor_rig.devices.cards import CPU
 from inductor_rig.engine.costs import Costs
 from inductor_rig.engine.host import Resources
 from inductor_rig.engine.queue import JobRequest
+from inductor_rig.locations import REPORTS
 from inductor_rig.reporting.text import counted
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
@@ -21,7 +22,7 @@ from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import MachineOptions, ResolvedTarget, resolve
-from inductor_rig.workflows.run_dir import point_latest_at, require_free
+from inductor_rig.workflows.run_dir import note_new_run, point_latest_at, require_free
 from inductor_rig.workflows.run_session import RunSession
 
 
@@ -71,7 +72,8 @@ def validate_run(run_options: RunOptions) -> RunSpec:
     device = resolved.card.device
     selection = plans.select(run_options.plan or plans.default_plan(device), device, run_options.given)
     plan = make_plan(selection, resolved.targets)
-    check_rules(plan or Plan(()), selection.rules)
+    unlisted = Plan((), rules=selection.rules, awaits_baseline=selection.awaits_baseline)
+    check_rules(plan or unlisted, selection.rules, run_options.out or REPORTS)
     require_free(run_options.out)
     return RunSpec(resolved, selection, plan, run_options.out)
 
@@ -88,12 +90,13 @@ def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
     targets = [replace(each, environment=environments[each.stack]) for each in spec.resolved.targets]
     plan = make_plan(spec.selection, targets)
     assert plan is not None
-    check_rules(plan, plan.rules)
+    check_rules(plan, plan.rules, spec.out or REPORTS)
     return plan
 
 
 def run(spec: RunSpec, progress: Progress) -> GateReport:
     resolved, selection = spec.resolved, spec.selection
+    note_new_run()
     with RunSession(resolved.resources, progress) as session:
         built = resolved.open(requirements_for(selection), session, progress.say)
         session.add_stacks(built, spec.plan.jobs if spec.plan else ())

@@ -7,12 +7,12 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from inductor_rig.errors import InputError
+from inductor_rig.errors import InfrastructureError, InputError
+from inductor_rig.locations import LATEST, REPORTS
 from inductor_rig.results.journal import MANIFEST
 from inductor_rig.suites.selection import file_safe
 
-REPORTS = Path("reports")
-LATEST = REPORTS / "latest"
+_NOT_BEGUN = REPORTS / ".not-begun"
 
 
 def require_free(out: Path | None) -> None:
@@ -47,6 +47,21 @@ def create_folder(out: Path | None, label: str, claim: str = "logs") -> Path:
     raise InputError(f"Another command has just taken {out}.", "Choose another --out.")
 
 
+def note_new_run() -> None:
+    """Until the run has a folder, `latest` is the run before, which must not be taken for this one."""
+    if LATEST.is_symlink():
+        with suppress(OSError):
+            _NOT_BEGUN.touch()
+
+
+def require_fresh_latest() -> None:
+    if _NOT_BEGUN.exists() and LATEST.is_symlink():
+        raise InfrastructureError(
+            "The latest run has no results: its stack failed to build, or it has not begun.",
+            f"{LATEST} is the run before it. For that one, give --run {os.path.relpath(LATEST.resolve())}.",
+        )
+
+
 def point_latest_at(folder: Path) -> None:
     """A convenience, so a folder that cannot be written, or a user's own `latest`, is left alone."""
     draft = REPORTS / f".{uuid.uuid4().hex}"
@@ -55,3 +70,4 @@ def point_latest_at(folder: Path) -> None:
             REPORTS.mkdir(exist_ok=True)
             draft.symlink_to(folder.name if folder.parent == REPORTS.resolve() else folder)
             draft.replace(LATEST)
+            _NOT_BEGUN.unlink(missing_ok=True)

@@ -42,7 +42,8 @@ def test_failures_first_and_the_verdict_last(screen, tmp_path):
         "Gates",
         f"incomplete {label}: 1 of 4 jobs have no verdict",
         f"failed {label}: 1 of 4 passed; all must",
-        "INCOMPLETE: 1 of 4 jobs passed, 2 failed, 1 without a verdict.",
+        "INCOMPLETE: 1 of 4 jobs passed, 2 failed, 1 without a verdict. "
+        f"Why: 1 of 4 jobs have no verdict ({label}), and 1 more gate.",
     ]
 
 

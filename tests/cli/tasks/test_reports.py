@@ -19,7 +19,8 @@ def test_a_failed_run_is_shown_and_written_without_pandas(rig, tmp_path):
         "PYTHONIOENCODING": "ascii",
     }
     done = rig("summary", "--run", "run", "--to", "out", **variables)
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "FAILED: 1 of 2 jobs passed, 1 failed.")
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[-1].startswith("FAILED: 1 of 2 jobs passed, 1 failed. Why: 1 of 2 passed")
     assert (tmp_path / "step.md").read_text().strip() == (tmp_path / "out/summary.md").read_text().strip()
     assert 'href="../run/logs/1.log"' in (tmp_path / "out/report.html").read_text()
     assert "jinja2" in done.stderr and "pandas" not in done.stderr
@@ -66,8 +67,9 @@ def test_a_wrong_destination_is_refused(rig, tmp_path, folder, message):
 
 
 def test_a_run_whose_baseline_is_gone_is_shown_but_not_green(rig, tmp_path):
-    stored(tmp_path / "base", [result("Bert")])
-    stored(tmp_path / "run", [result("Bert")], Rules(baseline=str(tmp_path / "base"), max_new_graph_breaks=0))
+    counted = [result("Bert", metrics={"graph_breaks": 0})]
+    stored(tmp_path / "base", counted)
+    stored(tmp_path / "run", counted, Rules(baseline=str(tmp_path / "base"), max_new_graph_breaks=0))
     shutil.move(tmp_path / "base", tmp_path / "moved")
     assert json.loads(rig("summary", "--run", "run", "--json").stdout)["verdict"] == "incomplete"
     assert (

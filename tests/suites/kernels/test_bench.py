@@ -83,5 +83,5 @@ def test_a_folder_that_gives_no_plan_is_bad_input(stack_python, arguments, said)
 
 def test_naming_the_folder_does_not_excuse_benchmarks_that_only_the_baseline_has():
     given = {"scenarios": ("performance",), "suites": ("benchmarks",)}
-    assert not plans.select("bench", "cpu", given).rules.partial
-    assert plans.select("bench", "cpu", {**given, "models": (SLEEP,)}).rules.partial
+    assert not plans.select("bench", "cpu", given).left_out.models
+    assert plans.select("bench", "cpu", {**given, "models": (SLEEP,)}).left_out.models == (SLEEP,)

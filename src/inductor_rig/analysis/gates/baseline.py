@@ -62,6 +62,8 @@ class StatusChange:
     now: str | None
     red: bool
     note: str = ""
+    since: str | None = None
+    """The run of the history in which this failure began."""
 
     def as_json(self) -> dict[str, Any]:
         own = asdict(self)
@@ -75,23 +77,18 @@ def status_changes(
     rules: Rules,
     today: date,
 ) -> list[StatusChange]:
-    """Red ones first."""
-    expected = {
-        model: each for model, each in expected.items() if _status_class(each) is not StatusClass.MISSING
-    }
+    """Red ones first. A model that is `expected` and not among the outcomes is missing."""
+    absent = dict(expected)
     changes = []
     for outcome in outcomes:
-        before = expected.pop(outcome.job.model, None)
+        before = absent.pop(outcome.job.model, None)
+        before = before if before and _status_class(before) is not StatusClass.MISSING else None
         was = before.status if before else None
         for kind, red, note in _sorted_into(outcome, before, rules, today):
             changes.append(
                 StatusChange(config, outcome.job.model, kind, was, outcome.result.status, red, note)
             )
-    if not rules.partial:
-        changes += [
-            StatusChange(config, model, Kind.MISSING, before.status, None, before.status in (PASS, FLAKY))
-            for model, before in expected.items()
-        ]
+    changes += [StatusChange(config, m, Kind.MISSING, each.status, None, True) for m, each in absent.items()]
     return sorted(changes, key=lambda change: (not change.red, list(Kind).index(change.kind)))
 
 

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from inductor_rig.analysis.gates.baseline import Expectation
 from inductor_rig.analysis.series import Point, Series
@@ -44,6 +44,13 @@ def expectation(series: Series, failing: bool) -> Expectation | None:
         return Expectation(PASS)
     last_pass = next((each.run for each in reversed(points) if each.status == PASS), None)
     return Expectation(recent[-1].status, f"last passed in {last_pass}" if last_pass else "")
+
+
+def failing_since(series: Series) -> str | None:
+    """The first run of the failures that the series ends with. Its oldest run may not be the true first."""
+    judged = [each for each in series.points if StatusClass.of(each.status) is not StatusClass.MISSING]
+    spell = list(takewhile(lambda each: StatusClass.of(each.status) is StatusClass.FAILED, reversed(judged)))
+    return spell[-1].run + (" or earlier" if len(spell) == len(judged) >= WINDOW else "") if spell else None
 
 
 def _recoveries(points: Sequence[Point]) -> int:

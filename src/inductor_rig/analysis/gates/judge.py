@@ -1,20 +1,23 @@
 """Judging a run by its rules."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from inductor_rig.analysis.compare import StackChange, stack_changes
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
+from inductor_rig.analysis.gates.coverage import Coverage
+from inductor_rig.analysis.gates.idle_rules import idle_rules
 from inductor_rig.analysis.gates.regressions import NO_REFERENCES, EarlierResults, Findings, findings
 from inductor_rig.analysis.series import Series
 from inductor_rig.analysis.stats.timing import TimingChange
 from inductor_rig.analysis.totals import Totals, totals_of
 from inductor_rig.errors import ExitCode
-from inductor_rig.results.merging import gaps_in
+from inductor_rig.results.merging import files_of, gaps_in
 from inductor_rig.results.records import PERFORMANCE, Config, Job, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
+from inductor_rig.results.user_files import changed_files
 
 NAMES_SHOWN = 8
 
@@ -76,16 +79,15 @@ def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) ->
     """A shard that has not been merged is judged alone."""
     if run.plan.shard and run.plan.shard.count > 1:
         # The geomean of a few models says nothing of the whole plan's.
-        rules = replace(rules, partial=True, min_speedup=None)
+        rules = replace(rules, min_speedup=None)
     by_config = totals_of(run)
-    found = findings(run, rules, references)
-    checks = list(_run_checks(run, rules, references))
+    coverage = Coverage(run, rules, references.baseline, references.history)
+    found = findings(coverage, references.today)
+    checks = list(_run_checks(coverage, references, found))
     for totals in by_config:
-        checks += _count_checks(
-            totals, rules, _floor(run, totals, rules), found[totals.config].has_expectations
-        )
-        checks += _reference_checks(totals.config, found[totals.config])
-    earlier = references.baseline or (references.history[-1] if references.history else None)
+        own = found.get(totals.config, Findings())
+        checks += _count_checks(totals, rules, _floor(run, totals, rules), own.has_expectations)
+        checks += _reference_checks(totals.config, own)
     return GateReport(
         run,
         by_config,
@@ -93,8 +95,18 @@ def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) ->
         tuple(change for each in found.values() for change in each.changes),
         tuple(timing for each in found.values() for timing in each.timings),
         tuple(series for each in found.values() for series in each.series),
-        stack_changes(earlier, run) if earlier else (),
+        _stack_changes(run, references),
     )
+
+
+def _stack_changes(run: Run, references: EarlierResults) -> tuple[StackChange, ...]:
+    """Tables record no stack, and a baseline with this very stack says nothing of what came between."""
+    latest = [each for each in references.history if each.stacks][-1:]
+    for earlier in filter(None, [references.baseline, *latest]):
+        files = changed_files(files_of(earlier), files_of(run)).items()
+        if changes := (*stack_changes(earlier, run), *(StackChange(name, *both) for name, both in files)):
+            return changes
+    return ()
 
 
 def combined(parts: Sequence[tuple[GateReport, Collection[Config]]]) -> GateReport:
@@ -117,21 +129,18 @@ def _gate(config: Config | None, holds: bool, message: str) -> Check:
     return Check(config, message, ExitCode.OK if holds else ExitCode.GATE_FAILED)
 
 
-def _run_checks(run: Run, rules: Rules, references: EarlierResults) -> Iterator[Check]:
-    yield from (Check(None, gap, ExitCode.INCOMPLETE) for gap in gaps_in(run))
+def _run_checks(
+    coverage: Coverage, references: EarlierResults, found: Mapping[Config, Findings]
+) -> Iterator[Check]:
+    run = coverage.run
+    yield from (Check(None, gap, ExitCode.INCOMPLETE) for gap in (*gaps_in(run), *references.gaps))
     if not run.plan.jobs and not run.plan.shard:
         yield Check(None, "the run has no jobs", ExitCode.INCOMPLETE)
-    # A folder of CSVs has no plan, and a configuration whose every model crashed leaves no file in it.
-    unplanned = references.unplanned and not rules.partial
-    for selector in [] if run.plan.shard else rules.idle_selectors(run.by_config):
-        code = ExitCode.INCOMPLETE if unplanned else ExitCode.OK
-        yield Check(None, f"the floor for {selector} fits no configuration of this run", code)
-    if rules.min_speedup is not None and all(config.scenario != PERFORMANCE for config in run.by_config):
-        yield Check(None, "nothing was timed, so the minimum speedup was not applied", ExitCode.OK)
-    lost = {config.label: "history" for config in references.lapsed_configs(run)}
-    lost |= {config.label: "baseline" for config in references.lost_configs(run)}
-    for label, source in lost.items():
-        yield _gate(None, not unplanned, f"{label} is in the {source} but missing from this run")
+    for message, excused in idle_rules(run, coverage.rules, found):
+        yield Check(None, message, ExitCode.OK if excused else ExitCode.INCOMPLETE)
+    for config, source, expected in coverage.absent_configs():
+        how = "missing from this run" if expected else "was not asked for"
+        yield _gate(None, not expected, f"{config.label} is in the {source} but {how}")
     yield from (Check(None, note, ExitCode.OK) for note in references.notes)
 
 
@@ -163,7 +172,7 @@ def _count_checks(totals: Totals, rules: Rules, floor: int | None, has_expectati
 def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
     red = [each for each in found.changes if each.red]
     for kind in Kind:
-        if models := list(dict.fromkeys(each.model for each in red if each.kind is kind)):
+        if models := list(dict.fromkeys(_dated(each) for each in red if each.kind is kind)):
             yield _gate(config, False, f"{kind}: {_listed(models)}")
     if found.has_expectations and not red:
         yield _gate(config, True, "no new failure and no lost coverage")
@@ -177,7 +186,17 @@ def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
     if found.unlike:
         message = f"not comparable without --allow-unlike: {_listed(found.unlike)}"
         yield Check(config, message, ExitCode.INCOMPLETE)
+    if found.untimed:
+        message = f"no timing to compare with the earlier ones: {_listed(found.untimed)}"
+        yield Check(config, message, ExitCode.INCOMPLETE)
+    if found.unaccepted:
+        dated = list(map(_dated, found.unaccepted))
+        yield _gate(config, True, f"known from the history, but never accepted: {_listed(dated)}")
     yield from (Check(config, note, ExitCode.OK) for note in found.notes)
+
+
+def _dated(change: StatusChange) -> str:
+    return f"{change.model} since {change.since}" if change.since else change.model
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,15 +1,21 @@
 """Setting each configuration of a run against a baseline and a history."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
 from inductor_rig.analysis.compare import paired_configs
 from inductor_rig.analysis.gates.baseline import Expectation, StatusChange, status_changes
-from inductor_rig.analysis.gates.history import RECENT, change_from_history, comparable_points, expectation
-from inductor_rig.analysis.gates.matching import fits, models_by_config
+from inductor_rig.analysis.gates.coverage import Coverage
+from inductor_rig.analysis.gates.history import (
+    change_from_history,
+    comparable_points,
+    expectation,
+    failing_since,
+)
+from inductor_rig.analysis.gates.matching import models_by_config
 from inductor_rig.analysis.series import Series, point_of, series_for
 from inductor_rig.analysis.stats.timing import (
     SMALLEST_CHANGE,
@@ -35,32 +41,9 @@ class EarlierResults:
     history: Sequence[Run] = ()
     """The runs before this one, oldest first."""
     today: date = date.min
-    unplanned: bool = False
-    """The run is a folder of outside files, so nothing says what it should have held."""
     notes: tuple[str, ...] = ()
-
-    def lost_configs(self, run: Run) -> list[Config]:
-        """Those that the baseline ran and `run` did not. Tables cover more than any one run does."""
-        if not self.baseline or run.plan.shard:
-            return []
-        paired = paired_configs(self.baseline, run).values()
-        ran = self.baseline.by_config.items()
-        return [c for c, outcomes in ran if c not in paired and "expected" not in outcomes[0].result.details]
-
-    def lapsed_configs(self, run: Run) -> list[Config]:
-        """Those that `run` lacks though half of the recent runs had them. A plan says so on purpose."""
-        recent = self.history[-RECENT:] if self.unplanned else ()
-        own = models_by_config(run).items()
-        lacking = Counter(
-            config
-            for past in recent
-            for config in {
-                replace(other, stack="")
-                for other, models in models_by_config(past).items()
-                if not any(fits(*ours, other, models) for ours in own)
-            }
-        )
-        return sorted(config for config, count in lacking.items() if 2 * count >= len(recent))
+    gaps: tuple[str, ...] = ()
+    """Why these are not all that the run should have been judged against."""
 
 
 NO_REFERENCES = EarlierResults()
@@ -77,50 +60,73 @@ class Findings:
     series: Sequence[Series] = ()
     notes: Sequence[str] = ()
     older_slowdowns: Sequence[str] = ()
+    untimed: Sequence[str] = ()
+    """The models that passed and have earlier timings, but none that compares with them."""
+    unaccepted: Sequence[StatusChange] = ()
+    """The failures that only the history excuses."""
+    base_metrics: Collection[str] | None = None
+    """What the baseline's passes record, if it has any."""
 
 
-def findings(run: Run, rules: Rules, references: EarlierResults) -> dict[Config, Findings]:
+def findings(coverage: Coverage, today: date) -> dict[Config, Findings]:
+    run = coverage.run
     base: defaultdict[Config, dict[str, Outcome]] = defaultdict(dict)
-    if baseline := references.baseline:
+    if baseline := coverage.baseline:
         for config, other in paired_configs(baseline, run).items():
             base[config] = {each.job.model: each for each in baseline.by_config[other]}
     return {
-        config: _findings(
-            run, config, base[config], series_for(config, models, references.history), rules, references
-        )
+        config: _findings(coverage, config, base[config], series_for(config, models, coverage.history), today)
         for config, models in models_by_config(run).items()
     }
 
 
 def _findings(
-    run: Run,
+    coverage: Coverage,
     config: Config,
     base: Mapping[str, Outcome],
     history: Mapping[str, Series],
-    rules: Rules,
-    references: EarlierResults,
+    today: date,
 ) -> Findings:
-    outcomes = run.by_config[config]
-    expected = {model: Expectation.of(each) for model, each in base.items()} or _expected(history, outcomes)
-    changes = status_changes(config, outcomes, expected, rules, references.today) if expected else []
+    run, rules, outcomes = coverage.run, coverage.rules, coverage.run.by_config[config]
+    expected = _expected(outcomes, base, history)
+    has_expectations = bool(base or expected)
+    lost = {model: Expectation(was) for model, was in coverage.lost_models(config, base, history).items()}
+    changes = (
+        status_changes(config, outcomes, expected | lost, rules, today) if has_expectations or lost else []
+    )
+    changes = [_dated(each, history.get(each.model)) for each in changes]
     timings, unlike = _timings(outcomes, base, history, rules) if config.scenario == PERFORMANCE else ([], [])
-    position = len(references.history)
+    position = len(coverage.history)
     series = [_extended(history[o.job.model], o, run, position) for o in outcomes if o.job.model in history]
-    notes = list(_unchecked(config, base, history, rules, timed_any=bool(timings or unlike)))
     red = {each.model for each in timings if each.direction == "slower"}
-    older = [note for each in series if each.model not in red and (note := _older_slowdown(each))]
+    passes = [each.result for each in base.values() if each.result.status_class is StatusClass.PASSED]
     return Findings(
-        bool(expected), changes, sorted(timings, key=lambda t: -t.ratio), unlike, series, notes, older
+        has_expectations,
+        changes,
+        sorted(timings, key=lambda t: -t.ratio),
+        unlike,
+        series,
+        list(_unchecked(coverage, config, base, history, timed_any=bool(timings or unlike))),
+        [note for each in series if each.model not in red and (note := _older_slowdown(each))],
+        [] if unlike or config.scenario != PERFORMANCE else _untimed(outcomes, base, history, timings),
+        [] if base else [each for each in changes if not each.red and _is_failing(each)],
+        {name for each in passes for name in each.metrics} if passes else None,
     )
 
 
 def _unchecked(
-    config: Config, base: Mapping[str, Outcome], history: Mapping[str, Series], rules: Rules, timed_any: bool
+    coverage: Coverage,
+    config: Config,
+    base: Mapping[str, Outcome],
+    history: Mapping[str, Series],
+    timed_any: bool,
 ) -> Iterator[str]:
     """A rule that had nothing to go on says so, as silence would read as a check that held."""
-    for name, asked, found in (("baseline", rules.baseline, base), ("history", rules.history, history)):
-        if asked and not found:
-            yield f"the {name} has nothing for this configuration"
+    rules = coverage.rules
+    if coverage.baseline and not base:
+        yield "the baseline has nothing for this configuration"
+    if rules.history and not history:
+        yield "the history has nothing for this configuration, so this is its first run"
     if config.scenario == PERFORMANCE and (base or history) and not timed_any:
         yield "no timing was compared"
     limits = {"graph_breaks": rules.max_new_graph_breaks, "calls_captured": rules.min_captured}
@@ -129,16 +135,43 @@ def _unchecked(
             yield f"the baseline does not record {counter}, so its limit was not applied"
 
 
-def _expected(history: Mapping[str, Series], outcomes: Sequence[Outcome]) -> dict[str, Expectation]:
-    """A model is missed only while it is recent: old histories are full of retired ones."""
-    runs = sorted({point.position for series in history.values() for point in series.points})[-RECENT:]
+def _expected(
+    outcomes: Sequence[Outcome], base: Mapping[str, Outcome], history: Mapping[str, Series]
+) -> dict[str, Expectation]:
+    """Of the models that the run has. The history counts only where the baseline has nothing."""
     now = {each.job.model: each.result.status_class for each in outcomes}
-    expected = {
-        model: expectation(series, failing=now.get(model) is StatusClass.FAILED)
-        for model, series in history.items()
-        if model in now or 2 * sum(point.position in runs for point in series.points) >= len(runs)
-    }
-    return {model: each for model, each in expected.items() if each}
+    if base:
+        return {model: Expectation.of(base[model]) for model in now if model in base}
+    found = {m: expectation(history[m], failing=now[m] is StatusClass.FAILED) for m in now if m in history}
+    return {model: each for model, each in found.items() if each}
+
+
+def _is_failing(change: StatusChange) -> bool:
+    return change.now is not None and StatusClass.of(change.now) is StatusClass.FAILED
+
+
+def _dated(change: StatusChange, series: Series | None) -> StatusChange:
+    since = failing_since(series) if series and _is_failing(change) else None
+    if since is None:
+        return change
+    return replace(change, since=since, note="; ".join(filter(None, [f"failing since {since}", change.note])))
+
+
+def _untimed(
+    outcomes: Sequence[Outcome],
+    base: Mapping[str, Outcome],
+    history: Mapping[str, Series],
+    timings: Sequence[TimingChange],
+) -> list[str]:
+    def had_timing(model: str) -> bool:
+        points = history[model].points if model in history else ()
+        return any(each.value or each.speedup for each in points) or bool(
+            model in base and timed(base[model])
+        )
+
+    passed = (each.job.model for each in outcomes if each.result.status_class is StatusClass.PASSED)
+    compared = {each.model for each in timings}
+    return [model for model in passed if model not in compared and had_timing(model)]
 
 
 def _older_slowdown(series: Series) -> str:

@@ -14,14 +14,13 @@ from inductor_rig.cli.commands import (
     positive_number,
     whole_number,
 )
+from inductor_rig.locations import LATEST
 from inductor_rig.results.formats.config_names import DEVICES
 from inductor_rig.results.records import DTYPES, MODES, Config
 from inductor_rig.results.rules import Rules
 
 if TYPE_CHECKING:
     from inductor_rig.results.runs import Run
-
-LATEST = Path("reports/latest")
 
 
 def absolute_path(text: str) -> str:
@@ -32,6 +31,14 @@ def absolute_path(text: str) -> str:
         return str(path)
     except (OSError, RuntimeError):
         raise ValueError("a path that can be reached") from None
+
+
+def _run_path(text: str) -> str:
+    if Path(text).absolute() == LATEST.absolute():
+        from inductor_rig.workflows.run_dir import require_fresh_latest
+
+        require_fresh_latest()
+    return absolute_path(text)
 
 
 def _floors(text: str) -> dict[str, int]:
@@ -65,7 +72,7 @@ def _alert_threshold(text: str) -> float:
 RUN = Option(
     "run",
     f"A run, a folder tree of harness CSVs, or one file. Repeat it to merge shards. Default: {LATEST}.",
-    absolute_path,
+    _run_path,
     repeatable=True,
 )
 HISTORY = Option(
@@ -143,6 +150,10 @@ def label_notes(arguments: Arguments, paths: Iterable[Path]) -> list[str]:
 
 
 def run_paths(arguments: Arguments) -> list[Path]:
+    from inductor_rig.workflows.run_dir import require_fresh_latest
+
+    if not arguments.run:
+        require_fresh_latest()
     return [Path(each) for each in arguments.run] or [LATEST]
 
 

@@ -48,7 +48,8 @@ def show_gate_report(gate_report: GateReport) -> None:
         _show_lines(console, one_line(title), lines)
     _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in gate_report.run.notes])
     verdict = (gate_report.verdict.upper(), f"bold {_STYLES[summary.tone]}")
-    console.print(Text.assemble("\n", verdict, f": {summary.headline}."))
+    why = f" Why: {one_line(summary.why, 600)}." if summary.why else ""
+    console.print(Text.assemble("\n", verdict, f": {summary.headline}.{why}"))
 
 
 def _show_kernels(console: Console, gate_report: GateReport) -> None:

@@ -15,8 +15,9 @@ from inductor_rig.cli.commands import (
     print_json,
     whole_number,
 )
-from inductor_rig.cli.options.gate import CONFIG_OPTIONS, LATEST, RUN, run_from
+from inductor_rig.cli.options.gate import CONFIG_OPTIONS, RUN, run_from
 from inductor_rig.errors import ExitCode, InputError
+from inductor_rig.locations import LATEST
 
 
 def _matching(pattern: str, expected: str) -> Callable[[str], str]:

@@ -62,11 +62,12 @@ def workbook(arguments: Arguments) -> ExitCode:
 
 def _gate_report(run: "Run", stored: Rules, arguments: Arguments) -> "GateReport":
     from inductor_rig.analysis.gates.judge import Check
-    from inductor_rig.workflows.gate import judge_run
+    from inductor_rig.workflows.gate import awaits_baseline, judge_run
 
     given = rules_from(arguments)
     rules = stored.overridden_by(given)
-    used = {rules.baseline, rules.history} - {given.baseline, given.history}
+    baseline = None if awaits_baseline(run, rules) else rules.baseline
+    used = {baseline, rules.history} - {given.baseline, given.history}
     if not (lost := sorted(path for path in used if path and not Path(path).exists())):
         return judge_run(run, rules, defaults_from(arguments))
     # A run that was copied from another machine can still be read, but it cannot be called green.

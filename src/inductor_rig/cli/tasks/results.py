@@ -21,7 +21,6 @@ from inductor_rig.cli.options.gate import (
     CONFIG_OPTIONS,
     GATE_OPTIONS,
     HISTORY,
-    LATEST,
     RUN,
     SERIES,
     SINCE,
@@ -32,6 +31,7 @@ from inductor_rig.cli.options.gate import (
     run_from,
 )
 from inductor_rig.errors import ExitCode, InputError
+from inductor_rig.locations import LATEST
 
 if TYPE_CHECKING:
     from inductor_rig.results.runs import Run

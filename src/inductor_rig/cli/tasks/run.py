@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_json, whole_number
 from inductor_rig.cli.options import run as options
-from inductor_rig.cli.options.gate import GATE_OPTIONS, LATEST, rules_from
+from inductor_rig.cli.options.gate import GATE_OPTIONS, rules_from
 from inductor_rig.errors import ExitCode
+from inductor_rig.locations import LATEST
 from inductor_rig.results.records import ACCURACY, PERFORMANCE
 
 if TYPE_CHECKING:

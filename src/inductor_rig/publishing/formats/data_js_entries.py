@@ -9,7 +9,9 @@ from typing import Any
 
 from inductor_rig.errors import InputError
 from inductor_rig.publishing.origin import Origin, stack_of
+from inductor_rig.results.copies import source_of
 from inductor_rig.results.formats.data_js import STAMP
+from inductor_rig.results.merging import origin_of_config
 from inductor_rig.results.records import PERFORMANCE, Config, Metric, Result, StatusClass
 from inductor_rig.results.runs import Run
 from inductor_rig.worker.protocol import PASS
@@ -33,6 +35,7 @@ def entry_for(run: Run, config: Config, origin: Origin) -> Entry:
     stack = stack_of(run, config)
     # One release of torch is tested with many a Triton, so its commit alone does not make a rerun.
     by_torch = stack and not origin.commit and commit == stack.commits.get("torch")
+    known_by = {"plan": origin_of_config(run, config), "source": source_of(run)}
     return {
         "commit": origin.describe(commit, measured),
         "date": int(measured * 1000),
@@ -43,6 +46,7 @@ def entry_for(run: Run, config: Config, origin: Origin) -> Entry:
             "started": measured,
             "digest": stack.digest if stack and by_torch else "",
             "statuses": statuses,
+            **{key: value for key, value in known_by.items() if value},
         },
     }
 

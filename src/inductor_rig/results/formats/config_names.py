@@ -81,6 +81,16 @@ def config_in_comments(comments: Iterable[str]) -> Config | None:
     return None
 
 
+def plan_comment(plan: str) -> str:
+    return f"# plan={quote(plan)}"
+
+
+def plan_in_comments(comments: Iterable[str]) -> str:
+    return next(
+        (unquote(found[1]) for each in comments if (found := re.fullmatch(r"# plan=(\S+)", each))), ""
+    )
+
+
 def completed(config: Config, fallback: Config) -> Config:
     """`config`, with its empty fields taken from `fallback`."""
     return Config(*(own or other for own, other in zip(astuple(config), astuple(fallback), strict=True)))

@@ -12,7 +12,7 @@ from inductor_rig.files import read_text
 from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.formats.harness_csv import is_measurement
 from inductor_rig.results.formats.json_documents import SIZE_LIMIT, expecting, parse_json
-from inductor_rig.results.records import PERFORMANCE, Config, Job, Metric, Result
+from inductor_rig.results.records import PERFORMANCE, PLAN, Config, Job, Metric, Result
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.worker.protocol import PASS
 
@@ -47,6 +47,13 @@ def entry_time(entry: Any, series: str, path: Path) -> tuple[str, float]:
         return str(entry["commit"]["id"]), float(entry["date"]) / 1000
 
 
+def entry_origin(entry: Any, series: str, path: Path) -> tuple[float | None, str]:
+    """What `publish` noted to know the run by: when it started, and which outside files it was read from."""
+    with expecting(_WRITER, f"An entry of {series!r} in {path}"):
+        stamp = entry.get(STAMP, {})
+        return float(stamp["started"]) if stamp else None, str(stamp.get("source", ""))
+
+
 def series_configs(by_title: Mapping[str, Sequence[Any]], path: Path) -> dict[str, Config]:
     """What `publish` stated of each series. Where that does not tell it apart, its title is its suite."""
     stated = {}
@@ -68,6 +75,8 @@ def entry_run(entry: Any, series: str, config: Config, path: Path) -> Run:
     commit, started = entry_time(entry, series, path)
     details = {"averaged": entry.get("tool") == "pytest", "commit": commit}
     with expecting(_WRITER, f"The entry for {commit[:12]} of {series!r} in {path}"):
+        origin = {PLAN: entry[STAMP].get("plan", "")} if STAMP in entry else {}
+        details |= origin
         bigger = entry["tool"] in _BIGGER_IS_BETTER
         results = tuple(
             Result(Job(config, str(bench["name"])), PASS, "", _metrics(bench, bigger), details)
@@ -75,7 +84,9 @@ def entry_run(entry: Any, series: str, config: Config, path: Path) -> Run:
             for bench in (entry["benches"] if config.scenario == PERFORMANCE else ())
         )
         statuses = entry.get(STAMP, {}).get("statuses", {})
-        results += tuple(Result(Job(config, model), str(status)) for model, status in statuses.items())
+        results += tuple(
+            Result(Job(config, model), str(status), details=origin) for model, status in statuses.items()
+        )
     plan = Plan(tuple(dict.fromkeys(result.job for result in results)))
     return Run(path / commit, plan, results, started=started)
 

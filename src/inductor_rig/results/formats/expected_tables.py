@@ -2,12 +2,12 @@
 
 import csv
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
 from inductor_rig.errors import InputError
-from inductor_rig.results.formats.config_names import config_comment
+from inductor_rig.results.formats.config_names import config_comment, plan_comment, plan_in_comments
 from inductor_rig.results.formats.csv_columns import Row, named_rows
 from inductor_rig.results.formats.tolerant_csv import CsvTable, guarded
 from inductor_rig.results.records import Config
@@ -22,12 +22,15 @@ class ExpectedTable:
     rows: dict[str, Row] = field(default_factory=dict)
     comments: dict[str, list[str]] = field(default_factory=dict)
     """By the model that they stand above; under the empty name, those at the end."""
+    plan: str = ""
+    """The plan whose runs are expected to have this configuration."""
 
     def text(self) -> str:
         columns = dict.fromkeys([*COLUMNS, *(name for row in self.rows.values() for name in row if name)])
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         text.write(config_comment(self.config) + "\n")
+        text.write(plan_comment(self.plan) + "\n" if self.plan else "")
         writer.writerow(columns)
         for model in sorted(self.rows):
             text.writelines(f"{comment}\n" for comment in self.comments.get(model, ()))
@@ -42,7 +45,9 @@ def open_table(folder: Path, config: Config) -> ExpectedTable:
     if not table.path.exists():
         return table
     sheet = CsvTable(table.path)
-    comments = [(line, text) for line, text in sheet.comments if text != config_comment(config)]
+    table = replace(table, plan=plan_in_comments(text for _, text in sheet.comments))
+    ours = (config_comment(config), plan_comment(table.plan))
+    comments = [(line, text) for line, text in sheet.comments if text not in ours]
     for line, row in named_rows(sheet, config.scenario):
         if "dev" in row or not (row.get("name") and row.get("status")):
             raise InputError(

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from inductor_rig.errors import InputError
 from inductor_rig.files import read_text, write_atomically
+from inductor_rig.locations import REPORTS
 from inductor_rig.results.journal import MANIFEST_LIMIT
 from inductor_rig.results.records import Job
 from inductor_rig.results.stored_plans import job_from
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.store import digest_of
-from inductor_rig.workflows.run_dir import REPORTS, create_folder
+from inductor_rig.workflows.run_dir import create_folder
 
 FORMAT = 1
 SEARCH = "search.json"

@@ -30,7 +30,7 @@ from inductor_rig.workflows.pr.directives import PrDirectives
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.recorder import Recorder
 from inductor_rig.workflows.run import RunOptions, RunSpec, validate_run
-from inductor_rig.workflows.run_dir import point_latest_at
+from inductor_rig.workflows.run_dir import note_new_run, point_latest_at
 from inductor_rig.workflows.run_session import RunSession
 
 BASE, HEAD = "base", "head"
@@ -113,6 +113,7 @@ def validate_pr(
 
 
 def run(pr_spec: PrSpec, progress: Progress) -> GateReport:
+    note_new_run()
     with RunSession(pr_spec.spec.resolved.resources, progress) as session:
         built = {
             side: session.enter_context(provide(replace(stack, name=side), progress.say))
