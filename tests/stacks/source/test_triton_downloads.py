@@ -82,8 +82,12 @@ def test_an_old_build_still_finds_the_users_other_files(tmp_path):
 
 
 def test_what_cmake_clones_comes_from_a_mirror_even_offline(tmp_path):
-    source = Repository(tmp_path / "source")
-    commit, url = source.commit({"file": "cloned"}), source.path.as_uri()
+    source, headers = (Repository(tmp_path / "online" / name) for name in ("source", "headers"))
+    pin, url = headers.commit({"file": "cloned"}), source.path.as_uri()
+    inner = f"FetchContent_Declare(inner GIT_REPOSITORY {headers.path.as_uri()} GIT_TAG {pin})"
+    commit = source.commit(
+        {"CMakeLists.txt": f"{inner}\nFetchContent_MakeAvailable(inner)", "spirv-headers-tag.conf": pin}
+    )
     source.git("tag", "v1")
     fetch = f"FetchContent_Declare(it GIT_REPOSITORY {url}\n GIT_TAG %s)"
     trees = [
@@ -97,12 +101,12 @@ def test_what_cmake_clones_comes_from_a_mirror_even_offline(tmp_path):
         "cmake_minimum_required(VERSION 3.18)\nproject(triton NONE)\ninclude(FetchContent)\n"
         f"{fetch % commit}\nFetchContent_MakeAvailable(it)"
     )
-    with downloads_for(trees[0].get, tmp_path / "online", {}, print):
-        source.path.rename(tmp_path / "out-of-reach")
+    with downloads_for(trees[0].get, tmp_path / "first", {}, print):
+        source.path.parent.rename(tmp_path / "out-of-reach")
     for number, tree in enumerate(trees):
         with downloads_for(tree.get, tmp_path / f"offline{number}", os.environ, pytest.fail) as variables:
             subprocess.run(["cmake", "-G", "Ninja", "-B", f"build{number}"], env=variables, check=True)
-        assert Path(f"build{number}/_deps/it-src/file").read_text() == "cloned"
+        assert Path(f"build{number}/_deps/inner-src/file").read_text() == "cloned"
 
 
 def test_googletest_is_not_fetched_where_the_unit_tests_can_be_left_out(tmp_path):

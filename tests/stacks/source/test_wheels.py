@@ -3,7 +3,6 @@ import platform
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -409,7 +408,7 @@ def test_nox_builds_a_cmake_extension_with_a_submodule_and_a_patch(nox, tmp_path
     first = nox(*arguments, commit[:8])
     assert first.returncode == 0, first.stderr
     shutil.unpack_archive(first.stdout.splitlines()[-1], "unpacked", "zip")
-    command = [sys.executable, "-c", "import triton; print(triton.answer)"]
+    command = [*home().glob("envs/*/venv/bin/python"), "-c", "import triton; print(triton.answer)"]
     assert subprocess.check_output(command, cwd="unpacked", text=True) == "42\n"
 
     again = nox(*arguments, commit)

@@ -188,7 +188,7 @@ class Locker:
         if (
             (name, device) == (IPEX, "xpu")
             and not (given.commit or given.branch)
-            and recipes.is_cpu_only_ipex(source_trees.reader(replace(base, repo=repo, commit=commit)))
+            and recipes.is_cpu_only_ipex(source_trees.commit_reader(repo, commit))
         ):
             commit = git.resolve_ref(repo, _IPEX_XPU_BRANCH, self.say)
         recorded = git.submodules_of(repo, commit) if given.submodules else {}

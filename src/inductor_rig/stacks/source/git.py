@@ -62,13 +62,11 @@ def resolve_ref(repo: str, ref: str, say: Say = quiet) -> str:
 
 
 @contextmanager
-def mirror_with(repo: str, ref: str, say: Say) -> Iterator[Path]:
-    """The mirror, for another program to clone a commit or a tag from. It is fetched only if need be."""
+def mirrored(repo: str, ref: str, say: Say) -> Iterator[str]:
+    """The commit of a pinned commit or tag, kept in the mirror for another program to clone from."""
     check_ref(ref)
     with _mirror(repo).held():
-        if not _commit(repo, f"refs/tags/{ref}"):
-            resolve_ref(repo, ref, say)
-        yield mirror_path(repo)
+        yield _commit(repo, f"refs/tags/{ref}") or resolve_ref(repo, ref, say)
 
 
 def redirected(variables: Mapping[str, str], repo: str, target: str | Path) -> dict[str, str]:

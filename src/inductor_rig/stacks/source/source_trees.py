@@ -21,12 +21,17 @@ _BY_PRODUCTS = ("__pycache__", ".git", ".venv", "*.egg-info")
 
 def reader(component: LockedComponent) -> Read:
     """Reads its files as they are before any patch."""
+    if component.path:
+        return folder_reader(Path(component.path))
+    return commit_reader(component.repo, component.commit)
 
+
+def commit_reader(repo: str, commit: str) -> Read:
     def read(name: str) -> str | None:
-        data = git.read_file(component.repo, component.commit, name)
+        data = git.read_file(repo, commit, name)
         return None if data is None else data.decode(errors="replace")
 
-    return folder_reader(Path(component.path)) if component.path else read
+    return read
 
 
 def folder_reader(root: Path) -> Read:

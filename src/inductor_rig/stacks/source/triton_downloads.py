@@ -17,6 +17,7 @@ from inductor_rig.errors import RigError
 from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.source.recipes import Read
+from inductor_rig.stacks.source.source_trees import commit_reader
 from inductor_rig.stacks.store import DOWNLOADS, Entry, Facts, digest_of
 
 
@@ -44,7 +45,14 @@ _DOWNLOADS = (
     ),
 )
 _GOOGLETEST = "unittest/googletest.cmake"
-_TRANSLATOR_FOLDERS = ("third_party/intel/", "")
+_PINNED_CLONES = (
+    # Intel's fork clones SPIRV-LLVM-Translator, in two layouts, and that in turn clones SPIRV-Headers.
+    *(
+        (f"{top}cmake/FindSPIRVToLLVMTranslator.cmake", f"{top}lib/Target/SPIRV/spirv-llvm-translator.conf")
+        for top in ("third_party/intel/", "")
+    ),
+    ("CMakeLists.txt", "spirv-headers-tag.conf"),
+)
 _NO_UNIT_TESTS = "-DTRITON_BUILD_UT=OFF"
 
 
@@ -120,21 +128,23 @@ def _as_home(home: Path, variables: Mapping[str, str]) -> dict[str, str]:
 
 def _through_mirrors(read: Read, variables: dict[str, str], held: ExitStack, say: Say) -> dict[str, str]:
     """CMake clones these anew for every build, even an offline one."""
-    arguments = variables.get("TRITON_APPEND_CMAKE_ARGS", "")
-    for repo, ref in _cloned_by_cmake(read, _NO_UNIT_TESTS not in arguments):
+    with_unit_tests = _NO_UNIT_TESTS not in variables.get("TRITON_APPEND_CMAKE_ARGS", "")
+    for repo, ref in _cloned_by_cmake(read, with_unit_tests):
         try:
-            variables = git.redirected(variables, repo, held.enter_context(git.mirror_with(repo, ref, say)))
+            commit = held.enter_context(git.mirrored(repo, ref, say))
         except RigError as error:
             # A patch may have done away with the need. If not, CMake fails before anything is compiled.
             say(f"Triton's build will have to clone this itself: {error.cause}")
+            continue
+        variables = git.redirected(variables, repo, git.mirror_path(repo))
+        variables = _through_mirrors(commit_reader(repo, commit), variables, held, say)
     return variables
 
 
 def _cloned_by_cmake(read: Read, with_unit_tests: bool) -> Iterator[tuple[str, str]]:
-    for folder in _TRANSLATOR_FOLDERS:
-        finder = read(f"{folder}cmake/FindSPIRVToLLVMTranslator.cmake") or ""
-        pins = (read(f"{each}lib/Target/SPIRV/spirv-llvm-translator.conf") for each in _TRANSLATOR_FOLDERS)
-        if (repo := re.search(r"GIT_REPOSITORY\s+(\S+)", finder)) and (pin := next(filter(None, pins), "")):
+    for cmake_file, pin_file in _PINNED_CLONES:
+        repo, pin = re.search(r"GIT_REPOSITORY\s+(\S+)", read(cmake_file) or ""), read(pin_file)
+        if repo and pin:
             yield repo[1], pin.strip()
     if with_unit_tests:
         yield from re.findall(r"GIT_REPOSITORY\s+(\S+)\s+GIT_TAG\s+([\w.-]+)", read(_GOOGLETEST) or "")
