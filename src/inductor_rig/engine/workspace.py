@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from inductor_rig.devices.vendors import VENDORS
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.records import PERFORMANCE, Job
 from inductor_rig.results.runs import StackRecord
@@ -39,7 +40,7 @@ class Workspace:
     def server_variables(self, stack: StackRecord) -> dict[str, str]:
         """Trial builds and precompiled headers depend on no model, so they are kept with the stack."""
         (folder := _kept(stack) / "toolchain").mkdir(parents=True, exist_ok=True)
-        return {"TMPDIR": str(folder), **_cache_variables(folder)}
+        return {"TMPDIR": str(folder), **_cache_variables(stack, folder)}
 
     def job_variables(self, stack: StackRecord, scratch: Path, request: JobRequest) -> dict[str, str]:
         """Inductor's folder is always the job's own, as a cached graph would let another job's code run."""
@@ -49,7 +50,7 @@ class Workspace:
         own = (kept.get(state) or scratch) / "inductor"
         if state == "shared":
             _link_kernels(own, shared / "inductor")
-        caches = _cache_variables(shared if state == "shared" else own.parent)
+        caches = _cache_variables(stack, shared if state == "shared" else own.parent)
         return {"TMPDIR": str(scratch), **caches, "TORCHINDUCTOR_CACHE_DIR": str(own)}
 
     def cache_state(self, request: JobRequest) -> str:
@@ -78,8 +79,13 @@ def _link_kernels(own: Path, shared: Path) -> None:
             (own / name).symlink_to(shared / name)
 
 
-def _cache_variables(folder: Path) -> dict[str, str]:
-    return {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"), "TRITON_CACHE_DIR": str(folder / "triton")}
+def _cache_variables(stack: StackRecord, folder: Path) -> dict[str, str]:
+    caches = {"TORCHINDUCTOR_CACHE_DIR": folder / "inductor", "TRITON_CACHE_DIR": folder / "triton"}
+    if (vendor := VENDORS.get(stack.device)) and vendor.cache_variable:
+        # The driver does not create it, and would then cache nothing.
+        caches[vendor.cache_variable] = folder / "driver"
+        caches[vendor.cache_variable].mkdir(parents=True, exist_ok=True)
+    return {name: str(path) for name, path in caches.items()}
 
 
 def remove(folder: Path) -> None:

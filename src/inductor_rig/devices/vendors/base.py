@@ -92,6 +92,8 @@ class Vendor:
     """What autocast computes in when it is given no dtype, as under upstream's bare `--amp`."""
     default_amp_varies: bool = False
     """Whether some releases of torch have another default."""
+    cache_variable: str = ""
+    """Names the folder in which the driver itself keeps compiled kernels, where that saves a job time."""
     clocks: ClockControl | None = None
     device_files: tuple[str, ...] = ()
     """Patterns under /dev, of each of which a job must be able to open a file."""

@@ -198,6 +198,7 @@ VENDOR = Vendor(
         pin_files=(".ci/docker/ci_commit_pins/triton-xpu.txt",),
     ),
     default_amp_varies=True,
+    cache_variable="NEO_CACHE_DIR",
     clocks=_Clocks(),
     device_files=("dri/renderD*",),
 )
