@@ -1,6 +1,7 @@
 """Stand-ins for `nvidia-smi`, `amd-smi` and `xpu-smi`, which answer from the JSON file beside them.
 
-Each takes only the arguments that the real tool takes, and prints what it prints.
+Each takes only the arguments that the real tool takes, and prints what it prints. `xpu-smi` follows the
+source of its versions 1.3.7 and 2.0.0, and `amd-smi` that of ROCm 6 and 7.
 """
 
 import json
@@ -73,7 +74,7 @@ def nvidia_smi(gpus, arguments):
                 "temperature.gpu": gpu["temperature"] or "[N/A]",
                 "pci.bus_id": "0000" + gpu["address"].upper(),
                 "driver_version": "580.65.06",
-                "mig.mode.current": "Enabled" if gpu["parts"] else "Disabled",
+                "mig.mode.current": "Enabled" if gpu["parts"] or gpu["mig"] else "Disabled",
                 **nvidia_clocks(gpu),
             }
             print(", ".join(str(values[field]) for field in query.removeprefix("--query-gpu=").split(",")))
@@ -84,12 +85,15 @@ def amd_smi(gpus, arguments):
         return "N/A" if value is None else {"value": value, "unit": unit}
 
     def answer(index, gpu):
+        # A GPU's partitions have its address with their own number as the function.
+        partition = int(gpu["address"][-1])
+        identity = {"bdf": gpu["address"], "node_id": gpu["node"], "partition_id": partition}
         match arguments:
             case ["list", "-e", "--json"]:
                 uuid = "GPU-" + gpu["uuid"].replace("-", "")[:16]
-                return {"bdf": gpu["address"], "node_id": gpu["node"], "partition_id": 0, "hip_uuid": uuid}
+                return {**identity, "hip_uuid": uuid}
             case ["list", "--json"]:
-                return {"bdf": gpu["address"], "node_id": gpu["node"], "partition_id": 0}
+                return identity
             case ["metric", "--perf-level", "--clock", "--gpu", chosen, "--json"]:
                 level = clock(gpu, "level", "AUTO")
                 return chosen == str(index) and {
@@ -105,7 +109,10 @@ def amd_smi(gpus, arguments):
             case ["metric", "--mem-usage", "--temperature", "--gpu", chosen, "--json"]:
                 return chosen == str(index) and {
                     "mem_usage": {"used_vram": quantity(gpu["used_memory"] // MIB, "MB")},
-                    "temperature": {"edge": "N/A", "hotspot": quantity(gpu["temperature"], "C")},
+                    "temperature": {
+                        "edge": "N/A",
+                        "hotspot": "N/A" if partition else quantity(gpu["temperature"], "C"),
+                    },
                 }
             case ["process", "--gpu", chosen, "--json"]:
                 found = [{"pid": pid} for pid in gpu["pids"]] or ["No running processes detected"]
@@ -118,33 +125,66 @@ def amd_smi(gpus, arguments):
             return
     answers = [{"gpu": index, **found} for index, gpu in enumerate(gpus) if (found := answer(index, gpu))]
     print("WARNING: User is missing the following required groups: render")
-    print(json.dumps(answers if arguments[0] in ("list", "process") else {"gpu_data": answers}, indent=4))
+    bare = arguments[0] in ("list", "process") or (gpus and gpus[0]["tool_version"] == 1)
+    print(json.dumps(answers if bare else {"cpu_data": [], "gpu_data": answers}, indent=4))
 
 
-def xpu_smi(gpus, arguments):
+def level_zero_gpus(gpus):
+    """xpu-smi sets the composite hierarchy and the bus order for itself, and inherits the mask."""
+    mask = os.environ.get("ZE_AFFINITY_MASK")
+    named = {entry.partition(".")[0] for entry in mask.split(",")} if mask else None
+    working = sorted((gpu for gpu in gpus if not gpu["needs_firmware"]), key=lambda gpu: gpu["address"])
+    return [gpu for at, gpu in enumerate(working) if named is None or str(at) in named]
+
+
+def xpu_stats(gpu, version):
+    used, celsius = gpu["used_memory"] / MIB, gpu["temperature"]
+    if version == 2:
+
+        def by_tile(value):
+            summary = dict.fromkeys(("avg", "min", "max", "current"), value)
+            return {f"tile_{tile}": summary for tile in range(gpu["parts"] or 1)}
+
+        temperature = {"temperature": {"gpu_core_celsius": by_tile(celsius)}} if celsius else {}
+        return {"memory": {"used_mib": by_tile(used)}, **temperature}
+    values = {"MEMORY_USED": used, "GPU_CORE_TEMPERATURE": celsius}
+    metrics = [
+        {"metrics_type": f"XPUM_STATS_{name}", "value": v} for name, v in values.items() if v is not None
+    ]
+    tiles = [{"tile_id": tile, "data_list": metrics} for tile in range(gpu["parts"])]
+    return {"device_level": [], "tile_level": tiles} if tiles else {"device_level": metrics}
+
+
+def xpu_smi(every_gpu, arguments):
+    version = every_gpu[0]["tool_version"] if every_gpu else 1
+    working = level_zero_gpus(every_gpu)
+    # Version 2 takes whatever the kernel has and Level Zero has not for a GPU that waits for new firmware.
+    gpus = working + [gpu for gpu in every_gpu if version == 2 and gpu not in working]
+
     def listed(index):
         gpu = gpus[int(index)]
-        return {"device_id": int(index), "device_name": gpu["name"], "pci_bdf_address": gpu["address"]}
-
-    def metrics(gpu):
-        values = {"MEMORY_USED": gpu["used_memory"] / MIB, "GPU_CORE_TEMPERATURE": gpu["temperature"]}
-        return [
-            {"metrics_type": f"XPUM_STATS_{name}", "value": v} for name, v in values.items() if v is not None
-        ]
+        state = {"device_state": "normal" if gpu in working else "survivability mode"} if version == 2 else {}
+        return {
+            "device_id": int(index),
+            "device_name": gpu["name"],
+            "pci_bdf_address": gpu["address"],
+            **state,
+        }
 
     match arguments:
         case ["discovery", "-j"]:
             answer = {"device_list": [listed(index) for index in range(len(gpus))]}
+        case [_, "-d", index, *_] if int(index) >= len(working):
+            sys.exit("Error: device not found")
         case ["discovery", "-d", index, "-j"]:
+            gpu = gpus[int(index)]
             answer = listed(index) | {
                 "driver_version": "I915_25.2.29",
-                "memory_physical_size_byte": str(gpus[int(index)]["memory"]),
-                "number_of_tiles": gpus[int(index)]["parts"] or 1,
+                "memory_physical_size_byte": gpu["memory"] if version == 2 else str(gpu["memory"]),
+                "number_of_tiles": 1 if version == 2 else gpu["parts"] or 1,
             }
         case ["stats", "-d", index, "-j"]:
-            gpu = gpus[int(index)]
-            tiles = [{"tile_id": tile, "data_list": metrics(gpu)} for tile in range(gpu["parts"])]
-            answer = {"device_level": [], "tile_level": tiles} if tiles else {"device_level": metrics(gpu)}
+            answer = xpu_stats(gpus[int(index)], version)
         case ["config", "-d", index, "-j"]:
             gpu = gpus[int(index)]
             spans = [clock(gpu, f"tile{tile}", "200,1600").split(",") for tile in range(gpu["parts"] or 1)]
@@ -154,10 +194,17 @@ def xpu_smi(gpus, arguments):
             ]
             answer = {"device_id": int(index), "tile_config_data": tiles}
         case ["config", "-d", index, "-t", tile, "--frequencyrange", span]:
-            set_clock(gpus[int(index)], f"tile{tile}", span)
+            low, high = map(int, span.split(","))
+            if version == 2 and low >= high:
+                sys.exit("Invalid frequency range values. Min frequency must be less than max frequency")
+            # The kernel keeps frequencies in steps of 50 MHz.
+            set_clock(
+                gpus[int(index)], f"tile{tile}", ",".join(str(round(end / 50) * 50) for end in (low, high))
+            )
             return
         case ["ps", "-d", index, "-j"]:
-            names = {os.getpid(): "xpu-smi"} | dict.fromkeys(gpus[int(index)]["pids"], "python")
+            own = sys.argv[0] if version == 2 else "xpu-smi"
+            names = {os.getpid(): own} | dict.fromkeys(gpus[int(index)]["pids"], "python")
             processes = [{"process_id": pid, "process_name": name} for pid, name in names.items()]
             answer = {"device_util_by_proc_list": processes}
         case _:

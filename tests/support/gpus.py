@@ -11,6 +11,7 @@ import os
 import sys
 from pathlib import Path
 
+from inductor_rig.devices import pci
 from inductor_rig.devices.vendors import intel, nvidia
 from inductor_rig.files import write_atomically
 
@@ -50,8 +51,11 @@ class SimulatedGpus:
         return "GPU-" + (uuid.replace("-", "")[:16] if self.program.name == "amd-smi" else uuid)
 
 
-def simulate_gpus(monkeypatch, folder, device="cuda", count=4, memory=80 * GIB, parts=0):
-    """Give the host `count` GPUs, each split into `parts` MIG slices or tiles, and hide any real ones."""
+def simulate_gpus(monkeypatch, folder, device="cuda", count=4, memory=80 * GIB, parts=0, version=None):
+    """Give the host `count` GPUs, each split into `parts` MIG slices or tiles, and hide any real ones.
+
+    `version` is the generation of the tool: 1 or 2 for xpu-smi, and 1 (ROCm 6) or 2 (ROCm 7) for amd-smi.
+    """
     programs = folder / "simulated-gpus"
     if not programs.exists():
         _hide_real_gpus(monkeypatch, programs)
@@ -68,10 +72,27 @@ def simulate_gpus(monkeypatch, folder, device="cuda", count=4, memory=80 * GIB, 
             "pids": [],
             "clock_access": "granted",  # Or denied, unsupported or ignored.
             "application_clocks": True,
+            "mig": False,  # On, though it has no slices.
+            "needs_firmware": False,
+            "tool_version": version or (2 if device == "rocm" else 1),
         }
         for index in range(count)
     ]
     return SimulatedGpus(_install(programs / TOOLS[device]), gpus)
+
+
+def plug_in(monkeypatch, folder, vendor, class_code, place, driver=""):
+    """Put a device on the PCI bus, unknown to the tools. `place` may be BRIDGE/ADDRESS."""
+    programs = folder / "simulated-gpus"
+    if not programs.exists():
+        _hide_real_gpus(monkeypatch, programs)
+    device = programs / "pci0000:00" / place
+    device.mkdir(parents=True)
+    (device / "vendor").write_text(f"{vendor}\n")
+    (device / "class").write_text(f"{class_code}\n")
+    if driver:
+        (device / "driver").symlink_to(programs / "drivers" / driver)
+    (programs / "bus" / device.name).symlink_to(device)
 
 
 def _install(program):
@@ -81,7 +102,8 @@ def _install(program):
 
 
 def _hide_real_gpus(monkeypatch, programs):
-    programs.mkdir(parents=True)
+    (programs / "bus").mkdir(parents=True)
+    monkeypatch.setenv(pci.FOLDER_VARIABLE, str(programs / "bus"))
     for tool in TOOLS.values():
         (programs / tool).write_text("#!/bin/sh\n")
         (programs / tool).chmod(0o755)

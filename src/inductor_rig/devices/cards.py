@@ -25,6 +25,8 @@ class Card:
     driver: str = ""
     handle: str = ""
     """What the vendor's management tool calls it."""
+    note: str = field(default="", compare=False)
+    """What the user should know about why this card was chosen."""
 
     @property
     def label(self) -> str:

@@ -149,12 +149,12 @@ class _Domain:
         return bool(earlier)
 
     def _set(self, name: str, value: str) -> None:
-        tool = VENDORS[self.device].tool
+        vendor, arguments = VENDORS[self.device], _control(self.device).arguments(self.name, name, value)
         prefix = shlex.split(os.environ.get(SUDO, ""))
-        answer = ask(*prefix, tool, *_control(self.device).arguments(self.name, name, value))
+        answer = ask(*prefix, vendor.tool, *arguments, without=vendor.hide_all)
         # Both nvidia-smi and amd-smi exit 0 on a card that cannot do it.
         if _REFUSED.search(answer) or not answer:
-            raise DriverError(tool, " ".join(answer.split())[:300] or "it could not be started")
+            raise DriverError(vendor.tool, " ".join(answer.split())[:300] or "it could not be started")
 
     def _remember(self, earlier: Mapping[str, str]) -> None:
         write_atomically(self._record, json.dumps({"format": 1, "boot": _boot(), "earlier": earlier}))

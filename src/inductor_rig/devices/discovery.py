@@ -5,9 +5,11 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from inductor_rig.devices.cards import CPU, Card, Reading
 from inductor_rig.devices.machine import processor_name, this_machine
+from inductor_rig.devices.unusable import unusable_gpus
 from inductor_rig.devices.vendors import DEVICES, VENDORS
 from inductor_rig.devices.vendors.base import Vendor
 from inductor_rig.devices.vendors.tools import DriverError
@@ -51,8 +53,13 @@ def select_cards(gpus: str | None, device: str | None = None) -> tuple[Card, ...
     if choice == "none" or device == CPU:
         return (cpu_card(),)
     found = find_cards(device)
+    unusable = [] if found else [gpu for vendor in _vendors(device) for gpu in unusable_gpus(vendor)]
+    if gpu := next((each for each in unusable if each.computes), None):
+        raise InputError(
+            gpu.problem, f"{gpu.remedy} To use the CPU instead, give --gpus none or --stack cpu."
+        )
     if not found and choice is None and device is None:
-        return (cpu_card(),)
+        return (replace(cpu_card(), note=" ".join(each.problem for each in unusable)),)
     if not found:
         need = f"The stack needs a {device} GPU" if choice is None else f"--gpus {gpus} needs GPUs"
         raise InputError(f"{need}, but {_findings(found, device)}.", "Give --gpus none to use the CPU.")

@@ -71,3 +71,15 @@ def test_an_early_release_without_uuids_or_units(gpus):
     )
     (card,) = find_cards()
     assert (card.name, card.memory, card.driver, card.mask[ROCR]) == ("MI250X", GIB, "", "0")
+
+
+@pytest.mark.parametrize("version", [1, 2], ids=["ROCm 6", "ROCm 7"])
+def test_partitions_are_cards_and_only_the_first_has_sensors(monkeypatch, tmp_path, version):
+    gpus = simulate_gpus(monkeypatch, tmp_path, "rocm", count=2, version=version)
+    gpus.set(1, address="0000:1a:00.1", uuid=gpus.gpus[0]["uuid"], used_memory=GIB)
+    cards = find_cards()
+    assert [(card.id, card.mask[ROCR]) for card in cards] == [
+        ("amd-0000-1a-00-0-0", "0"),
+        ("amd-0000-1a-00-1-1", "1"),
+    ]
+    assert [(each.used_memory, each.temperature) for each in map(read_card, cards)] == [(0, 35), (GIB, None)]

@@ -1,6 +1,7 @@
 import pytest
 
 from inductor_rig.devices.cards import Reading
+from inductor_rig.devices.clocks import SUDO, locked_clocks
 from inductor_rig.devices.discovery import find_cards, read_card
 from inductor_rig.errors import InputError
 from support.gpus import GIB, simulate_gpus
@@ -8,9 +9,14 @@ from support.gpus import GIB, simulate_gpus
 MASK, HIERARCHY, SELECTOR = "ZE_AFFINITY_MASK", "ZE_FLAT_DEVICE_HIERARCHY", "ONEAPI_DEVICE_SELECTOR"
 
 
+@pytest.fixture(params=[1, 2], ids="xpu-smi {}".format)
+def simulate(request, monkeypatch, tmp_path):
+    return lambda **options: simulate_gpus(monkeypatch, tmp_path, "xpu", version=request.param, **options)
+
+
 @pytest.fixture
-def gpus(monkeypatch, tmp_path):
-    return simulate_gpus(monkeypatch, tmp_path, "xpu", count=2, memory=128 * GIB, parts=2)
+def gpus(simulate):
+    return simulate(count=2, memory=128 * GIB, parts=2)
 
 
 def cards_under(monkeypatch, variables):
@@ -52,6 +58,8 @@ def test_the_hierarchy_decides_what_an_ordinal_means(gpus, monkeypatch, variable
         ({HIERARCHY: "flat"}, "Did you mean FLAT"),
         ({MASK: "1", SELECTOR: "level_zero:1"}, "Cannot tell"),
         ({SELECTOR: "opencl:gpu"}, "Cannot tell"),
+        ({SELECTOR: "level_zero:*.*"}, "Cannot tell"),
+        ({SELECTOR: "*:gpu;!level_zero:*"}, "Cannot tell"),
     ],
     ids=str,
 )
@@ -77,3 +85,52 @@ def test_an_integrated_gpu_takes_an_ordinal_but_no_jobs(monkeypatch, tmp_path, b
     simulate_gpus(monkeypatch, tmp_path, "xpu", count=2).set(0, address="0000:00:02.0", name="UHD Graphics")
     (card,) = cards_under(monkeypatch, {"ZE_ENABLE_PCI_ID_DEVICE_ORDER": bus_order})
     assert (card.handle, card.mask[MASK]) == ("1", ordinal)
+
+
+@pytest.mark.parametrize(
+    ("tiles", "mask", "places"),
+    [
+        (0, "2,3", [(2, 0), (3, 0)]),
+        (0, "0,2", [(0, 0), (2, 0)]),
+        (2, "2,3", [(1, 0), (1, 1)]),
+        (2, "0,2", [(0, 0), (1, 0)]),
+        (2, "7", [(3, 1)]),
+    ],
+    ids=str,
+)
+def test_an_inherited_mask_is_applied_once(simulate, monkeypatch, tiles, mask, places):
+    gpus = simulate(count=4, parts=tiles)
+    for index in range(4):
+        gpus.set(index, temperature=40 + index)
+    monkeypatch.delenv(SUDO, raising=False)
+    cards = cards_under(monkeypatch, {MASK: mask})
+    assert [card.mask[MASK] for card in cards] == mask.split(",")
+    assert [read_card(card).temperature for card in cards] == [40 + gpu for gpu, _ in places]
+    with locked_clocks(cards, print):
+        locked = {(index, name): span for index in range(4) for name, span in gpus.clocks(index).items()}
+    assert locked == {(gpu, f"tile{tile}"): "1600,1600" for gpu, tile in places}
+    assert {span for index in range(4) for span in gpus.clocks(index).values()} == {"200,1600"}
+
+
+@pytest.mark.parametrize(
+    ("selector", "ordinals", "for_a_job"),
+    [
+        ("opencl:gpu;level_zero:gpu", "012", "opencl:gpu;level_zero:gpu"),
+        ("opencl:1;level_zero:2,1", "12", "opencl:gpu;level_zero:gpu"),
+        ("level_zero:0;level_zero:2", "02", "level_zero:gpu;level_zero:gpu"),
+        ("*:*;!level_zero:1", "02", "*:*"),
+        ("!level_zero:0", "12", "*:*"),
+        ("!opencl:*", "012", "!opencl:*"),
+        ("*:cpu,gpu", "012", "*:cpu,gpu"),
+    ],
+)
+def test_a_selector_may_have_several_terms(monkeypatch, tmp_path, selector, ordinals, for_a_job):
+    simulate_gpus(monkeypatch, tmp_path, "xpu", count=3)
+    cards = cards_under(monkeypatch, {SELECTOR: selector})
+    assert [(card.mask[MASK], card.mask[SELECTOR]) for card in cards] == [(at, for_a_job) for at in ordinals]
+    assert [card.id for card in cards_under(monkeypatch, cards[-1].mask)] == [cards[-1].id]
+
+
+def test_a_gpu_that_waits_for_firmware_takes_no_ordinal(simulate):
+    simulate(count=2).set(0, needs_firmware=True)
+    assert [(card.id, card.mask[MASK]) for card in find_cards()] == [("intel-0000-1b-00-0", "0")]

@@ -8,6 +8,7 @@ import pytest
 
 from inductor_rig.devices.cards import Reading
 from inductor_rig.devices.discovery import find_cards, read_card, select_cards
+from inductor_rig.engine.gpu_monitor import GpuMonitor
 from inductor_rig.errors import InputError
 from support.gpus import GIB, simulate_gpus
 
@@ -99,3 +100,15 @@ def test_nvml_is_asked_before_the_tool(gpus, tmp_path):
         ["GPU-whole", "H200", 140 * GIB, "580.1", 2 * GIB, 41, [4242]],
         ["MIG-slice", "H200 MIG 1g.18gb", 16 * GIB, "580.1", 2 * GIB, None, None],
     ]
+
+
+def test_a_gpu_with_mig_on_and_no_slices_gets_no_jobs(gpus):
+    gpus.set(1, mig=True)
+    assert masks(find_cards()) == [gpus.uuid(index) for index in (0, 2, 3)]
+
+
+def test_the_hosts_pids_in_a_container_are_counted_against_our_jobs(gpus):
+    beyond_this_namespace = int(Path("/proc/sys/kernel/pid_max").read_text())
+    gpus.set(0, pids=[beyond_this_namespace + each for each in range(3)])
+    card = find_cards()[0]
+    assert [GpuMonitor().count(card, known_jobs) for known_jobs in (3, 2)] == [0, 1]

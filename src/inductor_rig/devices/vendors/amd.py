@@ -7,6 +7,7 @@ from typing import Any
 
 from inductor_rig.devices.cards import Card, Reading
 from inductor_rig.devices.machine import cpus_near
+from inductor_rig.devices.pci import ACCELERATOR_CLASS, PciDevice
 from inductor_rig.devices.vendors.base import Advice, ClockSetting, TorchBuild, TritonBuild, Vendor
 from inductor_rig.devices.vendors.masks import positions
 from inductor_rig.devices.vendors.tools import DriverError, ask_json, in_bytes, number
@@ -17,6 +18,7 @@ TOOL = "amd-smi"
 LOWER_MASK = "ROCR_VISIBLE_DEVICES"
 UPPER_MASKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 """Two names for one layer, which chooses among the GPUs that the lower one lets through."""
+_PROCESSORS_OWN_BRIDGE = ":00:08.1"
 
 
 def find() -> list[Card]:
@@ -37,7 +39,8 @@ def find() -> list[Card]:
                 name=str(_field(known, "asic", "market_name") or "AMD GPU"),
                 memory=in_bytes(number(_field(known, "vram", "size")), MIB),
                 mask={LOWER_MASK: uuids[at] if unique else str(at), **dict.fromkeys(UPPER_MASKS)},
-                near_cpus=cpus_near(gpu["bdf"]),
+                # A partition has an address of its own, which the PCI bus does not know.
+                near_cpus=cpus_near(gpu["bdf"].rpartition(".")[0] + ".0"),
                 driver=str(_field(known, "driver", "version") or ""),
                 handle=str(gpu["gpu"]),
             )
@@ -127,6 +130,12 @@ class _Clocks:
         return ["set", "--gpu", domain, "--perf-determinism" if value.isdecimal() else "--perf-level", value]
 
 
+def _is_compute_gpu(gpu: PciDevice) -> bool:
+    # The MI300A is part of its processor too, but its class is accelerator. ROCm cannot use `radeon`.
+    integrated = gpu.bridge.endswith(_PROCESSORS_OWN_BRIDGE)
+    return gpu.class_code.startswith(ACCELERATOR_CLASS) or not (integrated or gpu.driver == "radeon")
+
+
 def _mask_advice() -> Iterator[Advice]:
     if {LOWER_MASK, UPPER_MASKS[0]} <= os.environ.keys():
         yield Advice(
@@ -142,6 +151,7 @@ VENDOR = Vendor(
     read=read,
     hide_all=dict.fromkeys((LOWER_MASK, *UPPER_MASKS), ""),
     pci_id="0x1002",
+    is_compute_gpu=_is_compute_gpu,
     error_pattern=r"HIP (driver )?error|HSA_STATUS_ERROR",
     torch=TorchBuild(
         "rocm7.2",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from inductor_rig.devices.cards import Card, Reading
+from inductor_rig.devices.pci import PciDevice
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Vendor:
     hide_all: Mapping[str, str]
     """Every mask that the vendor's runtime reads, each with a value that lets no GPU through."""
     pci_id: str
+    is_compute_gpu: Callable[[PciDevice], bool] = lambda device: True
+    """Tells a GPU that a run is expected to use from, say, a laptop's integrated graphics."""
     error_pattern: str
     """Finds, in the reason of a failure, an error for which the card may be to blame."""
     torch: TorchBuild

@@ -2,21 +2,21 @@
 
 import os
 import re
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from pathlib import Path
 
-from inductor_rig.devices.cards import Card, Reading
+from inductor_rig.devices.cards import Card
 from inductor_rig.devices.machine import cpus_near
-from inductor_rig.devices.vendors.base import ClockSetting, TorchBuild, TritonBuild, Vendor
+from inductor_rig.devices.pci import DISPLAY_CLASS, PciDevice
+from inductor_rig.devices.vendors import xpu_smi
+from inductor_rig.devices.vendors.base import Advice, TorchBuild, TritonBuild, Vendor
 from inductor_rig.devices.vendors.masks import hides_on_purpose, matches_nothing, ordinal
-from inductor_rig.devices.vendors.tools import DriverError, ask_json, in_bytes, number
+from inductor_rig.devices.vendors.tools import number
+from inductor_rig.devices.vendors.xpu_smi import MASK, TOOL, Gpu
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.files import MIB
 
-TOOL = "xpu-smi"
-MASK = "ZE_AFFINITY_MASK"
 HIERARCHY = "ZE_FLAT_DEVICE_HIERARCHY"
 BUS_ORDER = "ZE_ENABLE_PCI_ID_DEVICE_ORDER"
 SELECTOR = "ONEAPI_DEVICE_SELECTOR"
@@ -24,6 +24,7 @@ SELECTOR = "ONEAPI_DEVICE_SELECTOR"
 HIDE_ALL: Mapping[str, str] = {MASK: "9999"}
 
 _INTEGRATED_ADDRESS = "0000:00:02.0"
+_HEADER = "level_zero/ze_api.h"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class _Unit:
     """What one entry of a mask stands for: a whole GPU, or one tile of a GPU that has several."""
 
     entry: str
-    gpu: Mapping[str, Any]
+    gpu: Gpu
     tile: int | None = None
 
 
@@ -46,35 +47,25 @@ def find() -> list[Card]:
     units = [unit for unit in units if not _integrated(unit.gpu)] or units
     shared = {HIERARCHY: hierarchy, BUS_ORDER: os.environ.get(BUS_ORDER, "0")}
     if os.environ.get(SELECTOR):
-        shared[SELECTOR] = "level_zero:gpu"
+        shared[SELECTOR] = _selector_for_one_card()
     return [_card(index, unit, {MASK: unit.entry, **shared}) for index, unit in enumerate(units)]
 
 
-def _list() -> list[dict[str, Any]]:
+def _list() -> list[Gpu]:
     """In the driver's order: by bus address, with an integrated GPU last unless `BUS_ORDER` is set."""
-    listed = (ask_json(TOOL, "discovery", "-j") or {"device_list": None})["device_list"] or []
-    # Only a question about one GPU gives its memory and tiles, and each takes about a second.
-    with ThreadPoolExecutor() as pool:
-        gpus = pool.map(
-            lambda gpu: gpu | ask_json(TOOL, "discovery", "-d", str(gpu["device_id"]), "-j"), listed
-        )
-    by_address = sorted(gpus, key=lambda gpu: gpu["pci_bdf_address"])
+    by_address = sorted(xpu_smi.list_gpus(), key=lambda gpu: gpu.address)
     return by_address if number(os.environ.get(BUS_ORDER)) else sorted(by_address, key=_integrated)
 
 
-def _integrated(gpu: Mapping[str, Any]) -> bool:
-    return bool(gpu["pci_bdf_address"] == _INTEGRATED_ADDRESS)
+def _integrated(gpu: Gpu) -> bool:
+    return gpu.address == _INTEGRATED_ADDRESS
 
 
-def _tile_count(gpu: Mapping[str, Any]) -> int:
-    return int(number(gpu.get("number_of_tiles")) or 1)
+def _tiles(gpu: Gpu) -> list[int | None]:
+    return list(range(gpu.tiles)) if gpu.tiles > 1 else [None]
 
 
-def _tiles(gpu: Mapping[str, Any]) -> list[int | None]:
-    return list(range(_tile_count(gpu))) if _tile_count(gpu) > 1 else [None]
-
-
-def _let_through(gpus: list[dict[str, Any]], composite: bool) -> list[_Unit]:
+def _let_through(gpus: list[Gpu], composite: bool) -> list[_Unit]:
     places = [(gpu, tile) for gpu in gpus for tile in ([None] if composite else _tiles(gpu))]
     units = [_Unit(str(at), gpu, tile) for at, (gpu, tile) in enumerate(places)]
     mask = os.environ.get(MASK, "").replace(" ", "")
@@ -95,90 +86,73 @@ def _let_through(gpus: list[dict[str, Any]], composite: bool) -> list[_Unit]:
     return chosen
 
 
+def _selector_terms() -> list[tuple[str, str]]:
+    """SYCL's selector has terms such as `level_zero:0,1`, joined by semicolons. `!` makes one discard."""
+    terms = (term.partition(":") for term in os.environ.get(SELECTOR, "").replace(" ", "").lower().split(";"))
+    return [(backend, devices) for backend, _, devices in terms if backend]
+
+
 def _selected(units: list[_Unit]) -> list[_Unit]:
-    """SYCL's selector chooses again among what the mask lets through."""
-    selector = os.environ.get(SELECTOR, "").strip().lower()
-    if not units or not selector or re.fullmatch(r"(level_zero|\*):(gpu|\*)", selector):
+    """The selector chooses again among what the mask lets through. torch uses only its Level Zero GPUs."""
+    if not units or not (terms := _selector_terms()):
         return units
-    backend, _, devices = selector.partition(":")
-    chosen = {ordinal(entry, len(units)) for entry in devices.split(",")}
-    if backend != "level_zero" or None in chosen:
+    every: set[int | None] = set(range(len(units)))
+    accepted = set(every) if all(backend.startswith("!") for backend, _ in terms) else set()
+    discarded: set[int | None] = set()
+    for backend, devices in terms:
+        for entry in devices.split(",") if backend.removeprefix("!") in ("level_zero", "*") else ():
+            if entry not in ("cpu", "fpga"):
+                named = every if entry in ("*", "gpu") else {ordinal(entry, len(units))}
+                (discarded if backend.startswith("!") else accepted).update(named)
+    if None in accepted | discarded or not accepted - discarded:
         raise InputError(
-            f"Cannot tell which of the {len(units)} GPU(s) {SELECTOR}={selector} lets through.",
+            f"Cannot tell which of the {len(units)} GPU(s) {SELECTOR}={os.environ[SELECTOR]} lets through.",
             f"Unset it, and choose GPUs with {MASK} or --gpus.",
         )
-    return [unit for at, unit in enumerate(units) if at in chosen]
+    return [unit for at, unit in enumerate(units) if at in accepted - discarded]
+
+
+def _selector_for_one_card() -> str:
+    """Its numbers mean nothing under a job's mask. Other backends stay, for libraries that use OpenCL."""
+    terms = []
+    for backend, devices in _selector_terms():
+        if not re.search(r"\d", devices):
+            terms.append(f"{backend}:{devices}")
+        elif not backend.startswith("!"):
+            terms.append(f"{backend}:gpu")
+    return ";".join(terms) or "*:*"
 
 
 def _card(index: int, unit: _Unit, mask: Mapping[str, str]) -> Card:
     gpu, whole = unit.gpu, unit.tile is None
-    memory = in_bytes(number(gpu.get("memory_physical_size_byte"))) or None
     suffix = "" if whole else f".{unit.tile}"
     return Card(
         "xpu",
         index,
-        id=re.sub(r"\W", "-", f"intel-{gpu['pci_bdf_address']}{suffix}"),
+        id=re.sub(r"\W", "-", f"intel-{gpu.address}{suffix}"),
         # A tile is half the hardware, so its timings must not pass for the whole card's.
-        name=gpu["device_name"] + ("" if whole else " (one tile)"),
-        memory=memory if whole or memory is None else memory // _tile_count(gpu),
+        name=gpu.name + ("" if whole else " (one tile)"),
+        memory=gpu.memory if whole or gpu.memory is None else gpu.memory // gpu.tiles,
         mask=mask,
-        near_cpus=cpus_near(gpu["pci_bdf_address"]),
-        driver=str(gpu.get("driver_version", "")),
-        handle=f"{gpu['device_id']}{suffix}",
+        near_cpus=cpus_near(gpu.address),
+        driver=gpu.driver,
+        handle=f"{gpu.handle}{suffix}",
     )
 
 
-def read(card: Card) -> Reading:
-    device, _, tile = card.handle.partition(".")
-    stats = ask_json(TOOL, "stats", "-d", device, "-j") or {}
-    tiles = [each for each in stats.get("tile_level") or () if tile in ("", str(each["tile_id"]))]
-    whole = [] if tile else stats.get("device_level") or []
-
-    def values(metric: str) -> list[float]:
-        for entries in (whole, [entry for each in tiles for entry in each["data_list"]]):
-            found = (number(entry.get("value")) for entry in entries if entry["metrics_type"] == metric)
-            if known := [value for value in found if value is not None]:
-                return known
-        return []
-
-    used = values("XPUM_STATS_MEMORY_USED")
-    return Reading(
-        in_bytes(sum(used), MIB) if used else None,
-        max(values("XPUM_STATS_GPU_CORE_TEMPERATURE"), default=None),
-        # Processes are listed by card, where a job on the other tile would look like an intruder.
-        None if tile else _pids(device),
-    )
+def _is_compute_gpu(gpu: PciDevice) -> bool:
+    # Intel's accelerators by class are the NPUs in its processors.
+    return gpu.address != _INTEGRATED_ADDRESS and gpu.class_code.startswith(DISPLAY_CLASS)
 
 
-def _pids(device: str) -> frozenset[int] | None:
-    processes = (ask_json(TOOL, "ps", "-d", device, "-j") or {}).get("device_util_by_proc_list")
-    if processes is None:
-        return None
-    return frozenset(int(each["process_id"]) for each in processes if each["process_name"] != TOOL)
-
-
-class _Clocks:
-    """Each tile's lowest frequency is raised to its highest, so a limit that the host has set holds."""
-
-    def domains(self, card: Card) -> list[str]:
-        return [card.handle] if "." in card.handle else list(self._tiles(card.handle))
-
-    def read(self, domain: str) -> dict[str, ClockSetting]:
-        tile = self._tiles(domain.partition(".")[0])[domain]
-        low, high = (int(number(tile[f"{end}_frequency"]) or 0) for end in ("min", "max"))
-        if not 0 < low <= high:
-            raise DriverError(TOOL, "it does not give the range of frequencies")
-        return {"frequency": ClockSetting(f"{low},{high}", f"{high},{high}")}
-
-    def arguments(self, domain: str, name: str, value: str) -> list[str]:
-        device, tile = domain.split(".")
-        return ["config", "-d", device, "-t", tile, "--frequencyrange", value]
-
-    def _tiles(self, device: str) -> dict[str, Mapping[str, Any]]:
-        answer = ask_json(TOOL, "config", "-d", device, "-j")
-        if not (tiles := answer.get("tile_config_data")):
-            raise DriverError(TOOL, str(answer.get("error") or "it lists no tile"))
-        return {tile["tile_id"].replace("/", "."): tile for tile in tiles}
+def _driver_advice(card: Card) -> Iterator[Advice]:
+    searched = (os.environ.get(name, "").split(os.pathsep) for name in ("CPATH", "CPLUS_INCLUDE_PATH"))
+    folders = [f"{os.environ.get('ZE_PATH', '/usr/local')}/include", "/usr/include", *chain(*searched)]
+    if not any(Path(folder, _HEADER).exists() for folder in folders if folder):
+        yield Advice(
+            f"{_HEADER} was not found, and Triton compiles its launchers against it.",
+            "Install libze-dev or level-zero-devel, or set ZE_PATH. `doctor --compile` tries a kernel.",
+        )
 
 
 VENDOR = Vendor(
@@ -186,9 +160,10 @@ VENDOR = Vendor(
     torch_device="xpu",
     tool=TOOL,
     find=find,
-    read=read,
+    read=xpu_smi.read,
     hide_all=HIDE_ALL,
     pci_id="0x8086",
+    is_compute_gpu=_is_compute_gpu,
     error_pattern=r"DEVICE_LOST|ZE_RESULT_ERROR|UR_RESULT_ERROR|PI_ERROR|Native API failed",
     torch=TorchBuild("xpu", "xpu", "USE_XPU"),
     triton=TritonBuild(
@@ -199,6 +174,7 @@ VENDOR = Vendor(
     ),
     default_amp_varies=True,
     cache_variable="NEO_CACHE_DIR",
-    clocks=_Clocks(),
+    clocks=xpu_smi.Clocks(),
     device_files=("dri/renderD*",),
+    driver_advice=_driver_advice,
 )

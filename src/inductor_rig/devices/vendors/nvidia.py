@@ -27,12 +27,15 @@ class _Gpu:
     memory: int | None
     address: str = ""
     driver: str = ""
-    slices: tuple["_Gpu", ...] = ()
+    slices: tuple["_Gpu", ...] | None = None
+    """None unless MIG is on. A GPU with MIG on and no slice computes nothing."""
 
     @property
     def parts(self) -> list["_Gpu"]:
         """What a job can be given: its MIG slices, or else the whole of it."""
-        return [replace(each, address=self.address, driver=self.driver) for each in self.slices] or [self]
+        if self.slices is None:
+            return [self]
+        return [replace(each, address=self.address, driver=self.driver) for each in self.slices]
 
 
 def find() -> list[Card]:
@@ -118,10 +121,12 @@ def _describe(handle: object) -> _Gpu:
     return _Gpu(_nvml().nvmlDeviceGetUUID(handle), _nvml().nvmlDeviceGetName(handle), memory)
 
 
-def _slices(handle: object) -> tuple[_Gpu, ...]:
+def _slices(handle: object) -> tuple[_Gpu, ...] | None:
     places = range(_optional(_nvml().nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
     handles = (_optional(_nvml().nvmlDeviceGetMigDeviceHandleByIndex, handle, place) for place in places)
-    return tuple(_describe(each) for each in handles if each is not None)
+    slices = tuple(_describe(each) for each in handles if each is not None)
+    current_mode, _pending = _optional(_nvml().nvmlDeviceGetMigMode, handle) or (0, 0)
+    return slices if slices or current_mode else None
 
 
 def _read_by_nvml(uuid: str) -> Reading:
@@ -155,7 +160,7 @@ def _list_by_smi() -> list[_Gpu]:
             in_bytes(number(memory), MIB),
             address,
             driver,
-            _slices_by_smi(uuid, name) if mig == "Enabled" else (),
+            _slices_by_smi(uuid, name) if mig == "Enabled" else None,
         )
         for uuid, memory, address, driver, mig, name in rows
     ]

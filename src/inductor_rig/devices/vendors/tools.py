@@ -2,9 +2,11 @@
 
 import json
 import math
+import os
 import re
 import shutil
 import subprocess
+from collections.abc import Collection
 from typing import Any
 
 from inductor_rig.errors import InputError
@@ -20,13 +22,14 @@ class DriverError(InputError):
         super().__init__(f"{tool} failed: {fault}", "Repair the driver, or give --gpus none to use the CPU.")
 
 
-def ask(tool: str, *arguments: str) -> str:
-    """What a management tool prints. Empty where it is not installed."""
+def ask(tool: str, *arguments: str, without: Collection[str] = ()) -> str:
+    """What a management tool prints, `without` some inherited variables. Empty where it is not installed."""
     if not (program := shutil.which(tool)):
         return ""
     try:
         done = subprocess.run(
             [program, *arguments],
+            env={name: value for name, value in os.environ.items() if name not in without},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -41,9 +44,9 @@ def ask(tool: str, *arguments: str) -> str:
     return done.stdout
 
 
-def ask_json(tool: str, *arguments: str) -> Any:
+def ask_json(tool: str, *arguments: str, without: Collection[str] = ()) -> Any:
     """The JSON that a tool prints, which may come after warnings. None where it is not installed."""
-    if not (text := ask(tool, *arguments)):
+    if not (text := ask(tool, *arguments, without=without)):
         return None
     for start in re.finditer(r"^[\[{]", text, re.MULTILINE):
         try:

@@ -1,0 +1,48 @@
+"""GPUs that are in the host but that their vendor's tool does not show."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from inductor_rig.devices.pci import pci_gpus
+from inductor_rig.devices.vendors.base import Vendor
+from inductor_rig.devices.vendors.masks import hides_on_purpose
+
+
+@dataclass(frozen=True)
+class UnusableGpu:
+    problem: str
+    remedy: str
+    computes: bool
+    """If so, running on the CPU in its place would be a false pass."""
+
+
+def unusable_gpus(vendor: Vendor) -> Iterator[UnusableGpu]:
+    """For a vendor of which no card was found. GPUs that a mask hides on purpose do not count."""
+    if not _is_hidden(vendor):
+        for gpu in pci_gpus(vendor.pci_id):
+            computes = vendor.is_compute_gpu(gpu)
+            cause, remedy = _explanation(vendor, gpu.driver)
+            kind = "GPU" if computes else "integrated or display-only GPU"
+            yield UnusableGpu(
+                f"The {kind} at {gpu.address} cannot serve as {vendor.device}: {cause}.", remedy, computes
+            )
+
+
+def _is_hidden(vendor: Vendor) -> bool:
+    # An empty mask hides nothing from a runtime that needs another value for that.
+    masks = ((os.environ[name], hiding) for name, hiding in vendor.hide_all.items() if name in os.environ)
+    return any(mask == hiding or (mask.strip() and hides_on_purpose(mask)) for mask, hiding in masks)
+
+
+def _explanation(vendor: Vendor, driver: str) -> tuple[str, str]:
+    if not driver:
+        return "no kernel driver is bound to it", f"Install its driver and {vendor.tool}."
+    if not shutil.which(vendor.tool):
+        return f"{vendor.tool} is not on PATH", f"Install {vendor.tool}, and in a container pass the GPU in."
+    files = " and ".join(f"/dev/{pattern}" for pattern in vendor.device_files) or "its device files"
+    return (
+        f"it is bound to {driver}, but {vendor.tool} shows no card that a job can use",
+        f"Check the driver, the GPU's partitions, and that this user or container may open {files}.",
+    )
