@@ -13,7 +13,7 @@ from inductor_rig.cli.commands import (
     positive_number,
     print_json,
 )
-from inductor_rig.cli.options.stack import SET, STACK
+from inductor_rig.cli.options.stack import GPUS, PYTHON, SET, STACK
 from inductor_rig.errors import ExitCode, InputError
 
 _REQUIREMENTS = Option(
@@ -145,12 +145,26 @@ def _digests_of(reference: str) -> set[str]:
     return {entry.name for entry in entries}
 
 
-@command(JSON)
+_COMPILE = Option(
+    "compile", "Also build the stack, and compile and run one small Triton kernel on each GPU.", switch=True
+)
+
+
+@command(_COMPILE, STACK, SET, PYTHON, GPUS, JSON)
 def doctor(given: Arguments) -> ExitCode:
     """Check devices, masks, drivers, compilers, oneAPI and disk. Exits 2 if one rules out a run."""
-    from inductor_rig.workflows.doctor import Level, examine
+    from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.workflows.doctor.diagnosis import Level
+    from inductor_rig.workflows.doctor.kernel import try_kernel
+    from inductor_rig.workflows.doctor.machine import examine
+    from inductor_rig.workflows.resolve import MachineOptions
 
+    chosen = MachineOptions(given.stack, tuple(given.set or ()), given.python, given.gpus)
+    if (chosen.names_a_stack or chosen.gpus) and not given.compile:
+        raise InputError("--stack, --set, --python and --gpus only apply with --compile.", "Add --compile.")
     findings = list(examine())
+    if given.compile:
+        findings += try_kernel(chosen, TerminalProgress(given.json))
     if given.json:
         print_json({"findings": [asdict(each) for each in findings]})
     for each in () if given.json else findings:

@@ -1,4 +1,4 @@
-"""Checking that a machine can build stacks and run jobs, with a remedy for each fault."""
+"""The checks that need no stack: the host's GPUs, compilers, tools, package sources and disks."""
 
 import os
 import shlex
@@ -7,13 +7,9 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
-from inductor_rig.devices.cards import Card
-from inductor_rig.devices.discovery import find_cards, read_card, this_machine
-from inductor_rig.devices.vendors import VENDORS
+from inductor_rig.devices.discovery import this_machine
 from inductor_rig.errors import InputError
 from inductor_rig.locations import home
 from inductor_rig.stacks.catalogue import named_stacks
@@ -21,12 +17,12 @@ from inductor_rig.stacks.credentials import redact
 from inductor_rig.stacks.install import oneapi
 from inductor_rig.stacks.install.index_config import uv_settings
 from inductor_rig.stacks.source.toolchain import compiler_version, require_compiler
+from inductor_rig.suites.launch import GIB
+from inductor_rig.workflows.doctor import gpus
+from inductor_rig.workflows.doctor.diagnosis import Diagnosis, Level
 
-GIB = 2**30
 _ROOM_FOR_A_STACK = 15 * GIB
 _ROOM_FOR_ANYTHING = 2 * GIB
-_PCI_DEVICES = Path("/sys/bus/pci/devices")
-_PCI_GPU_CLASSES = ("0x03", "0x12")
 _SOURCES = (
     "UV_DEFAULT_INDEX",
     "UV_INDEX_URL",
@@ -40,28 +36,14 @@ _OPENMP_PROGRAM = (
 )
 
 
-class Level(StrEnum):
-    OK = "ok"
-    WARNING = "warning"
-    FAULT = "fault"
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    topic: str
-    level: Level
-    text: str
-    remedy: str = ""
-
-
 def examine() -> Iterator[Diagnosis]:
     machine = this_machine()
     yield Diagnosis(
         "machine", Level.OK, f"{machine.processor}, {machine.cores} cores, {machine.memory / GIB:.0f} GiB"
     )
     checks = {
-        "devices": _devices,
-        "masks": _masks,
+        "devices": gpus.devices,
+        "masks": gpus.masks,
         "compiler": _compiler,
         "tools": _tools,
         "oneapi": _oneapi,
@@ -74,79 +56,6 @@ def examine() -> Iterator[Diagnosis]:
             yield from check()
         except InputError as error:
             yield Diagnosis(topic, Level.FAULT, error.cause, error.remedy)
-
-
-def _devices() -> Iterator[Diagnosis]:
-    found = False
-    for device, vendor in VENDORS.items():
-        try:
-            cards = find_cards(device)
-        except InputError as error:
-            yield Diagnosis("devices", Level.FAULT, error.cause, error.remedy)
-            continue
-        found = found or bool(cards)
-        yield from map(_card, cards)
-        if cards:
-            yield from _driver(cards[0])
-        elif not shutil.which(vendor.tool) and _on_pci_bus(device):
-            text = f"The PCI bus has a GPU that may serve as {device}, but {vendor.tool} is not on PATH."
-            yield Diagnosis(
-                "devices", Level.WARNING, text, f"To use it, install its driver and {vendor.tool}."
-            )
-    if not found:
-        yield Diagnosis("devices", Level.OK, "No GPU is visible, so jobs run on the CPU.")
-
-
-def _card(card: Card) -> Diagnosis:
-    text = f"{card.label}: {card.name}" + (f", {card.memory / GIB:.0f} GiB" if card.memory else "")
-    used = read_card(card).used_memory or 0
-    if used > max(GIB, (card.memory or 0) // 10):
-        text += f", of which {used / GIB:.0f} GiB are taken"
-        return Diagnosis(
-            "devices", Level.WARNING, text, "Timings need it idle: end its users, or choose with --gpus."
-        )
-    return Diagnosis("devices", Level.OK, text)
-
-
-def _driver(card: Card) -> Iterator[Diagnosis]:
-    vendor = VENDORS[card.device]
-    advice = [
-        Diagnosis("drivers", Level.WARNING, each.problem, each.remedy) for each in vendor.driver_advice(card)
-    ]
-    yield from advice or [
-        Diagnosis("drivers", Level.OK, f"{card.device} driver {card.driver or 'of unknown version'}")
-    ]
-    for pattern in vendor.device_files:
-        files = list(Path("/dev").glob(pattern))
-        if files and not any(os.access(file, os.R_OK | os.W_OK) for file in files):
-            remedy = "Join the group that owns it, usually `render`, and log in again."
-            yield Diagnosis("drivers", Level.FAULT, f"{files[0]} cannot be opened.", remedy)
-
-
-def _on_pci_bus(device: str) -> bool:
-    return any(
-        (folder / "vendor").read_text().strip() == VENDORS[device].pci_id
-        and (folder / "class").read_text().startswith(_PCI_GPU_CLASSES)
-        for folder in _PCI_DEVICES.glob("*")
-    )
-
-
-def _masks() -> Iterator[Diagnosis]:
-    hiding = {name: value for vendor in VENDORS.values() for name, value in vendor.hide_all.items()}
-    masks = {name: os.environ[name] for name in hiding if name in os.environ}
-    for name, value in masks.items():
-        if value.strip() in ("", "-1") and not hiding[name]:
-            yield Diagnosis(
-                "masks", Level.WARNING, f"{name}={value!r} hides every GPU.", "Unset it to use them."
-            )
-        else:
-            yield Diagnosis("masks", Level.OK, f"{name}={value}: --gpus counts within it.")
-    for vendor in VENDORS.values():
-        yield from (
-            Diagnosis("masks", Level.WARNING, each.problem, each.remedy) for each in vendor.mask_advice()
-        )
-    if not masks:
-        yield Diagnosis("masks", Level.OK, "None is set.")
 
 
 def _compiler() -> Iterator[Diagnosis]:

@@ -1,0 +1,1 @@
+"""Checking that a machine can build stacks and run jobs, with a remedy for each fault."""

@@ -1,0 +1,81 @@
+"""The checks of the GPUs, their drivers and their masks."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from inductor_rig.devices.cards import Card
+from inductor_rig.devices.discovery import find_cards, read_card
+from inductor_rig.devices.unusable import UnusableGpu, unusable_gpus
+from inductor_rig.devices.vendors import VENDORS
+from inductor_rig.errors import InputError
+from inductor_rig.suites.launch import GIB
+from inductor_rig.workflows.doctor.diagnosis import Diagnosis, Level
+
+
+def devices() -> Iterator[Diagnosis]:
+    found = failed = False
+    unusable: list[UnusableGpu] = []
+    for device, vendor in VENDORS.items():
+        try:
+            cards = find_cards(device)
+        except InputError as error:
+            failed = True
+            yield Diagnosis("devices", Level.FAULT, error.cause, error.remedy)
+            continue
+        if cards:
+            found = True
+            yield from map(_card, cards)
+            yield from _driver(cards[0])
+        else:
+            unusable += unusable_gpus(vendor)
+    for gpu in unusable:
+        # Beside another vendor's working GPU, it rules out no run.
+        level = Level.FAULT if gpu.computes and not found else Level.WARNING
+        yield Diagnosis("devices", level, gpu.problem, gpu.remedy)
+    if not (found or failed or any(gpu.computes for gpu in unusable)):
+        yield Diagnosis("devices", Level.OK, "No GPU is visible, so jobs run on the CPU.")
+
+
+def _card(card: Card) -> Diagnosis:
+    text = f"{card.label}: {card.name}" + (f", {card.memory / GIB:.0f} GiB" if card.memory else "")
+    used = read_card(card).used_memory or 0
+    if used > max(GIB, (card.memory or 0) // 10):
+        text += f", of which {used / GIB:.0f} GiB are taken"
+        return Diagnosis(
+            "devices", Level.WARNING, text, "Timings need it idle: end its users, or choose with --gpus."
+        )
+    return Diagnosis("devices", Level.OK, text)
+
+
+def _driver(card: Card) -> Iterator[Diagnosis]:
+    vendor = VENDORS[card.device]
+    advice = [
+        Diagnosis("drivers", Level.WARNING, each.problem, each.remedy) for each in vendor.driver_advice(card)
+    ]
+    yield from advice or [
+        Diagnosis("drivers", Level.OK, f"{card.device} driver {card.driver or 'of unknown version'}")
+    ]
+    for pattern in vendor.device_files:
+        files = list(Path("/dev").glob(pattern))
+        if files and not any(os.access(file, os.R_OK | os.W_OK) for file in files):
+            remedy = "Join the group that owns it, usually `render`, and log in again."
+            yield Diagnosis("drivers", Level.FAULT, f"{files[0]} cannot be opened.", remedy)
+
+
+def masks() -> Iterator[Diagnosis]:
+    hiding = {name: value for vendor in VENDORS.values() for name, value in vendor.hide_all.items()}
+    given = {name: os.environ[name] for name in hiding if name in os.environ}
+    for name, value in given.items():
+        if value.strip() in ("", "-1") and not hiding[name]:
+            yield Diagnosis(
+                "masks", Level.WARNING, f"{name}={value!r} hides every GPU.", "Unset it to use them."
+            )
+        else:
+            yield Diagnosis("masks", Level.OK, f"{name}={value}: --gpus counts within it.")
+    for vendor in VENDORS.values():
+        yield from (
+            Diagnosis("masks", Level.WARNING, each.problem, each.remedy) for each in vendor.mask_advice()
+        )
+    if not given:
+        yield Diagnosis("masks", Level.OK, "None is set.")

@@ -1,0 +1,66 @@
+"""Proving the whole chain: the stack compiles one small Triton kernel, and every card runs it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from inductor_rig.devices.cards import CPU, Card
+from inductor_rig.engine.queue import JobRequest
+from inductor_rig.errors import InputError, StackError
+from inductor_rig.results.records import ACCURACY, Job, Result
+from inductor_rig.suites.planning import requirements_for
+from inductor_rig.worker.protocol import PASS
+from inductor_rig.workflows.doctor.diagnosis import Diagnosis, Level
+from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.resolve import MachineOptions
+from inductor_rig.workflows.run import RunOptions, plan_in, validate_run
+from inductor_rig.workflows.run_session import RunSession
+
+_TOPIC = "kernel"
+_SELECTION = {
+    "harness": "kernels",
+    "suites": ("kernels",),
+    "models": ("vector_add",),
+    "scenarios": (ACCURACY,),
+}
+# The job's own reason only says that the compiler exited with an error.
+_MISSING_FILE = re.compile(r"fatal error: \S+: No such file or directory|cannot find -l\w+")
+
+
+def try_kernel(machine_options: MachineOptions, progress: Progress) -> Iterator[Diagnosis]:
+    try:
+        yield from _on_each_card(machine_options, progress)
+    except (InputError, StackError) as error:
+        yield Diagnosis(_TOPIC, Level.FAULT, error.cause, error.remedy)
+
+
+def _on_each_card(machine_options: MachineOptions, progress: Progress) -> list[Diagnosis]:
+    spec = validate_run(RunOptions(machine_options, _SELECTION, "kernels"))
+    cards = spec.resolved.resources.cards
+    with TemporaryDirectory() as folder, RunSession(spec.resolved.resources, progress) as session:
+        session.add_stacks(spec.resolved.open(requirements_for(spec.selection), session, progress.say))
+        jobs = plan_in(spec, session.environments).jobs
+        placed = {replace(job, model=f"{job.model}-{card.index}"): card for job in jobs for card in cards}
+        # With a cache of its own, every card really compiles.
+        requests = [JobRequest(job, cache="cold", card=card.label) for job, card in placed.items()]
+        session.engine.submit(requests, Path(folder))
+        results: dict[Job, Result] = {}
+        while session.engine.busy:
+            results |= {result.job: result for result in session.engine.poll()}
+        return [_diagnosis(card, results[job], Path(folder)) for job, card in placed.items()]
+
+
+def _diagnosis(card: Card, result: Result, folder: Path) -> Diagnosis:
+    place = f"{card.label}, stack {result.job.config.stack}"
+    if result.status == PASS:
+        how = "ran in Triton's interpreter" if card.device == CPU else "was compiled and ran"
+        return Diagnosis(_TOPIC, Level.OK, f"{place}: a Triton kernel {how}, and matches eager.")
+    log = (folder / result.log).read_text(errors="replace") if result.log else ""
+    if missing := _MISSING_FILE.search(log):
+        remedy = "Install the development package that has it, such as libze-dev or python3-dev."
+        return Diagnosis(_TOPIC, Level.FAULT, f"{place}: {missing[0]}", remedy)
+    gpus = "none" if card.device == CPU else card.index
+    remedy = f"For its log, run `invoke kernels --test-only --models vector_add --gpus {gpus}` on that stack."
+    return Diagnosis(_TOPIC, Level.FAULT, f"{place}: {result.status}: {result.reason}", remedy)
