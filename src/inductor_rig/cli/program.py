@@ -6,12 +6,23 @@ from invoke.collection import Collection
 from invoke.program import Program
 
 from inductor_rig import __version__
-from inductor_rig.cli.tasks import bisect, cluster, kernels, pr, publish, reports, results, run, stacks
+from inductor_rig.cli.tasks import (
+    bisect,
+    cluster,
+    explain,
+    kernels,
+    pr,
+    publish,
+    reports,
+    results,
+    run,
+    stacks,
+)
 from inductor_rig.cli.usage import check_usage
 
 namespace = Collection(
     *(run.accuracy, run.perf, run.nightly, run.resume, run.repro),
-    *(kernels.kernels, kernels.bench, pr.pr, bisect.bisect),
+    *(kernels.kernels, kernels.bench, pr.pr, explain.explain, bisect.bisect),
     *(reports.summary, reports.workbook, publish.publish),
     *(results.gate, results.accept, results.compare, results.trend),
     *(*stacks.TASKS, cluster.scheduler, cluster.worker),

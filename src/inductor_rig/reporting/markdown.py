@@ -10,6 +10,7 @@ from inductor_rig.analysis.causes import Cause
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.files import MIB
 from inductor_rig.reporting import kernel_table
+from inductor_rig.reporting.findings import OFFER, StoredFindings
 from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Line, Summary, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
@@ -38,6 +39,7 @@ def summary(gate_report: GateReport) -> str:
         *_lines("What is new", summary.news),
         *(b for title, lines in differences.items() for b in _lines(escaped(title), lines)),
         *_failures(summary),
+        *_findings(StoredFindings(summary)),
         *_kernels(gate_report),
         *_lines("Gates", summary.gates),
         *(f"Note: {escaped(note)}" for note in gate_report.run.notes[:ROWS_SHOWN]),
@@ -82,6 +84,23 @@ def _failures(summary: Summary) -> Iterator[str]:
         yield "\n".join(_jobs(summary, cause))
     if rest := [outcome for cause in summary.causes[CAUSES_SHOWN:] for outcome in cause.outcomes]:
         yield f"{counted(len(rest), 'job')} with other causes: {escaped(model_names(rest))}"
+
+
+def _findings(stored: StoredFindings) -> Iterator[str]:
+    if stored.causes:
+        yield "### Findings"
+    for cause in stored.causes[:CAUSES_SHOWN]:
+        yield f"**{escaped(cause.finding.model)}** ({escaped(cause.finding.config.label)})"
+        facts = [(name, escaped(fact)) for name, fact in (*cause.facts, ("what", cause.values))]
+        files = [
+            (name, _code(one_line(str(path.relative_to(cause.run_folder))))) for name, path in cause.files
+        ]
+        yield "\n".join(f"- {name}: {fact}" for name, fact in (*facts, *files))
+    if len(stored.causes) > CAUSES_SHOWN:
+        yield f"And {len(stored.causes) - CAUSES_SHOWN:,} more."
+    yield from (f"Note: {escaped(note)}" for note in stored.notes[:ROWS_SHOWN])
+    if stored.offers:
+        yield OFFER + "".join(map(_below, stored.offers))
 
 
 def _jobs(summary: Summary, cause: Cause) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -39,6 +40,15 @@ class Commands:
         words = ["resume", "--run", self._shown_path(folder)]
         if outcome.result.status_class is not StatusClass.MISSING:
             words = ["repro", *words[1:], *self._naming(outcome.job)]
+        return self._line(words)
+
+    def explain(self, folder: Path, jobs: Sequence[Job]) -> str:
+        """For the models of `jobs`, or with none for every failure of the run in `folder`."""
+        models = ",".join(dict.fromkeys(job.model for job in jobs))
+        words = ["explain", "--run", self._shown_path(folder), *(["--models", models] if models else [])]
+        return self._line(words)
+
+    def _line(self, words: list[str]) -> str:
         return printable(shlex.join([self._program, *words])).replace("\n", "\ufffd")
 
     def _naming(self, job: Job) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from inductor_rig.errors import unknown
 from inductor_rig.results.records import Job
@@ -42,4 +43,8 @@ def prepare(jobs: Sequence[Job], environments: Mapping[str, Environment], say: C
 
 
 def launch_for(job: Job, environment: Environment) -> Launch:
-    return harness(job.settings["harness"]).launch(job, environment)
+    launch = harness(job.settings["harness"]).launch(job, environment)
+    if "explain" not in job.settings:
+        return launch
+    request = {**job.settings["explain"], "runner": launch.runner, "imports": launch.imports}
+    return replace(launch, runner="explain", parameters={**launch.parameters, "explain": request})

@@ -49,6 +49,7 @@ RUNNERS = {
     "pytest_benchmarks": "external.pytest_benchmarks",
     "health": "checks.gpu_check",
     "inventory": "checks.list_models",
+    "explain": "explain.run",
 }
 """The module of `worker` whose `run(job)` does each kind of job."""
 

@@ -16,13 +16,14 @@ from markupsafe import Markup
 from inductor_rig import __version__
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.reporting import text
+from inductor_rig.reporting.findings import OFFER, StoredFindings
 from inductor_rig.reporting.logs import excerpt, log_path
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.timeline import timeline
 from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
-from inductor_rig.results.records import COUNTERS, Outcome, Result, StatusClass
+from inductor_rig.results.records import COUNTERS, Outcome, StatusClass
 from inductor_rig.results.runs import Run
 
 _FILES = Path(__file__).parent
@@ -36,16 +37,15 @@ def page(gate_report: GateReport, folder: Path) -> str:
     script = (_FILES / "page.js").read_text(encoding="utf-8")
     home = folder.resolve()
 
-    def log_link(result: Result) -> str:
-        log = log_path(run, result)
-        return quote(os.path.relpath(log, home), errors="replace") if log else ""
+    def link(path: Path | None) -> str:
+        return quote(os.path.relpath(path, home), errors="replace") if path else ""
 
     def job(outcome: Outcome) -> dict[str, Any]:
         return {
             "model": text.one_line(outcome.job.model),
             "config": text.one_line(summary.label(outcome.job.config)),
             "command": summary.commands.next_for(outcome),
-            "log": log_link(outcome.result),
+            "log": link(log_path(run, outcome.result)),
             "facts": [(name, text.one_line(fact, 1000)) for name, fact in _facts(outcome) if fact],
         }
 
@@ -62,6 +62,9 @@ def page(gate_report: GateReport, folder: Path) -> str:
         timeline=timeline(run.results),
         numbers={outcome.job: number for number, outcome in enumerate(run.outcomes)},
         jobs=[job(outcome) for outcome in run.outcomes],
+        findings=StoredFindings(summary),
+        OFFER=OFFER,
+        link=link,
         log_excerpt=lambda result: excerpt(log) if (log := log_path(run, result)) else "",
         style=Markup((_FILES / "page.css").read_text(encoding="utf-8")),
         script=Markup(script),

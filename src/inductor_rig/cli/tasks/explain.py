@@ -1,0 +1,78 @@
+"""The task that finds where a run's failures come from."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from inductor_rig.cli.commands import (
+    JSON,
+    Arguments,
+    Group,
+    Option,
+    command,
+    positive_number,
+    print_json,
+    print_notes,
+)
+from inductor_rig.cli.options import run as options
+from inductor_rig.cli.options.stack import GPUS
+from inductor_rig.cli.tasks.run import chosen_in
+from inductor_rig.errors import ExitCode
+from inductor_rig.locations import LATEST
+from inductor_rig.results.rules import Rules
+
+
+@command(
+    Option("run", "The run's folder. Default: reports/latest.", Path),
+    Option("base", "An earlier run, which shows whether only eager's error has moved.", Path),
+    Option("limit", "Seconds for all of it, after which it reports what it knows.", positive_number),
+    replace(options.MODELS, help="Only these models or globs, by commas. Default: all that failed."),
+    replace(options.SUITE, help="Only these suites of the run, by commas."),
+    options.DTYPES_OPTION,
+    options.MODES_OPTION,
+    replace(options.SCENARIO, help="Only accuracy or performance jobs."),
+    options.VARIANT,
+    replace(options.DEVICE, help="Only these devices of the run, by commas.", group=Group.JOBS),
+    GPUS,
+    options.JOBS,
+    options.TIMEOUT,
+    JSON,
+)
+def explain(arguments: Arguments) -> ExitCode:
+    """Find the stage and the kernel behind each failure of a run, and write a reproducer and a bug report."""
+    from rich.console import Console
+
+    from inductor_rig.cli.output.explain import show_findings
+    from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.reporting.findings import by_cause
+    from inductor_rig.reporting.text import one_line
+    from inductor_rig.results.load import open_run
+    from inductor_rig.workflows.explain import run as explain_workflow
+    from inductor_rig.workflows.resolve import MachineOptions
+    from inductor_rig.workflows.resume import Rerun, stored_run
+
+    run = stored_run(arguments.run or LATEST)
+    base = open_run([arguments.base]) if arguments.base else None
+    machine_options = MachineOptions(gpus=arguments.gpus, jobs=arguments.jobs)
+    rerun = Rerun(run.path, machine_options, Rules(), arguments.timeout)
+    progress = TerminalProgress(arguments.json)
+    found = explain_workflow.explain(run, chosen_in(run, arguments), rerun, progress, arguments.limit, base)
+    left_out = [(result.job, why) for result, why in found.left_out]
+    print_notes(
+        [one_line(f"{job.model} ({job.config.label}) is not explained: {why}.") for job, why in left_out]
+    )
+    if arguments.json:
+        print_json(
+            {
+                "run": str(run.path),
+                "findings": [each.as_json(run.path) for each in found.findings],
+                "not_explained": [
+                    {**asdict(job.config), "model": job.model, "why": why} for job, why in left_out
+                ],
+            }
+        )
+    elif found.findings:
+        causes = by_cause((each, run.path) for each in found.findings)
+        show_findings(Console(highlight=False, soft_wrap=True), causes)
+    elif not left_out:
+        print("None of these jobs failed, so there is nothing to explain.")
+    return ExitCode.OK

@@ -1,0 +1,117 @@
+"""A finding as a Markdown report, ready to paste into the tracker of PyTorch or Triton."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from inductor_rig.reporting.findings import STAGE_NAMES, facts_of
+from inductor_rig.reporting.markdown import escaped, table
+from inductor_rig.reporting.text import joined, printable
+from inductor_rig.results.findings import Finding, Stage, folder_of
+from inductor_rig.results.runs import Run
+from inductor_rig.worker.explain.protocol import KERNEL_FILE, REPRODUCER_FILE
+from inductor_rig.worker.protocol import FAIL_ACCURACY, PASS
+
+_OPERATORS_IN_TITLE = 4
+_LONGEST_BLOCK = 12_000
+
+
+def bug_report(run: Run, finding: Finding, others: Sequence[Finding]) -> str:
+    """`others` have the same cause."""
+    config, evidence = finding.config, finding.evidence
+    how = joined(", ", config.dtype, config.mode, config.device, config.variant)
+    blocks = [
+        f"# {escaped(_title(finding))}",
+        escaped(f"{finding.model} ({how}) ends as {finding.status}: {finding.reason}"),
+        *table(["", ""], [(name.capitalize(), escaped(fact)) for name, fact in facts_of(finding)]),
+        *(["## Expected and actual values", _block(evidence.description)] if evidence.description else ()),
+        *_reproducer(run, finding),
+        *_kernel(run, finding),
+        *_trials(finding),
+        *(["## Also fails for this reason"] if others else ()),
+        *table(
+            ["Model", "Configuration"], [map(escaped, (each.model, each.config.label)) for each in others]
+        ),
+        "## Versions",
+        *table(["", ""], [map(escaped, row) for row in _versions(run, finding)]),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _title(finding: Finding) -> str:
+    if finding.stage is Stage.EAGER:
+        how = "with no miscompile" if finding.evidence.kind else "without the compiler"
+        return f"{finding.model} fails {how}"
+    operators = list(dict.fromkeys(finding.evidence.operators))
+    subject = ", ".join(operators) if 0 < len(operators) <= _OPERATORS_IN_TITLE else finding.model
+    what = "gives a wrong result for" if finding.status == FAIL_ACCURACY else "crashes on"
+    return f"torch.compile {what} {subject} on {finding.config.device}"
+
+
+def _reproducer(run: Run, finding: Finding) -> Iterator[str]:
+    evidence = finding.evidence
+    if not evidence.has_reproducer:
+        return
+    yield "## Reproducer"
+    yield (
+        f"Attach {_attachments(run, finding, REPRODUCER_FILE)}. `python {REPRODUCER_FILE}` compares "
+        f"`torch.compile(backend={evidence.backend!r})` with eager on the real inputs. It exits 1 while "
+        "the fault is there, and 0 once it is gone or with `TORCHDYNAMO_DISABLE=1`. "
+        + (
+            "It compiles this:"
+            if evidence.code
+            else "It runs the whole model, and so needs that model's packages."
+        )
+    )
+    variables = [f"# {name}={value}" for name, value in evidence.variables.items()]
+    yield _block(joined("\n\n", "\n".join([*variables, *evidence.settings]), evidence.code), "python")
+    if evidence.carried:
+        yield f"It holds a copy of {escaped(', '.join(evidence.carried))}. Check that you may publish that."
+    yield "Its output:"
+    yield _block(evidence.output)
+
+
+def _kernel(run: Run, finding: Finding) -> Iterator[str]:
+    if finding.evidence.has_kernel_reproducer:
+        yield "## The kernel alone"
+        yield (
+            f"Attach {_attachments(run, finding, KERNEL_FILE)}. `python {KERNEL_FILE}` launches the "
+            "kernel with Triton alone, on its real inputs and under each autotuning config, and compares it "
+            "with saved values. The IR is that of the first config, which Inductor chose. Its output:"
+        )
+        yield _block(finding.evidence.kernel_output)
+
+
+def _attachments(run: Run, finding: Finding, script: str) -> str:
+    files = folder_of(run.path, finding.job).glob(script.replace(".py", ".*"))
+    return ", ".join(
+        f"`{name}`" for name in sorted((each.name for each in files), key=lambda n: (n != script, n))
+    )
+
+
+def _trials(finding: Finding) -> Iterator[str]:
+    if finding.trials:
+        yield "## The whole model, stage by stage"
+    rows = [
+        (STAGE_NAMES[each.stage], "right" if each.status == PASS else joined(": ", each.status, each.reason))
+        for each in finding.trials
+    ]
+    yield from table(["Compiled up to and including", "Result"], [map(escaped, row) for row in rows])
+
+
+def _versions(run: Run, finding: Finding) -> Iterator[tuple[str, str]]:
+    for stack in (each for each in run.stacks if each.name == finding.config.stack):
+        for name in {**stack.versions, **stack.commits}:
+            yield name, joined(" at ", stack.versions.get(name, ""), stack.commits.get(name, ""))
+    result = next(each.result for each in run.outcomes if each.job == finding.job)
+    if result.card != "cpu":
+        yield "GPU", result.hardware
+        drivers = {card.get("driver") for card in run.host.get("cards", ()) if card["label"] == result.card}
+        yield from (("GPU driver", driver) for driver in drivers if driver)
+    yield "processor", str(run.host.get("processor", ""))
+
+
+def _block(text: str, language: str = "text") -> str:
+    text = printable(text).strip("\n")
+    text = text if len(text) <= _LONGEST_BLOCK else text[:_LONGEST_BLOCK] + "\n…"
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text}\n{fence}"

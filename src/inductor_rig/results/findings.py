@@ -1,0 +1,128 @@
+"""What `explain` has found out about a run's failures, and its stored form: a folder for each job."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.errors import InputError
+from inductor_rig.files import MIB, read_text, write_atomically
+from inductor_rig.results.records import Config, Job
+from inductor_rig.worker.explain.protocol import KERNEL_FILE, REPRODUCER_FILE, Evidence
+
+FORMAT = 1
+FOLDER = "explain"
+REPORT_FILE = "report.md"
+_FINDING_FILE = "finding.json"
+
+
+class Stage(StrEnum):
+    """In the order in which a model passes through them."""
+
+    EAGER = "eager"
+    DYNAMO = "dynamo"
+    AOT_AUTOGRAD = "aot_autograd"
+    INDUCTOR_PASSES = "inductor_passes"
+    KERNEL = "kernel"
+    CUDAGRAPHS = "cudagraphs"
+    BACKEND = "backend"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class TrialOutcome:
+    """How the job ended when it was compiled up to and including one stage."""
+
+    stage: Stage
+    status: str
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    config: Config
+    model: str
+    status: str
+    reason: str
+    stage: Stage
+    evidence: Evidence = field(default_factory=Evidence)
+    trials: tuple[TrialOutcome, ...] = ()
+    notes: tuple[str, ...] = ()
+    same_cause_as: tuple[Config, str] | None = None
+    """The job whose folder holds the reproducer and the report for this one too."""
+
+    @property
+    def job(self) -> Job:
+        return Job(self.config, self.model)
+
+    @property
+    def explained_job(self) -> Job:
+        return Job(*self.same_cause_as) if self.same_cause_as else self.job
+
+    def files(self, run_folder: Path) -> Mapping[str, Path | None]:
+        folder, evidence = folder_of(run_folder, self.explained_job), self.evidence
+        return {
+            "reproducer": folder / REPRODUCER_FILE if evidence.has_reproducer else None,
+            "kernel_reproducer": folder / KERNEL_FILE if evidence.has_kernel_reproducer else None,
+            "report": folder / REPORT_FILE,
+        }
+
+    def as_json(self, run_folder: Path) -> dict[str, Any]:
+        evidence = self.evidence
+        return {
+            **asdict(self.config),
+            "model": self.model,
+            "status": self.status,
+            "stage": self.stage,
+            "kind": evidence.kind or None,
+            "kernel": evidence.kernel,
+            "operators": list(evidence.operators),
+            "module": evidence.module,
+            "source": evidence.source,
+            "description": evidence.description or self.reason,
+            **{name: path and str(path) for name, path in self.files(run_folder.resolve()).items()},
+            "same_cause_as": self.same_cause_as and self.explained_job.id,
+            "trials": [asdict(each) for each in self.trials],
+            "notes": list(self.notes),
+        }
+
+    def sharing(self, other: "Finding") -> "Finding":
+        """This finding with the files of `other`. It keeps its own place in its own model."""
+        own = {name: getattr(self.evidence, name) for name in ("kernel", "module", "source", "description")}
+        return replace(
+            self, evidence=replace(other.evidence, **own), same_cause_as=(other.config, other.model)
+        )
+
+
+def folder_of(run_folder: Path, job: Job) -> Path:
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", "-".join((job.model[:80], job.config.dtype, job.config.mode)))
+    return run_folder / FOLDER / f"{name}-{hashlib.sha256(job.id.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def write_finding(run_folder: Path, finding: Finding) -> None:
+    stored = json.dumps({"format": FORMAT, **asdict(finding)}, indent=1)
+    write_atomically(folder_of(run_folder, finding.job) / _FINDING_FILE, stored + "\n")
+
+
+def read_finding(run_folder: Path, job: Job) -> Finding | None:
+    """None where the job has not been explained."""
+    path = folder_of(run_folder, job) / _FINDING_FILE
+    if not path.exists():
+        return None
+    from pydantic import TypeAdapter
+
+    remedy = "Run explain again, which replaces it."
+    try:
+        stored = json.loads(read_text(path, 16 * MIB))
+        if stored["format"] > FORMAT:
+            raise InputError(f"{path} has format {stored['format']}.", "Upgrade inductor-rig to read it.")
+        finding = TypeAdapter(Finding).validate_python(stored)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged.", remedy) from error
+    if finding.job != job:
+        raise InputError(f"{path} is about another job.", remedy)
+    return finding

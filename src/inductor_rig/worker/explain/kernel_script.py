@@ -1,0 +1,176 @@
+"""The script that launches one wrong Triton kernel alone, and what its launches say about the fault."""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Sequence
+
+import torch
+
+from .protocol import ALWAYS, KERNEL_FILE, RACE, SOME_CONFIGS, UNWRITTEN_MEMORY, Evidence, ExplainParameters
+from .scripts import Script
+from .standalone.launches import LAUNCHES
+
+_MOST_CONFIGS = 4
+_OPTIONS = ("enable_fp_fusion", "launch_cooperative_grid")
+_IMPORTS = """import triton
+import triton.language as tl
+from torch._inductor.runtime import triton_helpers
+from torch._inductor.runtime.triton_helpers import libdevice, math as tl_math
+"""
+
+
+@dataclass(frozen=True)
+class KernelLaunch:
+    name: str
+    source: str
+    configs: Sequence[dict[str, Any]]
+    """The one that Inductor chose comes first."""
+    saved: dict[str, Any]
+    """As `standalone/launches.py` takes it."""
+
+    @classmethod
+    def of(cls, call: Any, actual: Any, eager: Any, exact: Any) -> KernelLaunch | None:
+        """`call` is the audit's record of a launch. None if none of its arguments now holds `actual`."""
+        autotuner, before, after = call
+        tried = [_config(autotuner, each, before) for each in _configs_of(autotuner)]
+        # The last arguments may only be there to work out the grid.
+        count = len(before) - len(autotuner.inductor_meta.get("extra_launcher_args", ()))
+        names = list(autotuner.fn.arg_names)[:count]
+        written = [name for name, each in zip(names, after) if "in_ptr" not in name and _holds(each, actual)]
+        if not written:
+            return None
+        memory, arguments = _laid_out(dict(zip(names, before)))
+        blocks = {name: each["memory"] for name, each in arguments.items() if isinstance(each, dict)}
+        kept = {*autotuner.mutated_arg_names, *(name for name in blocks if not name.startswith("out_"))}
+        source = _plain_source(autotuner)
+        saved = {
+            "memory": memory,
+            "arguments": arguments,
+            "outputs": sorted({*blocks.values()} - {blocks[name] for name in kept if name in blocks}),
+            "name": written[0],
+            "result": arguments[written[0]],
+            "eager": eager.to(actual).clone(),
+            "exact": exact.to(actual.device).clone() if exact.device == actual.device else eager.clone(),
+            "atomics": "atomic" in source,
+        }
+        return cls(autotuner.fn.__name__, source, tried, saved)
+
+    def evidence(self, wanted: ExplainParameters) -> Evidence:
+        """Write the script and its IR. They stay only if the kernel is wrong there too."""
+        folder = Path(wanted.folder)
+        configs = "".join(f"    {each!r},\n" for each in self.configs)
+        script = Script(
+            folder / KERNEL_FILE,
+            "A Triton kernel that Inductor generated gives a wrong result.",
+            wanted.variables,
+            f"{self.source}\n\n\nCONFIGS = [\n{configs}]",
+            ["compare", "launches"],
+            f"check_kernel({self.name}, saved, CONFIGS)",
+        )
+        script.write(self.saved)
+        began = time.time()
+        run = script.run(wanted.deadline, "--dump", str(folder))
+        table = folder / "launches.json"
+        rows = json.loads(table.read_text(encoding="utf-8")) if run.code == 1 else []
+        for file in [table, *(() if rows else folder.glob(f"{script.path.stem}.*"))]:
+            file.unlink(missing_ok=True)
+        if not rows:
+            return Evidence()
+        hazard = _hazard_in(self.source)
+        kind = _kind(rows, bool(hazard))
+        return Evidence(
+            kind,
+            has_kernel_reproducer=True,
+            kernel_output=run.output[-8000:],
+            kernel_seconds=time.time() - began,
+            hazard=hazard if kind == RACE else "",
+        )
+
+
+def _kind(rows: list[Any], reads_back: bool) -> str:
+    _, wrong, varies, follows_fill = rows[0]
+    # Threads that lose a race in the same way every time still read what the buffer held before.
+    if varies or (follows_fill and reads_back):
+        return RACE
+    if follows_fill or wrong < LAUNCHES:
+        return UNWRITTEN_MEMORY
+    return ALWAYS if all(row[1] for row in rows) else SOME_CONFIGS
+
+
+def _hazard_in(source: str) -> str:
+    """Only a barrier makes one thread's store visible to another thread's load."""
+    stored: set[str] = set()
+    for action, pointer in re.findall(r"tl\.(store|load|debug_barrier)\((\w*)", source):
+        if action == "load" and pointer in stored:
+            return f"it loads {pointer} after storing to it, with no barrier in between"
+        stored = set() if action == "debug_barrier" else stored | ({pointer} if action == "store" else set())
+    return ""
+
+
+def _holds(argument: Any, actual: Any) -> bool:
+    if not torch.is_tensor(argument) or (argument.shape, argument.dtype) != (actual.shape, actual.dtype):
+        return False
+    return bool(((argument == actual) | (argument.isnan() & actual.isnan())).all())
+
+
+def _laid_out(arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The blocks of memory as bytes, and each tensor's place in one."""
+    blocks: dict[int, Any] = {}
+    places = dict(arguments)
+    for name, tensor in arguments.items():
+        if torch.is_tensor(tensor):
+            storage = tensor.untyped_storage()
+            as_bytes = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
+            blocks.setdefault(storage.data_ptr(), as_bytes)
+            places[name] = {
+                "memory": list(blocks).index(storage.data_ptr()),
+                "dtype": tensor.dtype,
+                "offset": tensor.storage_offset(),
+                "shape": tuple(tensor.shape),
+                "strides": tensor.stride(),
+            }
+    return list(blocks.values()), places
+
+
+def _configs_of(autotuner: Any) -> list[Any]:
+    compiled = (*autotuner.launchers, *getattr(autotuner, "compile_results", ()))
+    configs = [*(each.config for each in compiled), *(autotuner.configs or ())]
+    # Any number of warps is valid, so even a kernel with one config can be tried in a second way.
+    other = copy.copy(configs[0])
+    other.num_warps = other.num_warps // 2 if other.num_warps > 4 else other.num_warps * 2
+    distinct = {_label(each): each for each in (*configs, other)}
+    return list(distinct.values())[:_MOST_CONFIGS]
+
+
+def _options(config: Any) -> dict[str, Any]:
+    return {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+
+
+def _label(config: Any) -> str:
+    return ", ".join(f"{name}={value}" for name, value in _options(config).items())
+
+
+def _config(autotuner: Any, config: Any, arguments: Sequence[Any]) -> dict[str, Any]:
+    _, grid = autotuner._interpret_args_grid(tuple(arguments), config)
+    shared = {name: autotuner.triton_meta[name] for name in _OPTIONS if name in autotuner.triton_meta}
+    # Only NVIDIA's Triton knows of cooperative launches.
+    shared = {name: value for name, value in shared.items() if value or name == "enable_fp_fusion"}
+    return {"label": _label(config), "grid": tuple(map(int, grid)), "options": {**_options(config), **shared}}
+
+
+def _plain_source(autotuner: Any) -> str:
+    """The kernel's file, less Inductor's autotuner."""
+    if not autotuner.filename:
+        return f"{_IMPORTS}\n\n@triton.jit\n{autotuner.fn.src}".strip()
+    text = Path(autotuner.filename).read_text(encoding="utf-8")
+    text = re.sub(r"(?ms)^@triton_heuristics\..*?^(?=@triton\.jit)", "\n", text)
+    text = re.sub(
+        r"(?m)^(from torch\._inductor\.runtime\.hints import .*|.*set_driver_to_gpu\(\))\n", "", text
+    )
+    return text.replace(", triton_heuristics\n", "\n").strip()

@@ -1,0 +1,85 @@
+"""What `explain` asks of a worker, and what it gets back. Both sides import it, so it needs no torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Mapping, Sequence
+
+from ..protocol import Record
+
+# In a finding's folder.
+REPRODUCER_FILE = "reproducer.py"
+KERNEL_FILE = "kernel.py"
+
+FINAL_GRAPH_BACKEND = "inductor_final_graph"
+"""Stops after Inductor's graph passes, and runs their result eagerly."""
+
+# A symptom is one of these, or the name of an exception.
+WRONG_VALUES = "values"
+CRASH = "crash"
+
+# The kinds of fault.
+ALWAYS = "always"
+SOMETIMES = "sometimes"
+RACE = "race"
+UNWRITTEN_MEMORY = "unwritten_memory"
+SOME_CONFIGS = "some_configs"
+EAGER_MOVED = "eager_moved"
+NOT_REPRODUCED = "not_reproduced"
+
+
+@dataclass(frozen=True)
+class ExplainParameters(Record):
+    step: str
+    """`check` runs the job as it is set up, `audit` also cuts out its first wrong kernel, and `reduce`
+    searches Dynamo's graphs for a reproducer."""
+    folder: str
+    title: str
+    symptom: str
+    deadline: float
+    """In seconds since the epoch."""
+    seconds: float
+    reproducer_backend: str = "inductor"
+    isolated: bool = False
+    """The fault ends the process or spoils its GPU context, so each cut needs a process of its own."""
+    near: str | None = None
+    """A module that is known to be wrong."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Those that a reproducer has to set."""
+    runner: str = "accuracy"
+    imports: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Evidence(Record):
+    """Whatever a step has learnt. A field that it says nothing about keeps its default."""
+
+    kind: str = ""
+    kernel: str | None = None
+    backward: bool = False
+    operators: Sequence[str] = ()
+    module: str | None = None
+    source: str | None = None
+    description: str = ""
+    """The first wrong elements."""
+    has_reproducer: bool = False
+    code: str = ""
+    """The reproducer's function. Empty where it runs the whole model."""
+    backend: str = ""
+    settings: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    carried: Sequence[str] = ()
+    """The user's files that the reproducer holds a copy of, as the fault needs them."""
+    output: str = ""
+    has_kernel_reproducer: bool = False
+    kernel_output: str = ""
+    kernel_seconds: float = 0.0
+    hazard: str = ""
+    """What the kernel's source shows about a race."""
+
+    @classmethod
+    def merged(cls, *parts: Evidence) -> Evidence:
+        """Each field from the first of `parts` that says something about it."""
+        unset = vars(cls())
+        said = [item for part in reversed(parts) for item in vars(part).items()]
+        return cls(**{name: value for name, value in said if value not in (unset[name], [])})

@@ -1,0 +1,127 @@
+"""One step of an explanation: a failed job again under another backend, or the search for its reproducer."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import time
+from dataclasses import asdict, replace
+from typing import Any, Iterator
+
+import torch
+
+from ..accelerator import Accelerator
+from ..audit.audit import Audit
+from ..job import RunningJob
+from ..models.load import switch_off_dropout
+from ..models.step import PRECISIONS, load
+from ..protocol import PASS, RUNNERS, CompileOptions, ModelParameters
+from .from_fx import graph_of
+from .graph import Graph
+from .protocol import Evidence, ExplainParameters
+from .search import Search
+from .settings import Setting, current_settings
+from .stages import register_final_graph_backend
+from .standalone.compiled import Case
+from .wrong_kernel import WrongKernel
+
+_RECORDING_BACKEND = "recording"
+_NEIGHBOURHOODS = (6, 24)
+
+
+def run(job: RunningJob) -> None:
+    wanted = ExplainParameters.of(job.parameters["explain"])
+    wanted = replace(wanted, deadline=min(wanted.deadline, time.time() + wanted.seconds))
+    register_final_graph_backend()
+    if wanted.step == "reduce":
+        _reduce(job, wanted)
+    elif wanted.step == "audit":
+        _audit(job, wanted)
+    else:
+        _run_the_job(job, wanted)
+
+
+def _audit(job: RunningJob, wanted: ExplainParameters) -> None:
+    wrong = WrongKernel(job, wanted)
+    try:
+        with Audit(job.device, wrong.keep).watching():
+            _run_the_job(job, wanted, audit="off")
+    finally:
+        job.report.details["evidence"] = asdict(wrong.evidence())
+
+
+def _run_the_job(job: RunningJob, wanted: ExplainParameters, **changes: Any) -> None:
+    runner = importlib.import_module(f"..{RUNNERS[wanted.runner]}", __package__)
+    runner.run(replace(job, parameters={**job.parameters, **changes}))
+
+
+def _reduce(job: RunningJob, wanted: ExplainParameters) -> None:
+    options = CompileOptions.of(job.parameters)
+    graphs, settings = _record(job, wanted)
+    search = Search(job, wanted, settings, options.backend)
+    evidence = search.among(_candidates(graphs, wanted.near))
+    if evidence is None:
+        graphs.clear()
+        evidence = _whole_model(job, replace(search, settings=settings), options.shapes == "dynamic")
+    job.report.details["evidence"] = asdict(evidence)
+    job.report.status = PASS
+
+
+def _record(job: RunningJob, wanted: ExplainParameters) -> tuple[list[Graph], list[Setting]]:
+    """The graphs that Dynamo makes of the job, each with the inputs of its first call, and its settings."""
+    graphs: dict[Any, Graph] = {}
+    settings: list[Setting] = []
+
+    def recording(module: Any, example_inputs: list[Any]) -> Any:
+        def call(*args: Any) -> Any:
+            if module not in graphs:
+                settings[:] = current_settings(job.device)
+                nodes = list(module.graph.nodes)
+                values = dict(zip((node for node in nodes if node.op == "placeholder"), args))
+                for node in (node for node in nodes if node.op == "get_attr"):
+                    values[node] = functools.reduce(getattr, node.target.split("."), module)
+                graphs[module] = graph_of(nodes, values, torch.is_grad_enabled())
+            return module(*args)
+
+        return call
+
+    registry = importlib.import_module("torch._dynamo.backends.registry")
+    registry.register_backend(recording, name=_RECORDING_BACKEND)
+    try:
+        _run_the_job(job, wanted, backend=_RECORDING_BACKEND)
+    except Exception as error:
+        print(f"while its graphs were recorded, the job failed: {error!r:.400}")
+    return list(graphs.values()), settings or current_settings(job.device)
+
+
+def _candidates(graphs: list[Graph], near: str | None) -> Iterator[Graph]:
+    """What surrounds the module that is known to be wrong comes first, as it compiles much sooner."""
+    for graph in graphs:
+        names = [each.name for each in graph.operations]
+        places = [index for index, each in enumerate(graph.operations) if near and each.module == near]
+        for reach in _NEIGHBOURHOODS if places else ():
+            if len(around := names[max(places[0] - reach, 0) : places[-1] + reach]) < len(names) / 2:
+                with _unless_eager_refuses():
+                    yield graph.keeping({*around}).portable()
+    for graph in graphs:
+        with _unless_eager_refuses():
+            yield graph.portable()
+
+
+@contextlib.contextmanager
+def _unless_eager_refuses() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        print(f"a graph cannot be run on its own: {error!r:.200}")
+
+
+def _whole_model(job: RunningJob, search: Search, dynamic: bool) -> Evidence:
+    parameters = ModelParameters.of(job.parameters)
+    loaded = load(job, Accelerator(job.device))
+    switch_off_dropout(loaded.model)
+    case = Case(loaded.model, [loaded.inputs], parameters.training, PRECISIONS[parameters.dtype].autocast)
+    reproducer = search.reproducer(search.wanted.symptom)
+    run = reproducer.confirmed(reproducer.for_model(case, dynamic))
+    return reproducer.evidence(run, "", with_files=True) if run else Evidence()

@@ -1,0 +1,130 @@
+"""Assembling a standalone script from the modules in `standalone/`, and running it."""
+
+from __future__ import annotations
+
+import ast
+import base64
+import io
+import os
+import subprocess
+import sys
+import time
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+import torch
+
+_STANDALONE = Path(__file__).with_name("standalone")
+_LARGEST_INLINE = 2 << 20
+_USAGE = (
+    "Run it with `python {name}`. It exits 1 while the fault is there, 0 once it is gone,\n"
+    "and 2 on any other trouble. Add --in-process to debug it."
+)
+
+
+@dataclass(frozen=True)
+class ScriptRun:
+    code: int | None
+    """None if it ran out of time."""
+    output: str
+
+
+@dataclass(frozen=True)
+class Script:
+    path: Path
+    title: str
+    variables: Mapping[str, str]
+    subject: str
+    """The code that shows the fault. It comes first."""
+    modules: Sequence[str]
+    """The files of `standalone/` that check it."""
+    ending: str
+    """The statements that start the check, with the saved tensors in `saved`."""
+    preamble: str = ""
+    """What has to happen before they can be loaded."""
+    crashes: bool = False
+
+    def write(self, saved: Any) -> None:
+        supervising, checking = _source_of(["supervise"]), _source_of(["payload", *self.modules])
+        imports = _merged([*supervising[0], *checking[0]])
+        arguments = [repr(dict(self.variables)), *(["crash_is_the_fault=True"] if self.crashes else ())]
+        title = self.title.replace("\\", "/").replace('"', "'")
+        parts = [
+            f'"""{title}\n\n{_USAGE.format(name=self.path.name)}\n"""\n\nfrom __future__ import annotations',
+            "\n".join(line for line in imports if "torch" not in line),
+            supervising[1],
+            f"supervise({', '.join(arguments)})",
+            "\n".join(line for line in imports if "torch" in line),
+            self.subject,
+            "# The rest of this file only checks the code above.\n\n" + checking[1],
+            f'TENSORS = """{self._stored(saved)}"""',
+            self.preamble,
+            f'saved = load_tensors(TENSORS, Path(__file__).with_suffix(".pt"))\n{self.ending}',
+        ]
+        self.path.write_text(
+            "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n", encoding="utf-8"
+        )
+
+    @property
+    def tensor_file(self) -> Path:
+        return self.path.with_suffix(".pt")
+
+    def _stored(self, saved: Any) -> str:
+        """The text that holds `saved`, or none if it went to a file."""
+        buffer = io.BytesIO()
+        torch.save(saved, buffer)
+        self.tensor_file.unlink(missing_ok=True)
+        if buffer.tell() > _LARGEST_INLINE:
+            self.tensor_file.write_bytes(buffer.getbuffer())
+            return ""
+        return "\n" + base64.encodebytes(zlib.compress(buffer.getvalue())).decode()
+
+    def run(self, deadline: float, *arguments: str, **variables: str) -> ScriptRun:
+        """In another folder, and without the variables that it has to set for itself."""
+        inherited = {name: value for name, value in os.environ.items() if name not in self.variables}
+        try:
+            done = subprocess.run(
+                [sys.executable, str(self.path), *arguments],
+                env={**inherited, **_shortcuts(), **variables},
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=max(deadline - time.time(), 1),
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            return ScriptRun(None, "")
+        output, errors = (each.decode(errors="replace").strip() for each in (done.stdout, done.stderr))
+        print(f"{self.path.name} {variables or ''} exits {done.returncode}\n{errors}\n{output}")
+        return ScriptRun(done.returncode, output)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+        self.tensor_file.unlink(missing_ok=True)
+
+
+def _shortcuts() -> dict[str, str]:
+    """To save time: the fork server has made Inductor's trial builds and precompiled headers."""
+    headers = getattr(sys.modules.get("torch._inductor.codecache"), "_HEADER_DIR", None)
+    return {"TORCHINDUCTOR_VEC_ISA_OK": "1", **({"TMPDIR": str(Path(headers).parents[1])} if headers else {})}
+
+
+def _merged(imports: Sequence[str]) -> list[str]:
+    names: dict[str, set[str]] = {}
+    for start, _, imported in (line.partition(" import ") for line in imports):
+        names.setdefault(start, set()).update(filter(None, imported.split(", ")))
+    lines = (f"{start} import {', '.join(sorted(each))}" if each else start for start, each in names.items())
+    return sorted(lines, key=lambda line: (line.startswith("from"), line))
+
+
+def _source_of(modules: Sequence[str]) -> tuple[list[str], str]:
+    """The lines that import from outside, and all that follows each module's imports."""
+    imports, bodies = [], []
+    for module in modules:
+        lines = (_STANDALONE / f"{module}.py").read_text(encoding="utf-8").splitlines()
+        found = [n for n in ast.parse("\n".join(lines)).body if isinstance(n, (ast.Import, ast.ImportFrom))]
+        imports += [lines[each.lineno - 1] for each in found]
+        bodies.append("\n".join(lines[found[-1].lineno :]).strip("\n"))
+    return [line for line in imports if not line.startswith(("from .", "from __"))], "\n\n\n".join(bodies)

@@ -1,0 +1,121 @@
+"""From the graphs that may be wrong to one small, confirmed reproducer."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, Iterable, Sequence
+
+import torch
+
+from ..job import RunningJob, load_file
+from ..protocol import ModelParameters
+from .graph import Graph, Operation
+from .protocol import ALWAYS, SOMETIMES, Evidence, ExplainParameters
+from .reduce import Reduction
+from .reproducer import RUNS, Reproducer
+from .settings import Setting, apply
+from .standalone.compare import Fault
+from .standalone.compiled import find_faults
+
+WRONG_RESULTS = ("values", "form", "aliasing")
+_SECONDS_ON_A_GPU = 20
+_SECONDS_ON_THE_CPU = 40
+_SHARE_FOR_CUTTING = 0.6
+
+
+@dataclass
+class Search:
+    job: RunningJob
+    wanted: ExplainParameters
+    settings: Sequence[Setting]
+    backend: str
+    """Compiles the cuts. It may stop earlier than the reproducer's own backend does, to save time."""
+    _is_steady: bool = True
+
+    def reproducer(self, symptom: str) -> Reproducer:
+        recipe = ModelParameters.of(self.job.parameters).recipe
+        return Reproducer(self.wanted, recipe, self.wanted.reproducer_backend, self.settings, symptom)
+
+    def among(self, graphs: Iterable[Graph]) -> Evidence | None:
+        """For the first of `graphs` that shows the fault on its own."""
+        torch._inductor.config.fx_graph_cache = False
+        deadline = time.time() + _SHARE_FOR_CUTTING * (self.wanted.deadline - time.time())
+        seconds = _SECONDS_ON_THE_CPU if self.job.device == "cpu" else _SECONDS_ON_A_GPU
+        for graph in graphs:
+            if time.time() > deadline:
+                break
+            if graph.operations and (fault := self._judge(graph)) and self._is_the_jobs(fault):
+                return self._reduced(Reduction(graph, fault, self._judge, seconds, deadline))
+            print(f"a graph of {len(graph.operations)} operations does not show the fault")
+        return None
+
+    def _is_the_jobs(self, fault: Fault) -> bool:
+        return fault.symptom == self.wanted.symptom or {fault.symptom, self.wanted.symptom} <= {
+            *WRONG_RESULTS
+        }
+
+    def _reduced(self, reduction: Reduction) -> Evidence | None:
+        is_steady = self._is_steady
+        reduction.drop_operations()
+        # A race needs its many threads, and would only become rarer.
+        if is_steady and not self.wanted.isolated:
+            reduction.shrink_inputs()
+            self._drop_settings(reduction)
+        graph, fault = reduction.graph, reduction.fault
+        if (evidence := self.reproducer(fault.symptom).confirmed_cut(graph)) is None:
+            return None
+        module, source = _centre_of(graph.operations)
+        return replace(
+            evidence,
+            operators=[each.operator for each in graph.operations],
+            module=module,
+            source=source,
+            kind=ALWAYS if is_steady else SOMETIMES,
+            description=fault.description if fault.symptom in WRONG_RESULTS else "",
+        )
+
+    def _drop_settings(self, reduction: Reduction) -> None:
+        for setting in [each for each in self.settings if each.undo]:
+            if reduction.has_time:
+                apply(setting.undo)
+                if reduction.survives(reduction.graph):
+                    self.settings = [each for each in self.settings if each is not setting]
+                else:
+                    apply(setting.code)
+
+    def _judge(self, graph: Graph) -> Fault | None:
+        if self.wanted.isolated:
+            return self._judge_in_a_child(graph)
+        torch._dynamo.reset()
+        path, _, name = self.backend.rpartition(":")
+        backend = getattr(load_file(path), name) if path else name
+
+        def compiler(function: Any) -> Any:
+            return torch.compile(function, backend=backend, dynamic=graph.dynamic or None)
+
+        runs = RUNS if self.job.device != "cpu" else 2 if len(graph.operations) < 100 else 1
+        try:
+            faults = find_faults(graph.case(), compiler, runs)
+        except Exception as error:
+            print(f"eager refuses this cut: {error!r:.200}")
+            return None
+        if faults and faults[0].symptom in WRONG_RESULTS:
+            self._is_steady = len(faults) == runs and len({each.description for each in faults}) == 1
+        return faults[0] if faults else None
+
+    def _judge_in_a_child(self, graph: Graph) -> Fault | None:
+        """For a fault that ends the process, or leaves its GPU unusable."""
+        script = self.reproducer(self.wanted.symptom).for_graph(graph, with_files=True)
+        run = script.run(self.wanted.deadline)
+        script.remove()
+        return Fault(self.wanted.symptom, float("inf"), run.output) if run.code == 1 else None
+
+
+def _centre_of(operations: Sequence[Operation]) -> tuple[str | None, str | None]:
+    """The module that has most of these operations, and the line of its last."""
+    counts = Counter(each.module for each in reversed(operations) if each.module is not None)
+    module = counts.most_common(1)[0][0] if counts else None
+    sources = (each.source for each in reversed(operations) if each.module == module and each.source)
+    return module, next(sources, None)

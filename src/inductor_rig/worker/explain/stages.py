@@ -1,0 +1,42 @@
+"""A `torch.compile` backend that stops after Inductor's graph passes, and runs their result eagerly."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from ..patches import wrapped
+from .protocol import FINAL_GRAPH_BACKEND
+
+
+class _ReadyToLower(BaseException):
+    """Inductor wraps or swallows any ordinary exception."""
+
+
+def register_final_graph_backend() -> None:
+    registry = importlib.import_module("torch._dynamo.backends.registry")
+    registry.register_backend(_final_graph, name=FINAL_GRAPH_BACKEND)
+
+
+def _final_graph(graph: Any, example_inputs: list[Any]) -> Any:
+    compile_fx = importlib.import_module("torch._inductor.compile_fx")
+
+    def stop(_: Any, lowering: Any, *args: Any) -> None:
+        raise _ReadyToLower(lowering.module)
+
+    def passes_only(*args: Any, **kwargs: Any) -> Any:
+        try:
+            with wrapped("torch._inductor.graph:GraphLowering.run", stop):
+                # This returns only for a graph with nothing to compile.
+                return compile_fx.compile_fx_inner(*args, **kwargs)
+        except _ReadyToLower as ready:
+            [final] = ready.args
+        final.recompile()
+
+        def run(inputs: list[Any]) -> Any:
+            return final.forward(*inputs)
+
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
+
+    return compile_fx.compile_fx(graph, example_inputs, inner_compile=passes_only)

@@ -1,0 +1,78 @@
+"""From the first kernel that the audit finds wrong to its two reproducers."""
+
+from __future__ import annotations
+
+import operator
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from typing import Callable
+
+import torch
+
+from ..audit.evaluation import Computation, is_symbolic
+from ..audit.findings import KernelFinding, WrongLaunch
+from ..job import RunningJob
+from .from_fx import graph_of
+from .graph import Graph
+from .kernel_script import KernelLaunch
+from .protocol import Evidence, ExplainParameters
+from .search import Search
+from .settings import Setting, current_settings
+
+
+class WrongKernel:
+    def __init__(self, job: RunningJob, wanted: ExplainParameters) -> None:
+        self._job, self._wanted = job, wanted
+        self._finding: KernelFinding | None = None
+        self._graphs: list[Graph] = []
+        self._launch: KernelLaunch | None = None
+        self._settings: list[Setting] = []
+
+    def keep(self, wrong: WrongLaunch) -> None:
+        """The audit calls this in the middle of a step, so it only takes copies."""
+        if self._finding:
+            return
+        self._finding, self._settings = wrong.finding, current_settings(self._job.device)
+        computation = Computation(wrong.graph_module, wrong.nodes, wrong.inputs, wrong.symbols)
+        # The kernel's name is worth reporting, whatever else goes wrong.
+        try:
+            with torch.no_grad(), torch.autocast(self._job.device, enabled=False):
+                self._graphs.append(_graph_of(computation))
+                if wrong.triton_calls:
+                    node = wrong.finding.node
+                    eager = computation.run([node], eager=True)[1][node]
+                    self._launch = KernelLaunch.of(
+                        wrong.triton_calls[-1], wrong.actual, eager, wrong.expected
+                    )
+        except Exception:
+            traceback.print_exc()
+
+    def evidence(self) -> Evidence:
+        if not (finding := self._finding):
+            return Evidence()
+        seen = Evidence(kernel=finding.kernel, backward=finding.backward, description=finding.description)
+        place = Evidence(operators=finding.operators, module=finding.module, source=finding.source)
+        launch = self._launch
+        search = Search(self._job, self._wanted, self._settings, "inductor")
+        with ThreadPoolExecutor() as pool:
+            alone = pool.submit(_or_nothing, lambda: launch.evidence(self._wanted) if launch else None)
+            cut = _or_nothing(lambda: search.among(graph.portable() for graph in self._graphs))
+        return Evidence.merged(seen, alone.result(), cut, place)
+
+
+def _or_nothing(step: Callable[[], Evidence | None]) -> Evidence:
+    try:
+        return step() or Evidence()
+    except Exception:
+        traceback.print_exc()
+        return Evidence()
+
+
+def _graph_of(computation: Computation) -> Graph:
+    values = {node: each.detach() for node, each in computation.inputs.items()}
+    for node in computation.nodes:
+        if is_symbolic(node):
+            values[node] = computation.size(node.meta["val"])
+        elif node.op == "get_attr":
+            values[node] = operator.attrgetter(node.target)(computation.module)
+    return graph_of(computation.nodes, values)

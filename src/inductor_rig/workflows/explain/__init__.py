@@ -1,0 +1,1 @@
+"""From a red job to the stage, the kernel and a reproducer."""

@@ -1,0 +1,194 @@
+"""Which trials to run for one failure, and what their results mean. It starts nothing itself."""
+
+import re
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from inductor_rig.analysis.causes import signature
+from inductor_rig.analysis.explainable import WITHOUT_THE_COMPILER, eager_moved
+from inductor_rig.devices.discovery import torch_device
+from inductor_rig.results.findings import Finding, Stage, TrialOutcome
+from inductor_rig.results.records import Result
+from inductor_rig.worker.explain.protocol import (
+    CRASH,
+    EAGER_MOVED,
+    FINAL_GRAPH_BACKEND,
+    NOT_REPRODUCED,
+    WRONG_VALUES,
+    Evidence,
+)
+from inductor_rig.worker.protocol import (
+    AOT_INDUCTOR,
+    CRASHED,
+    EXPORT,
+    FAIL_ACCURACY,
+    NOT_RUN,
+    PASS,
+    CompileOptions,
+)
+
+_BACKENDS = {
+    Stage.DYNAMO: "eager",
+    Stage.AOT_AUTOGRAD: "aot_eager_decomp_partition",
+    Stage.INDUCTOR_PASSES: FINAL_GRAPH_BACKEND,
+}
+"""Each compiles up to and including its stage, and runs the rest eagerly."""
+_LAST_STAGES = {
+    "eager": Stage.DYNAMO,
+    "aot_eager": Stage.AOT_AUTOGRAD,
+    "aot_eager_decomp_partition": Stage.AOT_AUTOGRAD,
+    "inductor": Stage.KERNEL,
+    "cudagraphs": Stage.CUDAGRAPHS,
+}
+_SPOILS_THE_DEVICE = re.compile(r"(CUDA|HIP) error|AcceleratorError|device-side|DEVICE_LOST|illegal memory")
+_MARGINAL_SCORE = 6.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The failed job once more, with other settings."""
+
+    name: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    explain: Mapping[str, Any] = field(default_factory=lambda: {"step": "check"})
+    """Fields of `ExplainParameters`."""
+
+
+Steps = Generator[list[Trial], list[Result], Any]
+"""Yields trials that can run side by side, and is sent their results."""
+
+
+class Investigation:
+    def __init__(self, failure: Result, earlier: Result | None = None) -> None:
+        """`earlier` is the same job in a run where it passed."""
+        self.failure = failure
+        self._earlier = earlier
+        self._options = options = CompileOptions.of(failure.job.settings)
+        self._is_exported = options.compile_mode in (EXPORT, AOT_INDUCTOR)
+        backend = "eager" if options.compile_mode == EXPORT else options.backend
+        self._is_inductor = backend == "inductor"
+        on_cuda = torch_device(failure.job.config.device) == "cuda"
+        self._last = _LAST_STAGES.get(backend, Stage.BACKEND)
+        if self._is_inductor and options.cudagraphs and on_cuda and not self._is_exported:
+            self._last = Stage.CUDAGRAPHS
+        self._results: dict[Stage, Result] = {}
+        self._evidence = Evidence()
+        self._notes: list[str] = []
+
+    @property
+    def symptom(self) -> str:
+        named = {FAIL_ACCURACY: WRONG_VALUES, CRASHED: CRASH}
+        return named.get(self.failure.status) or self.failure.reason.partition(":")[0]
+
+    def steps(self) -> Generator[list[Trial], list[Result], Finding]:
+        if self.failure.status in WITHOUT_THE_COMPILER:
+            return self._finding(Stage.EAGER)
+        # Most faults are in a kernel, and these two settle that.
+        yield from self._try(self._last, *([Stage.INDUCTOR_PASSES] if self._is_inductor else []))
+        again = self._results[self._last]
+        self._evidence = Evidence.of(again.details.get("evidence", {}))
+        if not self._evidence.kernel and not self._is_wrong(self._last):
+            return self._not_reproduced(again)
+        if not self._evidence.kernel and self._earlier and (moved := eager_moved(again, self._earlier)):
+            self._evidence = Evidence(EAGER_MOVED)
+            return self._finding(Stage.EAGER, moved)
+        stage = yield from self._first_wrong_stage()
+        if stage is not Stage.KERNEL:
+            self._evidence = Evidence()
+        if not self._evidence.has_reproducer:
+            yield from self._reduce(stage)
+        return self._finding(stage)
+
+    def _first_wrong_stage(self) -> Steps:
+        if self._evidence.kernel and not self._is_clearly_wrong(Stage.INDUCTOR_PASSES):
+            return Stage.KERNEL
+        if not self._is_right(Stage.INDUCTOR_PASSES):
+            earlier = [Stage.DYNAMO, Stage.AOT_AUTOGRAD] if self._is_inductor else [Stage.DYNAMO]
+            yield from self._try(*(stage for stage in earlier if stage not in self._results))
+            if found := next(filter(self._is_wrong, (*earlier, Stage.INDUCTOR_PASSES)), None):
+                return found
+        if not self._is_inductor:
+            return self._last if self._is_right(Stage.DYNAMO) else Stage.UNKNOWN
+        if self._last is Stage.CUDAGRAPHS:
+            yield from self._try(Stage.KERNEL)
+            if self._is_right(Stage.KERNEL):
+                return Stage.CUDAGRAPHS
+        if self._is_right(Stage.INDUCTOR_PASSES) and self._is_wrong(Stage.KERNEL):
+            return Stage.KERNEL
+        self._notes.append("The stage is unknown, as a trial ended in another way than the job did.")
+        return Stage.UNKNOWN
+
+    def _try(self, *stages: Stage) -> Steps:
+        results = yield [self._trial(stage) for stage in stages]
+        self._results.update(zip(stages, results, strict=True))
+
+    def _trial(self, stage: Stage) -> Trial:
+        if stage is self._last:
+            audits = self._is_inductor and self.failure.status == FAIL_ACCURACY
+            return Trial(stage, explain={"step": "audit" if audits else "check"})
+        return Trial(stage, self._stopping_at(stage))
+
+    def _stopping_at(self, stage: Stage) -> dict[str, Any]:
+        settings: dict[str, Any] = {"audit": "off"}
+        if stage not in (self._last, Stage.UNKNOWN):
+            settings |= {"cudagraphs": False, "backend": _BACKENDS.get(stage, self._options.backend)}
+        # An exported model never meets the backend, and the other modes only concern generated code.
+        if stage in _BACKENDS or self._is_exported:
+            settings["compile_mode"] = CompileOptions().compile_mode
+        return settings
+
+    def _reduce(self, stage: Stage) -> Steps:
+        settings = self._stopping_at(stage)
+        backend = settings.get("backend", self._options.backend)
+        request = {
+            "step": "reduce",
+            "reproducer_backend": "inductor" if backend == FINAL_GRAPH_BACKEND else backend,
+            "isolated": self.symptom == CRASH or bool(_SPOILS_THE_DEVICE.search(self.failure.reason)),
+            "near": self._evidence.module,
+        }
+        [result] = yield [Trial("reproducer", settings, request)]
+        found = Evidence.of(result.details.get("evidence", {}))
+        # What the audit saw in the real model counts for more than what a cut of it shows.
+        self._evidence = Evidence.merged(self._evidence, found)
+        if result.status != PASS:
+            self._notes.append(f"The search for a reproducer did not finish: {result.reason}.")
+        elif not found.has_reproducer:
+            self._notes.append("No script showed the fault on its own: not a cut, and not the whole model.")
+        elif not found.code:
+            self._notes.append("No cut of a graph showed the fault, so the reproducer runs the whole model.")
+
+    def _is_right(self, stage: Stage) -> bool:
+        return stage in self._results and self._results[stage].status == PASS
+
+    def _is_wrong(self, stage: Stage) -> bool:
+        """In the way that the job was. Any other ending says nothing about this failure."""
+        result = self._results.get(stage)
+        if result is None or result.status != self.failure.status:
+            return False
+        return result.status in (FAIL_ACCURACY, CRASHED) or signature(result) == signature(self.failure)
+
+    def _is_clearly_wrong(self, stage: Stage) -> bool:
+        """Run eagerly, the final graph rounds after every operation, and can miss the limit by that alone."""
+        if not self._is_wrong(stage):
+            return False
+        return (self._results[stage].value("score") or _MARGINAL_SCORE) >= _MARGINAL_SCORE
+
+    def _not_reproduced(self, again: Result) -> Finding:
+        if again.status == NOT_RUN:
+            return self._finding(Stage.UNKNOWN, f"It was not run again: {again.reason}.")
+        self._evidence = Evidence(NOT_REPRODUCED)
+        ending = "passes" if again.status == PASS else f"ends as {again.status} ({again.reason})"
+        return self._finding(Stage.UNKNOWN, f"Run again with cold caches, the job {ending}.")
+
+    def _finding(self, stage: Stage, *notes: str) -> Finding:
+        trials = tuple(
+            TrialOutcome(each, self._results[each].status, self._results[each].reason)
+            for each in Stage
+            if each in self._results
+        )
+        failure, job = self.failure, self.failure.job
+        notes = (*self._notes, *notes)
+        return Finding(
+            job.config, job.model, failure.status, failure.reason, stage, self._evidence, trials, notes
+        )

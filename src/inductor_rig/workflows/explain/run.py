@@ -1,0 +1,143 @@
+"""Explaining the failures of a stored run, and keeping the findings in its folder."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from inductor_rig.analysis.explainable import by_known_cause, why_not_explainable
+from inductor_rig.engine.workspace import remove
+from inductor_rig.errors import InputError
+from inductor_rig.files import write_atomically
+from inductor_rig.reporting.bug_report import bug_report
+from inductor_rig.reporting.reports import write_reports
+from inductor_rig.reporting.text import counted
+from inductor_rig.results.findings import REPORT_FILE, Finding, folder_of, write_finding
+from inductor_rig.results.histories import open_history
+from inductor_rig.results.load import open_run
+from inductor_rig.results.records import Job, Result, StatusClass
+from inductor_rig.results.runs import Run
+from inductor_rig.workflows.explain.investigation import Investigation
+from inductor_rig.workflows.explain.trials import TrialRunner
+from inductor_rig.workflows.gate import judge_run
+from inductor_rig.workflows.history import readable
+from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.resume import Rerun, open_stacks
+from inductor_rig.workflows.run_session import RunSession
+
+_RUNS_SEARCHED = 30
+
+
+@dataclass(frozen=True)
+class Explanation:
+    findings: tuple[Finding, ...]
+    left_out: tuple[tuple[Result, str], ...]
+    """The failures that cannot be explained, and why."""
+
+
+def explain(
+    run: Run,
+    jobs: Sequence[Job],
+    rerun: Rerun,
+    progress: Progress,
+    limit: float | None,
+    base: Run | None = None,
+) -> Explanation:
+    """Explain the failures among `jobs` within `limit` seconds, and write the run's reports again."""
+    deadline, chosen = time.time() + (limit or math.inf), set(jobs)
+    results = [each.result for each in run.outcomes if each.job in chosen]
+    failures = {each.job: each for each in results if each.status_class is StatusClass.FAILED}
+    left_out = tuple((each, why) for each in failures.values() if (why := why_not_explainable(each)))
+    groups = by_known_cause(each for each in failures.values() if not why_not_explainable(each))
+    if not groups:
+        return Explanation((), left_out)
+    leaders = [group[0].job for group in groups]
+    progress.say(f"Explaining {counted(sum(map(len, groups)), 'failure')} of {run.path}")
+    earlier = _last_passes(run, leaders, base)
+    book = _Findings(run, {group[0].job: group[1:] for group in groups})
+    with RunSession(rerun.resources(leaders), progress) as session:
+        session.add_stacks(open_stacks(run, leaders, rerun.machine_options, session), leaders)
+        session.prepare(leaders)
+        investigations = [Investigation(failures[job], earlier.get(job)) for job in leaders]
+        progress.begin(len(investigations))
+        try:
+            for finding in TrialRunner(session, run.path, deadline, rerun.timeout).findings(investigations):
+                book.add(finding)
+        finally:
+            progress.end()
+            _write_reports_again(run, progress)
+    return Explanation(tuple(book.findings[job] for job in failures if job in book.findings), left_out)
+
+
+class _Findings:
+    """Stores each as it comes. Failures with one cause share the first one's reproducer and report."""
+
+    def __init__(self, run: Run, followers: dict[Job, list[Result]]) -> None:
+        self._run = run
+        self._followers = followers
+        self._first_by_cause: dict[object, Finding] = {}
+        self.findings: dict[Job, Finding] = {}
+
+    def add(self, finding: Finding) -> None:
+        first = self._first_by_cause.setdefault(_cause_of(finding), finding)
+        shared = [] if first is finding else [finding.sharing(first)]
+        for result in self._followers[finding.job]:
+            job = result.job
+            shared.append(
+                Finding(job.config, job.model, result.status, result.reason, first.stage).sharing(first)
+            )
+        for each in shared:
+            remove(folder_of(self._run.path, each.job))
+        for each in (first, *shared):
+            self.findings[each.job] = each
+            write_finding(self._run.path, each)
+        others = [
+            each for each in self.findings.values() if each.explained_job == first.job and each is not first
+        ]
+        report = bug_report(self._run, first, others)
+        write_atomically(folder_of(self._run.path, first.job) / REPORT_FILE, report)
+
+
+def _cause_of(finding: Finding) -> object:
+    """Two failures have one cause if they come down to the same operators going wrong in the same stage."""
+    evidence, config = finding.evidence, finding.config
+    if not evidence.code:
+        return finding.job
+    where = (config.stack, config.device, finding.stage, evidence.backend, tuple(evidence.carried))
+    return (*where, finding.status, evidence.kind, tuple(evidence.operators))
+
+
+def _last_passes(run: Run, jobs: Sequence[Job], base: Run | None) -> dict[Job, Result]:
+    """Each job's latest pass in `base`, or else in the run's own baseline or history."""
+    found: dict[Job, Result] = {}
+    wanted = {(job.config.series, job.model): job for job in jobs}
+    # An explanation is worth having even where the earlier runs have gone.
+    with suppress(InputError):
+        for past in [base] if base else _earlier_runs(run):
+            for outcome in past.outcomes:
+                job = wanted.get((outcome.job.config.series, outcome.job.model))
+                if job and outcome.result.status_class is StatusClass.PASSED:
+                    found.setdefault(job, outcome.result)
+            if len(found) == len(wanted):
+                break
+    return found
+
+
+def _earlier_runs(run: Run) -> Iterator[Run]:
+    rules = run.plan.rules
+    if rules.baseline:
+        yield open_run([Path(rules.baseline)])
+    if rules.history:
+        history = open_history(Path(rules.history), series=rules.series)
+        before = (each for each in reversed(history) if (each.started or 0) < (run.started or math.inf))
+        yield from islice(readable(before, []), _RUNS_SEARCHED)
+
+
+def _write_reports_again(run: Run, progress: Progress) -> None:
+    try:
+        write_reports(judge_run(run, run.plan.rules), run.path)
+    except InputError as error:
+        progress.say(f"report.html and summary.md do not show the findings yet: {error.cause}")

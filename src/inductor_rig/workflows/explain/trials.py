@@ -1,0 +1,130 @@
+"""Running the trials of many investigations through one engine."""
+
+import time
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from inductor_rig.engine.costs import Costs
+from inductor_rig.engine.queue import JobRequest
+from inductor_rig.engine.workspace import remove
+from inductor_rig.results.findings import FOLDER, Finding, folder_of
+from inductor_rig.results.records import Job, Result
+from inductor_rig.stacks.credentials import has_credentials, is_secret
+from inductor_rig.suites.launch import DEFAULT_TIMEOUT
+from inductor_rig.worker.protocol import NOT_RUN
+from inductor_rig.workflows.explain.investigation import Investigation, Trial
+from inductor_rig.workflows.run_session import RunSession
+
+_COMPILER_VARIABLES = (
+    "TORCHINDUCTOR_",
+    "TORCHDYNAMO_",
+    "TRITON_",
+    "ATEN_",
+    "ONEDNN_",
+    "IGC_",
+    "DISABLE_PTXAS",
+)
+_PLACES = ("_DIR", "_PATH", "_HOME")
+_SECONDS_TO_REPORT = 5
+
+
+@dataclass
+class _Underway:
+    investigation: Investigation
+    steps: Generator[list[Trial], list[Result], Finding]
+    awaited: dict[Job, Result | None] = field(default_factory=dict)
+    began: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class TrialRunner:
+    session: RunSession
+    run_folder: Path
+    deadline: float
+    """In seconds since the epoch. What is known by then is reported."""
+    timeout: float | None = None
+
+    def findings(self, investigations: Sequence[Investigation]) -> Iterator[Finding]:
+        """Few are begun at once, so that a time limit leaves some whole answers and not many halves."""
+        waiting, underway = deque(investigations), list[_Underway]()
+        resources = self.session.resources
+        while waiting or underway:
+            while waiting and len(underway) < (resources.jobs or resources.machine.cores):
+                investigation = waiting.popleft()
+                underway.append(_Underway(investigation, investigation.steps()))
+            for each in [each for each in underway if None not in each.awaited.values()]:
+                if finding := self._advance(each):
+                    underway.remove(each)
+                    yield finding
+            self._collect(underway)
+
+    def _advance(self, each: _Underway) -> Finding | None:
+        results = [result for result in each.awaited.values() if result]
+        job = each.investigation.failure.job
+        try:
+            if is_first := not each.awaited:
+                remove(folder_of(self.run_folder, job))
+            trials = next(each.steps) if is_first else each.steps.send(results)
+            while not trials:
+                trials = each.steps.send([])
+        except StopIteration as end:
+            finding: Finding = end.value
+            card = results[0].card if results else job.config.device
+            self.session.progress.finished(
+                Result(job, f"stage {finding.stage}", started=each.began, finished=time.time(), card=card)
+            )
+            return finding
+        folder_of(self.run_folder, job).mkdir(parents=True, exist_ok=True)
+        each.awaited = dict.fromkeys(self._job_for(each.investigation, trial) for trial in trials)
+        if time.time() < self.deadline:
+            requests = [JobRequest(job, cache="cold") for job in each.awaited]
+            self.session.engine.submit(requests, self.run_folder / FOLDER)
+        return None
+
+    def _collect(self, underway: Sequence[_Underway]) -> None:
+        awaited = {job: each for each in underway for job, result in each.awaited.items() if not result}
+        if awaited and time.time() >= self.deadline:
+            self.session.engine.stop()
+            for job, each in awaited.items():
+                each.awaited[job] = Result(job, NOT_RUN, "the time limit was reached")
+        elif awaited:
+            for result in self.session.engine.poll():
+                if not result.void:
+                    awaited[result.job].awaited[result.job] = result
+            self.session.progress.update(self.session.engine.activities())
+
+    def _job_for(self, investigation: Investigation, trial: Trial) -> Job:
+        job = investigation.failure.job
+        timeout = self.timeout or job.settings.get("timeout", DEFAULT_TIMEOUT)
+        request = {
+            **trial.explain,
+            "folder": str(folder_of(self.run_folder, job)),
+            "title": f"torch.compile goes wrong on {job.model} ({job.config.dtype} {job.config.mode}).",
+            "symptom": investigation.symptom,
+            "deadline": min(self.deadline, time.time() + 1e9) - _SECONDS_TO_REPORT,
+            "seconds": timeout - _SECONDS_TO_REPORT,
+            "variables": self._variables(job),
+        }
+        # Under a variant of its own, a trial has its own log and its own place among the recorded costs.
+        config = replace(
+            job.config, variant="_".join(filter(None, (job.config.variant, "explain", trial.name)))
+        )
+        own = {"timeout": timeout, "demand": vars(Costs().of(job)), "explain": request}
+        return Job(config, job.model, {**job.settings, **trial.settings, **own})
+
+    def _variables(self, job: Job) -> dict[str, str]:
+        """The job's own, and whatever else in its environment steers the compiler."""
+        environment = self.session.environments[job.config.stack].variables
+        steering = {
+            name: value
+            for name, value in environment.items()
+            if name.startswith(_COMPILER_VARIABLES) and not name.endswith(_PLACES)
+        }
+        variables = {**steering, **job.settings["variables"]}
+        return {
+            name: value
+            for name, value in variables.items()
+            if not is_secret(name) and not has_credentials(value)
+        }
