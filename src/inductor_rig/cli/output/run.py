@@ -10,7 +10,9 @@ from rich.text import Text
 
 from inductor_rig.analysis.causes import Cause
 from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.cli.output.explain import show_stored_findings
 from inductor_rig.reporting import kernel_table
+from inductor_rig.reporting.findings import StoredFindings
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repro_commands import shown_path
 from inductor_rig.reporting.stack_differences import stack_differences
@@ -47,6 +49,7 @@ def show_gate_report(gate_report: GateReport) -> None:
     for title, lines in stack_differences(gate_report.run).items():
         _show_lines(console, one_line(title), lines)
     _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in gate_report.run.notes])
+    show_stored_findings(console, StoredFindings(summary))
     verdict = (gate_report.verdict.upper(), f"bold {_STYLES[summary.tone]}")
     why = f" Why: {one_line(summary.why, 600)}." if summary.why else ""
     console.print(Text.assemble("\n", verdict, f": {summary.headline}.{why}"))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from inductor_rig.cli.commands import Arguments, Option, command, print_json
 from inductor_rig.cli.options import run as options
+from inductor_rig.cli.options.explain import EXPLAIN_OPTIONS
 from inductor_rig.cli.tasks.run import conclude, show_forecast
 from inductor_rig.errors import ExitCode
 from inductor_rig.results.records import ACCURACY, PERFORMANCE
@@ -27,6 +28,7 @@ _BODY = Option(
     _BODY,
     *options.COMPARING_OPTIONS,
     *options.VERDICT_OPTIONS,
+    *EXPLAIN_OPTIONS,
 )
 def pr(arguments: Arguments) -> ExitCode:
     """Compare a pull request with its merge base: accuracy, and timings in alternation."""

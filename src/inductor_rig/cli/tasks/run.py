@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_json, whole_number
 from inductor_rig.cli.options import run as options
+from inductor_rig.cli.options.explain import DEFAULT_LIMIT, EXPLAIN_OPTIONS
 from inductor_rig.cli.options.gate import GATE_OPTIONS, rules_from
 from inductor_rig.errors import ExitCode
 from inductor_rig.locations import LATEST
@@ -20,22 +21,29 @@ if TYPE_CHECKING:
 
 _STORED_RUN = Option("run", "The run's folder. Default: reports/latest.", Path)
 _REPEAT = Option("repeat", "How many times to run each job. Default: 1.", whole_number(1))
-_RERUN_OPTIONS = (_STORED_RUN, *options.STACK_OPTIONS, *options.MACHINE_OPTIONS, *GATE_OPTIONS, JSON)
+_RERUN_OPTIONS = (
+    _STORED_RUN,
+    *options.STACK_OPTIONS,
+    *options.MACHINE_OPTIONS,
+    *GATE_OPTIONS,
+    *EXPLAIN_OPTIONS,
+    JSON,
+)
 
 
-@command(*options.RUN_OPTIONS)
+@command(*options.RUN_OPTIONS, *EXPLAIN_OPTIONS)
 def accuracy(arguments: Arguments) -> ExitCode:
     """Check compiled models against a higher-precision reference, on every GPU at once."""
     return start(options.run_options_from(arguments, ACCURACY), arguments)
 
 
-@command(*options.RUN_OPTIONS)
+@command(*options.RUN_OPTIONS, *EXPLAIN_OPTIONS)
 def perf(arguments: Arguments) -> ExitCode:
     """Time compiled models against eager: compiled together, timed alone."""
     return start(options.run_options_from(arguments, PERFORMANCE), arguments)
 
 
-@command(*options.RUN_OPTIONS)
+@command(*options.RUN_OPTIONS, *EXPLAIN_OPTIONS)
 def nightly(arguments: Arguments) -> ExitCode:
     """Accuracy and performance on one stack, as one run."""
     return start(options.run_options_from(arguments, ACCURACY, PERFORMANCE), arguments)
@@ -136,12 +144,24 @@ def conclude(gate_report: "GateReport", arguments: Arguments) -> ExitCode:
     from inductor_rig.cli.output.run import show_gate_report
     from inductor_rig.reporting.reports import append_step_summary
 
+    explained = {}
+    if getattr(arguments, "explain", False):
+        explained["findings"] = _explain_new_failures(gate_report, arguments)
     append_step_summary(gate_report)
     if arguments.json:
-        print_json(gate_report.as_json())
+        print_json(gate_report.as_json() | explained)
     else:
         show_gate_report(gate_report)
     return gate_report.exit_code
+
+
+def _explain_new_failures(gate_report: "GateReport", arguments: Arguments) -> list[object]:
+    from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.workflows.explain.run import explain_new_failures
+
+    limit, progress = arguments.explain_limit or DEFAULT_LIMIT, TerminalProgress(arguments.json)
+    findings = explain_new_failures(gate_report, options.machine_options_from(arguments), progress, limit)
+    return [each.as_json(gate_report.run.path) for each in findings]
 
 
 def show_forecast(spec: "RunSpec", as_json: bool) -> None:

@@ -171,6 +171,6 @@ def _plain_source(autotuner: Any) -> str:
     text = Path(autotuner.filename).read_text(encoding="utf-8")
     text = re.sub(r"(?ms)^@triton_heuristics\..*?^(?=@triton\.jit)", "\n", text)
     text = re.sub(
-        r"(?m)^(from torch\._inductor\.runtime\.hints import .*|.*set_driver_to_gpu\(\))\n", "", text
+        r"(?m)^(from torch\._inductor\.runtime\.hints import .*|.*set_driver_to_.pu\(\))\n", "", text
     )
     return text.replace(", triton_heuristics\n", "\n").strip()

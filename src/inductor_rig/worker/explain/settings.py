@@ -49,9 +49,8 @@ def _changed_in(name: str) -> list[Setting]:
         key = target[len(name) + 1 :]
         # Anything but a literal, such as a custom pass, comes with the user's file that set it.
         with contextlib.suppress(ValueError, SyntaxError):
-            ast.literal_eval(value)
-            if not any(word in key for word in _IRRELEVANT):
-                entry = getattr(config, "_config", {}).get(key)
-                optional = hasattr(entry, "default") and key not in _FOR_FAIRNESS
-                settings.append(Setting(line, f"{target} = {entry.default!r}" if entry and optional else ""))
+            default = getattr(getattr(config, "_config", {}).get(key), "default", NotImplemented)
+            if ast.literal_eval(value) != default and not any(word in key for word in _IRRELEVANT):
+                optional = default is not NotImplemented and key not in _FOR_FAIRNESS
+                settings.append(Setting(line, f"{target} = {default!r}" if optional else ""))
     return settings

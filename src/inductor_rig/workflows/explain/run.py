@@ -9,22 +9,26 @@ from itertools import islice
 from pathlib import Path
 
 from inductor_rig.analysis.explainable import by_known_cause, why_not_explainable
+from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.engine.workspace import remove
-from inductor_rig.errors import InputError
+from inductor_rig.errors import InputError, RigError
 from inductor_rig.files import write_atomically
 from inductor_rig.reporting.bug_report import bug_report
 from inductor_rig.reporting.reports import write_reports
+from inductor_rig.reporting.summary_model import Summary
 from inductor_rig.reporting.text import counted
-from inductor_rig.results.findings import REPORT_FILE, Finding, folder_of, write_finding
+from inductor_rig.results.findings import FOLDER, REPORT_FILE, Finding, folder_of, write_finding
 from inductor_rig.results.histories import open_history
 from inductor_rig.results.load import open_run
 from inductor_rig.results.records import Job, Result, StatusClass
+from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 from inductor_rig.workflows.explain.investigation import Investigation
 from inductor_rig.workflows.explain.trials import TrialRunner
 from inductor_rig.workflows.gate import judge_run
 from inductor_rig.workflows.history import readable
 from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.resolve import MachineOptions
 from inductor_rig.workflows.resume import Rerun, open_stacks
 from inductor_rig.workflows.run_session import RunSession
 
@@ -47,6 +51,37 @@ def explain(
     base: Run | None = None,
 ) -> Explanation:
     """Explain the failures among `jobs` within `limit` seconds, and write the run's reports again."""
+    try:
+        return _explain(run, jobs, rerun, progress, limit, base)
+    finally:
+        if (run.path / FOLDER).is_dir():
+            _write_reports_again(run, progress)
+
+
+def explain_new_failures(
+    gate_report: GateReport, machine_options: MachineOptions, progress: Progress, limit: float
+) -> tuple[Finding, ...]:
+    """For a run that has just ended. Its verdict stands, whatever goes wrong here."""
+    run, summary = gate_report.run, Summary(gate_report)
+    jobs = [each.job for each in run.outcomes if not summary.is_known(each)]
+    if machine_options.cluster:
+        progress.say(
+            f"--explain does not work through a cluster. On one of its hosts: explain --run {run.path}"
+        )
+        return ()
+    rerun = Rerun(run.path, MachineOptions(gpus=machine_options.gpus, jobs=machine_options.jobs), Rules())
+    try:
+        if findings := _explain(run, jobs, rerun, progress, limit, None).findings:
+            write_reports(gate_report, run.path)
+    except (RigError, OSError) as error:
+        progress.say(f"The failures could not be explained: {error}")
+        return ()
+    return findings
+
+
+def _explain(
+    run: Run, jobs: Sequence[Job], rerun: Rerun, progress: Progress, limit: float | None, base: Run | None
+) -> Explanation:
     deadline, chosen = time.time() + (limit or math.inf), set(jobs)
     results = [each.result for each in run.outcomes if each.job in chosen]
     failures = {each.job: each for each in results if each.status_class is StatusClass.FAILED}
@@ -68,7 +103,6 @@ def explain(
                 book.add(finding)
         finally:
             progress.end()
-            _write_reports_again(run, progress)
     return Explanation(tuple(book.findings[job] for job in failures if job in book.findings), left_out)
 
 
