@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Iterator
@@ -79,6 +80,7 @@ class Audit:
         self.ran: set[str] = set()
         """The fingerprints of the kernels."""
         self.checked: set[str] = set()
+        self.seconds = 0.0
         self._device, self._on_wrong, self._alone = device, on_wrong, alone
         self._instrumentation = Instrumentation(self)
         self.unavailable = self._instrumentation.install()
@@ -155,6 +157,7 @@ class Audit:
     @contextlib.contextmanager
     def _guarded(self, launch: Launch, variables: dict[str, Any]) -> Iterator[bool]:
         """Trouble of the audit's own leaves a kernel unchecked, and never fails a model."""
+        began = time.perf_counter()
         try:
             with torch.no_grad(), torch.autocast(self._device, enabled=False):
                 yield not is_compiling()
@@ -165,6 +168,7 @@ class Audit:
         finally:
             # The frame keeps what `locals()` gave, and with it every buffer that the wrapper has freed.
             variables.clear()
+            self.seconds += time.perf_counter() - began
 
     def _is_due(self, region: Region, variables: dict[str, Any]) -> bool:
         graph = region.launches[-1].graph
@@ -215,6 +219,7 @@ class Audit:
     def _judge_waiting(self) -> None:
         """Most buffers are within one rounding of float64. Only the rest are set against eager."""
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        began = time.perf_counter() - self.seconds
         for run in range(2 + _NOISY_RUNS):
             rows = {}
             for launched in waiting:
@@ -227,6 +232,7 @@ class Audit:
                     launched.errors[node].add(row)
         for launched in waiting:
             self._conclude(launched)
+        self.seconds = time.perf_counter() - began
 
     def _figures(self, launched: _Launched, run: int) -> dict[tuple[_Launched, Any], Any]:
         if not (nodes := launched.doubtful()):

@@ -11,6 +11,7 @@ from typing import Any, Callable, Protocol
 
 import torch
 
+from ..caches import always_generate_code
 from ..patches import patch
 from .buffers import BufferMap
 
@@ -88,9 +89,7 @@ class Instrumentation:
                     each()
                 return f"torch {torch.__version__} has no {target.partition(':')[2]}"
             undo.append(patched)
-        # A hit in these caches would skip code generation, and with it the added lines.
-        torch._inductor.config.fx_graph_cache = False
-        importlib.import_module("torch._functorch.config").enable_autograd_cache = False  # type: ignore[attr-defined]
+        always_generate_code()
         return ""
 
     def _codegen(self, codegen: Callable[..., Any], lowering: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,93 @@
+"""The kernel audit as part of an accuracy job: whether it runs, what is recorded, and when it fails the job."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from typing import Any, Iterator
+
+from ..audit import Audit, KernelFinding
+from ..job import RunningJob
+from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, FAIL_ACCURACY, CompileOptions
+from ..report import Failure
+
+_FINDINGS_RECORDED = 5
+
+
+class JobAudit:
+    """Make it before anything is compiled."""
+
+    def __init__(self, job: RunningJob) -> None:
+        self._job = job
+        options = CompileOptions.of(job.parameters)
+        self._mode = options.audit
+        self._reason = "" if self._mode == "off" else _obstacle(options)
+        self._audit = None
+        if self._mode != "off" and not self._reason:
+            audit = Audit(job.device, alone=job.alone)
+            self._audit, self._reason = (None if audit.unavailable else audit), audit.unavailable
+
+    @property
+    def runs(self) -> bool:
+        return self._audit is not None
+
+    @property
+    def seconds(self) -> float:
+        """What it has taken so far, which is no part of the compile time."""
+        return self._audit.seconds if self._audit else 0.0
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with self._audit.watching() if self._audit else contextlib.nullcontext():
+            yield
+
+    def record(self) -> None:
+        report, audit = self._job.report, self._audit
+        if audit is None:
+            report.details["audit"] = (
+                {"state": "unavailable", "reason": self._reason} if self._reason else {"state": "off"}
+            )
+            return
+        report.details["audit"] = {
+            "state": self._mode,
+            "kernels": len(audit.ran),
+            "checked": len(audit.checked),
+            "seconds": round(audit.seconds, 2),
+            "worst": audit.worst and _stored_form(audit.worst),
+            "wrong": [_stored_form(each) for each in audit.findings[:_FINDINGS_RECORDED]],
+            "fingerprints": sorted(audit.ran),
+        }
+        print(f"the audit checked {len(audit.checked)} of {len(audit.ran)} kernels")
+        for finding in audit.findings:
+            print(f"wrong, with a score of {finding.score:.3g}: {_described(finding)}")
+
+    def require_right_kernels(self) -> None:
+        if self._audit and self._audit.findings and self._mode == "on":
+            first, *rest = self._audit.findings
+            others = len({each.kernel for each in rest} - {first.kernel})
+            raise Failure(
+                FAIL_ACCURACY, _described(first) + (f" (and {others} more kernels)" if others else "")
+            )
+
+
+def _obstacle(options: CompileOptions) -> str:
+    import torch._inductor.config
+
+    if options.backend != "inductor":
+        return "the backend is not Inductor"
+    if options.compile_mode == EXPORT:
+        return "an exported program has no generated kernels"
+    if options.compile_mode in (CPP_WRAPPER, AOT_INDUCTOR) or torch._inductor.config.cpp_wrapper:
+        return "the kernels are launched from C++"
+    return ""
+
+
+def _described(finding: KernelFinding) -> str:
+    place = f" in {finding.module}" if finding.module else ""
+    return f"the {'backward ' if finding.backward else ''}kernel {finding.kernel}{place} is wrong: {finding.description}"
+
+
+def _stored_form(finding: KernelFinding) -> dict[str, Any]:
+    stored = {name: value for name, value in vars(finding).items() if name != "node"}
+    return {**stored, "score": round(finding.score, 2) if math.isfinite(finding.score) else None}
