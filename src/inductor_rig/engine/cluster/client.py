@@ -92,7 +92,7 @@ class ClusterClient:
             agent.run_request,
             _Sealed(task),
             key=key,
-            dask_resources=dask_resources,
+            resources=dask_resources,
             workers=workers,
             allow_other_workers=bool(workers),
         )
