@@ -1,4 +1,4 @@
-"""Deep models in which one block alone uses an operator. With PLANT set, Inductor lowers that operator 1% wrong."""
+"""A deep model in which one block alone uses sin. Inductor lowers the operator in PLANT 1% wrong."""
 
 import os
 

@@ -1,10 +1,9 @@
-"""The kernel audit as part of an accuracy job: whether it runs, what is recorded, and when it fails the job."""
+"""The kernel audit in an accuracy job: whether it runs, what is recorded, and when it fails the job."""
 
 from __future__ import annotations
 
 import contextlib
 import math
-import time
 from typing import Any, Iterator
 
 from ..audit import Audit, KernelFinding
@@ -85,7 +84,8 @@ def _obstacle(options: CompileOptions) -> str:
 
 def _described(finding: KernelFinding) -> str:
     place = f" in {finding.module}" if finding.module else ""
-    return f"the {'backward ' if finding.backward else ''}kernel {finding.kernel}{place} is wrong: {finding.description}"
+    kind = "backward kernel" if finding.backward else "kernel"
+    return f"the {kind} {finding.kernel}{place} is wrong: {finding.description}"
 
 
 def _stored_form(finding: KernelFinding) -> dict[str, Any]:
