@@ -26,6 +26,19 @@ class Steady(nn.Module):
         return (torch.randn(32, 64),)
 
 
+class Attends(Steady):
+    def forward(self, values):
+        heads = self.layers(values).view(1, 2, 32, 32)
+        # Upstream's setting keeps the unfused form in half precision.
+        assert half_precision_attention()
+        return nn.functional.scaled_dot_product_attention(heads, heads, heads)
+
+
+@torch.compiler.assume_constant_result
+def half_precision_attention():
+    return torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+
+
 class PlainlyWrong(Steady):
     def __init__(self):
         super().__init__()

@@ -30,6 +30,7 @@ from inductor_rig.results.merging import gaps_in
 from inductor_rig.results.records import PERFORMANCE, Config, Outcome, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
+from inductor_rig.results.timing_protocol import protocol_change
 
 
 @dataclass(frozen=True)
@@ -228,7 +229,7 @@ def _compare_config(
             left_out[model] = "only in base" if model in old else "only in head"
         elif not (change := timing_change(timed(old[model]), timed(new[model]), threshold)):
             left_out[model] = f"{old[model].result.status} in base, {new[model].result.status} in head"
-        elif not allow_unlike and (unlike := differences(old[model].result, new[model].result)):
+        elif not allow_unlike and (unlike := _obstacles(old[model], new[model])):
             left_out[model] = " and ".join(unlike)
         else:
             timings.append(change)
@@ -236,9 +237,14 @@ def _compare_config(
     pairs = [
         (old[model], outcome)
         for model, outcome in new.items()
-        if model in old and (allow_unlike or not differences(old[model].result, outcome.result))
+        if model in old and (allow_unlike or not _obstacles(old[model], outcome))
     ]
     return ConfigComparison(config, statuses, tuple(timings), left_out, *_overheads(pairs, allow_unlike))
+
+
+def _obstacles(old: Outcome, new: Outcome) -> list[str]:
+    """Another protocol only leaves the model out. It is not the user's doing, so it is no error."""
+    return [*differences(old.result, new.result), *filter(None, [protocol_change(old.result, new.result)])]
 
 
 def overheads_of(outcome: Outcome) -> list[Overhead]:

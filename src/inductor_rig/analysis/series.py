@@ -23,6 +23,7 @@ from inductor_rig.analysis.stats.change_points import LASTING, find_steps
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE
 from inductor_rig.results.records import Config, Outcome, Result, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.results.timing_protocol import protocol_of
 from inductor_rig.worker.protocol import PASS
 
 LASTING_STATUS = 2
@@ -43,11 +44,12 @@ class Point(NamedTuple):
     batch_size: object
     hardware: str
     overhead: Overhead = NO_OVERHEAD
+    protocol: int | None = None
 
     @property
     def conditions(self) -> tuple[object, ...]:
         """Measurements under other conditions are another series, and no step."""
-        return self.batch_size, self.hardware
+        return self.batch_size, self.hardware, self.protocol or 1
 
 
 @dataclass(frozen=True)
@@ -261,4 +263,5 @@ def point_of(result: Result, position: int, run: str) -> Point:
         batch_size,
         result.hardware,
         Overhead.of(result),
+        protocol_of(result),
     )

@@ -22,7 +22,8 @@ from .templates import TemplateChoice, count_triton_kernels
 class Compiler:
     def __init__(self, job: RunningJob, timed: bool) -> None:
         self._job = job
-        self._operations = 0
+        self.operations: set[str] = set()
+        """The names of those that have reached the compiler."""
         self._exported: ExportedModel | None = None
         self._templates: TemplateChoice | None = None
         self.options = options = CompileOptions.of(job.parameters)
@@ -61,12 +62,12 @@ class Compiler:
         """`function` calls `model`."""
         if self.options.compile_mode in (AOT_INDUCTOR, EXPORT):
             package = self.options.compile_mode == AOT_INDUCTOR
-            self._exported = ExportedModel(self._job, model, function, package, self._count_operations)
+            self._exported = ExportedModel(self._job, model, function, package, self._note_operations)
             return self._exported
         inner = self._backend()
 
         def backend(graph: Any, example_inputs: list[Any]) -> Any:
-            self._count_operations(graph)
+            self._note_operations(graph)
             return inner(graph, example_inputs)
 
         # A batch of 1 is always specialised, so there the other sizes are left open instead.
@@ -74,10 +75,10 @@ class Compiler:
         compiled: Callable[..., Any] = torch.compile(function, backend=backend, **options)
         return compiled
 
-    def _count_operations(self, graph: Any) -> None:
+    def _note_operations(self, graph: Any) -> None:
         # What runs under autocast is a graph of its own in an exported program.
         graphs = (each.graph for each in graph.modules() if isinstance(each, torch.fx.GraphModule))
-        self._operations += sum(_computes(node) for each in graphs for node in each.nodes)
+        self.operations.update(str(node.target) for each in graphs for node in each.nodes if _computes(node))
 
     def compile_aside(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """For what is not the model, and so does not count as the model having been compiled."""
@@ -100,7 +101,7 @@ class Compiler:
             torch._dynamo.reset()
 
     def require_graph(self) -> None:
-        if not self._operations:
+        if not self.operations:
             raise Failure(NOT_COMPILED, "no operation of the model reached the compiler")
         if self._templates and self._job.device != "cpu":
             self._templates.require_one()

@@ -17,12 +17,15 @@ def test_only_a_right_and_steady_compiled_model_has_a_speedup(on_torch):
     for (model, _), result in results_by("run", "mode").items():
         assert (result.status, result.reason.rpartition("plainly ")[2]) == {
             "Steady": ("pass", ""),
+            "Attends": ("pass", ""),
             "Stateful": ("pass", ""),
             "PlainlyWrong": ("fail_accuracy", "different from eager's"),
             "Recompiles": ("fail_to_run", "the model was compiled again while it was being timed"),
             "NeverCompiled": ("not_compiled", "no operation of the model reached the compiler"),
         }[model]
         assert ("speedup" in result.metrics) == (result.status == "pass")
+        protocol = (result.details["timing_protocol"], result.details["timing_unchanged_since"])
+        assert protocol == (2, 2 if model == "Attends" else 1)
         if model == "Steady":
             # The backend times something with Inductor's benchmarker, and then the steps are timed.
             assert [each.hold for each in result.intervals].count("alone") == 2

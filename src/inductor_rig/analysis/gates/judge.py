@@ -186,6 +186,9 @@ def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
     if found.unlike:
         message = f"not comparable without --allow-unlike: {_listed(found.unlike)}"
         yield Check(config, message, ExitCode.INCOMPLETE)
+    if found.restarted:
+        message = f"not compared with timings of another timing protocol: {_listed(found.restarted)}"
+        yield Check(config, message, ExitCode.OK)
     if found.untimed:
         message = f"no timing to compare with the earlier ones: {_listed(found.untimed)}"
         yield Check(config, message, ExitCode.INCOMPLETE)

@@ -16,6 +16,7 @@ from inductor_rig.analysis.gates.history import (
     failing_since,
 )
 from inductor_rig.analysis.gates.matching import models_by_config
+from inductor_rig.analysis.gates.protocols import same_protocol
 from inductor_rig.analysis.series import Series, point_of, series_for
 from inductor_rig.analysis.stats.timing import (
     SMALLEST_CHANGE,
@@ -66,6 +67,8 @@ class Findings:
     """The failures that only the history excuses."""
     base_metrics: Collection[str] | None = None
     """What the baseline's passes record, if it has any."""
+    restarted: Sequence[str] = ()
+    """The models whose earlier timings were all taken under another timing protocol."""
 
 
 def findings(coverage: Coverage, today: date) -> dict[Config, Findings]:
@@ -95,7 +98,9 @@ def _findings(
         status_changes(config, outcomes, expected | lost, rules, today) if has_expectations or lost else []
     )
     changes = [_dated(each, history.get(each.model)) for each in changes]
-    timings, unlike = _timings(outcomes, base, history, rules) if config.scenario == PERFORMANCE else ([], [])
+    same = same_protocol(outcomes, base, history, rules)
+    is_timed = config.scenario == PERFORMANCE
+    timings, unlike = _timings(outcomes, same.base, same.history, rules) if is_timed else ([], [])
     position = len(coverage.history)
     series = [_extended(history[o.job.model], o, run, position) for o in outcomes if o.job.model in history]
     red = {each.model for each in timings if each.direction == "slower"}
@@ -108,9 +113,10 @@ def _findings(
         series,
         list(_unchecked(coverage, config, base, history, timed_any=bool(timings or unlike))),
         [note for each in series if each.model not in red and (note := _older_slowdown(each))],
-        [] if unlike or config.scenario != PERFORMANCE else _untimed(outcomes, base, history, timings),
+        _untimed(outcomes, same.base, same.history, timings) if is_timed and not unlike else [],
         [] if base else [each for each in changes if not each.red and _is_failing(each)],
         {name for each in passes for name in each.metrics} if passes else None,
+        restarted=same.restarted,
     )
 
 

@@ -10,10 +10,11 @@ from typing import Any
 from inductor_rig.errors import InputError
 from inductor_rig.publishing.origin import Origin, stack_of
 from inductor_rig.results.copies import source_of
-from inductor_rig.results.formats.data_js import STAMP
+from inductor_rig.results.formats.data_js import PROTOCOL, STAMP
 from inductor_rig.results.merging import origin_of_config
 from inductor_rig.results.records import PERFORMANCE, Config, Metric, Result, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.results.timing_protocol import protocol_of
 from inductor_rig.worker.protocol import PASS
 
 Entry = dict[str, Any]
@@ -88,7 +89,7 @@ def _benches(results: Sequence[Result]) -> tuple[str, list[Bench]]:
         return _BIGGER, [
             {"name": model, "value": each.value, "unit": "x"} for model, each in speedups.items()
         ]
-    return _SMALLER, [_time(model, metric, speedups.get(model)) for model, metric in latencies.items()]
+    return _SMALLER, [_time(each) for each in results if each.job.model in latencies]
 
 
 def _rate(result: Result) -> Bench:
@@ -107,12 +108,15 @@ def _rate(result: Result) -> Bench:
     }
 
 
-def _time(name: str, latency: Metric, speedup: Metric | None) -> Bench:
-    bench = {"name": name, "value": latency.value, "unit": "ms"}
+def _time(result: Result) -> Bench:
+    latency = result.metrics["latency"]
+    bench = {"name": result.job.model, "value": latency.value, "unit": "ms"}
     if len(latency.samples) > 1:
         bench["range"] = f"± {statistics.stdev(latency.samples):.3g}"
-    if speedup:
-        bench["extra"] = f"speedup: {speedup.value:.3f}x"
+    if speedup := result.value("speedup"):
+        bench["extra"] = f"speedup: {speedup:.3f}x"
+    if (protocol := protocol_of(result) or 1) > 1:
+        bench[PROTOCOL] = protocol
     return bench
 
 

@@ -14,11 +14,14 @@ from inductor_rig.results.formats.harness_csv import is_measurement
 from inductor_rig.results.formats.json_documents import SIZE_LIMIT, expecting, parse_json
 from inductor_rig.results.records import PERFORMANCE, PLAN, Config, Job, Metric, Result
 from inductor_rig.results.runs import Plan, Run
+from inductor_rig.results.timing_protocol import UNCHANGED_SINCE
 from inductor_rig.worker.protocol import PASS
 
 PREFIX = "window.BENCHMARK_DATA = "
 STAMP = "inductorRig"
 """The key in which `publish` keeps what the format has no field for. The action passes over it."""
+PROTOCOL = "timingProtocol"
+"""In a benchmark that `publish` wrote, where it is not 1."""
 
 _WRITER = "github-action-benchmark"
 _BIGGER_IS_BETTER = {"pytest", "benchmarkjs", "customBiggerIsBetter"}
@@ -79,7 +82,12 @@ def entry_run(entry: Any, series: str, config: Config, path: Path) -> Run:
         details |= origin
         bigger = entry["tool"] in _BIGGER_IS_BETTER
         results = tuple(
-            Result(Job(config, str(bench["name"])), PASS, "", _metrics(bench, bigger), details)
+            Result(
+                Job(config, str(bench["name"])),
+                PASS,
+                metrics=_metrics(bench, bigger),
+                details=details | ({UNCHANGED_SINCE: int(bench.get(PROTOCOL, 1))} if STAMP in entry else {}),
+            )
             # The chart of an accuracy run has only the number of passes.
             for bench in (entry["benches"] if config.scenario == PERFORMANCE else ())
         )

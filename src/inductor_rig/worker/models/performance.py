@@ -18,6 +18,7 @@ from ..report import Failure, blamed_as
 from .load import LoadedModel
 from .sanity_check import OutputSample, require_close_to_eager
 from .step import PRECISIONS, Buffers, ModelStep, Precision, begin_step, forward_of, fresh_inputs, load, mean
+from .timing_settings import apply_timing_settings, record_protocol
 
 _WARM_UP_STEPS = 5
 _TIMED_STEPS = 30
@@ -67,7 +68,7 @@ def run(job: RunningJob) -> None:
     wanted = ModelParameters.of(job.parameters)
     precision, training = PRECISIONS[wanted.dtype], wanted.training
     accelerator = Accelerator(job.device)
-    torch.backends.cuda.matmul.allow_tf32 = True
+    apply_timing_settings()
     job.gpu_lock.memory.follow_phases(accelerator)
     compiler = Compiler(job, timed=True)
     loaded = load(job, accelerator)
@@ -78,6 +79,7 @@ def run(job: RunningJob) -> None:
         _measure(job, compiler, eager, compiled)
     finally:
         compiler.record_counters()
+        record_protocol(job.report, precision, compiler.operations)
     job.report.status = PASS
 
 

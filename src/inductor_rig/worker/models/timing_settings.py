@@ -1,0 +1,31 @@
+"""The global settings that PyTorch's harness makes before it times a model, and the protocol's version."""
+
+from __future__ import annotations
+
+from typing import Iterable
+
+import torch
+
+from ..report import JobReport
+from .step import Precision
+
+TIMING_PROTOCOL = 2
+"""Version 1 left the unfused form of attention in float32, where upstream keeps it in half precision."""
+
+# Inductor may turn a softmax between two matrix products into attention.
+_ATTENTION = ("attention", "softmax", "transformer")
+_CAN_SET_ATTENTION = hasattr(torch.backends.cuda, "allow_fp16_bf16_reduction_math_sdp")
+
+
+def apply_timing_settings() -> None:
+    torch.backends.cuda.matmul.allow_tf32 = True
+    if _CAN_SET_ATTENTION:
+        # Despite its place, this one holds on every device.
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
+
+
+def record_protocol(report: JobReport, precision: Precision, operations: Iterable[str]) -> None:
+    """A timing that the change cannot have moved still compares with those of version 1."""
+    has_attention = any(word in name.lower() for name in operations for word in _ATTENTION)
+    changed = _CAN_SET_ATTENTION and has_attention and precision.lowest in (torch.float16, torch.bfloat16)
+    report.details.update(timing_protocol=TIMING_PROTOCOL, timing_unchanged_since=2 if changed else 1)
