@@ -19,6 +19,7 @@ INTEGRATION = (
     "suites/models",
     "publishing/targets",
     "reporting/page",
+    "reporting/dashboard",
     "test_package.py",
 )
 """Where the tests run jobs, install packages, or start a cluster, a server or a browser."""

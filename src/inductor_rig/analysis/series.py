@@ -30,6 +30,7 @@ LASTING_STATUS = 2
 
 StepKind = Literal["slower", "faster", "larger", "smaller", "broke", "fixed"]
 TrendMetric = Literal["latency", "compile_time", "memory"]
+METRICS: tuple[TrendMetric, ...] = ("latency", "compile_time", "memory")
 
 
 class Point(NamedTuple):
@@ -38,6 +39,7 @@ class Point(NamedTuple):
     run: str
     stack: str
     status: str
+    reason: str
     value: float | None
     """In the series' unit: the latency, or whatever else a data.js measures."""
     speedup: float | None
@@ -61,6 +63,29 @@ class Scale:
     unit: str
     higher_is_better: bool = False
     metric: TrendMetric = "latency"
+
+    @classmethod
+    def of(cls, measure: Measure, kind: OverheadKind) -> "Scale":
+        return cls(lambda point: measure.of(point.overhead), *measure[1:], kind)
+
+    @property
+    def smallest(self) -> float:
+        """The logarithm of the least change that matters."""
+        return math.log(SMALLEST.get(self.metric, SMALLEST_CHANGE))
+
+    def conditions(self, point: Point) -> object:
+        """Two points compare only where this is equal."""
+        if self.metric != "compile_time":
+            return point.conditions
+        under_load = self.title == WALL_TIME.title and bool(point.overhead.under_load)
+        return point.conditions, point.overhead.cache, under_load
+
+    def kind_of(self, ratio: float) -> StepKind:
+        worse, better = WORDS.get(self.metric, WORDS["compile_time"])
+        return worse if ratio > 1 else better
+
+
+SPEEDUP = Scale(lambda point: point.speedup, "speedup", "x", higher_is_better=True)
 
 
 @dataclass(frozen=True)
@@ -106,12 +131,12 @@ class Series:
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        found = [*self._status_steps(), *self._timing_steps()]
+        found = [*self._status_steps(), *self._measured_steps("latency")]
         return tuple(sorted(found, key=lambda step: step.point.position))
 
     def steps_in(self, metric: TrendMetric) -> Sequence[Step]:
         """Those in the latency come with the changes of status."""
-        return self.steps if metric == "latency" else list(self._overhead_steps(metric))
+        return self.steps if metric == "latency" else list(self._measured_steps(metric))
 
     def _status_steps(self) -> Iterator[Step]:
         judged = (each for each in self.points if StatusClass.of(each.status) is not StatusClass.MISSING)
@@ -124,47 +149,29 @@ class Series:
             if (earlier[0].status == PASS) != (later[0].status == PASS):
                 yield Step("fixed" if later[0].status == PASS else "broke", later[0], earlier[-1])
 
-    def _timing_steps(self) -> Iterator[Step]:
-        own = Scale(lambda point: point.value, self.measure, self.unit, self.higher_is_better)
-        # The oldest harnesses wrote no latency, so there the speedup has to do.
-        speedup = Scale(lambda point: point.speedup, "speedup", "x", higher_is_better=True)
-        for points in _grouped(self.points, lambda point: point.conditions):
-            yield from _steps_by_either(points, own, speedup)
+    def scales(self, metric: TrendMetric) -> tuple[Scale, Scale]:
+        """The best, and the one that stands in for it. The oldest harnesses wrote no latency."""
+        if metric == "latency":
+            return Scale(lambda point: point.value, self.measure, self.unit, self.higher_is_better), SPEEDUP
+        best, other = measures_for(metric, [point.overhead for point in self.points])
+        return Scale.of(best, metric), Scale.of(other, metric)
 
-    def _overhead_steps(self, kind: OverheadKind) -> Iterator[Step]:
-        def scale(measure: Measure) -> Scale:
-            def read(point: Point) -> float | None:
-                return measure.of(point.overhead)
-
-            return Scale(read, measure.title, measure.unit, measure.higher_is_better, kind)
-
-        cached = kind == "compile_time"
-        for points in _grouped(self.points, lambda p: (p.conditions, cached and p.overhead.cache)):
-            best, other = map(scale, measures_for(kind, [point.overhead for point in points]))
-            yield from _steps_by_either(points, best, other)
+    def _measured_steps(self, metric: TrendMetric) -> Iterator[Step]:
+        best, other = self.scales(metric)
+        yield from _steps(self.points, best)
+        if any(other.read(point) and not best.read(point) for point in self.points):
+            covered = set([point.position for point in self.points if best.read(point)][LASTING - 1 :])
+            for step in _steps(self.points, other):
+                if not (step.point.position in covered and best.read(step.previous)):
+                    yield step
 
 
-def _grouped(points: Iterable[Point], key: Callable[[Point], object]) -> Iterable[list[Point]]:
-    groups: defaultdict[object, list[Point]] = defaultdict(list)
-    for point in points:
-        groups[key(point)].append(point)
-    return groups.values()
-
-
-def _steps_by_either(points: Sequence[Point], best: Scale, other: Scale) -> Iterator[Step]:
-    """`other` stands in around the runs that did not record `best`."""
-    yield from _steps(points, best)
-    if any(other.read(point) and not best.read(point) for point in points):
-        covered = [point.position for point in points if best.read(point)][LASTING - 1 :]
-        for step in _steps(points, other):
-            if not (step.point.position in covered and best.read(step.previous)):
-                yield step
-
-
-def _steps(points: Sequence[Point], scale: Scale) -> Iterator[Step]:
-    by_load = scale.title == WALL_TIME.title
-    for alike in _grouped(filter(scale.read, points), lambda p: by_load and bool(p.overhead.under_load)):
-        yield from _steps_among(alike, scale)
+def _steps(points: Iterable[Point], scale: Scale) -> Iterator[Step]:
+    alike: defaultdict[object, list[Point]] = defaultdict(list)
+    for point in filter(scale.read, points):
+        alike[scale.conditions(point)].append(point)
+    for each in alike.values():
+        yield from _steps_among(each, scale)
 
 
 def _steps_among(points: Sequence[Point], scale: Scale) -> Iterator[Step]:
@@ -172,15 +179,14 @@ def _steps_among(points: Sequence[Point], scale: Scale) -> Iterator[Step]:
     eager = []
     if scale.title == "latency" and all(point.speedup for point in points):
         eager = [value + math.log(point.speedup or 1) for value, point in zip(values, points, strict=True)]
-    smallest = math.log(SMALLEST.get(scale.metric, SMALLEST_CHANGE))
-    worse, better = WORDS.get(scale.metric, WORDS["compile_time"])
+    smallest = scale.smallest
     for index, before, after in find_steps(values, eager, smallest):
         ratio = math.exp(before - after if scale.higher_is_better else after - before)
         # A run at neither level could belong to either.
         odd_last = index > 1 and abs(values[index - 1] - before) > smallest / 2
         odd_first = index + 1 < len(points) and abs(values[index] - after) > smallest / 2
         yield Step(
-            worse if ratio > 1 else better,
+            scale.kind_of(ratio),
             points[index],
             points[index - 1],
             math.exp(before),
@@ -258,6 +264,7 @@ def point_of(result: Result, position: int, run: str) -> Point:
         run,
         result.job.config.stack,
         result.status,
+        result.reason,
         value,
         speedup,
         batch_size,

@@ -5,14 +5,18 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from inductor_rig.analysis.compare import StackChange, changed_facts, stack_facts
 from inductor_rig.analysis.overheads import is_recorded
 from inductor_rig.analysis.series import Series, Step, StepKind, TrendMetric, collect_series, joined
+from inductor_rig.results.merging import gaps_in
 from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
+from inductor_rig.results.scope import LeftOut
+from inductor_rig.worker.protocol import PASS
 
 CROWD = 4
 """Changes in one run, from which on a straggler in the run next to it is taken to be one of them."""
@@ -86,7 +90,9 @@ class Trend:
     series: Sequence[Series]
     events: tuple[Event, ...]
     """Oldest first."""
-    metric: TrendMetric = "latency"
+    metric: TrendMetric
+    vanished: Sequence[Series]
+    """The models that a later run of their configuration lacks, though its user did not leave them out."""
 
     @property
     def is_measured(self) -> bool:
@@ -94,14 +100,6 @@ class Trend:
         metric = self.metric
         points = (point for each in self.series for point in each.points)
         return metric == "latency" or any(is_recorded(metric, point.overhead) for point in points)
-
-    @property
-    def vanished(self) -> list[Series]:
-        """The models that the latest run of their configuration no longer has."""
-        latest: defaultdict[Config, int] = defaultdict(int)
-        for each in self.series:
-            latest[each.config] = max(latest[each.config], each.points[-1].position)
-        return [each for each in self.series if each.points[-1].position < latest[each.config]]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -123,6 +121,13 @@ class RunFacts:
     stack: Mapping[str, str]
     sizes: Mapping[tuple[str, ...], int]
     """The number of models, by `Config.series`."""
+    path: Path
+    started: float | None
+    left_out: LeftOut
+    baseline: str | None
+    gaps: tuple[str, ...]
+    failure_logs: tuple[str, ...]
+    """Relative to `path`."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,17 @@ def survey(runs: Iterable[Run], first_position: int = 0) -> Stretch:
     def noted() -> Iterator[Run]:
         for position, run in enumerate(runs, first_position):
             sizes = {config.series: len(outcomes) for config, outcomes in run.by_config.items()}
-            facts[position] = RunFacts(run.name, stack_facts(run), sizes)
+            facts[position] = RunFacts(
+                run.name,
+                stack_facts(run),
+                sizes,
+                run.path,
+                run.started,
+                run.plan.left_out,
+                run.plan.rules.baseline,
+                gaps_in(run),
+                tuple(each.log for each in run.results if each.log and each.status != PASS),
+            )
             yield run
 
     return Stretch(facts, collect_series(noted(), first_position))
@@ -166,7 +181,20 @@ def trend(
                 Event(len(events) + 1, kind, runs[position].name, tuple(changes), sizes, moved, position)
             )
     chosen = [each for each in series if each.model in wanted]
-    return Trend(tuple(each.name for each in runs.values()), chosen, tuple(events), metric)
+    vanished = [each for each, _ in first_absences(series, runs) if each.model in wanted]
+    return Trend(tuple(each.name for each in runs.values()), chosen, tuple(events), metric, vanished)
+
+
+def first_absences(series: Sequence[Series], runs: Mapping[int, RunFacts]) -> Iterator[tuple[Series, int]]:
+    """Each model that has vanished, with the position of the first run that should have had it."""
+    positions: defaultdict[Config, set[int]] = defaultdict(set)
+    for each in series:
+        positions[each.config].update(point.position for point in each.points)
+    for each in series:
+        last = each.points[-1].position
+        later = (at for at in positions[each.config] if at > last)
+        if lacking := [at for at in later if not runs[at].left_out.has_model(each.config, each.model)]:
+            yield each, min(lacking)
 
 
 def grouped_changes(changes: Iterable[Change]) -> dict[tuple[int, StepKind], list[Change]]:

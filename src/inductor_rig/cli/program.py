@@ -24,7 +24,7 @@ namespace = Collection(
     *(run.accuracy, run.perf, run.nightly, run.resume, run.repro),
     *(kernels.kernels, kernels.bench, pr.pr, explain.explain, bisect.bisect),
     *(reports.summary, reports.workbook, publish.publish),
-    *(results.gate, results.accept, results.compare, results.trend),
+    *(results.gate, results.accept, results.compare, results.trend, results.dashboard),
     *(*stacks.TASKS, cluster.scheduler, cluster.worker),
 )
 

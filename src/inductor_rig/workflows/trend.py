@@ -29,7 +29,7 @@ def find_trend(
     models: Collection[str] = (),
 ) -> tuple[Trend, list[str]]:
     """The trend, and notes on the runs that could not be read whole."""
-    stretches, notes = read_history(path, defaults, series, since)
+    stretches, notes = survey_history(path, runs_since(open_history(path, defaults, series), since))
     if not (found := trend(stretches, metric, models)).is_measured:
         raise InputError(
             f"No run in {path} records {metric.replace('_', ' ')}{' for those models' * bool(models)}.",
@@ -38,10 +38,8 @@ def find_trend(
     return found, notes
 
 
-def read_history(
-    path: Path, defaults: Config, series: str | None, since: str | None
-) -> tuple[list[Stretch], list[str]]:
-    if not (history := runs_since(open_history(path, defaults, series), since)):
+def survey_history(path: Path, history: Sequence[PastRun]) -> tuple[list[Stretch], list[str]]:
+    if not history:
         raise InputError(f"{path} holds no runs.", HISTORY_REMEDY)
     pieces = [(history[first : first + STRETCH], first) for first in range(0, len(history), STRETCH)]
     readers = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1, len(pieces) // 2, READERS)

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from inductor_rig.results.runs import Run
 
 EXPECTED = Path("reports/expected")
+NOTES_SHOWN = 5
+"""Of a dashboard, whose first page has them all."""
 
 
 @command(RUN, *GATE_OPTIONS, *CONFIG_OPTIONS, JSON)
@@ -186,4 +188,40 @@ def trend(arguments: Arguments) -> ExitCode:
         from inductor_rig.cli.output.trend import show_trend
 
         show_trend(found, notes, everything=arguments.all)
+    return ExitCode.OK
+
+
+@command(
+    replace(
+        HISTORY, help="The nights to show: a folder of runs or of CSV folders, or a data.js.", required=True
+    ),
+    Option("to", "The folder for the site, which starts at index.html.", absolute_path, required=True),
+    Option(
+        "baseline",
+        f"The tables of accepted failures. Default: the last night's baseline, or else {EXPECTED}.",
+        absolute_path,
+    ),
+    Option("title", "The site's heading. Default: the name of the history."),
+    SERIES,
+    SINCE,
+    *CONFIG_OPTIONS,
+    JSON,
+)
+def dashboard(arguments: Arguments) -> ExitCode:
+    """Build a static site over many nights, which needs no server or network."""
+    from inductor_rig.reporting.text import counted
+    from inductor_rig.workflows.dashboard import DashboardOptions, build_dashboard
+
+    history, baseline = Path(arguments.history), arguments.baseline and Path(arguments.baseline)
+    choices = (arguments.series, arguments.since, arguments.title)
+    built = build_dashboard(
+        DashboardOptions(history, Path(arguments.to), defaults_from(arguments), EXPECTED, baseline, *choices)
+    )
+    notes = [*built.notes, *label_notes(arguments, [history])]
+    if arguments.json:
+        print_json({**vars(built), "index": str(built.index), "notes": notes})
+    else:
+        print_notes(notes[-NOTES_SHOWN:])
+        extent = f"{counted(built.nights, 'night')} of {counted(built.configurations, 'configuration')}"
+        print(f"{extent}, {counted(built.broken, 'job')} broken now: {built.index}")
     return ExitCode.OK

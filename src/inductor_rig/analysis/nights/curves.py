@@ -1,0 +1,100 @@
+"""One figure for each night of a configuration: its pass rate, and its geomeans."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+
+from inductor_rig.analysis.nights.history import History
+from inductor_rig.analysis.series import Scale
+from inductor_rig.analysis.stats.change_points import find_steps
+from inductor_rig.results.records import Config
+from inductor_rig.worker.protocol import PASS
+
+_RECENT = 10
+_NEARLY_ALL = 0.9
+
+_Night = dict[str, tuple[float, object]]
+"""By model: the logarithm of its value, and the conditions that it was measured under."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Everything is by the index of the night."""
+
+    values: Mapping[int, float]
+    models: Mapping[int, int]
+    """How many each value is taken over."""
+    steps: Mapping[int, float]
+    """The new level over the old."""
+    breaks: Sequence[int] = ()
+    """Where most models were measured under other conditions than the night before."""
+
+
+def pass_rate(history: History, config: Config) -> Curve:
+    """A skip is no pass. Runs of some chosen models count only where there are no others."""
+    totals, passes = Counter[int](), Counter[int]()
+    for point in (point for each in history.series[config] for point in each.points):
+        totals[history.night_of[point.position]] += 1
+        passes[history.night_of[point.position]] += point.status == PASS
+    nights = history.nights_with[config]
+    whole = [
+        at for at in nights if not (history.nights[at].left_out.models or history.nights[at].left_out.jobs)
+    ]
+    rates = {at: passes[at] / totals[at] for at in whole or nights}
+    # One model more or less is the everyday change, and is listed elsewhere.
+    smallest = max(0.025, 1.5 / max(totals.values()))
+    return Curve(
+        {at: 100 * rate for at, rate in rates.items()}, totals, dict(_steps(rates, (), smallest, float))
+    )
+
+
+def geomean(history: History, config: Config, scale: Scale) -> Curve | None:
+    """Each night is set against a recent one, over the models that both measured.
+
+    So a model that fails, or is added, does not move the curve. With all shared, it is the plain geomean.
+    """
+    nights: defaultdict[int, _Night] = defaultdict(dict)
+    for series in history.series[config]:
+        for point in series.points:
+            if value := scale.read(point):
+                nights[history.night_of[point.position]][series.model] = (
+                    math.log(value),
+                    scale.conditions(point),
+                )
+    if not (order := sorted(nights)):
+        return None
+    most = max(len(nights[at]) for at in order[-_RECENT:])
+    anchor = next(nights[at] for at in reversed(order) if len(nights[at]) >= _NEARLY_ALL * most)
+    level = fmean(value for value, _ in anchor.values())
+    logs, counts = {}, {}
+    for at in order:
+        if shared := _shared(nights[at], anchor):
+            logs[at] = level + fmean(nights[at][model][0] - anchor[model][0] for model in shared)
+            counts[at] = len(shared)
+    breaks = [later for earlier, later in pairwise(logs) if _are_unlike(nights[earlier], nights[later])]
+    steps = dict(_steps(logs, breaks, scale.smallest * 0.6, math.exp))
+    return Curve({at: math.exp(value) for at, value in logs.items()}, counts, steps, breaks)
+
+
+def _shared(one: _Night, other: _Night) -> list[str]:
+    """Those measured alike. If most were not, as on a new GPU, the curve goes on over all, with a break."""
+    both = [model for model in one if model in other]
+    alike = [model for model in both if one[model][1] == other[model][1]]
+    return alike if 2 * len(alike) > len(both) else both
+
+
+def _are_unlike(one: _Night, other: _Night) -> bool:
+    return any(one[model][1] != other[model][1] for model in _shared(one, other))
+
+
+def _steps(
+    values: Mapping[int, float], breaks: Sequence[int], smallest: float, level: Callable[[float], float]
+) -> Iterator[tuple[int, float]]:
+    for start, end in pairwise([-1, *breaks, math.inf]):
+        nights = [at for at in values if start <= at < end]
+        for index, before, after in find_steps([values[at] for at in nights], smallest=smallest):
+            if level(before) > 0:
+                yield nights[index], level(after) / level(before)

@@ -1,0 +1,50 @@
+"""The nights of a history, and each configuration's models over them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from inductor_rig.analysis.series import METRICS, Series, TrendMetric
+from inductor_rig.analysis.trends import RunFacts, Stretch, Trend, trend
+from inductor_rig.results.records import Config
+
+
+@dataclass(frozen=True)
+class History:
+    nights: Sequence[RunFacts]
+    """Oldest first."""
+    night_of: Mapping[int, int]
+    """By a point's position, the index of its night."""
+    trends: Mapping[TrendMetric, Trend]
+
+    @cached_property
+    def series(self) -> Mapping[Config, Sequence[Series]]:
+        found: defaultdict[Config, list[Series]] = defaultdict(list)
+        for each in self.trends["latency"].series:
+            found[each.config].append(each)
+        return dict(found)
+
+    @cached_property
+    def nights_with(self) -> Mapping[Config, Sequence[int]]:
+        """The indices of the nights that ran each configuration."""
+        return {
+            config: sorted({self.night_of[point.position] for each in models for point in each.points})
+            for config, models in self.series.items()
+        }
+
+
+def history_of(stretches: Sequence[Stretch]) -> History:
+    """The series of a data.js have an entry each for one commit, and those are one night."""
+    nights: list[RunFacts] = []
+    night_of: dict[int, int] = {}
+    latest: dict[tuple[str, ...], int] = {}
+    by_place: dict[object, int] = {}
+    for position, run in (item for each in stretches for item in each.runs.items()):
+        night = by_place.get(run.path)
+        if night is None or any(latest.get(config, -1) >= night for config in run.sizes):
+            night = by_place[run.path] = len(nights)
+            nights.append(run)
+        night_of[position] = night
+        latest |= dict.fromkeys(run.sizes, night)
+    return History(nights, night_of, {metric: trend(stretches, metric) for metric in METRICS})

@@ -1,0 +1,139 @@
+// The first page: what is broken, what changed last night, what expires, and then the curves.
+const ROWS_SHOWN = 6;
+const EXPIRING_DAYS = 14;
+
+/** By the reader's calendar, since a site may be read long after it was built. */
+const daysLeft = (day) => Math.round((Date.parse(day) - Date.parse(new Date().toLocaleDateString("sv"))) / 864e5);
+const isExcused = (job) => job.accepted && !(job.accepted.expires && daysLeft(job.accepted.expires) < 0);
+
+function jobRow(job, mark, ...detail) {
+  return html(
+    "li",
+    null,
+    html("div", null, modelLink(job.model), mark),
+    html("p", { class: "faint" }, between([DATA.configs[job.config].label, ...detail.filter(Boolean)], " · ")),
+  );
+}
+
+const acceptedBecause = ({ reason, link }) =>
+  (reason || link) && html("span", null, link ? html("a", { href: link, rel: "noreferrer" }, reason || "tracked here") : reason);
+
+function brokenRow(job) {
+  const since = html("span", null, job.hasPassed ? "since " : "never passed, first run on ", nightLink(job.since), ` (${counted(job.runs, "run")})`);
+  return jobRow(
+    job,
+    tag(isExcused(job) ? "neutral" : job.tone, job.status),
+    since,
+    job.recoveries > 1 && `has recovered ${job.recoveries} times lately`,
+    job.accepted && (isExcused(job) ? "accepted" : "acceptance expired"),
+    job.accepted && acceptedBecause(job.accepted),
+    job.finding && html("a", { href: job.finding }, "finding"),
+    job.reason,
+  );
+}
+
+function moveRow(move) {
+  const levels = [move.before, move.after].map((each) => (move.measure ? figure(each, move.unit) : each));
+  const mark = tag(TONES[move.kind] ?? "neutral", move.ratio ? `${move.kind} ${percent(move.ratio)}` : move.kind);
+  return jobRow(move, mark, `${move.measure ?? ""} ${levels.filter(Boolean).join(" → ")}`.trim());
+}
+
+function expiringRow(job) {
+  const days = daysLeft(job.expires);
+  const when = days < 0 ? "expired" : days ? `${counted(days, "day")} left` : "last day";
+  return jobRow(job, tag(days < 0 ? "failed" : "missing", when), `until ${job.expires}`, acceptedBecause(job));
+}
+
+function verdict(configs, broken, overdue) {
+  const open = broken.filter((job) => !isExcused(job));
+  const fresh = open.filter((job) => DATA.lastNight.includes(job.since) && job.since > DATA.configs[job.config].ran[0]);
+  const more = DATA.omitted.broken ? "More than " : "";
+  const isWhole = !overdue.length && !DATA.gaps.length;
+  const isFiltered = configs.length < DATA.configs.length || choices().models;
+  const good = isFiltered ? "Nothing that fits the filters is broken" : broken.length ? "Nothing new is broken" : "Nothing is broken";
+  const title = open.length ? `${more}${counted(open.length, "job")} broken` : isWhole ? good : "Not everything ran";
+  const remarks = [fresh.length && `${fresh.length} of them since last night`, broken.length > open.length && `${counted(broken.length - open.length, "accepted failure")}`];
+  const latest = DATA.lastNight.map((at) => html("span", null, html("a", { href: nightAddress(at) }, DATA.nights[at].name), nightFiles(at).length > 0 && [" · ", nightFiles(at)]));
+  return html(
+    "header",
+    { class: `panel ${open.length ? "failed" : isWhole ? "passed" : "missing"}` },
+    html("h1", null, [title, ...remarks.filter(Boolean)].join(", ")),
+    html("p", { class: "faint" }, "Last night: ", between(latest, ", "), ` · ${counted(LAST + 1, "night")} of ${counted(configs.length, "configuration")}`),
+    DATA.gaps.map((gap) => html("p", { class: "gap" }, tag("missing", "incomplete"), ` ${gap}`)),
+    overdue.map((config) => html("p", { class: "gap" }, tag("missing", "not run"), ` ${config.label}, last on `, nightLink(config.ran.at(-1)))),
+  );
+}
+
+function lastNightPanel(configs) {
+  const order = ["broke", "vanished", "slower", "larger", "note", "changed", "new", "fixed", "faster", "smaller"];
+  const moves = chosenRows(DATA.moves).sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
+  const kinds = [...Map.groupBy(moves, (move) => move.kind)].map(([kind, own]) => `${own.length} ${kind}`);
+  const stack = new Set(DATA.lastNight.flatMap((at) => stackChanges(nightBefore(at, configs), at)).map(([name, before, after]) => `${name}: ${before} → ${after}`));
+  const compared = DATA.lastNight.some((at) => nightBefore(at, configs) >= 0);
+  return panel(
+    "changed",
+    "Changed last night",
+    kinds.join(", ") + (DATA.omitted.moves ? ", and more" : ""),
+    [...stack].map((line) => html("p", { class: "stack" }, line)),
+    moves.length ? shortList(moves, ROWS_SHOWN - 1, moveRow) : empty(compared ? "No model changed beyond its noise." : "There are no two nights to compare."),
+  );
+}
+
+function expiringPanel() {
+  const all = chosenRows(DATA.expiring);
+  const soon = all.filter((job) => daysLeft(job.expires) <= EXPIRING_DAYS);
+  const none = all.length ? `The next is ${all[0].model}, on ${all[0].expires}.` : "No accepted failure has an expiry date.";
+  return panel("expiring", "Acceptances expiring", `within ${EXPIRING_DAYS} days`, soon.length ? shortList(soon, ROWS_SHOWN, expiringRow) : empty(none));
+}
+
+function curveLines(configs, measure) {
+  const isChecked = (config) => configs.some((other) => other.group === config.group && other.fields.scenario === "accuracy");
+  const isShown = (config) => measure !== "pass rate" || config.fields.scenario === "accuracy" || !isChecked(config);
+  return configs.filter((config) => config.curves[measure] && isShown(config)).map((config) => {
+    const curve = config.curves[measure];
+    const remark = (at) => (curve.values[at] === null ? "" : `of ${counted(holdingAt(curve.models, at)[1], "model")}`);
+    const dashed = measure === "pass rate" && VARYING.includes("scenario") && config.fields.scenario === "performance";
+    return { ...curve, config, label: config.label, remark, dashed };
+  });
+}
+
+function eventsPanel(configs) {
+  const isChosen = ([number]) => configs.includes(DATA.configs[number]);
+  const fits = modelFilter();
+  const events = DATA.events.filter((event) => event.night >= firstShown() && event.counts.some(isChosen) && event.models.some(([, name]) => fits(name)));
+  const row = (event) => {
+    const count = sum(event.counts.filter(isChosen).map(([, models]) => models));
+    const names = [...new Set(event.models.filter(isChosen).map(([, name]) => name))].slice(0, 4);
+    const size = event.ratio && event.counts.every(isChosen) ? ` ${percent(event.ratio)}` : "";
+    return html(
+      "li",
+      { class: "event" },
+      nightLink(event.night),
+      html("span", null, tag(TONES[event.kind], event.kind + size)),
+      html("span", null, `${event.metric.replace("_", " ")}, ${counted(count, "job")}`),
+      html("span", { class: "faint" }, between(names.map(modelLink), ", "), count > 4 && names.length > 0 && ", …"),
+    );
+  };
+  const earlier = DATA.omitted.events > 0 && `; \`inductor-rig trend\` lists ${DATA.omitted.events} earlier ones`;
+  return panel("events", "Lasting changes", `newest first, with the median change${earlier || ""}`, events.length ? shortList(events, 12, row) : empty("None on these nights."));
+}
+
+function overview(configs) {
+  const broken = chosenRows(DATA.broken).sort((a, b) => Boolean(isExcused(a)) - Boolean(isExcused(b)));
+  const overdue = DATA.overdue.map((number) => DATA.configs[number]).filter((config) => configs.includes(config));
+  const timedOnly = curveLines(configs, "pass rate").some((line) => line.dashed) ? "dashed if only timed" : "";
+  return [
+    verdict(configs, broken, overdue),
+    html(
+      "div",
+      { class: "tiles now" },
+      panel("broken", "Broken now", "the latest to break first", broken.length ? shortList(broken, ROWS_SHOWN + 1, brokenRow) : empty("Nothing.")),
+      html("div", null, lastNightPanel(configs), expiringPanel()),
+    ),
+    heading("Over the nights", "geomeans are over shared models, so one that fails or is added does not move them"),
+    chartKey(configs),
+    charts((measure) => curveLines(configs, measure), (measure) => (measure === "pass rate" ? timedOnly : "geomean")),
+    eventsPanel(configs),
+    DATA.notes.length > 0 && panel("notes", "Notes", "on reading the history", shortList(DATA.notes, 3, (note) => html("li", null, note))),
+  ];
+}

@@ -1,0 +1,121 @@
+// The data, and the choices that select from it. All of those live in the address, after the #.
+const DATA = JSON.parse(one("#data").textContent);
+const LAST = DATA.nights.length - 1;
+const FIELDS = ["stack", "suite", "dtype", "mode", "device", "scenario", "variant"];
+const COLOURS = 8;
+/** In the order in which they are charted. `least` is the change that matters in one model. */
+const MEASURES = {
+  "pass rate": { title: "Pass rate", higher: true },
+  speedup: { title: "Speedup", higher: true, least: 1.05 },
+  latency: { title: "Latency", least: 1.05 },
+  value: { title: "Value", least: 1.05 },
+  "compile time": { title: "Compile time", least: 1.15 },
+  "compile CPU time": { title: "Compile CPU time", least: 1.15 },
+  "peak memory": { title: "Peak memory", least: 1.05 },
+  "compression ratio": { title: "Memory compression ratio", higher: true, least: 1.05 },
+};
+const TONES = {
+  ...Object.fromEntries(["broke", "slower", "larger"].map((kind) => [kind, "failed"])),
+  ...Object.fromEntries(["fixed", "faster", "smaller"].map((kind) => [kind, "passed"])),
+  vanished: "missing",
+};
+
+const valuesOf = (field) => [...new Set(DATA.configs.map((config) => config.fields[field]))];
+const VARYING = FIELDS.filter((field) => valuesOf(field).length > 1);
+const named = (config, fields) => fields.map((field) => config.fields[field]).filter(Boolean).join(" ");
+for (const config of DATA.configs) {
+  config.label = named(config, VARYING) || named(config, FIELDS) || "results";
+  config.group = named(config, VARYING.filter((field) => field !== "scenario")) || config.fields.suite || "results";
+  config.ran = config.nights.flatMap(([first, last]) => range(first, last));
+}
+const GROUPS = [...new Set(DATA.configs.map((config) => config.group))];
+const colourOf = (config) => `colour${GROUPS.indexOf(config.group) % COLOURS}`;
+
+const choices = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const OF_ONE_VIEW = ["view", "model", "base", "head", "colour", "only"];
+
+/** The present address with `changes`. Another view keeps the filters, and drops the rest. */
+function address(changes) {
+  const kept = Object.entries(choices()).filter(([name]) => !("view" in changes && OF_ONE_VIEW.includes(name)));
+  const chosen = Object.entries({ ...Object.fromEntries(kept), ...changes }).filter(([, value]) => value);
+  return `#${new URLSearchParams(chosen)}`;
+}
+const choose = (changes) => (location.hash = address(changes));
+
+function chooser(name, label, options, chosen = choices()[name] ?? "") {
+  const items = options.map(([value, text]) => html("option", { value, selected: value === chosen && "" }, text));
+  return html("select", { name, "aria-label": label, change: ({ target }) => choose({ [name]: target.value }) }, items);
+}
+
+const NONE = "(none)";
+function chosenConfigs() {
+  const chosen = choices();
+  const fits = (config, field) => !chosen[field] || chosen[field] === (config.fields[field] || NONE);
+  return DATA.configs.filter((config) => FIELDS.every((field) => fits(config, field)));
+}
+
+function modelFilter() {
+  const words = (choices().models ?? "").toLowerCase().split(/[\s,]+/).filter(Boolean);
+  return (name) => !words.length || words.some((word) => name.toLowerCase().includes(word));
+}
+
+/** Those of `rows`, each with a `config` and a `model`, that the filters leave. */
+function chosenRows(rows) {
+  const [configs, fits] = [chosenConfigs(), modelFilter()];
+  return rows.filter((row) => configs.includes(DATA.configs[row.config]) && fits(row.model));
+}
+
+const firstShown = () => Math.max(LAST + 1 - (Math.max(parseInt(choices().nights), 0) || Infinity), 0);
+
+/** Names may repeat, as when a commit was measured twice. The first keeps its address as the history grows. */
+const seenNames = new Map();
+for (const night of DATA.nights) {
+  const count = seenNames.set(night.name, (seenNames.get(night.name) ?? 0) + 1).get(night.name);
+  night.id = count > 1 ? `${night.name}~${count}` : night.name;
+}
+
+/** The address of a night, set against the one before it that ran any of the same configurations. */
+const nightAddress = (at) => address({ view: "nights", head: DATA.nights[at].id });
+const nightLink = (at) => html("a", { href: nightAddress(at), title: DATA.nights[at].name }, DATA.nights[at].label);
+const modelLink = (name) => html("a", { class: "model", href: address({ view: "model", model: name }) }, name);
+
+function nightBefore(at, configs) {
+  const earlier = configs.filter((config) => config.ran.includes(at)).map((c) => c.ran[c.ran.indexOf(at) - 1] ?? -1);
+  return Math.max(-1, ...earlier);
+}
+
+function nightFiles(at) {
+  const { report, findings = [] } = DATA.nights[at];
+  const links = findings.map(([model, href]) => html("a", { href }, `finding on ${model}`));
+  return between([...(report ? [html("a", { href: report }, "report")] : []), ...links], " · ");
+}
+
+/** As [component, before, after]. The digest says less than any other difference. */
+function stackChanges(base, head) {
+  const [before, after] = [base, head].map((at) => DATA.stacks[DATA.nights[at]?.stack] ?? {});
+  if (!Object.keys(before).length || !Object.keys(after).length) return [];
+  const changed = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
+  const telling = changed.filter((name) => !name.endsWith("digest"));
+  const short = (value = "none") => (/^[0-9a-f]{16,}$/.test(value) ? value.slice(0, 10) : value);
+  return (telling.length ? telling : changed).map((name) => [name, short(before[name]), short(after[name])]);
+}
+
+/** `changes` lists [night, ...] only for the nights on which something became different. */
+const holdingAt = (changes, night) => changes.findLast(([first]) => first <= night) ?? [];
+
+function statusAt(model, night) {
+  const [, status, tone, reason] = holdingAt(model.spells, night);
+  return status && { status, tone, reason };
+}
+
+/** A script can be loaded from a folder, where fetch() is refused. Each calls `receive` just before its load event. */
+let received;
+const receive = (models) => (received = models);
+
+function modelsOf(config) {
+  return (config.loading ??= new Promise((resolve, reject) => {
+    const fail = () => reject(new Error(`${config.file} could not be loaded. The site may be newer: reload the page.`));
+    document.head.append(html("script", { src: config.file, load: () => resolve(received), error: fail }));
+  }));
+}
+const withModels = (configs) => Promise.all(configs.map(async (config) => [config, await modelsOf(config)]));

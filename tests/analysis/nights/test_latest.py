@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import pytest
+
+from inductor_rig.analysis.nights.history import history_of
+from inductor_rig.analysis.nights.latest import broken_now, last_moves, last_night, overdue
+from inductor_rig.analysis.trends import survey
+from inductor_rig.results.scope import LeftOut
+from support.nights import nights, run
+
+WORDS = {"p": "pass", "f": "OOM", "s": "pass_due_to_skip", "i": "infra_error", "-": None}
+
+
+def history(runs):
+    return history_of([survey(runs)])
+
+
+@pytest.mark.parametrize(
+    ("letters", "broken", "move"),
+    [
+        ("pfpp", None, None),
+        ("ppfp", None, "fixed"),
+        ("pppf", ("OOM", 3, 1), "broke"),
+        ("fpff", ("OOM", 2, 2), None),
+        ("ffff", ("OOM", 0, 4), None),
+        ("ssss", None, None),
+        ("ppss", ("pass_due_to_skip", 2, 2), None),
+        ("ppfi", ("infra_error", 2, 2), "changed"),
+        ("pp--", ("absent", 2, 2), None),
+        ("ppp-", ("absent", 3, 1), "vanished"),
+        ("---p", None, "new"),
+    ],
+)
+def test_what_is_broken_since_when_and_what_changed(letters, broken, move):
+    found = history(nights(steady=["pass"] * 4, m=[WORDS[each] for each in letters]))
+    assert [(each.status, each.since, each.runs) for each in broken_now(found)] == [broken] * bool(broken)
+    assert [each.kind for each in last_moves(found)] == [move] * bool(move)
+
+
+def test_a_model_that_the_user_left_out_keeps_its_last_status():
+    runs = nights(chosen=["pass"] * 3, good=["pass", "pass", None], bad=["pass", "OOM", None])
+    runs[2] = replace(runs[2], plan=replace(runs[2].plan, left_out=LeftOut(models=("chosen",))))
+    found = history(runs)
+    assert [(each.job.model, each.status) for each in broken_now(found)] == [("bad", "OOM")]
+    assert (last_moves(found), list(found.trends["latency"].vanished)) == ([], [])
+
+
+def test_a_move_must_exceed_the_models_own_noise():
+    found = history(nights(quiet=[10] * 10 + [11], noisy=[10, 12] * 5 + [10.5]))
+    assert [(each.job.model, each.kind, each.before, each.after) for each in last_moves(found)] == [
+        ("quiet", "slower", 10, 11)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "latest", "late"),
+    [("apapap", [4, 5], []), ("apapa", [3, 4], []), ("apapaa", [5], ["performance"]), ("paaapaa", [6], [])],
+)
+def test_a_night_may_be_several_runs_and_a_configuration_may_fall_behind(kinds, latest, late):
+    found = history([run(name=f"r{n}", m="pass" if kind == "a" else 10) for n, kind in enumerate(kinds)])
+    assert (list(last_night(found)), [each.scenario for each in overdue(found)]) == (latest, late)

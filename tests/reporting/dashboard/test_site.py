@@ -1,0 +1,206 @@
+import json
+import shutil
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+
+from inductor_rig.errors import InputError
+from inductor_rig.results.formats.config_names import UNSPECIFIED
+from inductor_rig.workflows.dashboard import DashboardOptions, build_dashboard
+from support.browser import chromium
+from support.nights import ACCURACY, STACK, accuracy_csv, compiled, data_js, result, run, stored, written
+
+HOSTILE = "</script><img src=x onerror=alert(1)>&#"
+NIGHTS = 20
+START = 1_767_225_600  # 2026-01-01
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("the site is tested in Chromium, and there is no `chromium` on PATH")
+    with chromium(program, tmp_path_factory.mktemp("profile")) as started:
+        yield started
+
+
+def build(history, site, **options):
+    return build_dashboard(
+        DashboardOptions(Path(history), Path(site).resolve(), UNSPECIFIED, Path("none"), **options)
+    )
+
+
+def night(number):
+    """Compile time doubles with a new torch on the 10th, and the 5th has a spike in latency."""
+    new, last = number >= 10, number == NIGHTS - 1
+    failure = replace(result("breaks", "fail_accuracy"), reason=HOSTILE, log="logs/breaks.log")
+    results = [
+        failure if number >= 17 else result("breaks", "pass"),
+        result(HOSTILE, "OOM" if last else "pass"),
+        result("known", "crashed"),
+        compiled("bert", 60 if new else 30, 3 if last else 2, latency=1000 if number == 5 else 10),
+    ]
+    stack = replace(STACK, versions={"torch": "2.14.1" if new else "2.13.0"})
+    return run(*results, name=f"night{number}", stack=stack, started=START + number * 86400)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    for made in map(night, range(NIGHTS)):
+        path = stored(replace(made, path=folder / "nights" / made.name))
+    written(path / "report.html", "the report")
+    written(path / "logs/breaks.log", "the log")
+    soon = date.today() + timedelta(3)
+    table = f"name,status,reason,link,expires\nknown,crashed,driver bug,javascript:alert(1),{soon}\n"
+    written(folder / f"nights/expected/{ACCURACY.stem}.csv", table)
+    build(folder / "nights", folder / "site", title=HOSTILE)
+    # The site must not need the history.
+    shutil.rmtree(folder / "nights")
+    return folder / "site"
+
+
+@pytest.fixture
+def show(browser):
+    def settle():
+        drawn = "document.querySelector('#view').dataset.address === location.hash"
+        wait = (
+            f"new Promise(done => {{ const look = () => {drawn} ? done() : setTimeout(look, 10); look(); }})"
+        )
+        browser.call("Runtime.evaluate", expression=wait, awaitPromise=True)
+
+    def open_site(site=None, **choices):
+        if site:
+            browser.open(Path(site, "index.html").resolve())
+        if choices:
+            browser.evaluate(f"location.hash = {json.dumps(urlencode(choices))}")
+        settle()
+
+    yield open_site
+    for trouble in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded"):
+        assert browser.seen(trouble) == []
+    requests = (each["request"]["url"] for each in browser.seen("Network.requestWillBeSent"))
+    assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
+    assert browser.evaluate("document.images.length") == 0
+
+
+def texts(browser, selector):
+    return [" ".join(each.split()) for each in browser.texts(selector)]
+
+
+def test_the_first_screen_says_what_is_broken_what_changed_and_what_expires(browser, show, site):
+    show(site)
+    assert browser.evaluate("document.title") == HOSTILE
+    assert texts(browser, "h1") == ["2 jobs broken, 1 of them since last night, 1 accepted failure"]
+    assert texts(browser, "#broken .model") == [HOSTILE, "breaks", "known"]
+    assert texts(browser, "#broken li p")[1] == f"accuracy · since 2026-01-18 (3 runs) · {HOSTILE}"
+    assert texts(browser, "#changed .tag") == ["broke", "larger +50%"]
+    assert texts(browser, "#changed li p")[1] == "performance · peak memory 2 GB → 3 GB"
+    assert texts(browser, "#expiring li div") == ["known3 days left"]
+    assert browser.evaluate("document.querySelectorAll('[href^=javascript]').length") == 0
+    report = site / browser.evaluate("document.querySelector('header [href$=html]').getAttribute('href')")
+    assert (report.read_text(), (report.parent / "logs/breaks.log").read_text()) == ("the report", "the log")
+
+
+def test_charts_have_axes_steps_and_stack_changes_and_clip_a_spike(browser, show, site):
+    def count(title, selector):
+        return browser.evaluate(
+            f"document.querySelectorAll('svg[aria-label^=\"{title}\"] {selector}').length"
+        )
+
+    def highest():
+        return max(map(float, browser.texts('svg[aria-label^="Latency"] .value')))
+
+    show(site)
+    assert "2026-01-20" in browser.texts('svg[aria-label^="Latency"] text')
+    assert (count("Compile time", ".step.failed"), count("Compile time", ".stack-change")) == (1, 1)
+    assert (count("Latency", ".step"), count("Latency", ".spike"), highest() < 12) == (0, 1, True)
+    show(range="full")
+    assert (count("Latency", ".spike"), highest() >= 800) == (0, True)
+
+
+def test_filters_live_in_the_address_and_follow_to_other_views(browser, show, site):
+    show(site)
+    browser.type("[name=models]", "break")
+    show()
+    assert (browser.evaluate("location.hash"), texts(browser, "#broken .model")) == (
+        "#models=break",
+        ["breaks"],
+    )
+    browser.click("#views a:nth-child(2)")
+    show()
+    assert texts(browser, ".map .model") == ["breaks"]
+    assert browser.evaluate("document.querySelector('.strip .failed').getAttribute('d')") == "M17,0H20V1H17z"
+    show(view="map", colour="compile time", nights=14)
+    assert browser.evaluate("document.querySelector('.strip .better2').getAttribute('d')") == "M0,0H4V1H0z"
+    show(view="constructor", suite="other")
+    assert texts(browser, "#view") == ["No configuration fits the filters."]
+
+
+def test_a_model_has_a_view_and_any_two_nights_stand_side_by_side(browser, show, site):
+    show(site)
+    browser.click("#broken .model")
+    show()
+    assert (texts(browser, "h1"), texts(browser, "#events .tag")) == ([HOSTILE], ["OOM"])
+    show(view="model", model="bert")
+    assert texts(browser, "#events li > *") == [
+        "2026-01-11",
+        "+100%",
+        "performance",
+        "lasting step in compile time",
+    ]
+    show(view="nights", base="night2", head="night18")
+    assert texts(browser, "#stack p") == ["torch: 2.13.0 → 2.14.1"]
+    assert texts(browser, "tbody tr:not(.total) > *") == [
+        *("breaks", "pass → fail_accuracy"),
+        *("bert", "pass", "10 → 10 ms 0.0%", "30 → 60 s +100%", "2 → 2 GB 0.0%"),
+    ]
+
+
+def test_no_view_is_wider_than_a_phone(browser, show, site):
+    browser.call(
+        "Emulation.setDeviceMetricsOverride", width=360, height=700, deviceScaleFactor=1, mobile=False
+    )
+    show(site)
+    for view in ("", "map", "model", "nights"):
+        show(view=view, only="all")
+        assert browser.evaluate("document.documentElement.scrollWidth") <= 360
+    browser.call("Emulation.clearDeviceMetricsOverride")
+
+
+def test_the_series_of_a_data_js_share_their_nights(browser, show):
+    built = build(data_js("data.js", cpu=[1, 1, 1, 3], gpu=[1, 1, 1, 1]), "site")
+    assert (built.nights, built.configurations) == (4, 2)
+    show("site")
+    assert texts(browser, "#changed li p") == ["cpu · latency 1,000 ms → 3,000 ms"]
+
+
+def test_a_last_night_that_cannot_be_read_is_not_green(browser, show):
+    accuracy_csv("nights/day_1", m="pass")
+    build("nights", "site")
+    show("site")
+    assert texts(browser, "h1") == ["Nothing is broken"]
+    written(f"nights/day_2/{ACCURACY.stem}.csv", "what,is\nthis,")
+    build("nights", "site")
+    show("site")
+    assert texts(browser, "h1") == ["Not everything ran"]
+    assert "day_2 came later, and cannot be read" in texts(browser, ".gap")[0]
+
+
+def test_only_a_dashboards_own_files_are_replaced_and_none_from_outside_a_run_is_published(rig):
+    path = stored(replace(night(19), path=Path("nights/night")))
+    written(path / "report.html", "the report")
+    (path / "logs").symlink_to(written("private/breaks.log", "secret").parent.resolve())
+    kept = written("site/CNAME", "example.com")
+    for _ in range(2):
+        done = rig("dashboard", "--history", "nights", "--to", "site")
+        assert done.stdout.startswith("1 night of 2 configurations, 3 jobs broken now: ")
+    assert sorted(each.name for each in Path("site").iterdir()) == ["CNAME", "dashboard-data", "index.html"]
+    assert (kept.read_text(), list(Path("site").rglob("*.log"))) == ("example.com", [])
+    for name in ("index.html", "dashboard-data/mine.txt"):
+        mine = written(f"other-{name[0]}/{name}", "mine")
+        with pytest.raises(InputError, match="is not a dashboard's"):
+            build("nights", f"other-{name[0]}")
+        assert mine.read_text() == "mine"
