@@ -111,6 +111,7 @@ class Processes:
             preload = {
                 "imports": [*self._preloads[server_key.stack, server_key.packages]],
                 "packages": server_key.packages,
+                "cores": self._machine.cores,
                 "device": torch_device(server_key.card.device),
                 "warm_up": server_key.stack in self._use_inductor,
             }

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import job, preload
+from .bytecode import compiling_ahead
 from .protocol import (
     ProcessEnded,
     ProcessStarted,
@@ -42,7 +43,8 @@ def serve(descriptor: int, wanted: dict[str, Any] | None) -> None:
     os.set_inheritable(descriptor, False)
     try:
         if wanted is not None:
-            preload.load(**wanted)
+            with compiling_ahead(wanted.pop("cores")):
+                preload.load(**wanted)
         _ForkServer(socket.socket(fileno=descriptor), forks=wanted is not None).serve()
     except (BrokenPipeError, ConnectionResetError):
         pass

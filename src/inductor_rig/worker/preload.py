@@ -6,6 +6,7 @@ import contextlib
 import gc
 import importlib
 import os
+import pkgutil
 import site
 import sys
 from pathlib import Path
@@ -27,11 +28,26 @@ _COMPILER_MODULES = (
     "torch._inductor.codegen.triton",
     "torch._inductor.cudagraph_trees",
     "torch._inductor.runtime.triton_heuristics",
+    # Every compilation imports these on its way, whatever the device.
+    "sympy.physics.units",
+    "torch._dynamo.backends.distributed",
+    "torch._inductor.choices",
+    "torch._inductor.codegen.cpp_wrapper_cpu_array_ref",
+    "torch._inductor.codegen.cpp_wrapper_gpu",
+    "torch._inductor.codegen.halide",
+    "torch._inductor.codegen.memory_planning",
+    "torch._inductor.codegen.mps",
+    "torch._inductor.codegen.pallas",
+    "torch._inductor.codegen.wrapper_fxir",
+    "torch.distributed.tensor.experimental._func_map",
+    "torch.export._trace",
+    f"{__package__}.models.accuracy",
+    f"{__package__}.models.performance",
 )
+_PATTERNS = "torch._inductor.fx_passes.serialized_patterns"
 # Each keeps its answer for the life of the process: hashes of torch's and Triton's own files, and the
 # trial builds that find the processor's vector instructions.
-_WARM_UPS = ("torch._inductor.codecache:torch_key",)
-_GPU_WARM_UPS = ("torch._inductor.runtime.triton_compat:triton_key",)
+_WARM_UPS = ("torch._inductor.codecache:torch_key", "torch._inductor.runtime.triton_compat:triton_key")
 _CPU_WARM_UPS = ("torch._inductor.cpu_vec_isa:pick_vec_isa",)
 
 
@@ -51,9 +67,9 @@ def load(imports: list[str], device: str, warm_up: bool = True, packages: str | 
         for name in imports:
             _try(name)
         if "torch" in sys.modules:
-            for name in _COMPILER_MODULES:
+            for name in (*_COMPILER_MODULES, *_modules_in(_PATTERNS)):
                 _try(name)
-            warm_ups = _WARM_UPS + (_CPU_WARM_UPS if device == "cpu" else _GPU_WARM_UPS)
+            warm_ups = _WARM_UPS + (_CPU_WARM_UPS if device == "cpu" else ())
             for name in warm_ups if warm_up else ():
                 _try(name, call=True)
     if "torch" in sys.modules and _device_is_touched():
@@ -91,6 +107,11 @@ def _count_xpus_without_driver(torch: Any, device: str, undo: contextlib.ExitSta
 def _replace(owner: object, name: str, value: object, undo: contextlib.ExitStack) -> None:
     undo.callback(setattr, owner, name, getattr(owner, name))
     setattr(owner, name, value)
+
+
+def _modules_in(package: str) -> list[str]:
+    folder = Path(sys.modules["torch"].__file__ or "").parent.joinpath(*package.split(".")[1:])
+    return [f"{package}.{each.name}" for each in pkgutil.iter_modules([str(folder)])]
 
 
 def _try(name: str, call: bool = False) -> None:
