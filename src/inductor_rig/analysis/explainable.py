@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from inductor_rig.analysis.causes import signature
 from inductor_rig.results.records import ACCURACY, Result, StatusClass
+from inductor_rig.worker.explain.protocol import Evidence
 from inductor_rig.worker.protocol import (
     CRASHED,
     EAGER_FAIL_TO_RUN,
@@ -34,15 +35,26 @@ def why_not_explainable(result: Result) -> str:
 def by_known_cause(results: Iterable[Result]) -> list[list[Result]]:
     """Groups that need one explanation each, led by the job that is quickest to explain.
 
-    Every wrong result has much the same message, and so has every signal, so those start out apart.
+    Every wrong result has much the same message, and so has every signal. Those start out apart, unless the
+    audit has found a wrong kernel with the same operators in each.
     """
     groups: defaultdict[object, list[Result]] = defaultdict(list)
     for result in results:
         config = result.job.config
-        says_why = result.status not in (FAIL_ACCURACY, CRASHED)
-        cause = (config.stack, config.device, config.variant, result.status, signature(result))
-        groups[cause if says_why else result.job].append(result)
+        why = (
+            audited_kernel(result).operators
+            if result.status in (FAIL_ACCURACY, CRASHED)
+            else signature(result)
+        )
+        cause = (config.stack, config.device, config.variant, result.status, why)
+        groups[cause if why else result.job].append(result)
     return [sorted(group, key=_effort) for group in groups.values()]
+
+
+def audited_kernel(result: Result) -> Evidence:
+    """The first kernel that the job's own audit found wrong, if any."""
+    wrong = result.details.get("audit", {}).get("wrong")
+    return Evidence.of({**wrong[0], "operators": tuple(wrong[0]["operators"])}) if wrong else Evidence()
 
 
 def _effort(result: Result) -> tuple[bool, float]:

@@ -54,7 +54,7 @@ def _reproducer(run: Run, finding: Finding) -> Iterator[str]:
     yield "## Reproducer"
     yield (
         f"Attach {_attachments(run, finding, REPRODUCER_FILE)}. `python {REPRODUCER_FILE}` compares "
-        f"`torch.compile(backend={evidence.backend!r})` with eager on the real inputs. It exits 1 while "
+        f"the compiled result (`{evidence.backend}`) with eager on the real inputs. It exits 1 while "
         "the fault is there, and 0 once it is gone or with `TORCHDYNAMO_DISABLE=1`. "
         + (
             "It compiles this:"

@@ -111,6 +111,11 @@ def by_cause(findings: Iterable[tuple[Finding, Path]]) -> list[Explained]:
     return [Explained(first, tuple(others), folder) for (first, *others), folder in ordered]
 
 
+def _is_open(finding: Finding | None) -> bool:
+    """Not explained yet, or cut short by the time limit."""
+    return finding is None or finding.cut_short
+
+
 class StoredFindings:
     """What `explain` has left in a run's folder, and the commands that would explain the rest."""
 
@@ -126,7 +131,9 @@ class StoredFindings:
         for folder, outcomes in failures.items():
             findings = {each.job: self._read(folder, each.job) for each in outcomes}
             found += [(finding, folder) for finding in findings.values() if finding]
-            new = [each.job for each in outcomes if not findings[each.job] and not summary.is_known(each)]
+            new = [
+                each.job for each in outcomes if _is_open(findings[each.job]) and not summary.is_known(each)
+            ]
             if new and summary.tone != "passed":
                 self.offers.append(summary.commands.explain(folder, new if len(new) < len(outcomes) else []))
         self.causes = by_cause(found)

@@ -52,6 +52,8 @@ class Finding:
     evidence: Evidence = field(default_factory=Evidence)
     trials: tuple[TrialOutcome, ...] = ()
     notes: tuple[str, ...] = ()
+    cut_short: bool = False
+    """By the time limit."""
     same_cause_as: tuple[Config, str] | None = None
     """The job whose folder holds the reproducer and the report for this one too."""
 

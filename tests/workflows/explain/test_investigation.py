@@ -1,6 +1,6 @@
 """What the trials' results mean, including those that only a GPU gives."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -126,3 +126,19 @@ def test_what_cannot_be_explained_is_given_a_reason():
     assert "neither" in why_not_explainable(result(("OOM", "out of memory", None)))
     assert "built-in" in why_not_explainable(result(WRONG, harness="upstream"))
     assert not why_not_explainable(result(WRONG))
+
+
+def test_wrong_kernels_with_the_same_operators_are_one_cause():
+    def audited(model, *operators):
+        wrong = [{"kernel": f"triton_{model}", "operators": list(operators), "score": 70}]
+        return replace(result(WRONG, model=model), details={"audit": {"wrong": wrong}})
+
+    groups = by_known_cause([audited("A", "erf"), audited("B", "cat", "var_mean"), audited("C", "erf")])
+    assert [[each.job.model for each in group] for group in groups] == [["A", "C"], ["B"]]
+
+
+@pytest.mark.parametrize(("mode", "stage"), [("aot-inductor", "kernel"), ("export", "dynamo")])
+def test_an_exported_job_gets_a_reproducer_that_exports(mode, stage):
+    finding, tried = investigate(result(WRONG, "cuda", compile_mode=mode), {stage: WRONG})
+    assert finding.stage == stage
+    assert tried["reproducer"].explain["export_mode"] == mode

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import math
 import re
 import time
@@ -186,10 +187,10 @@ class Audit:
         return tensor.detach().clone()
 
     def _keep_arguments(self, launch: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        from torch._inductor.utils import clone_preserve_strides
-
-        copies = [clone_preserve_strides(each.detach()) if torch.is_tensor(each) else each for each in args]
-        self._triton_calls.append((kernel, copies, kwargs))
+        if self.active:
+            # Unlike clones, deep copies keep their strides, and share memory where the arguments do.
+            copies = copy.deepcopy([each.detach() if torch.is_tensor(each) else each for each in args])
+            self._triton_calls.append((kernel, copies, args))
         return launch(kernel, *args, **kwargs)
 
     def _queue(self, region: Region, variables: dict[str, Any]) -> None:

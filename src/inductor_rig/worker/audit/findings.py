@@ -43,8 +43,8 @@ class WrongLaunch:
     actual: Any
     allowed: float
     """The relative error that rounding explains."""
-    triton_calls: Sequence[tuple[Any, Sequence[Any], Mapping[str, Any]]]
-    """Each CachingAutotuner, with its arguments as they were before the launch, and its keyword arguments."""
+    triton_calls: Sequence[tuple[Any, Sequence[Any], Sequence[Any]]]
+    """Each CachingAutotuner, with copies of its arguments from before the launch, and the arguments."""
 
 
 def finding_for(kernel: str, score: float, node: Any, nodes: Sequence[Any], backward: bool) -> KernelFinding:

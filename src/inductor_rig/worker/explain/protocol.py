@@ -16,6 +16,7 @@ FINAL_GRAPH_BACKEND = "inductor_final_graph"
 
 # A symptom is one of these, or the name of an exception.
 WRONG_VALUES = "values"
+ALIASING = "aliasing"
 CRASH = "crash"
 
 # The kinds of fault.
@@ -42,6 +43,8 @@ class ExplainParameters(Record):
     reproducer_backend: str = "inductor"
     isolated: bool = False
     """The fault ends the process or spoils its GPU context, so each cut needs a process of its own."""
+    export_mode: str = ""
+    """The compile mode, where it is one that starts from `torch.export`."""
     near: str | None = None
     """A module that is known to be wrong."""
     variables: Mapping[str, str] = field(default_factory=dict)

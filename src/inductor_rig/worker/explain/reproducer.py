@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 from ..job import load_file
+from ..protocol import AOT_INDUCTOR
 from .graph import Graph
-from .protocol import CRASH, REPRODUCER_FILE, Evidence, ExplainParameters
+from .protocol import ALIASING, CRASH, REPRODUCER_FILE, Evidence, ExplainParameters
 from .scripts import Script, ScriptRun
 from .settings import Setting
 from .standalone.compiled import Case
@@ -29,6 +30,7 @@ class Reproducer:
     backend: str
     settings: Sequence[Setting]
     symptom: str
+    export_mode: str = ""
 
     def for_graph(self, graph: Graph, with_files: bool) -> Script:
         imports = [f"import {name}" for name in ("math", "operator") if f" {name}." in graph.source]
@@ -74,7 +76,7 @@ class Reproducer:
         return Evidence(
             has_reproducer=True,
             code=code,
-            backend=self.backend.rpartition("/")[2],
+            backend=self.export_mode or self.backend.rpartition("/")[2],
             settings=[each.code for each in self.settings],
             variables=self.wanted.variables,
             carried=list(self._sources()) if with_files else [],
@@ -88,17 +90,18 @@ class Reproducer:
         settings = [*(each.code for each in self.settings), *_WITHOUT_CACHES]
         path, _, name = self.backend.rpartition(":")
         backend = f"files[{Path(path).name!r}].{name}" if path else repr(name)
-        compiler = (
-            "def compiler(function):\n"
-            f"    return torch.compile(function, backend={backend}{', dynamic=True' if dynamic else ''})"
-        )
+        call = f"torch.compile(function, backend={backend}{', dynamic=True' if dynamic else ''})"
+        if self.export_mode:
+            call, runs = f"exported(function, package={self.export_mode == AOT_INDUCTOR})", 1
+        compiler = f"def compiler(function):\n    return {call}"
         return Script(
             Path(self.wanted.folder, REPRODUCER_FILE),
             self.wanted.title,
             self.wanted.variables,
             "\n\n\n".join(filter(None, ["\n".join(imports), "\n".join(settings), subject.strip(), compiler])),
-            ["compare", "compiled", "verdict"],
-            f"conclude(find_faults({case}, compiler, {runs}), {runs}, {self.symptom!r})",
+            ["compare", "compiled", *(["exported"] if self.export_mode else []), "verdict"],
+            f"faults = find_faults({case}, compiler, {runs}, aliasing={self.symptom == ALIASING})\n"
+            f"conclude(faults, {runs}, {self.symptom!r})",
             self._preamble() if with_files and self._files else "",
             crashes=self.symptom == CRASH,
         )

@@ -76,7 +76,7 @@ def _record(job: RunningJob, wanted: ExplainParameters) -> tuple[list[Graph], li
     def recording(module: Any, example_inputs: list[Any]) -> Any:
         def call(*args: Any) -> Any:
             if module not in graphs:
-                settings[:] = current_settings(job.device)
+                settings[:] = current_settings(job)
                 nodes = list(module.graph.nodes)
                 values = dict(zip((node for node in nodes if node.op == "placeholder"), args))
                 for node in (node for node in nodes if node.op == "get_attr"):
@@ -92,7 +92,7 @@ def _record(job: RunningJob, wanted: ExplainParameters) -> tuple[list[Graph], li
         _run_the_job(job, wanted, backend=_RECORDING_BACKEND)
     except Exception as error:
         print(f"while its graphs were recorded, the job failed: {error!r:.400}")
-    return list(graphs.values()), settings or current_settings(job.device)
+    return list(graphs.values()), settings or current_settings(job)
 
 
 def _candidates(graphs: list[Graph], near: str | None) -> Iterator[Graph]:
@@ -122,6 +122,6 @@ def _whole_model(job: RunningJob, search: Search, dynamic: bool) -> Evidence:
     loaded = load(job, Accelerator(job.device))
     switch_off_dropout(loaded.model)
     case = Case(loaded.model, [loaded.inputs], parameters.training, PRECISIONS[parameters.dtype].autocast)
-    reproducer = search.reproducer(search.wanted.symptom)
+    reproducer = replace(search.reproducer(search.wanted.symptom), export_mode=search.wanted.export_mode)
     run = reproducer.confirmed(reproducer.for_model(case, dynamic))
     return reproducer.evidence(run, "", with_files=True) if run else Evidence()

@@ -12,7 +12,7 @@ import torch
 from ..job import RunningJob, load_file
 from ..protocol import ModelParameters
 from .graph import Graph, Operation
-from .protocol import ALWAYS, SOMETIMES, Evidence, ExplainParameters
+from .protocol import ALIASING, ALWAYS, SOMETIMES, Evidence, ExplainParameters
 from .reduce import Reduction
 from .reproducer import RUNS, Reproducer
 from .settings import Setting, apply
@@ -97,7 +97,7 @@ class Search:
 
         runs = RUNS if self.job.device != "cpu" else 2 if len(graph.operations) < 100 else 1
         try:
-            faults = find_faults(graph.case(), compiler, runs)
+            faults = find_faults(graph.case(), compiler, runs, self.wanted.symptom == ALIASING)
         except Exception as error:
             print(f"eager refuses this cut: {error!r:.200}")
             return None

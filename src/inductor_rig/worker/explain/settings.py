@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import torch
 
+from ..job import RunningJob
+
 _CONFIGS = ("torch._dynamo.config", "torch._functorch.config", "torch._inductor.config")
 # The job sets these for its own bookkeeping, and they do not change what is computed.
 _IRRELEVANT = ("cache", "compile_threads", "intermediate_hooks", "suppress_errors", "recompile_limit")
@@ -23,15 +25,19 @@ class Setting:
     """Empty for a setting that must stay."""
 
 
-def current_settings(device: str) -> list[Setting]:
+def current_settings(job: RunningJob) -> list[Setting]:
     settings = [each for name in _CONFIGS for each in _changed_in(name)]
     if torch.are_deterministic_algorithms_enabled():
         switch = "torch.use_deterministic_algorithms({}, warn_only=True)"
         settings.append(Setting(switch.format(True), switch.format(False)))
-    if device == "cpu":
+    if job.report.details.get("templates"):
+        # The job has made Inductor use its templates, where a race might have chosen the library.
+        templates = "CPP" if job.device == "cpu" else "TRITON"
+        settings.append(Setting(f"torch._inductor.config.max_autotune_gemm_backends = {templates!r}"))
+    if job.device == "cpu":
         # The number of threads shapes Inductor's C++.
         settings.append(Setting(f"torch.set_num_threads({torch.get_num_threads()})"))
-    elif device == "cuda":
+    elif job.device == "cuda":
         settings.append(Setting(f"torch.backends.cudnn.allow_tf32 = {torch.backends.cudnn.allow_tf32}"))
         settings.append(Setting(f"torch.backends.cudnn.deterministic = {torch.backends.cudnn.deterministic}"))
     return settings

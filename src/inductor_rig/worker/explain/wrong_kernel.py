@@ -32,7 +32,7 @@ class WrongKernel:
         """The audit calls this in the middle of a step, so it only takes copies."""
         if self._finding:
             return
-        self._finding, self._settings = wrong.finding, current_settings(self._job.device)
+        self._finding, self._settings = wrong.finding, current_settings(self._job)
         computation = Computation(wrong.graph_module, wrong.nodes, wrong.inputs, wrong.symbols)
         # The kernel's name is worth reporting, whatever else goes wrong.
         try:

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from inductor_rig.analysis.causes import signature
-from inductor_rig.analysis.explainable import WITHOUT_THE_COMPILER, eager_moved
+from inductor_rig.analysis.explainable import WITHOUT_THE_COMPILER, audited_kernel, eager_moved
 from inductor_rig.devices.discovery import torch_device
 from inductor_rig.results.findings import Finding, Stage, TrialOutcome
 from inductor_rig.results.records import Result
 from inductor_rig.worker.explain.protocol import (
+    ALIASING,
     CRASH,
     EAGER_MOVED,
     FINAL_GRAPH_BACKEND,
@@ -42,6 +43,7 @@ _LAST_STAGES = {
     "cudagraphs": Stage.CUDAGRAPHS,
 }
 _SPOILS_THE_DEVICE = re.compile(r"(CUDA|HIP) error|AcceleratorError|device-side|DEVICE_LOST|illegal memory")
+_ALIASING = re.compile(r"shares? memory with")
 _MARGINAL_SCORE = 6.0
 
 
@@ -66,7 +68,7 @@ class Investigation:
         self._earlier = earlier
         self._options = options = CompileOptions.of(failure.job.settings)
         self._is_exported = options.compile_mode in (EXPORT, AOT_INDUCTOR)
-        backend = "eager" if options.compile_mode == EXPORT else options.backend
+        self._backend = backend = "eager" if options.compile_mode == EXPORT else options.backend
         self._is_inductor = backend == "inductor"
         on_cuda = torch_device(failure.job.config.device) == "cuda"
         self._last = _LAST_STAGES.get(backend, Stage.BACKEND)
@@ -78,6 +80,8 @@ class Investigation:
 
     @property
     def symptom(self) -> str:
+        if self.failure.status == FAIL_ACCURACY and _ALIASING.search(self.failure.reason):
+            return ALIASING
         named = {FAIL_ACCURACY: WRONG_VALUES, CRASHED: CRASH}
         return named.get(self.failure.status) or self.failure.reason.partition(":")[0]
 
@@ -116,7 +120,7 @@ class Investigation:
                 return Stage.CUDAGRAPHS
         if self._is_right(Stage.INDUCTOR_PASSES) and self._is_wrong(Stage.KERNEL):
             return Stage.KERNEL
-        self._notes.append("The stage is unknown, as a trial ended in another way than the job did.")
+        self._notes.append("The stage is unknown, as a trial did not finish or failed in another way.")
         return Stage.UNKNOWN
 
     def _try(self, *stages: Stage) -> Steps:
@@ -139,12 +143,13 @@ class Investigation:
         return settings
 
     def _reduce(self, stage: Stage) -> Steps:
-        settings = self._stopping_at(stage)
-        backend = settings.get("backend", self._options.backend)
+        settings = {"backend": self._backend, **self._stopping_at(stage)}
+        backend, is_last = settings["backend"], stage in (self._last, Stage.UNKNOWN)
         request = {
             "step": "reduce",
             "reproducer_backend": "inductor" if backend == FINAL_GRAPH_BACKEND else backend,
             "isolated": self.symptom == CRASH or bool(_SPOILS_THE_DEVICE.search(self.failure.reason)),
+            "export_mode": self._options.compile_mode if self._is_exported and is_last else "",
             "near": self._evidence.module,
         }
         [result] = yield [Trial("reproducer", settings, request)]
@@ -177,7 +182,7 @@ class Investigation:
     def _not_reproduced(self, again: Result) -> Finding:
         if again.status == NOT_RUN:
             return self._finding(Stage.UNKNOWN, f"It was not run again: {again.reason}.")
-        self._evidence = Evidence(NOT_REPRODUCED)
+        self._evidence = replace(audited_kernel(self.failure), kind=NOT_REPRODUCED)
         ending = "passes" if again.status == PASS else f"ends as {again.status} ({again.reason})"
         return self._finding(Stage.UNKNOWN, f"Run again with cold caches, the job {ending}.")
 

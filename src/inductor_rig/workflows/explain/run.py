@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from inductor_rig.analysis.explainable import by_known_cause, why_not_explainable
+from inductor_rig.analysis.explainable import audited_kernel, by_known_cause, why_not_explainable
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.engine.workspace import remove
 from inductor_rig.errors import InputError, RigError
@@ -103,6 +103,8 @@ def _explain(
                 book.add(finding)
         finally:
             progress.end()
+    late = (each for group in groups for each in group if each.job not in book.findings)
+    left_out += tuple((each, "the time limit was reached") for each in late)
     return Explanation(tuple(book.findings[job] for job in failures if job in book.findings), left_out)
 
 
@@ -120,9 +122,10 @@ class _Findings:
         shared = [] if first is finding else [finding.sharing(first)]
         for result in self._followers[finding.job]:
             job = result.job
-            shared.append(
-                Finding(job.config, job.model, result.status, result.reason, first.stage).sharing(first)
+            own = Finding(
+                job.config, job.model, result.status, result.reason, first.stage, audited_kernel(result)
             )
+            shared.append(own.sharing(first))
         for each in shared:
             remove(folder_of(self._run.path, each.job))
         for each in (first, *shared):

@@ -43,15 +43,15 @@ class TrialRunner:
     session: RunSession
     run_folder: Path
     deadline: float
-    """In seconds since the epoch. What is known by then is reported."""
+    """In seconds since the epoch. What is known by then is reported, and no more is begun."""
     timeout: float | None = None
 
     def findings(self, investigations: Sequence[Investigation]) -> Iterator[Finding]:
         """Few are begun at once, so that a time limit leaves some whole answers and not many halves."""
         waiting, underway = deque(investigations), list[_Underway]()
-        resources = self.session.resources
-        while waiting or underway:
-            while waiting and len(underway) < (resources.jobs or resources.machine.cores):
+        most = self.session.resources.jobs or self.session.resources.machine.cores
+        while underway or (waiting and time.time() < self.deadline):
+            while waiting and len(underway) < most and time.time() < self.deadline:
                 investigation = waiting.popleft()
                 underway.append(_Underway(investigation, investigation.steps()))
             for each in [each for each in underway if None not in each.awaited.values()]:
@@ -70,7 +70,7 @@ class TrialRunner:
             while not trials:
                 trials = each.steps.send([])
         except StopIteration as end:
-            finding: Finding = end.value
+            finding: Finding = replace(end.value, cut_short=any(r.status == NOT_RUN for r in results))
             card = results[0].card if results else job.config.device
             self.session.progress.finished(
                 Result(job, f"stage {finding.stage}", started=each.began, finished=time.time(), card=card)

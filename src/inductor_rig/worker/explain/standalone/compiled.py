@@ -26,7 +26,7 @@ class Case(NamedTuple):
     autocast: Any = None
 
 
-def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int) -> list[Fault]:
+def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int, aliasing: bool = False) -> list[Fault]:
     """The worst fault of each compiled run that is wrong. A race may spare some runs."""
     if torch._inductor.config.triton.cudagraphs:
         # They warm up in the first call and record in the second.
@@ -47,7 +47,7 @@ def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int) -> list[F
         found = (compare(name, actual[name], eager[name], (exact or eager)[name], floor) for name in eager)
         if worst := max(filter(None, found), key=lambda fault: fault.score, default=None):
             faults.append(worst)
-        elif odd := sorted(shared ^ sharing):
+        elif aliasing and (odd := sorted(shared ^ sharing)):
             only = (
                 "when compiled, but not in eager" if odd[0] in shared else "in eager, but not when compiled"
             )
@@ -58,7 +58,7 @@ def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int) -> list[F
 def observe(
     case: Case, compiler: Callable[[Any], Any] | None = None, widen: bool = False
 ) -> tuple[dict[str, Any], set[str]]:
-    """Every tensor that the calls return or may change, and which outputs share an input's memory."""
+    """Every tensor that the calls return or may change, and which share an output's memory."""
     dirty_free_memory(case)
     subject, calls = copy.deepcopy((case.subject, case.calls))
     for _, tensor in tensors_in((subject, calls), "") if widen else ():
@@ -79,8 +79,8 @@ def observe(
         sharing |= {
             f"{call}{name} shares memory with {other}"
             for name, output in outputs.items()
-            for other, tensor in given.items()
-            if memory_of(output) == memory_of(tensor) != 0
+            for other, tensor in {**outputs, **given}.items()
+            if memory_of(output) == memory_of(tensor) != 0 and other != name
         }
         seen.update({call + name: dense_copy(each) for name, each in {**outputs, **given}.items()})
         if case.training:
