@@ -46,7 +46,7 @@ def backend(graph, example_inputs):
 
 
 class Honest(nn.Module):
-    """A transformer block, with live dropout and a key bias whose gradient is zero on paper."""
+    """A transformer block, with a key bias whose gradient is zero on paper."""
 
     def __init__(self):
         super().__init__()
@@ -54,12 +54,11 @@ class Honest(nn.Module):
         current = type(self)
         self.query, self.key, self.value = (nn.Linear(64, 64) for _ in range(3))
         self.up, self.down = nn.Linear(64, 128), nn.Linear(128, 64)
-        self.dropout = nn.Dropout(0.2)
         self.norm = nn.LayerNorm(64)
 
     def forward(self, tokens):
         weights = (self.query(tokens) @ self.key(tokens).transpose(1, 2) / 8).softmax(-1)
-        mixed = self.norm(tokens + self.dropout(weights) @ self.value(tokens))
+        mixed = self.norm(tokens + weights @ self.value(tokens))
         return self.down(nn.functional.gelu(self.up(mixed)))
 
     def get_example_inputs(self):

@@ -77,8 +77,8 @@ def test_what_a_mean_error_or_a_loose_reference_would_miss(on_torch):
     }
     assert found["ExtraDimension"].reason == "output has shape [1, 4, 32, 64]; eager gives [4, 32, 64]"
     assert found["BackendRaises"].reason == "RuntimeError: the planted backend gave up"
-    assert found["AtAKink"].details["trials"] == 2
-    assert found["SometimesOff"].reason == "up.weight.grad is wrong in some of 2 identical steps"
+    assert found["AtAKink"].details["trials"] == 5
+    assert found["SometimesOff"].reason.endswith("It is wrong in only 1 of 2 identical steps")
     worst = [found[name].details["worst_tensor"] for name in ("IndexOffByOne", "CacheOff", "ObjectOff")]
     assert worst == ["output[1]", "input[0].buffer", "output[1].inside"]
     assert "NaN" in found["CompiledNaN"].reason
@@ -143,7 +143,7 @@ def test_a_tie_is_no_failure_when_the_weights_are_frozen(on_torch):
 
     assert done.returncode == 0, done.stdout + done.stderr
     result = results_by("run")["AtATie"]
-    assert (result.details["trials"], result.value("unique_graphs")) == (2, 1)
+    assert (result.details["trials"], result.value("unique_graphs")) == (5, 1)
 
 
 def test_five_percent_on_the_activations_of_a_full_size_model_fails_in_both_modes(on_torch, tmp_path):

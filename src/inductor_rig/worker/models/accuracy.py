@@ -2,64 +2,64 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from dataclasses import dataclass, replace
-from typing import Any, Callable
+from typing import Any, Iterator
 
 import torch
 
-from ..accelerator import Accelerator, reseed
+from ..accelerator import Accelerator
 from ..compiler import Compiler
 from ..job import RunningJob
 from ..protocol import FAIL_ACCURACY, PASS, ModelParameters, is_oom
 from ..report import Failure
+from .comparison import Comparison, Verdict
 from .load import switch_off_dropout
-from .reference import EagerRuns, Reference, nudge
-from .scores import LIMIT, Size
-from .step import PRECISIONS, Buffers, ModelStep, begin_step, forward_of, fresh_inputs, load, projection
-from .tensors import map_tensors
+from .reference import EagerRuns, Reference
+from .scores import LIMIT, Mismatch
+from .state import TensorCopier, deep_copy, replace_tensors
+from .step import PRECISIONS, forward_of, load, mark_batch_dynamic
 
-# Cudagraphs warm up in the first step and record in the second. Only the third is a pure replay.
-_CUDAGRAPH_STEPS = 3
 _CPU_THREADS = 4
-_MORE_TRIALS = 4
-_WEIGHT_SHIFT = 0.05
 
 
 def run(job: RunningJob) -> None:
     wanted = ModelParameters.of(job.parameters)
-    precision, training = PRECISIONS[wanted.dtype], wanted.training
     accelerator = Accelerator(job.device)
-    _make_repeatable()
+    make_repeatable()
     compiler = Compiler(job, timed=False)
-    loaded = load(job, accelerator)
-    switch_off_dropout(loaded.model)
-    eager = EagerRuns(job, loaded, precision, training)
-    cases = [(eager, eager.expectation())]
+    loaded = load(job, accelerator, second_call=True)
+    dropout_rates = switch_off_dropout(loaded.model)
+    # Past this limit Dynamo would leave the later calls to eager.
+    torch._dynamo.config.cache_size_limit *= len(loaded.calls)
+    eager = EagerRuns(loaded, PRECISIONS[wanted.dtype], wanted.training, job.device, job.alone)
+    reference = eager.reference()
+    cases = [(eager, reference)]
     if compiler.dynamic and loaded.batch_size > 2:
         cases += _at_a_second_size(eager)
-    first = cases[0][1]
     accelerator.release_memory()
-    lease = int(1.25 * first.eager_peak)
-    job.need_gpu_memory(lease)
-    job.report.details.update(reference=first.reference, score_limit=LIMIT)
-    job.report.measure("eager_error", first.scorer.relative_error("output"))
-    forward = compiler.compile(
-        forward_of(loaded.model, precision, job.device), loaded.batch_size, loaded.model
-    )
+    job.report.details.update(card_memory=reference.reserved, reference=reference.name, score_limit=LIMIT)
+    job.report.measure("eager_error", reference.calls[0].scorer.relative_error("output"))
+    check = _Check(job, compiler, reference)
+    job.need_gpu_memory(check.lease)
     try:
-        score, name = _Check(job, compiler, forward, Buffers(loaded.model), lease).worst(cases)
+        verdict = check.verdict(cases)
+        if dropout_rates and wanted.training and loaded.is_users_own and not verdict.reason:
+            verdict = max(verdict, check.with_dropout(eager, dropout_rates), key=lambda each: each.score)
     finally:
         compiler.record_counters()
-    job.report.details["worst_tensor"] = name
-    job.report.measure("score", score, better="lower")
-    if score > LIMIT:
-        raise Failure(FAIL_ACCURACY, f"{name} has {score:.1f} times eager's error; the limit is {LIMIT:g}")
+    job.report.details["worst_tensor"] = verdict.tensor
+    if len(reference.calls) > 1:
+        job.report.details.update(calls=len(reference.calls), worst_call=verdict.call + 1)
+    job.report.measure("score", verdict.score, better="lower")
+    if verdict.reason:
+        raise Failure(FAIL_ACCURACY, verdict.reason)
     job.report.status = PASS
 
 
-def _make_repeatable() -> None:
+def make_repeatable() -> None:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.backends.cudnn.deterministic = True
@@ -74,13 +74,21 @@ def _make_repeatable() -> None:
 def _at_a_second_size(eager: EagerRuns) -> list[tuple[EagerRuns, Reference]]:
     """Only that shows that the kernels are really dynamic. Not every model accepts one."""
     loaded = eager.loaded
+    own = [
+        (each, each)
+        for each in (*loaded.model.modules(), *loaded.model.parameters(), *loaded.model.buffers())
+    ]
+    shortened = {id(each): each for each, _ in own}
 
     def shorten(tensor: Any) -> Any:
-        return tensor[:-1] if tensor.dim() and len(tensor) == loaded.batch_size else tensor
+        if id(tensor) not in shortened and tensor.dim() and len(tensor) == loaded.batch_size:
+            shortened[id(tensor)] = tensor.detach()[:-1].requires_grad_(tensor.requires_grad)
+        return shortened.get(id(tensor), tensor)
 
-    smaller = replace(eager, loaded=replace(loaded, inputs=map_tensors(loaded.inputs, shorten)))
+    copies = deep_copy(loaded.calls, TensorCopier(loaded.calls), own)
+    smaller = replace(eager, loaded=replace(loaded, calls=replace_tensors(copies, shorten), second_call=None))
     try:
-        return [(smaller, smaller.expectation())]
+        return [(smaller, smaller.reference())]
     except Failure as failure:
         if is_oom(failure.status):
             raise
@@ -90,87 +98,85 @@ def _at_a_second_size(eager: EagerRuns) -> list[tuple[EagerRuns, Reference]]:
 
 @dataclass(frozen=True)
 class _Check:
+    """The compiled side, with what the job records of it."""
+
     job: RunningJob
     compiler: Compiler
-    forward: Callable[..., Any]
-    buffers: Buffers
-    lease: int
-    """The card memory that the compiled side has asked for."""
+    reference: Reference
+    """That of the model's own calls, without dropout."""
 
-    def worst(self, cases: list[tuple[EagerRuns, Reference]]) -> tuple[float, str]:
-        # All cases are scored before any trial moves the weights that they were worked out for.
-        scored = [self.scores(*cases[0])]
-        compilations = self.compiler.compilations()
-        scored += [self.scores(*case) for case in cases[1:]]
-        if self.compiler.dynamic:
-            shared = len(cases) if self.compiler.compilations() == compilations else 1
-            self.job.report.details["sizes_per_graph"] = shared
-        lasting = (self.lasting(*case, scores) for case, scores in zip(cases, scored))
-        return max((score, name) for scores in lasting for name, score in scores.items())
+    @property
+    def lease(self) -> int:
+        """The GPU memory that the compiled side needs."""
+        return int(1.25 * self.reference.eager_peak)
 
-    def scores(self, eager: EagerRuns, expected: Reference) -> dict[str, float]:
-        """Each tensor's worst score over identical steps."""
-        step = ModelStep(eager.loaded, self.forward, eager.training, projection, expected.loss_scale)
-        steps = [
-            self._scored_step(step, expected)
-            for _ in range(_CUDAGRAPH_STEPS if self.compiler.cudagraphs else 1)
+    def verdict(self, cases: list[tuple[EagerRuns, Reference]]) -> Verdict:
+        """One compiled model takes all the cases, each from the first state."""
+        eager = cases[0][0]
+        loaded, compiler = eager.loaded, self.compiler
+        forward = compiler.compile(
+            forward_of(loaded.model, eager.precision, eager.device), loaded.batch_size, loaded.model
+        )
+        for each, _ in cases if compiler.dynamic else ():
+            mark_batch_dynamic(each.loaded.all_calls, each.loaded.batch_size)
+        sides = [
+            (
+                Comparison(each, forward, compiler.cudagraphs, self._first_execution, self._before_retrial),
+                reference,
+            )
+            for each, reference in cases
         ]
-        if any(score > LIMIT for score, _ in steps[-1].values()):
-            steps.append(self._scored_step(step, expected))
-        worst = {name: max((each[name] for each in steps), key=lambda pair: pair[0]) for name in steps[0]}
-        print(_table(expected, worst))
-        for name, (score, _) in worst.items():
-            if score > LIMIT and min(each[name][0] for each in steps) < score / 2:
-                raise Failure(FAIL_ACCURACY, f"{name} is wrong in some of {len(steps)} identical steps")
-        return {name: score for name, (score, _) in worst.items()}
+        try:
+            # All cases are scored before any retrial moves the weights that they were worked out for.
+            scored = [sides[0][0].scores(sides[0][1])]
+            compilations = compiler.compilations()
+            scored += [side.scores(reference) for side, reference in sides[1:]]
+            if compiler.dynamic:
+                shared = len(cases) if compiler.compilations() == compilations else 1
+                self.job.report.details.setdefault("sizes_per_graph", shared)
+            verdicts = (side.judge(reference, scores) for (side, reference), scores in zip(sides, scored))
+            return max(verdicts, key=lambda each: each.score)
+        except Mismatch as mismatch:
+            return Verdict.of(mismatch)
+        finally:
+            self._record([side for side, _ in sides], cases[0][1])
 
-    def lasting(self, eager: EagerRuns, expected: Reference, scores: dict[str, float]) -> dict[str, float]:
-        """The scores, less the errors that go away when the weights move a little.
+    def with_dropout(self, eager: EagerRuns, rates: list[tuple[Any, str, float]]) -> Verdict:
+        """The model is compiled anew, and draws eager's random numbers."""
+        for owner, name, rate in rates:
+            setattr(owner, name, rate)
+        self.compiler.record_counters()
+        self.compiler.take_new_weights()
+        torch._dynamo.reset()
+        self.job.need_gpu_memory(self.lease + self.reference.reserved)
+        verdict = self.verdict([(eager, eager.reference(like=self.reference))])
+        self.job.report.details["dropout_checked"] = True
+        return replace(verdict, reason=verdict.reason and f"with dropout on, {verdict.reason}")
 
-        Where a ReLU's input is within rounding of 0, either side may rightly get the other slope, and a
-        whole row of a gradient changes. So may an argmax near a tie. That depends on the very weights,
-        and a miscompile does not.
-        """
-        for trial in range(1, _MORE_TRIALS + 1):
-            over = [name for name, score in scores.items() if score > LIMIT]
-            if not over or not all(map(expected.scorer.may_jump, over)):
-                break
-            print(f"trying {len(over)} tensors again, with other weights")
-            self.job.report.details["trials"] = trial + 1
-            # The reference is run again, and needs the memory back that the job gave up.
-            self.job.need_gpu_memory(self.lease + self.job.report.details["card_memory"])
-            self.buffers.restore()
-            nudge(eager.loaded.model, _WEIGHT_SHIFT, seed=-trial)
-            self.compiler.take_new_weights()
-            again = self.scores(eager, eager.expectation())
-            scores = {**scores, **{name: min(scores[name], again[name]) for name in over}}
-        return scores
-
-    def _scored_step(self, step: ModelStep, expected: Reference) -> dict[str, tuple[float, Size]]:
-        self.buffers.restore()
-        inputs = fresh_inputs(step.loaded, self.compiler.dynamic)
-        reseed()
-        begin_step()
-        began = time.perf_counter() - self.job.gpu_lock.waited
-        output = step(inputs)
-        seconds = time.perf_counter() - self.job.gpu_lock.waited - began
-        if "compilation_latency" not in self.job.report.metrics:
-            self.job.report.measure("compilation_latency", seconds, "s", "lower")
+    @contextlib.contextmanager
+    def _first_execution(self, call: int) -> Iterator[None]:
+        """Around the first compiled step of each call, forward and backward."""
+        job = self.job
+        began = time.perf_counter() - job.gpu_lock.waited
+        yield
+        if "compilation_latency" not in job.report.metrics:
+            seconds = time.perf_counter() - job.gpu_lock.waited - began
+            job.report.measure("compilation_latency", seconds, "s", "lower")
         self.compiler.require_graph()
-        scores = expected.scorer.score(step.observed(output, inputs))
-        # A copy of the model must not take gradients along that live in a cudagraph's memory.
-        step.loaded.model.zero_grad(set_to_none=True)
-        return scores
 
+    def _before_retrial(self) -> None:
+        # The reference is run again, and needs the memory back that the job gave up.
+        self.job.need_gpu_memory(self.lease + self.reference.reserved)
+        self.compiler.take_new_weights()
 
-def _table(case: Reference, scores: dict[str, tuple[float, Size]]) -> str:
-    columns = ("score", "rms", "eager error", "error", "peak", "eager peak", "error peak")
-    lines = [
-        f"against {case.reference}, loss scale {case.loss_scale:g}, worst first:",
-        "".join(f"{column:>12}" for column in columns) + "  tensor",
-    ]
-    for name, (score, error) in sorted(scores.items(), key=lambda item: -item[1][0]):
-        signal, eager = case.scorer.signals[name], case.scorer.eager_errors[name]
-        figures = (score, signal.rms, eager.rms, error.rms, signal.peak, eager.peak, error.peak)
-        lines.append("".join(f"{figure:12.3g}" for figure in figures) + f"  {name}")
-    return "\n".join(lines)
+    def _record(self, sides: list[Comparison], reference: Reference) -> None:
+        details = self.job.report.details
+        if (trials := max(details.get("trials", 1), *(side.trials for side in sides))) > 1:
+            details["trials"] = trials
+        notes = [
+            *details.get("notes", ()),
+            *reference.notes,
+            *(note for side in sides for note in side.notes),
+        ]
+        if notes:
+            details["notes"] = list(dict.fromkeys(notes))

@@ -2,48 +2,97 @@
 
 from __future__ import annotations
 
-import copy
-from dataclasses import dataclass
-from typing import Any, Callable, Mapping
+import contextlib
+from dataclasses import dataclass, replace
+from typing import Any, Callable, Mapping, Sequence
 
 import torch
 
 from ..accelerator import reseed
 from ..job import load_file
-from .tensors import map_tensors, named_tensors
+from .state import TensorCopier, deep_copy, replace_tensors
+from .tensors import comparable, named_tensors, named_values
 
 Inputs = Any
 """Positional and keyword arguments, as a pair."""
+
+# It keeps signs, zeros, order and symmetry, and stays within [0, 1].
+_OTHER_SCALE = 0.8137
 
 
 @dataclass(frozen=True)
 class LoadedModel:
     model: Any
-    inputs: Inputs
+    calls: Sequence[Inputs]
+    """One model takes them in order, with its state carried over. They may share objects, such as a cache."""
     has_loss: bool = False
     """Whether the first output is a loss."""
+    second_call: Inputs | None = None
+    """Other values for a lone call, which show what the compiler has wrongly made a constant."""
+    is_users_own: bool = False
+    """Such a model also gets the checks that are too dear or too strict for the shipped suites."""
     make_another: Callable[[], Any] | None = None
 
-    def copy_of_model(self) -> Any:
-        attributes = (value for module in self.model.modules() for value in vars(module).values())
-        # A copied closure would go on calling the original's layers, and weight norm cannot be copied.
-        is_tied = any(
-            getattr(each, "__closure__", None) or getattr(each, "grad_fn", None) for each in attributes
-        )
-        if not (is_tied and self.make_another):
-            return copy.deepcopy(self.model)
-        another = self.make_another()
-        for new, old in zip(another.modules(), self.model.modules()):
-            vars(new).update(
-                {key: value for key, value in vars(old).items() if isinstance(value, (bool, float))}
-            )
-        another.load_state_dict(self.model.state_dict())
-        return another
+    @property
+    def inputs(self) -> Inputs:
+        return self.calls[0]
+
+    @property
+    def all_calls(self) -> list[Inputs]:
+        return [*self.calls, *([self.second_call] if self.second_call else [])]
+
+    def first_calls(self, count: int) -> LoadedModel:
+        return self if count > len(self.calls) else replace(self, calls=self.calls[:count], second_call=None)
+
+    def compares_gradients(self, index: int) -> bool:
+        """A second set of reference gradients would not fit on the GPU beside the largest shipped models."""
+        return self.is_users_own or index < len(self.calls)
 
     @property
     def batch_size(self) -> int:
         shapes = (tensor.shape for tensor in named_tensors(self.inputs, "").values())
         return next((int(shape[0]) for shape in shapes if shape), 1)
+
+    def copy(self, at_least: Any = None) -> LoadedModel:
+        """Of the whole state, so that its steps leave this one alone. `at_least` is a dtype to widen to."""
+        widen = (lambda dtype: torch.promote_types(dtype, at_least)) if at_least else None
+        known = self._rebuilt(widen)
+        state = (None if known else self.model, self.calls, self.second_call)
+        copier = TensorCopier(state, widen)
+        model, calls, second_call = deep_copy(state, copier, known)
+        copier.update_labels([calls, second_call])
+        return replace(self, model=known[0][1] if known else model, calls=calls, second_call=second_call)
+
+    def _rebuilt(self, widen: Callable[[Any], Any] | None) -> list[tuple[Any, Any]]:
+        """For a model that cannot be copied, each of its modules and tensors with that of a new one."""
+        attributes = (value for module in self.model.modules() for value in vars(module).values())
+        # A copied closure would go on calling the original's layers, and a copied result loses its history.
+        is_tied = any(
+            getattr(each, "__closure__", None) or getattr(each, "grad_fn", None) for each in attributes
+        )
+        if not (is_tied and self.make_another):
+            return []
+        another = self.make_another()
+        for old, new in zip(self.model.modules(), another.modules()):
+            vars(new).update({key: each for key, each in vars(old).items() if isinstance(each, (int, float))})
+        for old, new in zip(*map(_registered, (self.model, another))):
+            new.data = old.detach().to(
+                widen(old.dtype) if widen and old.is_floating_point() else old.dtype, copy=True
+            )
+        return list(zip(*([*each.modules(), *_registered(each)] for each in (self.model, another))))
+
+    def converted(self, dtype: Any = None, device: str | None = None) -> LoadedModel:
+        """In place, as `Module.to` is, and with the inputs. Integer and complex tensors keep their types."""
+        inputs = (self.calls, self.second_call)
+        copier = TensorCopier(inputs, (lambda _: dtype) if dtype else None, device)
+        self.model._apply(copier.converted)
+        calls, second_call = replace_tensors(inputs, copier.converted)
+        copier.update_labels([calls, second_call])
+        return replace(self, calls=calls, second_call=second_call)
+
+
+def _registered(model: Any) -> list[Any]:
+    return [*model.parameters(), *model.buffers()]
 
 
 def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
@@ -58,14 +107,20 @@ def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel
     return loaded
 
 
-def switch_off_dropout(model: Any) -> None:
+def switch_off_dropout(model: Any) -> list[tuple[Any, str, float]]:
+    """Gives each rate that was not 0, after its owner and its name."""
+    rates = []
     for module in model.modules():
         if isinstance(module, torch.nn.modules.dropout._DropoutNd):
-            module.p = 0.0
+            rates.append((module, "p", module.p))
         for owner in (module, getattr(module, "config", None)):
-            for name, value in getattr(owner, "__dict__", {}).items():
-                if "drop" in name and isinstance(value, float):
-                    setattr(owner, name, 0.0)
+            found = getattr(owner, "__dict__", {}).items()
+            rates += [
+                (owner, name, rate) for name, rate in found if "drop" in name and isinstance(rate, float)
+            ]
+    for owner, name, _ in rates:
+        setattr(owner, name, 0.0)
+    return [(owner, name, rate) for owner, name, rate in rates if rate]
 
 
 def _huggingface(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
@@ -77,9 +132,13 @@ def _huggingface(recipe: Mapping[str, Any], device: str, training: bool) -> Load
         model = model_class(config)
     if hasattr(config, "use_cache"):
         config.use_cache = False
+    if recipe["class"].endswith("SequenceClassification"):
+        # The first call would otherwise set it, and the second be compiled anew.
+        config.problem_type = "single_label_classification"
     _exempt_from_autocast(model, recipe.get("no_autocast"))
     _vary_constants(model.to(device))
-    return LoadedModel(model, ((), _token_inputs(recipe, config, device)), has_loss=True)
+    first, second = (((), _token_inputs(recipe, config, device)) for _ in range(2))
+    return LoadedModel(model, [first], has_loss=True, second_call=second)
 
 
 def _token_inputs(recipe: Mapping[str, Any], config: Any, device: str) -> dict[str, Any]:
@@ -128,7 +187,7 @@ def _timm(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel
     size = timm.data.resolve_data_config({}, model=model, use_test_size=not training)["input_size"]
     images = torch.randn(recipe["batch"], *size, device=device)
     _calibrate_batch_norms(model, images[:8])
-    return LoadedModel(model, ((images,), {}))
+    return LoadedModel(model, [((images,), {})], second_call=((torch.randn_like(images),), {}))
 
 
 def _vary_constants(model: Any) -> None:
@@ -166,15 +225,47 @@ def _file(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel
         return model_class()
 
     model = make()
-    given = model.get_example_inputs()
-    if not isinstance(given, (tuple, list, dict)):
-        raise TypeError(f"get_example_inputs() must return a tuple of arguments, not {type(given).__name__}")
-    inputs = ((), given) if isinstance(given, dict) else (tuple(given), {})
+    calls = _example_calls(model)
     # Any other constant may be what the model's author wants tested.
     for norm in (each for each in model.modules() if type(each).__name__.rstrip("123d").endswith("Norm")):
         _vary_constants(norm)
-    on_device = map_tensors(inputs, lambda tensor: tensor.to(device))
-    return LoadedModel(model.to(device), on_device, make_another=lambda: make().to(device))
+    second_call = _with_other_values(model, calls[0]) if len(calls) == 1 else None
+    loaded = LoadedModel(model, calls, False, second_call, True, make_another=lambda: make().to(device))
+    return replace(loaded.converted(device=device), model=model.to(device))
+
+
+def _example_calls(model: Any) -> list[Inputs]:
+    if not hasattr(model, "get_example_calls"):
+        return [_as_inputs(model.get_example_inputs(), "get_example_inputs() must return")]
+    calls = model.get_example_calls()
+    if not (isinstance(calls, (list, tuple)) and calls):
+        raise TypeError(f"get_example_calls() must return a list of one call or more, not {calls!r:.40}")
+    return [_as_inputs(each, "each call of get_example_calls() must be") for each in calls]
+
+
+def _as_inputs(given: Any, rule: str) -> Inputs:
+    if not isinstance(given, (tuple, list, dict)):
+        raise TypeError(f"{rule} a tuple of arguments, not {type(given).__name__}")
+    return ((), given) if isinstance(given, dict) else (tuple(given), {})
+
+
+def _with_other_values(model: Any, first: Inputs) -> Inputs:
+    """The model's own next example, since only it knows which values are valid. A fixed one is scaled."""
+    second = first
+    with contextlib.suppress(Exception):
+        again = _example_calls(model)[0]
+        second = again if _signature(again) == _signature(first) else first
+    pairs = zip(*(map(comparable, named_tensors(each, "").values()) for each in (first, second)))
+    if not all(bool(((this == that) | (this.isnan() & that.isnan())).all()) for this, that in pairs):
+        return second
+    copier = TensorCopier(second, scale=_OTHER_SCALE)
+    return deep_copy(second, copier, ((each, each) for each in (*model.modules(), *_registered(model))))
+
+
+def _signature(inputs: Inputs) -> dict[str, Any]:
+    """What the compiler specialises on."""
+    found = named_values(inputs, "").items()
+    return {name: (each.shape, each.dtype) if torch.is_tensor(each) else each for name, each in found}
 
 
 _BUILDERS = {"huggingface": _huggingface, "timm": _timm, "file": _file}

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Iterator
+import contextlib
+from dataclasses import dataclass, field, replace
+from typing import Any, Collection, Iterator, Sequence
 
 import torch
 
-from ..accelerator import Accelerator, reseed
-from ..job import RunningJob
+from ..accelerator import Accelerator
 from ..protocol import EAGER_FAIL_TO_RUN
-from ..report import blamed_as, failure_of, may_be_out_of_memory
+from ..report import Failure, blamed_as, failure_of, may_be_out_of_memory
+from .calls import Observation, changed, quiet_state, seed_call, take_calls
+from .liberties import CompilersLiberties
 from .load import LoadedModel
-from .scores import ErrorScorer, all_finite, require_finite, sizes
-from .step import PRECISIONS, ModelStep, Precision, forward_of, fresh_inputs, projection, twin
+from .scores import ErrorScorer, kind_of, not_finite, sizes
+from .step import PRECISIONS, Precision, forward_of, named_inputs
+from .tensors import comparable, those_true
 
 # The error that is always allowed, relative to a tensor's size: about one rounding in the half
 # precisions. In float32, kernels that sum in another order or use faster functions differ by more.
@@ -25,85 +28,228 @@ _NUDGED_RUNS = 4
 
 
 @dataclass(frozen=True)
-class Reference:
+class ExpectedCall:
     scorer: ErrorScorer
-    reference: str
+    written: frozenset[str]
+    """The parameters and attributes that no longer have their first values."""
+    may_overlap: frozenset[tuple[str, str]]
+    must_overlap: frozenset[tuple[str, str]]
+    strides: dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """It holds every tensor that the compiled side is compared with. None is read during a compiled step."""
+
+    calls: Sequence[ExpectedCall]
+    name: str
+    """`float64`, `float32` or `eager`."""
     loss_scale: float
-    eager_peak: int
+    like: Reference | None = None
+    notes: Sequence[str] = ()
+    reserved: int = 0
+    """The most memory that the allocator had taken when the reference was done."""
+    eager_peak: int = 0
+
+    def move(self, to_host: bool) -> None:
+        """Take every tensor to the host's memory, or back. They must be back before anything is scored."""
+        for call in self.calls:
+            call.scorer.move(to_host)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What each call left, in copies that no later call changes."""
+
+    name: str
+    calls: list[Observation] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    random_calls: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class EagerRuns:
-    job: RunningJob
+    """Every run is on a copy of the whole state, so `loaded` stays as it is."""
+
     loaded: LoadedModel
     precision: Precision
     training: bool
+    device: str
+    alone: bool = True
+    """Otherwise, running out of memory may be a neighbour's doing and is no reason for a lower reference."""
 
     @blamed_as(EAGER_FAIL_TO_RUN)
-    def expectation(self) -> Reference:
-        accelerator = Accelerator(self.job.device)
-        name, reference = self._reference()
-        self.job.report.details["card_memory"] = accelerator.peak_reserved()
+    def reference(self, loss_scale: float | None = None, like: Reference | None = None) -> Reference:
+        """`like` is the reference of the same calls with another dropout rate."""
+        accelerator, higher_runs = Accelerator(self.device), self._higher_runs()
+        # The widest run comes first, while nothing else is held.
+        higher = next(higher_runs, None)
+        reserved = accelerator.peak_reserved()
         accelerator.reset_peak()
-        scale = self._loss_scale()
-        reseed()
-        untouched = accelerator.random_state()
+        scale = loss_scale or self._loss_scale()
         eager = self._run(self.precision, scale)
-        peak, draws_numbers = accelerator.peak(), accelerator.random_state() != untouched
-        require_finite(sizes(eager), EAGER_FAIL_TO_RUN, "eager")
+        peak = accelerator.peak()
+        for index in range(len(self.loaded.calls)):
+            self._require_something_to_compare(eager.calls[index], index)
+        while higher:
+            if calls := self._against(higher, eager, scale, like):
+                return Reference(calls, higher.name, scale, like, eager.notes + higher.notes, reserved, peak)
+            higher.calls.clear()
+            higher = next(higher_runs, None)
+        unscaled = [replace(each, tensors=_unscaled(each.tensors, scale)) for each in eager.calls]
+        calls = self._expected(_Run("eager", unscaled), eager, scale, like)
+        return Reference(calls, "eager", scale, like, eager.notes, reserved, peak)
 
-        lowest = self.precision.lowest
-        if reference:
-            scorer = ErrorScorer(reference, eager, scale, _FLOORS[lowest], self._nudged(eager, scale))
-            # A seed gives other random numbers at another precision. Such a reference is far from both
-            # sides, and would excuse any error.
-            if not draws_numbers or scorer.relative_error("output") < 4 * _FLOORS_AGAINST_EAGER[lowest]:
-                return Reference(scorer, name, scale, peak)
-        unscaled = {
-            key: each.float() / scale if key.endswith(".grad") else each for key, each in eager.items()
-        }
-        scorer = ErrorScorer(
-            _narrowed(unscaled), eager, scale, _FLOORS_AGAINST_EAGER[lowest], self._nudged(eager, scale)
-        )
-        return Reference(scorer, "eager", scale, peak)
-
-    def _run(self, precision: Precision, loss_scale: float = 1.0, seed: int = 0) -> dict[str, Any]:
-        copy = twin(self.loaded, precision)
+    def _run(self, precision: Precision, loss_scale: float = 1.0, seed: int = 0) -> _Run:
+        is_higher = precision is not self.precision
+        copy = self.loaded.copy(precision.weights if is_higher else None)
         if seed:
             nudge(copy.model, torch.finfo(precision.lowest).eps / 2, seed)
-        forward = forward_of(copy.model, precision, self.job.device)
-        step = ModelStep(copy, forward, self.training, projection, loss_scale)
-        inputs = fresh_inputs(copy)
-        reseed()
-        return step.observed(step(inputs), inputs)
-
-    def _reference(self) -> tuple[str, dict[str, Any]]:
-        """From the highest precision at which the model runs; empty if there is none above its own."""
-        for name in ("float64",) if self.precision.name == "float32" else ("float64", "float32"):
+        run, accelerator = _Run(precision.name), Accelerator(self.device)
+        steps = take_calls(copy, forward_of(copy.model, precision, self.device), self.training, loss_scale)
+        for index, inputs in enumerate(self.loaded.all_calls):
             try:
-                if all_finite(tensors := _narrowed(self._run(PRECISIONS[name]))):
-                    return name, tensors
-                print(f"no {name} reference: it is not finite")
+                seen = next(steps)
             except Exception as error:
-                if may_be_out_of_memory(error) and not self.job.alone:
+                if index < len(self.loaded.calls) or may_be_out_of_memory(error):
                     raise
-                print(f"no {name} reference: {failure_of(error, '').reason}")
-        return "eager", {}
+                run.notes.append(
+                    f"There is no second call, as eager refuses one: {failure_of(error, '').reason}"
+                )
+                break
+            random_state = accelerator.random_state()
+            seed_call(index)
+            if accelerator.random_state() != random_state:
+                run.random_calls.append(index)
+            written = () if seed else changed(quiet_state(self.loaded, inputs), seen.quiet)
+            run.calls.append(_kept(seen, written, is_higher))
+        return run
+
+    def _higher_runs(self) -> Iterator[_Run]:
+        """From each precision above its own at which the model runs, the highest first."""
+        for name in ("float64",) if self.precision.name == "float32" else ("float64", "float32"):
+            liberties = CompilersLiberties()
+            if run := self._try(name, liberties if self.loaded.is_users_own else contextlib.nullcontext()):
+                run.notes.extend(liberties.notes())
+                yield run
+            if liberties.dropped_casts and (run := self._try(name, contextlib.nullcontext())):
+                yield run
+
+    def _try(self, name: str, context: Any) -> _Run | None:
+        try:
+            with context:
+                return self._run(PRECISIONS[name])
+        except Exception as error:
+            if may_be_out_of_memory(error) and not self.alone:
+                raise
+            print(f"no {name} reference: {failure_of(error, '').reason}")
+            return None
 
     def _loss_scale(self) -> float:
         """Small gradients vanish in float16 unless the loss is scaled up."""
         if self.training and self.precision.lowest == torch.float16:
+            compared = sum(map(self.loaded.compares_gradients, range(len(self.loaded.all_calls))))
             for scale in _LOSS_SCALES:
-                if all_finite(self._run(self.precision, scale)):
+                if self._survives(self.loaded.first_calls(compared).copy(), scale):
                     # Less than eager survives, so that the compiled side has room to round differently.
                     return scale / 4
         return 1.0
 
-    def _nudged(self, eager: dict[str, Any], loss_scale: float) -> Iterator[dict[str, Any]]:
+    def _survives(self, copy: LoadedModel, loss_scale: float) -> bool:
+        steps = take_calls(copy, forward_of(copy.model, self.precision, self.device), True, loss_scale)
+        for index in range(len(copy.all_calls)):
+            with contextlib.suppress(*([Exception] if index >= len(copy.calls) else [])):
+                if "grad" in map(kind_of, not_finite(next(steps).tensors)):
+                    return False
+        return True
+
+    def _against(self, higher: _Run, eager: _Run, scale: float, like: Reference | None) -> list[ExpectedCall]:
+        """Nothing if `higher` cannot serve as the reference."""
+        for theirs, ours in zip(higher.calls, eager.calls):
+            if _shapes(theirs) != _shapes(ours):
+                print(f"no {higher.name} reference: it gives other shapes")
+                return []
+            odd = not_finite(theirs.tensors)
+            if those_true(
+                (name, (ours.tensors[name].float().isfinite() > theirs.tensors[name].isfinite()).any())
+                for name in odd
+            ):
+                print(f"no {higher.name} reference: it is not finite where eager is")
+                return []
+        calls = self._expected(higher, eager, scale, like)
+        # A seed gives other random numbers at another precision. Such a reference is far from both
+        # sides, and would excuse any error.
+        errors = (call.scorer.relative_error("output") for call in calls)
+        if eager.random_calls and max(errors) >= 4 * _FLOORS_AGAINST_EAGER[self.precision.lowest]:
+            print(f"no {higher.name} reference: it draws other random numbers")
+            return []
+        return calls
+
+    def _expected(
+        self, reference: _Run, eager: _Run, scale: float, like: Reference | None
+    ) -> list[ExpectedCall]:
+        is_eager = reference.name == "eager"
+        floor = (_FLOORS_AGAINST_EAGER if is_eager else _FLOORS)[self.precision.lowest]
+        source = "eager" if is_eager else f"eager in {reference.name}"
+        calls: list[ExpectedCall] = []
+        for index, (theirs, ours) in enumerate(zip(reference.calls, eager.calls)):
+            first = quiet_state(self.loaded, self.loaded.all_calls[index])
+            # What only one side has changed still has its first value on the other.
+            wanted, found = ({**first, **each.quiet} for each in (theirs, ours))
+            written = frozenset(
+                name
+                for name in (*theirs.quiet, *ours.quiet)
+                if name in wanted
+                and name in found
+                and comparable(wanted[name]).shape == comparable(found[name]).shape
+            )
+            similar = like.calls[index:] if like else calls[: int(index >= len(self.loaded.calls))]
+            scorer = ErrorScorer(
+                {**theirs.tensors, **{name: _narrowed(comparable(wanted[name])) for name in sorted(written)}},
+                {**ours.tensors, **{name: comparable(found[name]) for name in sorted(written)}},
+                scale,
+                floor,
+                similar[0].scorer if similar else None,
+                source,
+            )
+            calls.append(
+                ExpectedCall(
+                    scorer, written, ours.overlaps, ours.overlaps & theirs.overlaps, dict(ours.strides)
+                )
+            )
+        for run in self._nudged(eager, scale):
+            for call, seen in zip(calls, run.calls):
+                call.scorer.add_eager_run(seen.tensors)
+        return calls
+
+    def _nudged(self, eager: _Run, loss_scale: float) -> Iterator[_Run]:
         """Eager again with other roundings, where it gives too few numbers to show what its error is."""
-        outputs = (each for name, each in eager.items() if not name.endswith((".grad", ".buffer")))
+        outputs = (each for name, each in eager.calls[0].tensors.items() if kind_of(name) == "output")
         if all(each.numel() < _TELLING_OUTPUT for each in outputs):
             yield from (self._run(self.precision, loss_scale, seed) for seed in range(1, _NUDGED_RUNS + 1))
+
+    def _require_something_to_compare(self, seen: Observation, index: int) -> None:
+        def require(is_met: object, reason: str) -> None:
+            if not is_met:
+                place = f" in call {index + 1}" if len(self.loaded.calls) > 1 else ""
+                raise Failure(EAGER_FAIL_TO_RUN, f"there is nothing to compare{place}: {reason}")
+
+        results = {name: each for name, each in seen.tensors.items() if kind_of(name) == "output"}
+        results = {name: each for name, each in results.items() if name not in seen.numbers} or results
+        if not results:
+            given = {**dict(self.loaded.model.named_buffers()), **named_inputs(self.loaded.calls[index])}
+            state = changed({f"{name}.buffer": each for name, each in given.items()}, seen.tensors)
+            results = {**{name: seen.tensors[name] for name in state}, **seen.quiet}
+        require(results, "the model returns no tensor and changes none")
+        results = {name: each for name, each in results.items() if each.numel()}
+        require(results, "what the model returns has no elements")
+        floats = {name: each for name, each in results.items() if each.is_floating_point()}
+        finite = those_true((name, each.float().isfinite().any()) for name, each in floats.items())
+        require(finite or not floats, f"eager gives only NaN or infinity in {next(iter(floats), '')}")
+        gradients = {name: each for name, each in seen.tensors.items() if kind_of(name) == "grad"}
+        if odd := not_finite(gradients):
+            rest = sizes((name, each.nan_to_num(0, 0, 0)) for name, each in gradients.items())
+            require(any(size.peak for size in rest.values()), f"eager gives only NaN or infinity in {odd[0]}")
 
 
 def nudge(model: Any, share: float, seed: int) -> None:
@@ -113,6 +259,30 @@ def nudge(model: Any, share: float, seed: int) -> None:
         weights.copy_(weights * (1 + share * (2 * torch.rand_like(weights, dtype=torch.float32) - 1)))
 
 
-def _narrowed(tensors: dict[str, Any]) -> dict[str, Any]:
+def _kept(seen: Observation, written: Collection[str], is_higher: bool) -> Observation:
+    """It empties `seen` as it goes, so that the wide and the narrow gradients are never all held at once."""
+
+    def copy(name: str, tensor: Any) -> Any:
+        narrow = _narrowed(tensor) if is_higher else tensor
+        return narrow if narrow is not tensor or kind_of(name) == "grad" else tensor.clone()
+
+    tensors = {name: copy(name, seen.tensors.pop(name)) for name in list(seen.tensors)}
+    return replace(
+        seen, tensors=tensors, quiet={name: copy(name, comparable(seen.quiet[name])) for name in written}
+    )
+
+
+def _shapes(seen: Observation) -> dict[str, Any]:
+    return {name: each.shape for name, each in seen.tensors.items()}
+
+
+def _narrowed(tensor: Any) -> Any:
     """Kept in float32, which halves the memory and rounds far below every floor."""
-    return {name: each.float() if each.is_floating_point() else each for name, each in tensors.items()}
+    return tensor.float() if tensor.is_floating_point() else tensor
+
+
+def _unscaled(tensors: dict[str, Any], scale: float) -> dict[str, Any]:
+    return {
+        name: each.float() / scale if name.endswith(".grad") else _narrowed(each)
+        for name, each in tensors.items()
+    }

@@ -11,8 +11,8 @@ import torch
 
 from ..protocol import EAGER_FAIL_TO_RUN, FAIL_ACCURACY
 from ..report import Failure, failure_of
-from .scores import require_finite, require_same_shapes, sizes
-from .step import PRECISIONS, ModelStep, forward_of, fresh_inputs, twin
+from .scores import Size, require_same_shapes, sizes
+from .step import PRECISIONS, ModelStep, forward_of, fresh_inputs
 
 _ELEMENTS = 8191
 _ALWAYS_ALLOWED = 0.03
@@ -29,18 +29,12 @@ class OutputSample:
 
     @classmethod
     def of(cls, tensors: dict[str, Any]) -> OutputSample:
-        kept = {
-            name: tensor
-            for name, tensor in tensors.items()
-            # Buffers move on with every step.
-            if not name.endswith(".buffer")
-        }
         return cls(
             {
                 name: each.flatten()[:: each.numel() // _ELEMENTS | 1].float().cpu().clone()
-                for name, each in kept.items()
+                for name, each in tensors.items()
             },
-            {name: torch.empty(each.shape, device="meta") for name, each in kept.items()},
+            {name: torch.empty(each.shape, device="meta") for name, each in tensors.items()},
         )
 
     @classmethod
@@ -48,7 +42,7 @@ class OutputSample:
         """The step with other random numbers and another rounding: as different as a right answer can be."""
         loaded = step.loaded
         try:
-            copy = twin(loaded, PRECISIONS["float32"])
+            copy = loaded.copy(torch.float32)
             other = replace(step, loaded=copy, forward=forward_of(copy.model, PRECISIONS["float32"], device))
             torch.manual_seed(1)
             inputs = fresh_inputs(copy)
@@ -61,15 +55,27 @@ class OutputSample:
 
 
 def require_close_to_eager(compiled: OutputSample, eager: OutputSample, variation: OutputSample) -> None:
-    require_same_shapes(compiled.shapes, eager.shapes, FAIL_ACCURACY, "eager")
-    signals, errors = sizes(eager.values), sizes(compiled.values, eager.values)
-    spreads = sizes(variation.values, eager.values)
-    own, others = sizes(compiled.values), sizes(variation.values)
-    outputs = [name for name in signals if not name.endswith(".grad")]
-    require_finite({name: signals[name] for name in outputs}, EAGER_FAIL_TO_RUN, "eager")
+    require_same_shapes(compiled.shapes, eager.shapes)
+    outputs = [name for name in eager.values if not name.endswith(".grad")]
     # With no loss scaling, as upstream times it, eager's own float16 gradients may overflow.
-    usable = [name for name in signals if signals[name].finite]
-    require_finite({name: errors[name] for name in usable}, FAIL_ACCURACY, "the compiled model")
+    usable = [name for name, each in eager.values.items() if name in outputs or each.isfinite().all()]
+    finite = {name: eager.values[name].isfinite() for name in usable}
+    for name in usable:
+        ours, theirs = (
+            each.values[name].masked_fill(finite[name] & each.values[name].isfinite(), 0)
+            for each in (compiled, eager)
+        )
+        if finite[name].numel() and not finite[name].any():
+            raise Failure(EAGER_FAIL_TO_RUN, f"eager gives only NaN or infinity in {name}")
+        if not torch.allclose(ours, theirs, equal_nan=True):
+            raise Failure(FAIL_ACCURACY, f"{name} has NaN or infinity in other places than eager's")
+
+    def sizes_of(sample: OutputSample, less: OutputSample | None = None) -> dict[str, Size]:
+        found = ((name, sample.values[name] - (less.values[name] if less else 0)) for name in usable)
+        return sizes((name, each[finite[name]]) for name, each in found)
+
+    signals, own, others = sizes_of(eager), sizes_of(compiled), sizes_of(variation)
+    errors, spreads = sizes_of(compiled, eager), sizes_of(variation, eager)
 
     def excess(name: str) -> float:
         allowed = max(_ALWAYS_ALLOWED * signals[name].rms, _TIMES_EAGERS_SPREAD * spreads[name].rms, 1e-30)

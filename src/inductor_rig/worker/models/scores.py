@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import statistics
 from dataclasses import dataclass
@@ -10,15 +9,30 @@ from typing import Any, Iterable, Mapping
 
 import torch
 
-from ..protocol import EAGER_FAIL_TO_RUN, FAIL_ACCURACY
+from ..protocol import FAIL_ACCURACY
 from ..report import Failure
+from .tensors import fetch, those_true
 
 LIMIT = 3.0
+STATE_SUFFIXES = (".buffer", ".parameter", ".attribute")
+"""These end the names of what a step leaves behind, as `.grad` does a gradient's. The rest are outputs."""
+
 _FEW_ELEMENTS = 4096
 _PEAK_ALLOWANCE = 4.0
 _FILL = 9000.0
+_MOST_GROWTH = 2.0
 
 Tensors = Mapping[str, Any]
+
+
+class Mismatch(Failure):
+    """The compiled model is wrong, and this is where it shows."""
+
+    def __init__(self, tensor: str, reason: str, call: int = 0) -> None:
+        super().__init__(FAIL_ACCURACY, reason)
+        self.tensor = tensor
+        self.call = call
+        """Counted from 0."""
 
 
 @dataclass(frozen=True)
@@ -31,20 +45,18 @@ class Size:
         return math.isfinite(self.rms) and math.isfinite(self.peak)
 
 
-def sizes(tensors: Tensors, less: Tensors | None = None, scale: float = 1) -> dict[str, Size]:
-    """The size of each tensor, or of its difference from `less`. Gradients are first divided by `scale`."""
-    pairs = []
-    for name, tensor in tensors.items():
-        if less is not None and not tensor.is_floating_point():
-            # An index that is off by one is as wrong as any other.
-            tensor = (tensor != less[name]).float()
-        else:
-            tensor = tensor.float() / scale if name.endswith(".grad") and scale != 1 else tensor.float()
-            tensor = tensor if less is None else tensor - less[name]
-        pairs.append(_rms_and_peak(tensor))
-    # One transfer for all: each one waits for every other job's turn on the card.
-    rows = torch.stack([pair.to(pairs[0].device) for pair in pairs]).tolist()
-    return {name: Size(*row) for name, row in zip(tensors, rows)}
+@dataclass(frozen=True)
+class Score:
+    value: float
+    error: Size
+    difference: str = ""
+    """For a score over the limit: how many elements differ, where, and both values."""
+
+
+def sizes(tensors: Iterable[tuple[str, Any]]) -> dict[str, Size]:
+    """It holds one tensor at a time, so that each may be made on the way."""
+    rows = fetch({name: _rms_and_peak(tensor.float()) for name, tensor in tensors})
+    return {name: Size(*row) for name, row in rows.items()}
 
 
 def _rms_and_peak(tensor: Any) -> Any:
@@ -57,6 +69,19 @@ def _rms_and_peak(tensor: Any) -> Any:
     return torch.stack([rms, peak])
 
 
+def not_finite(tensors: Tensors) -> list[str]:
+    """The names of those that hold a NaN or an infinity."""
+    floats = {name: each for name, each in tensors.items() if each.is_floating_point()}
+    # A sum is the cheapest way to clear nearly all of them.
+    sums = fetch({name: each.sum(dtype=torch.float32) for name, each in floats.items()})
+    doubtful = (name for name, total in sums.items() if not math.isfinite(total))
+    return those_true((name, ~floats[name].float().isfinite().all()) for name in doubtful)
+
+
+def kind_of(name: str) -> str:
+    return "grad" if name.endswith(".grad") else "state" if name.endswith(STATE_SUFFIXES) else "output"
+
+
 class ErrorScorer:
     """The reference's tensors, with the error that each may have."""
 
@@ -66,53 +91,108 @@ class ErrorScorer:
         eager: Tensors,
         scale: float,
         floor: float,
-        more_runs: Iterable[Tensors] = (),
+        like: ErrorScorer | None = None,
+        source: str = "eager",
     ) -> None:
-        """`floor` is the relative error that is allowed even where eager happens to have none."""
-        require_same_shapes(eager, reference, EAGER_FAIL_TO_RUN, "the reference")
-        self._fills = _fills_in(reference)
-        self._reference = reference = self._without_fills(reference)
-        self._dtypes = {name: tensor.dtype for name, tensor in eager.items()}
-        self._scale = scale
-        self.signals = sizes(reference)
-        runs = [
-            sizes(self._without_fills(each), reference, scale) for each in itertools.chain([eager], more_runs)
-        ]
-        self.eager_errors = {name: _pooled([run[name] for run in runs]) for name in eager}
-        self._units = self._error_units(floor)
+        """Gradients other than the reference's are `scale` times too large.
 
-    def _without_fills(self, tensors: Tensors) -> Tensors:
-        """A mask's fill value becomes 0 where it belongs. Anything else there becomes a huge error."""
-        live = dict(tensors)
-        for name, signs in self._fills.items():
-            tensor = tensors[name].float()
-            misplaced = (tensor * signs < _FILL / 2) * _FILL
-            live[name] = torch.where(signs != 0, misplaced.float(), tensor)
-        return live
+        `floor` is the relative error that is allowed even where eager happens to have none. `like` is the
+        scorer of a similar call, whose errors are allowed here too. `source` names the reference in messages.
+        """
+        self._reference, self._scale, self._source = dict(reference), scale, source
+        self._devices = {name: tensor.device for name, tensor in reference.items()}
+        self._dtypes = {name: tensor.dtype for name, tensor in eager.items()}
+        # Eager's NaN and infinities, among zeros.
+        self._not_finite = {
+            name: eager[name].float().masked_fill(eager[name].float().isfinite(), 0)
+            for name in {*not_finite(reference), *not_finite(eager)}
+        }
+        self._fills: dict[str, Any] = {}
+        self.signals = self._signals(reference)
+        self._fills = _fills_in(self._ordinary, self.signals, self._dtypes)
+        self.signals.update(self._signals(self._fills))
+        self._floor, self._like = floor, like
+        self._runs: list[dict[str, Size]] = []
+        self.add_eager_run(eager)
+
+    def add_eager_run(self, tensors: Tensors) -> None:
+        """Eager's error is pooled over all its runs."""
+        self._runs.append(self._errors(tensors))
+        self.eager_errors = {
+            name: _pooled([run[name] for run in self._runs if name in run]) for name in self._dtypes
+        }
+        self._units: dict[str, Size] = self._error_units(self._floor, self._like)
+
+    def move(self, to_host: bool) -> None:
+        """Take every tensor to the host's memory, or back."""
+        for tensors in (self._reference, self._not_finite, self._fills):
+            for name, tensor in tensors.items():
+                tensors[name] = tensor.to("cpu" if to_host else self._devices[name])
+
+    def _ordinary(self, name: str) -> Any:
+        """The reference without what would dwarf every real error: NaN, infinities and fill values."""
+        tensor = self._reference[name]
+        tensor = tensor.nan_to_num(0, 0, 0) if name in self._not_finite else tensor
+        return tensor.masked_fill(self._fills[name] != 0, 0) if name in self._fills else tensor
+
+    def _signals(self, names: Iterable[str]) -> dict[str, Size]:
+        return sizes((name, self._ordinary(name)) for name in names)
+
+    def _errors(self, tensors: Tensors) -> dict[str, Size]:
+        fitting = (
+            name
+            for name, each in self._reference.items()
+            if name in tensors and tensors[name].shape == each.shape
+        )
+        return sizes((name, self._error(name, tensors[name])) for name in fitting)
+
+    def _unscaled(self, name: str, tensor: Any) -> Any:
+        if not tensor.is_floating_point():
+            return tensor
+        return tensor.float() / self._scale if name.endswith(".grad") and self._scale != 1 else tensor.float()
+
+    def _error(self, name: str, tensor: Any) -> Any:
+        """Of each element. It is not finite where a NaN or an infinity is missing, extra or flipped."""
+        reference, values = self._reference[name], self._unscaled(name, tensor)
+        if not values.is_floating_point():
+            # An index that is off by one is as wrong as any other.
+            return (values != reference).float()
+        error = values - reference
+        if name in self._fills:
+            signs = self._fills[name]
+            error = torch.where((signs != 0) & values.isfinite(), (values * signs < _FILL / 2) * _FILL, error)
+        if name in self._not_finite:
+            expected = _same(values, self._not_finite[name]) | _same(values, reference)
+            error = error.masked_fill(expected & ~values.isfinite(), 0)
+        return error
 
     def may_jump(self, name: str) -> bool:
         """Whether a rounding can rightly make a large difference to it, as to a slope or an index."""
         return name.endswith(".grad") or not self._dtypes[name].is_floating_point
 
     def relative_error(self, kind: str) -> float:
-        """Eager's typical error among the outputs, gradients or buffers, as a share of their size."""
+        """Eager's typical error among the tensors of a kind, as a share of their size."""
         ratios = [
             self.eager_errors[name].rms / signal.rms
             for name, signal in self.signals.items()
-            if _kind(name) == kind and signal.rms and self._dtypes[name].is_floating_point
+            if kind_of(name) == kind and signal.rms and self._dtypes[name].is_floating_point
         ]
         return statistics.median_high(ratios) if ratios else 0.0
 
-    def _error_units(self, floor: float) -> dict[str, Size]:
-        typical = {kind: self.relative_error(kind) for kind in ("output", "grad", "buffer")}
+    def _error_units(self, floor: float, like: ErrorScorer | None) -> dict[str, Size]:
+        typical = {kind: self.relative_error(kind) for kind in ("output", "grad", "state")}
         units = {}
         for name, error in self.eager_errors.items():
             signal = self._natural_size(name)
             share = floor if self._dtypes[name].is_floating_point else 0.0
             # Among a few elements eager can be nearly exact by luck, so its peers speak for it.
             if share and self._reference[name].numel() < _FEW_ELEMENTS:
-                share = max(share, typical[_kind(name)])
-            units[name] = Size(max(error.rms, share * signal.rms), max(error.peak, share * signal.peak))
+                share = max(share, typical[kind_of(name)])
+            candidates = [error, Size(share * signal.rms, share * signal.peak)]
+            if share and like and name in like.signals and like.signals[name].rms:
+                growth = min(self.signals[name].rms / like.signals[name].rms, _MOST_GROWTH)
+                candidates.append(Size(growth * like._units[name].rms, growth * like._units[name].peak))
+            units[name] = Size(max(each.rms for each in candidates), max(each.peak for each in candidates))
         return units
 
     def _natural_size(self, name: str) -> Size:
@@ -125,23 +205,78 @@ class ErrorScorer:
                 return weight
         return signal
 
-    def score(self, compiled: Tensors) -> dict[str, tuple[float, Size]]:
-        """Each tensor's score and error. A wrong structure or a non-finite value is a Failure."""
-        require_same_shapes(compiled, self._reference, FAIL_ACCURACY, "eager")
+    def score(self, compiled: Tensors) -> dict[str, Score]:
+        """Each tensor's score. Other names, shapes, dtypes or devices than eager's are a Mismatch."""
+        require_same_shapes(compiled, self._reference)
         for name, tensor in compiled.items():
-            if tensor.dtype != self._dtypes[name]:
-                raise Failure(FAIL_ACCURACY, f"{name} is {tensor.dtype}; eager gives {self._dtypes[name]}")
-        errors = sizes(self._without_fills(compiled), self._reference, self._scale)
-        require_finite(errors, FAIL_ACCURACY, "the compiled model")
-        return {name: (_score(error, self._units[name]), error) for name, error in errors.items()}
+            for found, wanted in ((tensor.dtype, self._dtypes[name]), (tensor.device, self._devices[name])):
+                if found != wanted:
+                    raise Mismatch(name, f"{name} is {found}; eager gives {wanted}")
+        errors = self._errors(compiled)
+        values = {name: _score(error, self._units[name]) for name, error in errors.items()}
+        texts = self._describe({name: compiled[name] for name in values if values[name] > LIMIT}, errors)
+        return {name: Score(values[name], errors[name], texts.get(name, "")) for name in values}
+
+    def _describe(self, wrong: Tensors, errors: Mapping[str, Size]) -> dict[str, str]:
+        facts = {}
+        for name, tensor in wrong.items():
+            error = self._error(name, tensor).flatten().abs()
+            allowed = LIMIT * self._units[name].rms
+            if not errors[name].finite:
+                error = (~error.isfinite()).float()
+            differs = error > (allowed if errors[name].finite and tensor.is_floating_point() else 0)
+            place = error.argmax(0, keepdim=True)
+            wanted = self._reference[name].flatten()[place]
+            if name in self._not_finite:
+                eagers = self._not_finite[name].flatten()[place]
+                wanted = torch.where(eagers == 0, wanted, eagers)
+            found = self._unscaled(name, tensor.flatten()[place])
+            facts.update(
+                {
+                    (name, index): each.reshape(())
+                    for index, each in enumerate((differs.sum(), place, found, wanted))
+                }
+            )
+        known = fetch(facts)
+        return {
+            name: _sentence(name, each.shape, self._source, *(known[name, index] for index in range(4)))
+            for name, each in wrong.items()
+        }
+
+    def other_zeros(self, compiled: Tensors) -> list[str]:
+        """The outputs and state in which a zero has another sign than in the reference."""
+        floats = (
+            name for name, each in compiled.items() if each.is_floating_point() and kind_of(name) != "grad"
+        )
+        pairs = ((name, compiled[name].float(), self._reference[name]) for name in floats)
+        return those_true(
+            (name, ((ours == 0) & (theirs == 0) & (ours.signbit() != theirs.signbit())).any())
+            for name, ours, theirs in pairs
+        )
 
 
-def _fills_in(reference: Tensors) -> dict[str, Any]:
+def _sentence(name: str, shape: Any, source: str, count: int, place: int, found: float, wanted: float) -> str:
+    def text(value: float) -> str:
+        return str(value) if isinstance(value, int) else f"{value:.7g}".replace("nan", "NaN")
+
+    source = source if math.isfinite(wanted) else "eager"
+    values = f"the compiled model gives {text(found)}, and {source} gives {text(wanted)}"
+    if shape.numel() == 1:
+        return f"{name} differs: {values}"
+    index = [place // shape[axis + 1 :].numel() % size for axis, size in enumerate(shape)]
+    return f"{name} differs in {count:,} of {shape.numel():,} elements: at {index} {values}"
+
+
+def _same(these: Any, those: Any) -> Any:
+    return (these == those) | (these.isnan() & those.isnan())
+
+
+def _fills_in(reference: Any, signals: Mapping[str, Size], dtypes: Mapping[str, Any]) -> dict[str, Any]:
     """The sign of each element that holds a mask's fill value, whose rounding would hide every real error."""
     fills = {}
-    for name, size in sizes(reference).items():
-        tensor = reference[name]
-        if size.peak >= _FILL and tensor.is_floating_point() and not name.endswith(".grad"):
+    for name, size in signals.items():
+        if size.peak >= _FILL and dtypes[name].is_floating_point and not name.endswith(".grad"):
+            tensor = reference(name)
             filled = tensor.abs() > size.peak / 2
             if 0 < tensor.masked_fill(filled, 0).abs().max() < size.peak / 100:
                 fills[name] = tensor.sign() * filled
@@ -155,34 +290,20 @@ def _pooled(errors: list[Size]) -> Size:
 
 
 def _score(error: Size, unit: Size) -> float:
-    if not error.peak:
+    if error.peak == 0:
         return 0.0
-    if not unit.rms:
+    if not (unit.rms and error.finite):
         return math.inf
     # The mean hides a few wrong elements among millions. The largest error does not, but is noisier.
     return max(error.rms / unit.rms, error.peak / unit.peak / _PEAK_ALLOWANCE)
 
 
-def _kind(name: str) -> str:
-    return name.rpartition(".")[2] if name.endswith((".grad", ".buffer")) else "output"
-
-
-def require_same_shapes(found: Tensors, wanted: Tensors, status: str, source: str) -> None:
+def require_same_shapes(found: Tensors, wanted: Tensors) -> None:
     if odd := sorted(found.keys() ^ wanted.keys()):
-        raise Failure(
-            status, f"{odd[0]} is {'extra' if odd[0] in found else 'missing'}, compared with {source}"
+        raise Mismatch(
+            odd[0], f"{odd[0]} is {'extra' if odd[0] in found else 'missing'}, compared with eager"
         )
     for name, tensor in found.items():
         if tensor.shape != wanted[name].shape:
-            shapes = f"{list(tensor.shape)}; {source} gives {list(wanted[name].shape)}"
-            raise Failure(status, f"{name} has shape {shapes}")
-
-
-def all_finite(tensors: Tensors) -> bool:
-    return all(size.finite for size in sizes(tensors).values())
-
-
-def require_finite(found: Mapping[str, Size], status: str, source: str) -> None:
-    for name, size in found.items():
-        if not size.finite:
-            raise Failure(status, f"{source} gives NaN or infinity in {name}")
+            shapes = f"{list(tensor.shape)}; eager gives {list(wanted[name].shape)}"
+            raise Mismatch(name, f"{name} has shape {shapes}")

@@ -14,7 +14,7 @@ from ..job import RunningJob
 from ..protocol import INFRA_ERROR, MODEL_FAIL_TO_LOAD, ModelParameters
 from ..report import blamed_as
 from .load import Inputs, LoadedModel, build
-from .tensors import map_tensors, named_tensors
+from .tensors import comparable, map_tensors, named_tensors, named_values
 
 
 @dataclass(frozen=True)
@@ -41,22 +41,7 @@ PRECISIONS = {
 }
 
 
-def cast(loaded: LoadedModel, precision: Precision) -> LoadedModel:
-    """Convert the model in place, and the inputs. Integer and complex tensors stay as they are."""
-
-    def convert(tensor: Any) -> Any:
-        return tensor.to(precision.weights) if tensor.is_floating_point() else tensor
-
-    loaded.model._apply(convert)
-    return replace(loaded, inputs=map_tensors(loaded.inputs, convert))
-
-
-def twin(loaded: LoadedModel, precision: Precision) -> LoadedModel:
-    """A copy at `precision`, whose steps leave the subject as it is."""
-    return cast(replace(loaded, model=loaded.copy_of_model()), precision)
-
-
-def load(job: RunningJob, accelerator: Accelerator) -> LoadedModel:
+def load(job: RunningJob, accelerator: Accelerator, second_call: bool = False) -> LoadedModel:
     """The job's model, on its device and at its precision."""
     with blamed_as(INFRA_ERROR):
         job.report.details["device"] = accelerator.identity()
@@ -64,7 +49,8 @@ def load(job: RunningJob, accelerator: Accelerator) -> LoadedModel:
     wanted = ModelParameters.of(job.parameters)
     with blamed_as(MODEL_FAIL_TO_LOAD):
         loaded = build(wanted.recipe, job.device, wanted.training)
-        loaded = cast(loaded, PRECISIONS[wanted.dtype])
+        loaded = loaded if second_call else replace(loaded, second_call=None)
+        loaded = loaded.converted(PRECISIONS[wanted.dtype].weights)
     job.report.details["batch_size"] = loaded.batch_size
     return loaded
 
@@ -91,15 +77,16 @@ class ModelStep:
     """Turns an output into a number to differentiate, for a model that has no loss of its own."""
     loss_scale: float = 1.0
 
-    def __call__(self, inputs: Inputs) -> Any:
+    def __call__(self, inputs: Inputs, backward: bool = True) -> Any:
         args, kwargs = inputs
         if not self.training:
             with torch.no_grad():
                 return self.forward(*args, **kwargs)
         self.loaded.model.zero_grad(set_to_none=True)
         output = self.forward(*args, **kwargs)
-        loss = self._loss(output)
-        (loss if self.loss_scale == 1 else loss.float() * self.loss_scale).backward()
+        if backward:
+            loss = self._loss(output)
+            (loss if self.loss_scale == 1 else loss.float() * self.loss_scale).backward()
         return output
 
     def _loss(self, output: Any) -> Any:
@@ -111,29 +98,25 @@ class ModelStep:
         return sum(parts[1:], parts[0])
 
     def observed(self, output: Any, inputs: Inputs) -> dict[str, Any]:
-        """Every tensor that the step gave or changed, by name. Gradients are still scaled."""
-        found = named_tensors(output, "output", numbers=True)
+        """The step's outputs and gradients, by name."""
+        found = named_values(output, "output")
         if not found:
             raise RuntimeError(f"the model returned no tensor to compare, but {type(output).__name__}")
-        model = self.loaded.model
-        given = {**named_tensors(inputs[0], "input"), **named_tensors(inputs[1], "input")}
-        for name, leaf in {**dict(model.named_parameters()), **given}.items():
-            if self.training and leaf.requires_grad:
-                # Eager leaves None where a compiled graph may give zeros.
-                absent = leaf.new_zeros(()).expand(leaf.shape)
-                found[f"{name}.grad"] = absent if leaf.grad is None else leaf.grad
-        for name, state in {**dict(model.named_buffers()), **given}.items():
-            # A step may write to these, as to a cache. They may also be masks, which hold infinities.
-            dense = _dense_and_real(state.detach())
-            found[f"{name}.buffer"] = (
-                dense.masked_fill(dense.isinf(), 0) if dense.is_floating_point() else dense.clone()
-            )
-        return {name: _dense_and_real(tensor.detach()) for name, tensor in found.items()}
+        found.update(gradients_of(self.loaded.model, inputs) if self.training else {})
+        return {name: comparable(each) for name, each in found.items()}
 
 
-def _dense_and_real(tensor: Any) -> Any:
-    tensor = tensor.to_dense() if tensor.is_sparse else tensor
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+def named_inputs(inputs: Inputs) -> dict[str, Any]:
+    return {**named_values(inputs[0], "input"), **named_values(inputs[1], "input")}
+
+
+def gradients_of(model: Any, inputs: Inputs) -> dict[str, Any]:
+    """Eager leaves None where a compiled graph may give zeros, so both become zeros."""
+    return {
+        f"{name}.grad": leaf.new_zeros(()).expand(leaf.shape) if leaf.grad is None else leaf.grad
+        for name, leaf in {**dict(model.named_parameters()), **named_inputs(inputs)}.items()
+        if torch.is_tensor(leaf) and leaf.requires_grad and leaf.is_leaf
+    }
 
 
 def mean(output: Any) -> Any:
@@ -152,10 +135,14 @@ def fresh_inputs(loaded: LoadedModel, dynamic: bool = False) -> Inputs:
     """A copy that a step may change. If `dynamic`, the compiler is asked to leave the batch size open."""
     inputs = map_tensors(loaded.inputs, torch.clone)
     if dynamic:
-        for tensor in named_tensors(inputs, "").values():
-            if tensor.dim() and len(tensor) == loaded.batch_size:
-                getattr(torch._dynamo, "maybe_mark_dynamic", torch._dynamo.mark_dynamic)(tensor, 0)
+        mark_batch_dynamic(inputs, loaded.batch_size)
     return inputs
+
+
+def mark_batch_dynamic(inputs: Any, batch_size: int) -> None:
+    for tensor in named_tensors(inputs, "").values():
+        if tensor.dim() and len(tensor) == batch_size:
+            getattr(torch._dynamo, "maybe_mark_dynamic", torch._dynamo.mark_dynamic)(tensor, 0)
 
 
 class Buffers:

@@ -3,31 +3,47 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Callable, Mapping
+from collections import defaultdict, deque
+from typing import Any, Callable, Iterable, Mapping, TypeVar
 
 import torch
 
 _DEEPEST = 8
 
+Key = TypeVar("Key")
 
-def named_tensors(value: Any, name: str, numbers: bool = False, depth: int = 0) -> dict[str, Any]:
-    """With `numbers`, Python's own are among them, as tensors."""
-    if isinstance(value, torch.Tensor):
+
+def named_values(value: Any, name: str, depth: int = 0) -> dict[str, Any]:
+    """The tensors and Python's own numbers in `value`, each under the path that leads to it."""
+    if isinstance(value, (torch.Tensor, int, float)):
         return {name: value}
-    if isinstance(value, (int, float)):
-        return {name: torch.tensor(value)} if numbers else {}
     if isinstance(value, Mapping):
         parts = {f"{name}.{key}": part for key, part in value.items()}
-    elif isinstance(value, (tuple, list)):
+    elif isinstance(value, (tuple, list, deque)):
         parts = {f"{name}[{index}]": part for index, part in enumerate(value)}
-    elif dataclasses.is_dataclass(value):
-        parts = {f"{name}.{each.name}": getattr(value, each.name) for each in dataclasses.fields(value)}
     else:
         # Any other object, such as a cache or a distribution, is what its attributes hold.
-        attributes = {} if callable(value) else getattr(value, "__dict__", {})
-        parts = {f"{name}.{key}": part for key, part in attributes.items()}
-    inner = (named_tensors(part, key, numbers, depth + 1) for key, part in parts.items() if depth < _DEEPEST)
-    return {key: tensor for found in inner for key, tensor in found.items()}
+        is_code = callable(value) and not dataclasses.is_dataclass(value)
+        parts = {} if is_code else {f"{name}.{key}": part for key, part in attributes(value).items()}
+    inner = (named_values(part, key, depth + 1) for key, part in parts.items() if depth < _DEEPEST)
+    return {key: leaf for found in inner for key, leaf in found.items()}
+
+
+def named_tensors(value: Any, name: str) -> dict[str, Any]:
+    return {key: each for key, each in named_values(value, name).items() if isinstance(each, torch.Tensor)}
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """Those in an object's `__dict__` and in its slots."""
+    if isinstance(value, (type, type(torch))):
+        return {}
+    found = dict(getattr(value, "__dict__", ()))
+    for kind in type(value).__mro__:
+        slots = vars(kind).get("__slots__", ())
+        for name in [slots] if isinstance(slots, str) else slots:
+            if not name.startswith("__") and hasattr(value, name):
+                found[name] = getattr(value, name)
+    return found
 
 
 def map_tensors(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -39,3 +55,27 @@ def map_tensors(value: Any, change: Callable[[Any], Any]) -> Any:
         return each
 
     return torch.utils._pytree.tree_map(leaf, value)
+
+
+def comparable(value: Any) -> Any:
+    """A tensor or a number as a dense, real tensor outside autograd."""
+    if not isinstance(value, torch.Tensor):
+        # A seed or a hash may be too large for any integer tensor.
+        return torch.tensor(value if abs(value) < 2**63 else float(value))
+    tensor = value.detach() if value.layout == torch.strided else value.detach().to_dense()
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def fetch(tensors: Mapping[Key, Any]) -> dict[Key, Any]:
+    """Small tensors of one shape as Python values. On a GPU, each transfer waits for every other job."""
+    groups = defaultdict(list)
+    for key, tensor in tensors.items():
+        groups[tensor.device, tensor.dtype].append(key)
+    found: dict[Key, Any] = {}
+    for keys in groups.values():
+        found.update(zip(keys, torch.stack([tensors[key] for key in keys]).tolist()))
+    return {key: found[key] for key in tensors}
+
+
+def those_true(flags: Iterable[tuple[Key, Any]]) -> list[Key]:
+    return [key for key, flag in fetch(dict(flags)).items() if flag]
