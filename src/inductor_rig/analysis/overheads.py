@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
 from inductor_rig.results.formats.harness_csv import NOTED_COUNTERS, is_measurement
-from inductor_rig.results.records import Config, Job, Result
+from inductor_rig.results.records import ACCURACY, Config, Job, Result
 from inductor_rig.worker.protocol import PASS
 
 OverheadKind = Literal["compile_time", "memory"]
@@ -48,8 +48,10 @@ class Overhead(NamedTuple):
             # Upstream's compile time is a difference, and can be negative.
             return value if name in metrics and is_measurement(value := metrics[name].value) else None
 
+        # Our accuracy jobs share a compile cache, so what one of them takes depends on its neighbours.
+        has_own_cache = result.job.config.scenario != ACCURACY or "cache" not in details
         return cls(
-            measured(WALL_TIME.name),
+            measured(WALL_TIME.name) if has_own_cache else None,
             measured(CPU_TIME.name),
             measured(PEAK_MEMORY.name),
             measured(COMPRESSION.name),

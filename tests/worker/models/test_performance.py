@@ -44,6 +44,9 @@ def test_real_inductor_is_timed_by_upstreams_protocol_after_accuracy_has_failed(
     low, high = result.details["speedup_interval"]
     assert low <= result.value("speedup") <= high
     assert (result.details["batch_size"], result.details["compiled_under_load"]) == (32, False)
+    # The C++ compiler is a child process, and most of the work.
+    assert result.value("compile_cpu_time") > 1
+    assert result.details["compile_threads"] >= 1
     [timed] = [each for each in result.intervals if each.hold == "alone"]
     assert timed.end - timed.start > (sum(eager) + sum(compiled)) / 1e3
     [table] = Path("run/inductor_log").rglob("inductor_freezing_*_performance.csv")

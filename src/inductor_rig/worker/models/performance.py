@@ -9,8 +9,9 @@ from typing import Any, Callable
 
 import torch
 
-from .. import timings
+from .. import compile_cost, timings
 from ..accelerator import Accelerator, reseed
+from ..compile_cost import CpuUse
 from ..compiler import Compiler
 from ..job import RunningJob
 from ..protocol import EAGER_FAIL_TO_RUN, FAIL_TO_RUN, PASS, ModelParameters
@@ -120,15 +121,18 @@ def _optimizer(kind: str, model: Any, precision: Precision) -> Any:
 
 def _measure(job: RunningJob, compiler: Compiler, eager: Side, compiled: Side) -> None:
     with blamed_as(EAGER_FAIL_TO_RUN):
+        began = CpuUse.now()
         eager_seconds, eager_peak = eager.warm_up()
+        eager_use = CpuUse.now().since(began)
         buffers = Buffers(eager.step.loaded.model)
         variation = OutputSample.of_variation(eager.step, job.device)
         expected = eager.sample(buffers)
     eager.step.loaded.model.zero_grad(set_to_none=True)
     # The timed steps need room for both sides at once, as a CUDA graph keeps its memory to itself.
     job.need_gpu_memory(2 * eager.accelerator.peak_reserved() - eager.accelerator.empty_cache())
-    waited = job.gpu_lock.waited
+    waited, began = job.gpu_lock.waited, CpuUse.now()
     compiled_seconds, compiled_peak = compiled.warm_up()
+    compile_cost.record(job.report, eager_use, CpuUse.now().since(began), job.compile_threads)
     compiler.require_graph()
     measure = job.report.measure
     measure(
