@@ -1,8 +1,9 @@
 """The geometry of the speedup and history charts. Positions are percentages of the plotted area."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.series import Point, Series, Step
@@ -75,6 +76,9 @@ class HistoryChart:
     marks: Sequence[Dot]
     """The runs that did not, along the bottom."""
     steps: Sequence[tuple[float, Step]]
+    ticks: Sequence[tuple[float, str]]
+    ends: tuple[str, str]
+    """The first run and the last."""
     span: str
     notable: bool
 
@@ -101,7 +105,7 @@ def _history(series: Series, notable: bool) -> HistoryChart:
     unit = series.unit if by_value else "x"
     values = {point: point.value if by_value else point.speedup for point in points}
     measured = {point: value for point, value in values.items() if value}
-    low, high = _range(measured.values())
+    low, high = _range(list(measured.values()))
 
     def across(point: Point) -> float:
         return _percent(point.position, points[0].position, points[-1].position)
@@ -112,15 +116,29 @@ def _history(series: Series, notable: bool) -> HistoryChart:
         [Dot(p, across(p), 100 - _percent(v, low, high), figure(v, unit)) for p, v in measured.items()],
         [Dot(p, across(p), 100 if measured else 50, p.status) for p in points if p not in measured],
         [(across(step.point), step) for step in series.steps],
+        [(100 - _percent(tick, low, high), figure(tick)) for tick in _ticks(low, high) if measured],
+        (points[0].run, points[-1].run),
         f"{figure(min(measured.values()))} to {figure(max(measured.values()), unit)}" if measured else "",
         notable,
     )
 
 
-def _range(values: Iterable[float]) -> tuple[float, float]:
-    """With a margin, so that the noise of a steady model is not drawn as mountains."""
-    ordered = sorted(values) or [1]
-    return ordered[0] * 0.93, ordered[-1] * 1.07
+def _range(values: Sequence[float]) -> tuple[float, float]:
+    """With a margin, so that the noise of a steady model is not drawn as mountains.
+
+    An earlier spike is left outside, at the edge, so that it does not flatten the rest.
+    """
+    levels = [median(values[max(at - 2, 0) : at + 3]) for at in range(len(values))] or [1]
+    usual = [each for each in values if min(levels) / 1.3 <= each <= max(levels) * 1.3]
+    shown = [*levels, *usual, *values[-1:]]
+    return min(shown) * 0.93, max(shown) * 1.07
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Two to four round values."""
+    rough = (high - low) / 4
+    step = next(s for times in (1, 2, 5, 10) if (s := times * 10 ** math.floor(math.log10(rough))) >= rough)
+    return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 def _percent(value: float, low: float, high: float) -> float:
