@@ -16,7 +16,6 @@ from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
 from inductor_rig.results.scope import LeftOut
-from inductor_rig.worker.protocol import PASS
 
 CROWD = 4
 """Changes in one run, from which on a straggler in the run next to it is taken to be one of them."""
@@ -126,8 +125,6 @@ class RunFacts:
     left_out: LeftOut
     baseline: str | None
     gaps: tuple[str, ...]
-    failure_logs: tuple[str, ...]
-    """Relative to `path`."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +151,6 @@ def survey(runs: Iterable[Run], first_position: int = 0) -> Stretch:
                 run.plan.left_out,
                 run.plan.rules.baseline,
                 gaps_in(run),
-                tuple(each.log for each in run.results if each.log and each.status != PASS),
             )
             yield run
 

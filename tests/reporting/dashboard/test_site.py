@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import pytest
 
 from inductor_rig.errors import InputError
+from inductor_rig.results.findings import Finding, Stage, write_finding
 from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.workflows.dashboard import DashboardOptions, build_dashboard
 from support.browser import chromium
@@ -53,6 +54,9 @@ def site(tmp_path_factory):
         path = stored(replace(made, path=folder / "nights" / made.name))
     written(path / "report.html", "the report")
     written(path / "logs/breaks.log", "the log")
+    finding = Finding(ACCURACY, "breaks", "fail_accuracy", "", Stage.KERNEL)
+    write_finding(path, finding)
+    written(finding.files(path)["report"], "the finding")
     soon = date.today() + timedelta(3)
     table = f"name,status,reason,link,expires\nknown,crashed,driver bug,javascript:alert(1),{soon}\n"
     written(folder / f"nights/expected/{ACCURACY.stem}.csv", table)
@@ -95,11 +99,13 @@ def test_the_first_screen_says_what_is_broken_what_changed_and_what_expires(brow
     assert browser.evaluate("document.title") == HOSTILE
     assert texts(browser, "h1") == ["2 jobs broken, 1 of them since last night, 1 accepted failure"]
     assert texts(browser, "#broken .model") == [HOSTILE, "breaks", "known"]
-    assert texts(browser, "#broken li p")[1] == f"accuracy · since 2026-01-18 (3 runs) · {HOSTILE}"
+    assert texts(browser, "#broken li p")[1] == f"accuracy · since 2026-01-18 (3 runs) · finding · {HOSTILE}"
     assert texts(browser, "#changed .tag") == ["broke", "larger +50%"]
     assert texts(browser, "#changed li p")[1] == "performance · peak memory 2 GB → 3 GB"
     assert texts(browser, "#expiring li div") == ["known3 days left"]
     assert browser.evaluate("document.querySelectorAll('[href^=javascript]').length") == 0
+    finding = browser.evaluate("document.querySelector('#broken [href$=md]').getAttribute('href')")
+    assert (site / finding).read_text() == "the finding"
     report = site / browser.evaluate("document.querySelector('header [href$=html]').getAttribute('href')")
     assert (report.read_text(), (report.parent / "logs/breaks.log").read_text()) == ("the report", "the log")
 

@@ -102,9 +102,9 @@ def _labels(nights: Sequence[RunFacts]) -> list[str]:
 
 def _night(run: RunFacts, label: str, links: NightLinks | None) -> Json:
     night: Json = {"name": one_line(run.name), "label": label}
-    if links:
+    if links and (links.reports or links.findings):
         findings = [[one_line(model), link] for (_, model), link in links.findings.items()]
-        night |= {"report": links.report, "findings": findings[:_MODELS_OF_EVENT]}
+        night |= {"reports": links.reports, "findings": findings[:_MODELS_OF_EVENT]}
     return night
 
 

@@ -85,9 +85,10 @@ function nightBefore(at, configs) {
 }
 
 function nightFiles(at) {
-  const { report, findings = [] } = DATA.nights[at];
-  const links = findings.map(([model, href]) => html("a", { href }, `finding on ${model}`));
-  return between([...(report ? [html("a", { href: report }, "report")] : []), ...links], " · ");
+  const { reports = [], findings = [] } = DATA.nights[at];
+  const names = reports.map((href, index) => [reports.length > 1 ? `report ${index + 1}` : "report", href]);
+  names.push(...findings.map(([model, href]) => [`finding on ${model}`, href]));
+  return between(names.map(([name, href]) => html("a", { href }, name)), " · ");
 }
 
 /** As [component, before, after]. The digest says less than any other difference. */
