@@ -42,7 +42,7 @@ def summary(gate_report: GateReport) -> str:
         *_findings(StoredFindings(summary)),
         *_kernels(gate_report),
         *_lines("Gates", summary.gates),
-        *(f"Note: {escaped(note)}" for note in gate_report.run.notes[:ROWS_SHOWN]),
+        *(f"Note: {escaped(note)}" for note in summary.notes[:ROWS_SHOWN]),
     ]
     return "\n\n".join(blocks) + "\n"
 

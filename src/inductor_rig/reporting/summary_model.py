@@ -12,6 +12,7 @@ from inductor_rig.analysis.gates.judge import Check, GateReport
 from inductor_rig.analysis.stats.timing import TimingChange
 from inductor_rig.analysis.totals import Totals
 from inductor_rig.errors import ExitCode
+from inductor_rig.reporting.job_notes import job_notes
 from inductor_rig.reporting.repro_commands import Commands
 from inductor_rig.reporting.text import counted, figure, joined, times
 from inductor_rig.results.records import Config, Job, Outcome, StatusClass
@@ -169,6 +170,16 @@ class Summary:
     @cached_property
     def _worst_first(self) -> list[Check]:
         return sorted(self.gate_report.checks, key=lambda check: -check.exit_code)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Those on the run, and then those of its jobs."""
+        run = self.gate_report.run
+        of_jobs = (
+            f"{model_names(outcomes)} ({counted(len(outcomes), 'job')}): {note}"
+            for note, outcomes in job_notes(run.outcomes).items()
+        )
+        return [*run.notes, *of_jobs]
 
     def tone_of(self, config: Config) -> Tone:
         return next(

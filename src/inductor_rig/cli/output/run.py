@@ -48,7 +48,7 @@ def show_gate_report(gate_report: GateReport) -> None:
     _show_lines(console, "Gates", summary.gates)
     for title, lines in stack_differences(gate_report.run).items():
         _show_lines(console, one_line(title), lines)
-    _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in gate_report.run.notes])
+    _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in summary.notes])
     show_stored_findings(console, StoredFindings(summary))
     verdict = (gate_report.verdict.upper(), f"bold {_STYLES[summary.tone]}")
     why = f" Why: {one_line(summary.why, 600)}." if summary.why else ""

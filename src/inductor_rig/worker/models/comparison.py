@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import math
-import statistics
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, ContextManager, Dict, Tuple
 
 from .calls import EARLIER, Observation, changed, checksums, quiet_state, take_calls
 from .load import LoadedModel
 from .reference import EagerRuns, ExpectedCall, Reference, nudge
+from .retrials import WEIGHT_SHIFT, Trials
 from .scores import LIMIT, Mismatch, Score, kind_of
 from .state import Snapshot
 from .tensors import comparable
@@ -18,10 +18,6 @@ from .tensors import comparable
 # After the first round, which the audit runs outside any CUDA graph, cudagraphs warm up in one step and
 # record in the next. Only the third is a pure replay.
 _CUDAGRAPH_STEPS = 3
-_WEIGHT_SHIFT = 0.05
-# A wrong trial counts twice as much as a right one. A fault that shows in two trials of three is then
-# cleared about one time in fifty, and a kink that shows in one of ten all but never fails.
-_CLEARED_AT, _WRONG_AT, _MOST_TRIALS = -2, 14, 17
 
 Scores = Dict[Tuple[int, str], Score]
 """By the call's index and the tensor's name."""
@@ -88,39 +84,23 @@ class Comparison:
         return worst
 
     def judge(self, reference: Reference, scores: Scores) -> Verdict:
-        """Retrials move the model's weights, and leave every reference that was made before them stale.
-
-        Where a ReLU's input is within rounding of 0, either side may rightly get the other slope, and a
-        whole row of a gradient changes. So may an argmax near a tie. That depends on the very weights,
-        and seldom comes back with others.
-        """
+        """Retrials move the model's weights, and leave every reference that was made before them stale."""
         over = {key: score for key, score in scores.items() if score.value > LIMIT}
         certain = {
             key: score for key, score in over.items() if not self._may_be_chance(reference, key, score)
         }
         if certain or not over:
-            return self._worst(over or scores, certain)
-        history = {key: [score.value] for key, score in over.items()}
-        while suspects := [key for key, values in history.items() if _tally(values) > _CLEARED_AT]:
+            return self._worst(certain or scores)
+        history = {key: Trials((score.value,)) for key, score in over.items()}
+        while suspects := [key for key, trials in history.items() if not trials.is_chance]:
             again = self._retrial(reference, suspects)
             for key in suspects:
-                history[key].append(again[key].value if key in again else math.inf)
-            is_last = self.trials >= _MOST_TRIALS
-            shown = {key: sum(value > LIMIT for value in history[key]) for key in suspects}
-            if lasting := [
-                key
-                for key in suspects
-                if _tally(history[key]) >= _WRONG_AT or (is_last and 2 * shown[key] > self.trials)
-            ]:
-                verdict = self._worst({key: over[key] for key in lasting})
-                count = f"{shown[verdict.call, verdict.tensor]} of {self.trials}"
-                remark = f"It is wrong in {count} trials with different weights"
-                return replace(verdict, reason=f"{verdict.reason}. {remark}")
-            if is_last:
-                break
-        typical = {
-            key: replace(over[key], value=statistics.median_low(values)) for key, values in history.items()
-        }
+                history[key] = Trials((*history[key].scores, again[key].value if key in again else math.inf))
+            if faults := {key: over[key] for key in suspects if history[key].is_fault}:
+                verdict = self._worst(faults)
+                count = f"{history[verdict.call, verdict.tensor].wrong} of {self.trials}"
+                return replace(verdict, reason=f"{verdict.reason}. It is wrong with {count} sets of weights")
+        typical = {key: replace(over[key], value=trials.typical_score) for key, trials in history.items()}
         return self._worst({**scores, **typical})
 
     def _may_be_chance(self, reference: Reference, key: tuple[int, str], score: Score) -> bool:
@@ -134,12 +114,11 @@ class Comparison:
             and any(each.is_floating_point() for each in loaded.model.parameters())
         )
 
-    def _worst(self, scores: Scores, preferred: Scores | None = None) -> Verdict:
+    def _worst(self, scores: Scores) -> Verdict:
         """Of a failure, the first call that is wrong, since the later ones start from its state."""
-        chosen = preferred or scores
-        first = min((call for (call, _), score in chosen.items() if score.value > LIMIT), default=None)
+        first = min((call for (call, _), score in scores.items() if score.value > LIMIT), default=None)
         (call, name), score = max(
-            (item for item in chosen.items() if first in (None, item[0][0])), key=lambda item: item[1].value
+            (item for item in scores.items() if first in (None, item[0][0])), key=lambda item: item[1].value
         )
         if score.value <= LIMIT:
             return Verdict(score.value, name, call)
@@ -154,7 +133,7 @@ class Comparison:
 
     def _retrial(self, reference: Reference, suspects: list[tuple[int, str]]) -> Scores:
         print(f"trying {len(suspects)} tensors again, with other weights")
-        nudge(self.eager.loaded.model, _WEIGHT_SHIFT, seed=-self.trials)
+        nudge(self.eager.loaded.model, WEIGHT_SHIFT, seed=-self.trials)
         self.trials += 1
         self.before_retrial()
         needed = self.eager.loaded.first_calls(1 + max(call for call, _ in suspects))
@@ -238,10 +217,6 @@ def _snapshot(loaded: LoadedModel, reference: Reference) -> Snapshot:
     written = {name for call in reference.calls for name in call.written}
     unwritten = (each for name, each in loaded.model.named_parameters() if f"{name}.parameter" not in written)
     return Snapshot([loaded.model, loaded.all_calls], left_out=unwritten)
-
-
-def _tally(scores: list[float]) -> int:
-    return sum(2 if score > LIMIT else -1 for score in scores)
 
 
 def _plain(name: str) -> str:

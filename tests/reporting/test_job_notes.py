@@ -1,0 +1,18 @@
+from inductor_rig.reporting.markdown import summary
+from support.reported import judged, result
+
+
+def test_the_summary_names_the_jobs_that_passed_after_retrials_and_groups_the_notes(tmp_path):
+    strides = {"notes": ["output has other strides than in eager."]}
+    results = [
+        result("Bert", details=strides),
+        result("MobileBert", details={"trials": 5, **strides}),
+        result("T5", "fail_accuracy", "output differs", details={"trials": 8}),
+        result("Edited", details={"notes": 7}),
+    ]
+
+    notes = [line for line in summary(judged(tmp_path / "run", results)).splitlines() if "Note:" in line]
+
+    assert len(notes) == 2
+    assert notes[0].startswith("Note: MobileBert (1 job): Passed after retrials with other weights")
+    assert notes[1] == "Note: Bert, MobileBert (2 jobs): output has other strides than in eager."
