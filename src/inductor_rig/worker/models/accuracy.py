@@ -29,6 +29,7 @@ def run(job: RunningJob) -> None:
     wanted = ModelParameters.of(job.parameters)
     accelerator = Accelerator(job.device)
     make_repeatable()
+    job.gpu_lock.memory.follow_phases(accelerator)
     compiler = Compiler(job, timed=False)
     loaded = load(job, accelerator, second_call=True)
     dropout_rates = switch_off_dropout(loaded.model)
@@ -64,6 +65,7 @@ def make_repeatable() -> None:
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.benchmark = False
+    torch.backends.mkldnn.deterministic = True
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_tf32 = False
     torch._inductor.config.fallback_random = True
@@ -157,11 +159,17 @@ class _Check:
     def _first_execution(self, call: int) -> Iterator[None]:
         """Around the first compiled step of each call, forward and backward."""
         job = self.job
+        # The first call is the one that compiles, and meanwhile the neighbours can use the memory.
+        makes_room = call == 0 and not job.alone
+        if makes_room:
+            self.reference.move(to_host=True)
         began = time.perf_counter() - job.gpu_lock.waited
         yield
         if "compilation_latency" not in job.report.metrics:
             seconds = time.perf_counter() - job.gpu_lock.waited - began
             job.report.measure("compilation_latency", seconds, "s", "lower")
+        if makes_room:
+            self.reference.move(to_host=False)
         self.compiler.require_graph()
 
     def _before_retrial(self) -> None:
