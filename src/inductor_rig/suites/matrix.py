@@ -6,7 +6,8 @@ from typing import Any
 Row = Mapping[str, Any]
 """Fields of a Selection."""
 
-ROW_KEYS = ("scenarios", "dtypes", "modes", "shapes", "compile_modes", "cudagraphs", "freezing")
+ROW_KEYS = ("scenarios", "modes", "compile_modes", "dtypes", "shapes", "cudagraphs", "freezing")
+"""In the order in which options pick rows."""
 
 
 def with_options(rows: Sequence[Row], plan: Row, given: Row) -> tuple[Row, ...]:
