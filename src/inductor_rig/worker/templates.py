@@ -43,16 +43,23 @@ class TemplateChoice:
             raise Failure(NOT_COMPILED, "this torch is too old to be made to run its templates")
 
     def _choose(
-        self, choose: Any, cache: Any, name: str, choices: list[Any], inputs: Any, *args: Any, **kwargs: Any
+        self,
+        choose: Any,
+        cache: Any,
+        name: str,
+        choices: list[Any],
+        input_nodes: Any,
+        *args: Any,
+        **kwargs: Any,
     ) -> Any:
         templates = [each for each in choices if type(each).__name__ in (_TRITON_TEMPLATE, _CPP_TEMPLATE)]
         self._has_products |= name in _PRODUCTS
         if templates:
-            sizes = repr([[str(size) for size in each.get_size()] for each in inputs])
+            sizes = repr([[str(size) for size in each.get_size()] for each in input_nodes])
             first = zlib.crc32(sizes.encode()) % len(templates)
             choices = [_first_that_fits(templates[first:] + templates[:first])]
             self._report.details["templates"] += 1
-        return choose(cache, name, choices, inputs, *args, **kwargs)
+        return choose(cache, name, choices, input_nodes, *args, **kwargs)
 
     def require_one(self) -> None:
         if self._has_products and not self._report.details["templates"]:
