@@ -14,8 +14,6 @@ from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.selection import Target
 from inductor_rig.worker.protocol import PASS, JobFinished, decode
 
-_SECONDS = 600
-
 
 def ask(
     target: Target,
@@ -23,6 +21,7 @@ def ask(
     parameters: Mapping[str, Any],
     what: str,
     variables: Mapping[str, str] | None = None,
+    seconds: int = 600,
 ) -> dict[str, Any]:
     """The details that the worker's `runner` reports. `what` completes "Could not ..."."""
     assert target.environment is not None
@@ -39,11 +38,11 @@ def ask(
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[events.fileno()],
-                timeout=_SECONDS,
+                timeout=seconds,
                 check=False,
             )
         except subprocess.TimeoutExpired as error:
-            raise InputError(f"Could not {what} within {_SECONDS} s.", "Does importing it hang?") from error
+            raise InputError(f"Could not {what} within {seconds} s.", "Does importing it hang?") from error
         events.seek(0)
         report = next(
             (each for each in map(decode, events) if isinstance(each, JobFinished)), JobFinished("")

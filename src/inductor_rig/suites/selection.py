@@ -61,6 +61,7 @@ class PlanOptions:
     cudagraphs: Switch = True
     freezing: Switch = False
     backend: Text = "inductor"
+    trust_remote_code: Switch = False
     harness: Text = "builtin"
     harness_args: Names = ()
     timeout: Positive = DEFAULT_TIMEOUT

@@ -40,6 +40,10 @@ CPP_WRAPPER = "cpp-wrapper"
 AOT_INDUCTOR = "aot-inductor"
 EXPORT = "export"
 
+# The two parts of a language model's inference that are timed.
+PREFILL = "prefill"
+DECODE = "decode"
+
 RUNNERS = {
     "accuracy": "models.accuracy",
     "performance": "models.performance",
@@ -50,6 +54,7 @@ RUNNERS = {
     "health": "checks.gpu_check",
     "inventory": "checks.list_models",
     "explain": "explain.run",
+    "hub": "models.hub.download",
 }
 """The module of `worker` whose `run(job)` does each kind of job."""
 
@@ -120,6 +125,16 @@ class ModelParameters(Record):
     @property
     def training(self) -> bool:
         return self.mode == "training"
+
+
+@dataclass(frozen=True)
+class HubModel(Record):
+    name: str
+    folder: str | None = None
+    """Where the name is a folder."""
+    revision: str | None = None
+    """The hub's commit. Without one, the newest is taken."""
+    trust_remote_code: bool = False
 
 
 @dataclass(frozen=True)

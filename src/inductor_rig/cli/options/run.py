@@ -59,7 +59,7 @@ def _variable(text: str) -> tuple[str, str]:
 PLAN = Option("plan", "A plan in plans.toml. Default: nightly with GPUs, smoke without.", group=Group.JOBS)
 SUITE = Option(
     "suite",
-    "Suites, separated by commas: huggingface, timm_models, torchbench or FILE.py.",
+    "Suites, separated by commas: huggingface, timm_models, llm, hub, torchbench or FILE.py.",
     comma_list,
     group=Group.JOBS,
 )
@@ -114,6 +114,12 @@ BATCH_SIZE = Option(
     "batch_size",
     "The batch size at which the shipped models are timed. Default: upstream's.",
     whole_number(1),
+    group=Group.JOBS,
+)
+TRUST_REMOTE_CODE = Option(
+    "trust_remote_code",
+    "Let a model of the hub suite run the Python code that comes with it.",
+    switch=True,
     group=Group.JOBS,
 )
 BACKEND = Option(
@@ -202,6 +208,7 @@ JOB_OPTIONS = (
     FREEZING,
     BACKEND,
     BATCH_SIZE,
+    TRUST_REMOTE_CODE,
 )
 HARNESS_OPTIONS = (HARNESS, HARNESS_DIR, HARNESS_ARGS, ENV)
 VERDICT_OPTIONS = (*GATE_OPTIONS, OUT, JSON, DRY_RUN)

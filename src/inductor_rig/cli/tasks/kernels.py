@@ -27,6 +27,7 @@ _FOR_MODELS_ONLY = (
     "freezing",
     "backend",
     "batch_size",
+    "trust_remote_code",
     "harness",
     "export",
 )

@@ -1,6 +1,6 @@
 """The built-in harness: the shipped model tables and users' files, run by our own worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,18 +9,24 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import static_scan
+from inductor_rig.suites.compile_modes import COMPILE_MODES
 from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.matrix import ROW_KEYS
-from inductor_rig.suites.models.tables import SUITES, estimate_resources, table
+from inductor_rig.suites.models import hub, llm
+from inductor_rig.suites.models.tables import SUITES, accuracy_batch, estimate_resources, recipe_of, table
 from inductor_rig.suites.query_stack import ask
 from inductor_rig.suites.selection import Selection, Target, file_safe
 from inductor_rig.worker.protocol import CompileOptions, ModelParameters
 
 _BACKENDS_OF_EVERY_TORCH = ("inductor", "eager", "aot_eager", "aot_eager_decomp_partition", "cudagraphs")
-_PRELOAD = {"huggingface": "transformers:{}", "timm": "timm.data"}
-# The least batch that leaves a smaller one above 1, which torch always specialises.
-_DYNAMIC_BATCH = 3
+_PRELOAD = {
+    "huggingface": "transformers:{class}",
+    "timm": "timm.data",
+    "llm": "transformers:{class}",
+    "hub": "transformers:PreTrainedModel",
+}
+_OWN_LISTS = {llm.SUITE: llm.jobs, hub.SUITE: hub.jobs}
 
 
 def requirements(suite: str, selection: Selection) -> Sequence[str]:
@@ -30,6 +36,22 @@ def requirements(suite: str, selection: Selection) -> Sequence[str]:
 
 def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     selection = replace(selection, backend=_checked_backend(selection.backend, target))
+    listed = _listed(suite, selection, target)
+    return listed and [_for_its_compile_mode(job) for job in listed]
+
+
+def _for_its_compile_mode(job: Job) -> Job:
+    if "demand" not in job.settings:
+        return job
+    demand, factor = job.settings["demand"], COMPILE_MODES[job.settings["compile_mode"]].time_factor
+    return replace(
+        job, settings={**job.settings, "demand": {**demand, "seconds": factor * demand["seconds"]}}
+    )
+
+
+def _listed(suite: str, selection: Selection, target: Target) -> list[Job] | None:
+    if suite in _OWN_LISTS:
+        return _OWN_LISTS[suite](selection, target)
     if suite in SUITES:
         return [
             Job(
@@ -43,7 +65,7 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     if suite == "torchbench":
         raise InputError("torchbench has no built-in models.", "Add --harness upstream.")
     if not suite.endswith(".py"):
-        raise unknown("suite", suite, [*SUITES, "FILE.py"])
+        raise unknown("suite", suite, [*SUITES, *_OWN_LISTS, "FILE.py"])
     path = Path(suite).resolve()
     if (models := _models_in(path, target)) is None:
         return None
@@ -58,26 +80,28 @@ def _table_settings(
     model: str, config: Config, options: CompileOptions, timed_batch: int | None
 ) -> dict[str, Any]:
     suite = table(config.suite)
-    row = suite["models"][model]
     if config.scenario == PERFORMANCE:
-        batch = timed_batch or row["batch"]
+        usual = suite["models"][model]["batch"]
+        batch = timed_batch or usual
     else:
-        batch = max(suite["accuracy_batch"], _DYNAMIC_BATCH if options.shapes == "dynamic" else 1)
-    recipe = {"source": suite["source"], "class": model, **row, "batch": batch}
-    del recipe["millions"], recipe["seconds"]
-    usual = row["batch"] if config.scenario == PERFORMANCE else suite["accuracy_batch"]
+        usual, batch = suite["accuracy_batch"], accuracy_batch(config.suite, options)
     estimate = estimate_resources(model, config, None if batch == usual else batch)
-    return {"recipe": recipe, "demand": asdict(estimate)}
+    return {"recipe": recipe_of(config.suite, model, batch), "demand": asdict(estimate)}
+
+
+def _impossible(selection: Selection) -> Iterator[str]:
+    yield from selection.impossible()
+    if llm.SUITE in selection.suites:
+        yield from llm.impossible(selection)
 
 
 def _unused(selection: Selection) -> Mapping[str, str]:
+    reasons = {} if hub.SUITE in selection.suites else {"trust_remote_code": "it is for the hub suite"}
     if PERFORMANCE not in selection.scenarios:
-        return {"batch_size": "it is the batch size of timed jobs"}
-    return (
-        {}
-        if set(selection.suites) & set(SUITES)
-        else {"batch_size": "a model in a file makes its own inputs"}
-    )
+        reasons["batch_size"] = "it is the batch size of timed jobs"
+    elif all(suite.endswith(".py") for suite in selection.suites):
+        reasons["batch_size"] = "a model in a file makes its own inputs"
+    return reasons
 
 
 def _models_in(path: Path, target: Target) -> list[str] | None:
@@ -106,7 +130,7 @@ def _checked_backend(backend: str, target: Target) -> str:
 
 def launch(job: Job, environment: Environment) -> Launch:
     options, recipe = CompileOptions.of(job.settings), job.settings["recipe"]
-    preload = [_PRELOAD[recipe["source"]].format(recipe["class"])] if recipe["source"] in _PRELOAD else []
+    preload = [_PRELOAD[recipe["source"]].format_map(recipe)] if recipe["source"] in _PRELOAD else []
     return Launch(
         job.config.scenario,
         vars(ModelParameters(recipe, job.config.dtype, job.config.mode)) | vars(options),
@@ -119,10 +143,10 @@ def launch(job: Job, environment: Environment) -> Launch:
 
 HARNESS = Harness(
     name="builtin",
-    options=frozenset({*ROW_KEYS, "matrix", "batch_size", *vars(CompileOptions())}),
+    options=frozenset({*ROW_KEYS, "matrix", "batch_size", "trust_remote_code", *vars(CompileOptions())}),
     defaults=MODEL_DEFAULTS,
     unused=_unused,
-    impossible=Selection.impossible,
+    impossible=_impossible,
     requirements=requirements,
     jobs=jobs,
     launch=launch,

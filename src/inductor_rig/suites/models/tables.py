@@ -11,11 +11,14 @@ from inductor_rig.devices.cards import CPU
 from inductor_rig.files import MIB
 from inductor_rig.results.records import ACCURACY, PERFORMANCE, Config
 from inductor_rig.suites.launch import CONTEXT_MEMORY, GIB, ResourceEstimate
+from inductor_rig.worker.protocol import CompileOptions
 
 SUITES = ("huggingface", "timm_models")
 MEASURED = Path(__file__).with_name("measured.toml")
 """Written by scripts/refresh_estimates.py."""
 
+# The least batch that leaves a smaller one above 1, which torch always specialises.
+_DYNAMIC_BATCH = 3
 _STEPS_OF_A_TIMED_JOB = 70
 _CPU_OPERATIONS_A_SECOND = 1e11
 # An image model uses each weight about as often as a language model does on this many tokens.
@@ -25,6 +28,21 @@ _TOKENS_OF_AN_IMAGE = 200
 @functools.cache
 def table(suite: str) -> Mapping[str, Any]:
     return tomllib.loads((Path(__file__).parent / f"{suite}.toml").read_text())
+
+
+def accuracy_batch(suite: str, options: CompileOptions) -> int:
+    usual: int = table(suite)["accuracy_batch"]
+    return max(usual, _DYNAMIC_BATCH) if options.shapes == "dynamic" else usual
+
+
+def recipe_of(suite: str, model: str, batch: int) -> dict[str, Any]:
+    """What the worker builds the model from."""
+    row = {
+        key: value
+        for key, value in table(suite)["models"][model].items()
+        if key not in ("millions", "seconds")
+    }
+    return {"source": table(suite)["source"], "class": model, **row, "batch": batch}
 
 
 @functools.cache
@@ -69,7 +87,9 @@ def guess_resources(row: Mapping[str, Any], config: Config, batch: int | None = 
     training = config.mode == "training"
     # At the peak of an accuracy job the weights, and in training their gradients, are held in float32
     # and in float64. A performance job holds Adam's moments and a larger batch instead.
-    peak = int(row["millions"] * 1e6) * (24 if training else 13) + _activations(row, config, batch)
+    without_moments = config.scenario == PERFORMANCE and row.get("optimizer") in ("sgd", "none")
+    per_weight = (16 if without_moments else 24) if training else 13
+    peak = int(row["millions"] * 1e6) * per_weight + _activations(row, config, batch)
     if config.device == CPU:
         return ResourceEstimate(_cpu_seconds(row, config, batch), 2 * GIB + peak, 0)
     seconds = row["seconds"] * (2 if training else 1) * _timing_factor(row, config)

@@ -13,7 +13,7 @@ import torch
 from ..accelerator import Accelerator
 from ..compiler import Compiler
 from ..job import RunningJob
-from ..protocol import FAIL_ACCURACY, PASS, ModelParameters, is_oom
+from ..protocol import FAIL_ACCURACY, FAIL_TO_RUN, PASS, ModelParameters, is_oom
 from ..report import Failure
 from .comparison import Comparison, Verdict
 from .load import switch_off_dropout
@@ -43,7 +43,7 @@ def run(job: RunningJob) -> None:
     accelerator.release_memory()
     job.report.details.update(card_memory=reference.reserved, reference=reference.name, score_limit=LIMIT)
     job.report.measure("eager_error", reference.calls[0].scorer.relative_error("output"))
-    check = _Check(job, compiler, reference)
+    check = _Check(job, compiler, reference, loaded.compiling_calls)
     job.need_gpu_memory(check.lease)
     try:
         verdict = check.verdict(cases)
@@ -106,6 +106,7 @@ class _Check:
     compiler: Compiler
     reference: Reference
     """That of the model's own calls, without dropout."""
+    compiling_calls: int | None
 
     @property
     def lease(self) -> int:
@@ -163,6 +164,7 @@ class _Check:
         makes_room = call == 0 and not job.alone
         if makes_room:
             self.reference.move(to_host=True)
+        compilations = self.compiler.compilations()
         began = time.perf_counter() - job.gpu_lock.waited
         yield
         if "compilation_latency" not in job.report.metrics:
@@ -171,6 +173,11 @@ class _Check:
         if makes_room:
             self.reference.move(to_host=False)
         self.compiler.require_graph()
+        may_compile = self.compiling_calls is None or call < self.compiling_calls
+        if not may_compile and self.compiler.compilations() != compilations:
+            raise Failure(
+                FAIL_TO_RUN, f"in call {call + 1}, the model was compiled again while it was decoding"
+            )
 
     def _before_retrial(self) -> None:
         # The reference is run again, and needs the memory back that the job gave up.

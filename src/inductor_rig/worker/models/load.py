@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass, replace
+import importlib
+from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Mapping, Sequence
 
 import torch
@@ -32,6 +33,10 @@ class LoadedModel:
     is_users_own: bool = False
     """Such a model also gets the checks that are too dear or too strict for the shipped suites."""
     make_another: Callable[[], Any] | None = None
+    compiling_calls: int | None = None
+    """How many of the first calls may compile anything. Default: all."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """For the job to record."""
 
     @property
     def inputs(self) -> Inputs:
@@ -136,7 +141,7 @@ def _huggingface(recipe: Mapping[str, Any], device: str, training: bool) -> Load
         # The first call would otherwise set it, and the second be compiled anew.
         config.problem_type = "single_label_classification"
     _exempt_from_autocast(model, recipe.get("no_autocast"))
-    _vary_constants(model.to(device))
+    vary_constants(model.to(device))
     first, second = (((), _token_inputs(recipe, config, device)) for _ in range(2))
     return LoadedModel(model, [first], has_loss=True, second_call=second)
 
@@ -183,14 +188,14 @@ def _timm(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel
 
     with torch.device(device):
         model = timm.create_model(recipe["class"], pretrained=False)
-    _vary_constants(model.to(device))
+    vary_constants(model.to(device))
     size = timm.data.resolve_data_config({}, model=model, use_test_size=not training)["input_size"]
     images = torch.randn(recipe["batch"], *size, device=device)
     _calibrate_batch_norms(model, images[:8])
     return LoadedModel(model, [((images,), {})], second_call=((torch.randn_like(images),), {}))
 
 
-def _vary_constants(model: Any) -> None:
+def vary_constants(model: Any) -> None:
     """Fresh biases are 0 and scales 0 or 1, so a compiler could drop them, or whole branches, unnoticed."""
     parameters = [
         each.detach() for each in model.parameters() if each.numel() > 1 and each.is_floating_point()
@@ -228,7 +233,7 @@ def _file(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel
     calls = _example_calls(model)
     # Any other constant may be what the model's author wants tested.
     for norm in (each for each in model.modules() if type(each).__name__.rstrip("123d").endswith("Norm")):
-        _vary_constants(norm)
+        vary_constants(norm)
     second_call = _with_other_values(model, calls[0]) if len(calls) == 1 else None
     loaded = LoadedModel(model, calls, False, second_call, True, make_another=lambda: make().to(device))
     return replace(loaded.converted(device=device), model=model.to(device))
@@ -268,4 +273,17 @@ def _signature(inputs: Inputs) -> dict[str, Any]:
     return {name: (each.shape, each.dtype) if torch.is_tensor(each) else each for name, each in found}
 
 
-_BUILDERS = {"huggingface": _huggingface, "timm": _timm, "file": _file}
+def _from_package(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
+    """Imported only now, as it needs transformers."""
+    builder = importlib.import_module(f".{recipe['source']}.build", __package__)
+    loaded: LoadedModel = builder.build(recipe, device, training)
+    return loaded
+
+
+_BUILDERS = {
+    "huggingface": _huggingface,
+    "timm": _timm,
+    "file": _file,
+    "llm": _from_package,
+    "hub": _from_package,
+}

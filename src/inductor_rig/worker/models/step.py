@@ -51,7 +51,7 @@ def load(job: RunningJob, accelerator: Accelerator, second_call: bool = False) -
         loaded = build(wanted.recipe, job.device, wanted.training)
         loaded = loaded if second_call else replace(loaded, second_call=None)
         loaded = loaded.converted(PRECISIONS[wanted.dtype].weights)
-    job.report.details["batch_size"] = loaded.batch_size
+    job.report.details.update(loaded.details, batch_size=loaded.batch_size)
     return loaded
 
 

@@ -1,0 +1,76 @@
+"""The jobs of the `hub` suite: pretrained Hugging Face models, by name or from a folder."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.errors import InputError
+from inductor_rig.results.records import PERFORMANCE, Config, Job
+from inductor_rig.suites.launch import GIB, ResourceEstimate
+from inductor_rig.suites.query_stack import ask
+from inductor_rig.suites.selection import Selection, Target
+from inductor_rig.worker.protocol import CompileOptions, HubModel
+
+SUITE = "hub"
+
+# Batch norms need more than one sample, and dynamic shapes a smaller batch that is still above 1.
+_ACCURACY_BATCHES = {"static": 2, "dynamic": 3}
+_TIMED_BATCH = 8
+_SECONDS_TO_DOWNLOAD = 6 * 3600
+_UNKNOWN_SIZE = 200_000_000
+
+
+def jobs(selection: Selection, target: Target) -> list[Job]:
+    found = []
+    for name in _names(selection):
+        model, parameters = _located(name, selection.trust_remote_code), _UNKNOWN_SIZE
+        if target.environment:
+            # After a failure of the hub the revision stays open. The job tries again, and can be resumed.
+            answer = ask(target, "hub", vars(model), f"use {name}", seconds=_SECONDS_TO_DOWNLOAD)
+            model = HubModel.of({**vars(model), **answer})
+            parameters = answer.get("parameters", parameters)
+        found += [
+            Job(config, name, _settings(model, parameters, config, options, selection.batch_size))
+            for config, options in selection.configs(target, SUITE)
+        ]
+    return found
+
+
+def _names(selection: Selection) -> list[str]:
+    """Beside another suite, a plain word is one of that suite's models."""
+    alone = selection.suites == (SUITE,)
+    names = [each for each in selection.models if alone or "/" in each or Path(each).is_dir()]
+    if not names:
+        raise InputError(
+            "The hub suite has no models of its own.",
+            "Name them, as in --models distilbert/distilgpt2, or give the folder of a saved model.",
+        )
+    return [name for name in dict.fromkeys(names) if selection.wants(name)]
+
+
+def _located(name: str, trust_remote_code: bool) -> HubModel:
+    path = Path(name).expanduser()
+    if not (path.exists() or name.startswith((".", "/", "~"))):
+        return HubModel(name, trust_remote_code=trust_remote_code)
+    if not (path / "config.json").is_file():
+        raise InputError(f"{name} is no folder with a config.json.", "Give one that save_pretrained() wrote.")
+    return HubModel(name, folder=str(path.resolve()), trust_remote_code=trust_remote_code)
+
+
+def _settings(
+    model: HubModel, parameters: int, config: Config, options: CompileOptions, timed_batch: int | None
+) -> dict[str, Any]:
+    timed, training = config.scenario == PERFORMANCE, config.mode == "training"
+    batch = (timed_batch or _TIMED_BATCH) if timed else _ACCURACY_BATCHES[options.shapes]
+    # The weights and their gradients are held in float32 and in float64, as for the shipped models.
+    peak = parameters * (24 if training else 13) + batch * GIB // (1 if training else 3)
+    on_card = 0 if config.device == CPU else GIB + peak
+    estimate = ResourceEstimate(
+        50 if training else 25, 3 * GIB + (4 * parameters if on_card else peak), on_card
+    )
+    return {
+        **vars(options),
+        "recipe": {"source": SUITE, **vars(model), "batch": batch},
+        "demand": asdict(estimate),
+    }

@@ -1,0 +1,1 @@
+"""The `hub` suite: pretrained Hugging Face models."""

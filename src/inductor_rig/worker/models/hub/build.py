@@ -1,0 +1,56 @@
+"""Loading a pretrained model, with random inputs and labels of the kind that it takes."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+import torch
+import transformers
+
+from ...protocol import HubModel
+from ..load import LoadedModel
+from .download import IMAGE_CLASSIFIER, auto_class_of, files_of
+
+_TOKENS = 256
+_IMAGE_SIZE = 224
+
+
+def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
+    wanted = HubModel.of(recipe)
+    folder = files_of(wanted)
+    auto_class = auto_class_of(folder, wanted)
+    model, loading = getattr(transformers, auto_class).from_pretrained(
+        folder, dtype=torch.float32, trust_remote_code=wanted.trust_remote_code, output_loading_info=True
+    )
+    if missing := sorted(loading["missing_keys"]):
+        raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
+    config = model.config
+    config.use_cache = False
+    make = _images if auto_class == IMAGE_CLASSIFIER else _tokens
+    first, second = (
+        ((), {name: each.to(device) for name, each in make(config, recipe["batch"]).items()})
+        for _ in range(2)
+    )
+    details = {} if wanted.folder else {"revision": folder.name}
+    return LoadedModel(model.to(device), [first], has_loss=True, second_call=second, details=details)
+
+
+def _tokens(config: Any, batch: int) -> dict[str, Any]:
+    # Some models start counting positions at 2. One without a limit states none, or -1.
+    limit = (getattr(config, "max_position_embeddings", None) or 0) - 2
+    shape = (batch, limit if 0 < limit < _TOKENS else _TOKENS)
+    return {
+        name: torch.randint(config.get_text_config().vocab_size, shape) for name in ("input_ids", "labels")
+    }
+
+
+def _images(config: Any, batch: int) -> dict[str, Any]:
+    vision = getattr(config, "vision_config", config)
+    size = getattr(vision, "image_size", _IMAGE_SIZE)
+    sides = (size, size) if isinstance(size, int) else size
+    # Otherwise it is guessed from the labels, and written to the config in the middle of the graph.
+    config.problem_type = "single_label_classification"
+    return {
+        "pixel_values": torch.randn(batch, getattr(vision, "num_channels", 3), *sides),
+        "labels": torch.randint(config.num_labels, (batch,)),
+    }

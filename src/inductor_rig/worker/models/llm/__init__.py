@@ -1,0 +1,1 @@
+"""The `llm` suite: language and speech models that decode with a static KV cache."""
