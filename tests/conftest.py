@@ -3,6 +3,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -110,5 +111,26 @@ def on_torch(rig, stack_python, torch_home, monkeypatch):
 
     def run(task, *arguments, **variables):
         return rig(task, "--python", stack_python, "--gpus", "none", *arguments, **variables)
+
+    return run
+
+
+@pytest.fixture
+def task(capsys, monkeypatch):
+    """Run a task in this process, which is ten times quicker than `rig`."""
+    from inductor_rig.cli import commands
+    from inductor_rig.cli.program import main
+
+    monkeypatch.setattr(commands.signal, "signal", lambda *_: None)
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = 0
+        try:
+            main(list(map(str, arguments)))
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err)
 
     return run

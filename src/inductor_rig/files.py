@@ -1,6 +1,5 @@
 """Reading the text files that people write, and writing files that are never seen half done."""
 
-import codecs
 import os
 import shutil
 import tomllib
@@ -14,40 +13,37 @@ from inductor_rig.errors import InputError
 MIB = 1024 * 1024
 TOML_LIMIT = MIB
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = {"utf_32": 0, "utf_16": 1, "utf_8": 2, "cp1252": 3, "utf_16_le": 4, "utf_16_be": 4}
+"""Each with its rank among those that can decode a file."""
 
 
-def read_text(path: Path, limit: int) -> str:
-    """The text of a file in any encoding that editors save, with `\\n` line ends."""
+def read_bytes(path: Path, limit: int) -> bytes:
+    data = bytearray()
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            # In pieces, as one read of `limit` bytes would first set that much memory aside.
+            while len(data) <= limit and (piece := file.read(MIB)):
+                data += piece
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.", "Check the path.") from error
     if len(data) > limit:
         raise InputError(f"{path} is larger than the limit of {limit / MIB:g} MiB.", "Is it the right file?")
-    text = _decode(data)
-    if text is None or "\0" in text:
+    return bytes(data)
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a file in any encoding that editors save, with `\\n` line ends."""
+    from charset_normalizer import from_bytes
+
+    data = read_bytes(path, limit)
+    # Wide encodings spell a line end with a zero byte.
+    possible = [*_ENCODINGS] if b"\0" in data else ["utf_8", "cp1252"]
+    found = from_bytes(data, cp_isolation=possible, threshold=99, preemptive_behaviour=False)
+    # Its ranking is made for prose, and takes a short UTF-8 file with an arrow in it for cp1252.
+    texts = [str(each) for each in sorted(found, key=lambda each: _ENCODINGS[each.encoding])]
+    if (text := next((each for each in texts if "\0" not in each), None)) is None:
         raise InputError(f"{path} is not a text file.", "Save it as plain text in UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(data: bytes) -> str | None:
-    encodings = [encoding for mark, encoding in _MARKS if data.startswith(mark)][:1]
-    if not encodings and b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,30 +1,9 @@
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
-from inductor_rig.cli import commands
-from inductor_rig.cli.program import main
 from support import nights
-
-
-@pytest.fixture
-def task(capsys, monkeypatch):
-    """Run a task in this process, which is ten times quicker than `rig`."""
-    monkeypatch.setattr(commands.signal, "signal", lambda *_: None)
-
-    def run(*arguments):
-        capsys.readouterr()
-        code = 0
-        try:
-            main(list(map(str, arguments)))
-        except SystemExit as stop:
-            code = stop.code
-        out, err = capsys.readouterr()
-        return SimpleNamespace(code=code, out=out, err=err)
-
-    return run
 
 
 @pytest.fixture

@@ -109,8 +109,14 @@ def _children(folder: Path, defaults: Config) -> Iterator[PastRun]:
 
 def _runs_in(child: Path, defaults: Config) -> Iterator[PastRun]:
     files = list(result_files(child))
-    yield from _nights(child, [file for file in files if file.is_dir()])
-    if others := [file for file in files if not file.is_dir()]:
+    nights = list(_nights(child, [file for file in files if file.is_dir()]))
+    others = [file for file in files if not file.is_dir()]
+    if others and [night.path for night in nights] == [child]:
+        # Outside CSVs beside our runs are a part of the same night.
+        yield replace(nights[0], read=partial(open_run, [child], defaults, FOLLOWED))
+        return
+    yield from nights
+    if others:
         # pytest-benchmark saves each of its runs as one file, in a folder for each interpreter.
         timed = others[0].suffix == ".json"
         for path in others if timed and len(others) > 1 else [child]:

@@ -1,5 +1,7 @@
 """The stored form of a run: `run.json`, written once, and `results.jsonl`, only ever appended to."""
 
+import codecs
+import errno
 import fcntl
 import json
 import os
@@ -14,9 +16,10 @@ from pydantic_core import from_json
 
 from inductor_rig import __version__
 from inductor_rig.errors import InfrastructureError, InputError
-from inductor_rig.files import MIB, read_text, write_atomically
+from inductor_rig.files import MIB, read_bytes, write_atomically
 from inductor_rig.results.records import Interval, Job, Metric, Result
 from inductor_rig.results.runs import Run, StackRecord
+from inductor_rig.results.stored_checks import check_manifest, checked
 from inductor_rig.results.stored_plans import plan_from, stored_plan
 
 FORMAT = 1
@@ -26,7 +29,7 @@ MANIFEST_LIMIT = 256 * MIB
 RESULTS_LIMIT = 2048 * MIB
 
 _LOCK_TRIES = 20
-_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
 def write_manifest(run: Run) -> None:
@@ -55,23 +58,24 @@ def read_manifest(folder: Path) -> Run:
     """The run stored in `folder`, without its results."""
     path = folder / MANIFEST
     try:
-        manifest = _parse(read_text(path, MANIFEST_LIMIT))
+        manifest = _parse(read_bytes(path, MANIFEST_LIMIT).removeprefix(codecs.BOM_UTF8))
         if manifest["format"] > FORMAT:
             raise InputError(f"{path} has format {manifest['format']}.", "Upgrade inductor-rig to read it.")
         plan = plan_from(manifest["plan"])
         stacks = tuple(StackRecord(**stack) for stack in manifest["stacks"])
         started, host = manifest["started"], manifest["host"]
+        check_manifest(plan, stacks, started, host)
     except _DAMAGE as error:
-        raise InputError(f"{path} is damaged: {error!r}.", "Restore it from a copy.") from error
+        raise InputError(f"{path} is damaged: {_said(error)}.", "Restore it from a copy.") from error
     return Run(folder.resolve(), plan, (), stacks, started, host)
 
 
-def _parse(text: str) -> Any:
+def _parse(text: bytes) -> Any:
     try:
         return from_json(text)
     except ValueError:
         # Several times slower, but it takes the lone surrogates of a file name that is not UTF-8.
-        return json.loads(text)
+        return json.loads(text.decode())
 
 
 def _read_results(
@@ -79,7 +83,7 @@ def _read_results(
 ) -> tuple[tuple[Result, ...], tuple[str, ...]]:
     if not path.exists():
         return (), ()
-    lines = read_text(path, RESULTS_LIMIT).split("\n")
+    lines = read_bytes(path, RESULTS_LIMIT).removeprefix(codecs.BOM_UTF8).split(b"\n")
     results = []
     for number, line in enumerate(lines, 1):
         try:
@@ -90,14 +94,26 @@ def _read_results(
                     stored.update(
                         metrics={name: metrics[name] for name in only if name in metrics}, intervals=()
                     )
-                results.append(result_from(stored, jobs[stored["job"]]))
+                results.append(checked(result_from(stored, jobs[stored["job"]])))
         except _DAMAGE as error:
             # Only the line being written when the machine stopped can lack its line end. Passing over
             # any other could hide a failed attempt behind a later pass.
-            if number == len(lines):
+            if number == len(lines) and not _is_whole(line):
                 return tuple(results), (f"{path}, line {number}: a half-written result was left out.",)
-            raise InputError(f"{path}, line {number} is damaged: {error!r}.", "Restore it.") from error
+            raise InputError(f"{path}, line {number} is damaged: {_said(error)}.", "Restore it.") from error
     return tuple(results), ()
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        json.loads(line.decode())
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _said(error: Exception) -> str:
+    return f"{error} is missing or not known" if isinstance(error, KeyError) else str(error)[:200]
 
 
 def stored_form(result: Result) -> dict[str, Any]:
@@ -143,7 +159,15 @@ class Journal:
 def open_journal(folder: Path) -> Iterator[Journal]:
     """Become the one writer of the run in `folder`."""
     path = folder / RESULTS
-    with path.open("a+b", buffering=0) as file:
+    try:
+        opened = path.open("a+b", buffering=0)
+    except OSError as error:
+        kind = InfrastructureError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
+        raise kind(
+            f"Cannot write to {path}: {error.strerror}.",
+            "Keep the run in a folder that is writable and has room.",
+        ) from error
+    with opened as file:
         # A child that a killed command was just starting holds the lock for a moment longer.
         for _ in range(_LOCK_TRIES):
             with suppress(BlockingIOError):
@@ -159,8 +183,7 @@ def open_journal(folder: Path) -> Iterator[Journal]:
 def _mend_last_line(path: Path, descriptor: int) -> None:
     content = path.read_bytes()
     if last := content.rpartition(b"\n")[2]:
-        try:
-            json.loads(last)
+        if _is_whole(last):
             os.write(descriptor, b"\n")
-        except ValueError:
+        else:
             os.ftruncate(descriptor, len(content) - len(last))

@@ -6,7 +6,7 @@ from datetime import date
 from enum import StrEnum
 from typing import Any
 
-from inductor_rig.results.formats.harness_csv import FLAKY
+from inductor_rig.results.formats.harness_csv import FLAKY, is_known_failure
 from inductor_rig.results.records import Config, Outcome, Result, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.worker.protocol import PASS
@@ -32,6 +32,8 @@ class Expectation:
     expires: date | None = None
     graph_breaks: float | None = None
     calls_captured: float | None = None
+    excuses_others: bool = True
+    """Whether a failure of another status is expected too."""
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Expectation":
@@ -47,6 +49,7 @@ class Expectation:
             date.fromisoformat(expires) if expires else None,
             result.value("graph_breaks"),
             result.value("calls_captured"),
+            "expected" not in result.details or is_known_failure(result.status),
         )
 
 
@@ -124,6 +127,8 @@ def _failure(outcome: Outcome, before: Expectation | None, today: date) -> tuple
     if before and _status_class(before) is StatusClass.FAILED:
         if before.expires and before.expires < today:
             return Kind.NEW_FAILURE, True, f"accepted only until {before.expires}"
+        if not before.excuses_others and before.status != outcome.result.status:
+            return Kind.NEW_FAILURE, True, f"{before.status} is not a known status, so it excuses nothing"
         flaky = outcome.flaky or before.status == FLAKY
         return Kind.FLAKY if flaky else Kind.KNOWN_FAILURE, False, before.note
     # A fault that comes and goes is still a fault, so it is red until someone accepts it.

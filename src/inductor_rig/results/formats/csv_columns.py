@@ -10,6 +10,8 @@ from inductor_rig.results.records import ACCURACY, COUNTERS, DTYPES, PERFORMANCE
 
 Row = dict[str, str]
 
+STATUS_COLUMNS = ("accuracy", "status")
+
 _VERDICTS = {"accuracy", "speedup", "status", *DTYPES}
 _EXPECTED = "Results have a `name` column, and `accuracy`, `speedup` or a column for each dtype."
 _START = ("dev", "name", "batch_size")
@@ -53,7 +55,11 @@ def named_rows(sheet: CsvTable, scenario: str) -> Iterator[tuple[int, Row]]:
             header, started = _checked_header(sheet, line, cells), True
         elif header and len(cells) <= len(header):
             if len(cells) > 1 or not _precedes_header(sheet, index):
-                yield line, dict(zip(header, cells, strict=False))
+                yield (
+                    line,
+                    {name: "" for name in STATUS_COLUMNS if name in header}
+                    | dict(zip(header, cells, strict=False)),
+                )
         elif started or _is_bare_row(cells):
             if not started:
                 _refuse_lost_rows(sheet, index)

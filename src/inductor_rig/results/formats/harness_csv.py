@@ -1,5 +1,6 @@
 """The CSVs of upstream's harness, and the expected-accuracy tables of PyTorch, Intel and `accept`."""
 
+import difflib
 import math
 import re
 import unicodedata
@@ -11,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from inductor_rig.results.formats.csv_columns import Row, named_rows
+from inductor_rig.results.formats.csv_columns import STATUS_COLUMNS, Row, named_rows
 from inductor_rig.results.formats.tolerant_csv import CsvTable
 from inductor_rig.results.records import (
     ACCURACY,
@@ -56,6 +57,13 @@ _BLANKS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
 # These backends do not go through Dynamo, so its counters stay at zero when all is well.
 _WITHOUT_DYNAMO = re.compile(r"aot_inductor|export|torchscript|^eager$")
 _LIKE_PASS = re.compile(r"p[as]{2,5}(ed|es|ing)?|ok|yes|true|success")
+_KNOWN_FAILURE = re.compile(
+    r"flaky|fail|fail_accuracy|fail_to_(run|load)|OOM|timeout|crashed|not_compiled|not_bitwise_equivalent"
+    r"|model_fail_to_load|eager_(fail_to_run|two_runs_differ|(1st|2nd)_run_(fail|OOM))"
+    r"|fail_(batch_invariance_at|to_run_at_batch)_\d+"
+)
+_LIMITING = ("expires", "graph_breaks", "calls_captured")
+_LIKE_EXPIRES = re.compile(r"^exp(?!ect|l|o|erim)|expir|until|deadline|^due|^end")
 _WORST_FIRST = (StatusClass.FAILED, StatusClass.MISSING, StatusClass.SKIPPED, StatusClass.PASSED)
 
 
@@ -90,8 +98,10 @@ def results_in(sheet: CsvTable, config: Config, columns: Columns = MEASUREMENTS)
             # A spreadsheet's row of totals would count as one more model that passed.
             cause = f"{row['name'][:80]!r} has neither a device nor a batch size"
             raise sheet.error(line, cause, "Complete the row, or remove it.")
-        if "batch_size" in row or "dev" in row or "speedup" in row:
+        if row.keys() & {"batch_size", "dev", "speedup"} and "expires" not in row:
             scenario = PERFORMANCE if "speedup" in row else ACCURACY if "accuracy" in row else usual_scenario
+            if config.scenario == ACCURACY and row.keys() & STATUS_COLUMNS:
+                scenario = ACCURACY
             device = devices.get(row.get("dev", ""), usual_device)
             yield _measured(
                 sheet, line, row, _job(config, config.dtype, device, scenario, row["name"]), columns
@@ -106,7 +116,12 @@ def _job(config: Config, dtype: str, device: str, scenario: str, model: str) -> 
 
 
 def _measured(sheet: CsvTable, line: int, row: Row, job: Job, columns: Columns) -> Result:
-    status, reason = _status_and_reason(sheet, line, row, job.config.scenario)
+    # Every column that gives a verdict counts, so that a timing never hides a failure beside it.
+    deciding = [name for name in (*STATUS_COLUMNS, "speedup") if name in row]
+    if job.config.scenario == ACCURACY and deciding[1:] and not row.get("speedup"):
+        deciding = [name for name in deciding if name != "speedup"]
+    verdicts = [_status_and_reason(sheet, line, row, name) for name in deciding or ["status"]]
+    status, reason = min(verdicts, key=lambda each: _WORST_FIRST.index(StatusClass.of(each[0])))
     if status != PASS:
         # The other cells of a failure are padding, and so is its batch size of 0.
         return Result(job, status, reason)
@@ -117,8 +132,8 @@ def _measured(sheet: CsvTable, line: int, row: Row, job: Job, columns: Columns) 
     return Result(job, PASS, "", _metrics(sheet, line, row, columns), details)
 
 
-def _status_and_reason(sheet: CsvTable, line: int, row: Row, scenario: str) -> tuple[str, str]:
-    cell = row.get("speedup" if scenario == PERFORMANCE else "accuracy") or row.get("status", "")
+def _status_and_reason(sheet: CsvTable, line: int, row: Row, column: str) -> tuple[str, str]:
+    cell, scenario = row.get(column, ""), PERFORMANCE if column == "speedup" else ACCURACY
     if cell == PASS and scenario == ACCURACY:
         return PASS, ""
     number = sheet.number(cell, line)
@@ -183,16 +198,40 @@ def _expected(sheet: CsvTable, line: int, row: Row, config: Config) -> Iterator[
         date.fromisoformat(details.get("expires", "2000-01-01"))
     except ValueError:
         raise sheet.error(line, f"{row['expires'][:40]!r} is not a date", "Write it as YYYY-MM-DD.") from None
-    by_dtype = {dtype: row[dtype] for dtype in DTYPES if row.get(dtype)}
-    for dtype, cell in (by_dtype or {config.dtype: row.get("status") or row.get("accuracy", "")}).items():
+    _refuse_misspelt_columns(sheet, line, row)
+    by_dtype = [(dtype, row[dtype]) for dtype in DTYPES if row.get(dtype)]
+    dtypes = [dtype for dtype, _ in by_dtype] or [config.dtype]
+    for_all = [(dtype, row[name]) for name in STATUS_COLUMNS if row.get(name) for dtype in dtypes]
+    for dtype, cell in dict.fromkeys([*by_dtype, *for_all] or [(config.dtype, "")]):
         status = _FAILED if sheet.number(cell, line) == 0 else _status(cell)
-        # Any other word counts as a failure, and so a slip of the hand would excuse a real one.
         if not status or (status != PASS and _LIKE_PASS.fullmatch(status)):
             cause = f"{cell[:40]!r} is no status for {row['name'][:80]}"
             raise sheet.error(line, cause, "Write pass, pass_due_to_skip, flaky, or the failure's status.")
         job = _job(config, dtype, config.device, config.scenario or ACCURACY, row["name"])
         metrics = _metrics(sheet, line, row, MEASUREMENTS) if status == PASS else {}
         yield Result(job, status, row.get("reason", ""), metrics, details)
+
+
+def _refuse_misspelt_columns(sheet: CsvTable, line: int, row: Row) -> None:
+    """A column of the user's own is kept, but one that was meant to limit an excuse must not be ignored."""
+    lacking = [name for name in _LIMITING if name not in row]
+    for name in row.keys() - {*MEASUREMENTS, *DTYPES, *STATUS_COLUMNS, *_LIMITING, "name", "reason", "link"}:
+        meant = difflib.get_close_matches(name, lacking, n=1, cutoff=0.7)
+        if row[name] and _LIKE_EXPIRES.search(name) and not row.get("expires"):
+            meant = ["expires"]
+        if row[name] and meant:
+            raise sheet.error(line, f"the column {name[:40]!r} is not known", f"Did you mean {meant[0]}?")
+
+
+def is_known_failure(status: str) -> bool:
+    """One that upstream's harness or ours writes. In a table, any other word excuses only itself."""
+    return bool(_KNOWN_FAILURE.fullmatch(status))
+
+
+def as_expected(status: str) -> str:
+    """What a table can say of a result with this status."""
+    readable = _status(status) == status and (status == PASS or not _LIKE_PASS.fullmatch(status))
+    return status if readable and status not in ("nan", "inf", "infinity") else _FAILED
 
 
 def without_duplicates(results: Iterable[Result]) -> tuple[list[Result], list[str]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from inductor_rig.errors import InputError
 from inductor_rig.files import MIB, read_text
+from inductor_rig.results.formats.config_names import DEVICES
 
 SIZE_LIMIT = 16 * MIB
 LINE_LIMIT = 100_000
@@ -18,6 +19,12 @@ LINE_LIMIT = 100_000
 _COMMENT = re.compile(r'[ \t"]*#(?!N/A\b|[A-Z/0]+[!?])')
 
 _DELIMITERS = ",;\t|"
+_PADDING = r'(?:[^\S\t\n]|")*'
+_HEADER = re.compile(
+    rf"(?im)^(?!{_PADDING}#)(?=.*\b(?:accuracy|speedup|status|b?float\d\d|amp_..16)\b)"
+    rf"(?:.*?(?=[,;\t|]))??(?P<cell>(?:^|[,;\t|]){_PADDING}name{_PADDING}(?:$|[,;\t|]))"
+)
+_ROW_START = re.compile(rf"(?im)^{_PADDING}(?P<cell>(?:{'|'.join(DEVICES)})(?::\d+)?{_PADDING}[,;\t|])")
 # A mark before exactly three digits may group thousands, so only other numbers tell the decimal mark.
 _DECIMAL = re.compile(r"-?(?:0([.,])\d+|[\d.,' ]*\d([.,])(?:\d{1,2}|\d{4,})|\d+[.,]\d{3}([.,])\d+)")
 _GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
@@ -110,7 +117,7 @@ class CsvTable:
 
 
 def _delimiter(text: str) -> str:
-    """The mark that most often stands next to a word, which a decimal comma never does."""
-    sample = re.sub(r"(?m)^\s*#.*", "", text[:2048])
-    found = re.findall(r"(?:[^\W\d]|\") *([,;\t|])", sample)
-    return max(_DELIMITERS, key=found.count)
+    """The sniffer sees only the header's `name`, or else a row's device: titles and reasons hold prose."""
+    header = _HEADER.search(text)
+    cells = [header["cell"]] if header else _ROW_START.findall(text)[-1:]
+    return csv.Sniffer().sniff(cells[0].replace('"', ""), _DELIMITERS).delimiter if cells else ","

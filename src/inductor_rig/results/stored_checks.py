@@ -1,0 +1,68 @@
+"""Whether what a stored run holds has the types that its readers trust. A wrong one raises as JSON does."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import fields
+from types import UnionType
+from typing import Any
+
+from inductor_rig.results.records import Config, Result
+from inductor_rig.results.runs import Plan, StackRecord
+
+_TIME = float | int | None
+_POSITIVE = ("latency", "eager_latency", "speedup")
+_MOST_SHARDS = 100_000
+
+
+def _require(kind: type | UnionType, /, **values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, kind) or (isinstance(value, float) and not math.isfinite(value)):
+            raise TypeError(f"{name} cannot be {json.dumps(value, default=str):.60}")
+
+
+def check_manifest(plan: Plan, stacks: Sequence[StackRecord], started: object, host: Any) -> None:
+    _require(_TIME, started=started)
+    _require(dict, host=host, files=plan.files)
+    _require(str, name=plan.name, **{f"the digest of {path}": each for path, each in plan.files.items()})
+    _require(list, cards=host.get("cards", []))
+    for card in host.get("cards", []):
+        _require(dict, card=card)
+    for stack in stacks:
+        _require(str, name=stack.name, digest=stack.digest, device=stack.device)
+        _require(dict, source=stack.source, versions=stack.versions, commits=stack.commits)
+        _require(str | None, **{**stack.versions, **stack.commits})
+    jobs = (*plan.jobs, *plan.other_shards, *plan.left_out.jobs)
+    for config in {job.config for job in jobs}:
+        _require(str, **vars(config))
+    for job in jobs:
+        _require(str, model=job.model)
+        _require(dict, settings=job.settings, variables=job.settings.get("variables", {}))
+    if len(set(plan.jobs)) < len(plan.jobs):
+        raise ValueError("a job is planned twice")
+    for name in (*plan.left_out.models, *plan.left_out.skip):
+        _require(str, left_out=name)
+    for field in plan.left_out.only.keys() - {each.name for each in fields(Config)}:
+        raise KeyError(field)
+    if plan.shard:
+        _require(int, index=plan.shard.index, count=plan.shard.count)
+        _require(int, **plan.shard.whole)
+        if not 0 <= plan.shard.index < plan.shard.count <= _MOST_SHARDS:
+            raise ValueError(f"there is no shard {plan.shard.index}/{plan.shard.count}")
+
+
+def checked(result: Result) -> Result:
+    _require(str, status=result.status, reason=result.reason, log=result.log)
+    _require(str, host=result.host, card=result.card, hardware=result.hardware)
+    _require(bool, void=result.void)
+    _require(dict, details=result.details)
+    _require(_TIME, started=result.started, finished=result.finished)
+    for each in result.intervals:
+        _require(float | int, start=each.start, end=each.end)
+    for name, metric in result.metrics.items():
+        _require(str, unit=metric.unit)
+        if not metric.samples or not math.isfinite(sum(metric.samples)):
+            raise ValueError(f"{name} has no finite samples")
+        if name in _POSITIVE and min(metric.samples) < 0:
+            raise ValueError(f"{name} is negative")
+    return result

@@ -1,0 +1,61 @@
+import json
+import resource
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from inductor_rig.results.journal import open_journal, read_run
+from support.nights import run, statuses, stored
+from support.planned import planned, suite_file
+
+
+@pytest.mark.parametrize("kept", [0, 30])
+def test_a_zero_filled_end_is_a_torn_line(task, kept):
+    journal = stored(run(A="pass", B="pass")) / "results.jsonl"
+    first, second = journal.read_bytes().splitlines(keepends=True)
+    journal.write_bytes(first + second[:kept] + bytes(100))
+    assert statuses(read_run(Path("run"))) == {"A": "pass", "B": "not_run"}
+    assert task("gate", "--run", "run").code == 5
+    with open_journal(Path("run")):
+        assert journal.read_bytes() == first
+
+
+def places_in(document, path=()):
+    yield path
+    if isinstance(document, dict | list):
+        for key in document if isinstance(document, dict) else range(min(len(document), 1)):
+            yield from places_in(document[key], (*path, key))
+
+
+@pytest.mark.parametrize("name", ["results.jsonl", "run.json"])
+def test_any_edited_value_is_shown_or_refused_in_words(task, name):
+    suite_file("A")
+    file = planned("run", scenarios=("performance",)) / name
+    text = file.read_text()
+    codes = set()
+    for number, (*parents, key) in enumerate(filter(None, places_in(json.loads(text)))):
+        document = inner = json.loads(text)
+        for parent in parents:
+            inner = inner[parent]
+        inner[key] = [None, [7], -1][number % 3]
+        file.write_text(json.dumps(document) + "\n")
+        done = task("gate", "--run", "run")
+        assert done.code != 2 or done.err.startswith("error: ")
+        codes.add(done.code)
+    assert 2 in codes
+
+
+def test_a_null_status_is_refused_with_its_line(task):
+    journal = stored(run(A="pass")) / "results.jsonl"
+    journal.write_text(journal.read_text().replace('"pass"', "null").strip())
+    done = task("summary", "--run", "run", "--to", "out")
+    assert done.code == 2 and "line 1 is damaged: status cannot be null" in done.err
+
+
+def test_a_small_run_is_judged_in_a_gigabyte_of_address_space(rig):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (1_000_000 * 1024,) * 2)
+
+    command = [*rig.command, "gate", "--run", stored(run(A="pass"))]
+    assert subprocess.run(command, preexec_fn=limit, capture_output=True).returncode == 0
