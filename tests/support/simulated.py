@@ -52,7 +52,13 @@ def jobs(suite, selection, target):
 
 def launch(job, environment):
     preload = job.settings.get("preload", ("colorsys",))
-    return Launch(RUNNER, {"steps": job.settings["steps"]}, preload=preload, gpu_check=RUNNER)
+    return Launch(
+        RUNNER,
+        {"steps": job.settings["steps"]},
+        preload=preload,
+        gpu_check=RUNNER,
+        variables=job.settings.get("variables", {}),
+    )
 
 
 HARNESSES["simulated"] = Harness(

@@ -77,6 +77,16 @@ def once(job, marker, name, *arguments):
         globals()[name](job, *arguments)
 
 
+def fail_with_variable(job, name):
+    """In two writes, as a secret may reach the engine."""
+    said = f"{os.environ[name]} was refused by https://bob:URLPW123@mirror.example/x"
+    for piece in (said[:3], said[3:] + "\n"):
+        os.write(1, piece.encode())
+        time.sleep(0.05)
+    job.report.details["length"] = len(os.environ[name])
+    fail(job, "fail_to_run", said)
+
+
 def segfault(job):
     ctypes.string_at(0)
 

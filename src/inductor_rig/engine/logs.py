@@ -8,9 +8,11 @@ from pathlib import Path
 
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.results.records import Job
+from inductor_rig.suites.job_secrets import scrubber_for
 
 _HEAD = 256 * 1024
 _TAIL = 512 * 1024
+_LONGEST_LINE = 16 * 1024
 _LONGEST_NAME = 120
 
 
@@ -31,10 +33,22 @@ class JobLog:
                 "Earlier results are safe. Free some space, then resume the run.",
             ) from error
         self.relative_path = str(path.relative_to(run_folder))
+        self._scrubber = scrubber_for([job])
+        self._unfinished = b""
         self._size = 0
         self._tail = bytearray()
 
     def write(self, data: bytes) -> None:
+        """A line is held back until it ends, since a secret may arrive in two pieces."""
+        data = self._unfinished + data
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        if len(data) - end > _LONGEST_LINE:
+            data = self._scrubber.data(data)
+            end = max(0, len(data) - _LONGEST_LINE // 2)
+        self._unfinished = data[end:]
+        self._keep(self._scrubber.data(data[:end]))
+
+    def _keep(self, data: bytes) -> None:
         room = max(0, _HEAD - self._size)
         self._store(data[:room])
         self._size += len(data)
@@ -42,14 +56,15 @@ class JobLog:
         del self._tail[:-_TAIL]
 
     def ending(self) -> str:
-        return self._tail[-8192:].decode(errors="replace")
+        return (self._tail[-8192:] + self._scrubber.data(self._unfinished))[-8192:].decode(errors="replace")
 
     def close(self, postscript: str = "") -> None:
+        self._keep(self._scrubber.data(self._unfinished))
         if (unwritten := self._size - _HEAD) > _TAIL:
             self._store(f"\n[{unwritten - _TAIL} bytes of output left out]\n".encode())
         if unwritten > 0:
             self._store(bytes(self._tail[-unwritten:]))
-        self._store(postscript.encode(errors="replace"))
+        self._store(self._scrubber.text(postscript).encode(errors="replace"))
         self._file.close()
 
     def _store(self, data: bytes) -> None:

@@ -3,14 +3,16 @@
 import re
 from urllib.parse import quote
 
+from inductor_rig.stacks.credentials import masked
+
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # What XML forbids, what a terminal obeys, and the marks that reorder the text around them.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    """`text` with its lines and tabs, and no other control character."""
-    return _UNPRINTABLE.sub("\ufffd", re.sub(r"\r\n?", "\n", _TERMINAL_CODES.sub("", text)))
+    """`text` with its lines and tabs, and no other control character, nor the password of a URL."""
+    return _UNPRINTABLE.sub("\ufffd", re.sub(r"\r\n?", "\n", masked(_TERMINAL_CODES.sub("", text))))
 
 
 def one_line(text: str, limit: int = 300) -> str:

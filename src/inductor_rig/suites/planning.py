@@ -9,6 +9,7 @@ from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan, Shard
 from inductor_rig.results.scope import Purpose, values_of
+from inductor_rig.suites.job_secrets import hidden
 from inductor_rig.suites.launch import ResourceEstimate
 from inductor_rig.suites.registry import harness
 from inductor_rig.suites.selection import Selection, Target
@@ -33,7 +34,9 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
         "timeout": selection.timeout,
         "variables": dict(selection.variables),
     }
-    listed = [replace(job, settings={**common, **job.settings}) for jobs in listings for job in jobs or ()]
+    listed = [
+        replace(job, settings=hidden({**common, **job.settings})) for jobs in listings for job in jobs or ()
+    ]
     if not listed and (reasons := [*dict.fromkeys(chosen.impossible(selection))]):
         raise InputError("None of these jobs can exist.", " ".join(reasons))
     for job, count in Counter(listed).items():

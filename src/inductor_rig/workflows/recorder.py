@@ -14,11 +14,13 @@ from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.reporting.reports import write_reports
 from inductor_rig.results.journal import Journal, read_run, write_manifest
-from inductor_rig.results.records import Result
+from inductor_rig.results.records import Job, Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.user_files import file_digests
+from inductor_rig.stacks.credentials import Scrubber
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites.job_secrets import revealed, scrubber_for
 from inductor_rig.workflows.engines import Engine
 from inductor_rig.workflows.gate import judge_run
 from inductor_rig.workflows.progress import Progress
@@ -60,12 +62,16 @@ class Recorder:
     def run(self, requests: Sequence[JobRequest]) -> list[Result]:
         """Every attempt that the requests took, each on disk before the next is looked at."""
         results = []
+        planned = {request.job: request.job for request in requests}
+        requests = [replace(request, job=revealed(request.job)) for request in requests]
+        scrubber = scrubber_for(request.job for request in requests)
         self.progress.begin(len(requests))
         try:
             self.engine.submit(requests, self.folder)
             with _interruption_deferred() as interrupted:
                 while self.engine.busy and not interrupted.is_set():
-                    for result in self.engine.poll():
+                    for found in self.engine.poll():
+                        result = _scrubbed(found, planned.get(found.job, found.job), scrubber)
                         self.journal.append(result)
                         self.progress.finished(result)
                         results.append(result)
@@ -94,6 +100,12 @@ class Recorder:
         gate_report = judge_run(read_run(self.folder), rules)
         write_reports(gate_report, self.folder)
         return gate_report
+
+
+def _scrubbed(result: Result, job: Job, scrubber: Scrubber) -> Result:
+    return replace(
+        result, job=job, reason=scrubber.text(result.reason), details=scrubber.json(dict(result.details))
+    )
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.provision import verify
+from inductor_rig.suites.job_secrets import revealed
 from inductor_rig.suites.registry import prepare
 from inductor_rig.workflows.engines import Engine, open_engine
 from inductor_rig.workflows.progress import Progress
@@ -35,14 +36,14 @@ class RunSession(ExitStack):
     def add_stacks(self, environments: Mapping[str, Environment], expected: Sequence[Job] = ()) -> None:
         """Verify built stacks, while the fork servers import what the `expected` jobs need."""
         self.environments.update(environments)
-        self.engine.prepare(expected)
+        self.engine.prepare(list(map(revealed, expected)))
         # On a cluster, each host verifies them for itself.
         for name, each in () if self.resources.cluster else environments.items():
             self.environments[name] = replace(each, record=verify(each, self.resources.cards[0].mask))
 
     def prepare(self, jobs: Sequence[Job]) -> None:
         """Fetch or install what these jobs need beyond their stacks."""
-        prepare(jobs, self.environments, self.progress.say)
+        prepare(list(map(revealed, jobs)), self.environments, self.progress.say)
 
     def new_run(self, plan: Plan, out: Path | None, label: str) -> Recorder:
         self.prepare(plan.jobs)

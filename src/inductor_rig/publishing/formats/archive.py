@@ -1,16 +1,22 @@
 """A run as one file, which unpacks to what every task reads."""
 
+import io
+import json
 import os
 import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from inductor_rig.errors import InfrastructureError
-from inductor_rig.results.journal import MANIFEST, RESULTS
+from inductor_rig.results.journal import MANIFEST, RESULTS, read_manifest
 from inductor_rig.results.load import result_files
+from inductor_rig.stacks.credentials import Scrubber
+from inductor_rig.suites.job_secrets import scrubber_for
 
 SUFFIX = ".tar.gz"
 HEADERS = {"ContentType": "application/gzip"}
+
+_TEXT = (".json", ".jsonl", ".log", ".md", ".xml", ".html", ".csv", ".tsv", ".txt")
 
 
 def contents(given: Sequence[Path]) -> dict[Path, Path]:
@@ -26,6 +32,35 @@ def pack(members: dict[Path, Path], archive: Path) -> None:
     try:
         with tarfile.open(archive, "w:gz", compresslevel=6) as packed:
             for path, name in members.items():
-                packed.add(path.resolve(), str(name))
+                top = path.resolve()
+                # Release 0.1.0 stored the secrets that it was given, and whatever its jobs printed.
+                scrubber = scrubber_for(read_manifest(top).plan.jobs if top.is_dir() else ())
+                for each in (top, *sorted(top.rglob("*") if top.is_dir() else ())):
+                    _add(packed, each, str(name / each.relative_to(top)), scrubber)
     except OSError as error:
         raise InfrastructureError(f"Cannot make the archive: {error}.", "The run is unchanged.") from error
+
+
+def _add(packed: tarfile.TarFile, path: Path, name: str, scrubber: Scrubber) -> None:
+    if path.suffix not in _TEXT or path.is_symlink() or not path.is_file():
+        packed.add(path, name, recursive=False)
+        return
+    content = path.read_bytes()
+    if path.name == RESULTS:
+        content = b"\n".join(_scrubbed_json(line, scrubber) for line in content.split(b"\n"))
+    elif path.suffix == ".json":
+        content = _scrubbed_json(content, scrubber, indent=1)
+    else:
+        content = scrubber.data(content)
+    member = packed.gettarinfo(path, name)
+    member.type, member.size = tarfile.REGTYPE, len(content)
+    packed.addfile(member, io.BytesIO(content))
+
+
+def _scrubbed_json(content: bytes, scrubber: Scrubber, indent: int | None = None) -> bytes:
+    try:
+        document = json.loads(content)
+    except ValueError:
+        return scrubber.data(content)
+    scrubbed = scrubber.json(document)
+    return content if scrubbed == document else json.dumps(scrubbed, indent=indent).encode()

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.text import file_name, one_line
 from inductor_rig.results.records import ACCURACY, COUNTERS, MODES, Config, Result, StatusClass
 from inductor_rig.results.runs import Run, StackRecord
+from inductor_rig.suites.job_secrets import scrubber_for
 
 NAME = "inductor_log"
 
@@ -117,9 +117,8 @@ def _write_log(run: Run, config_totals: Totals, path: Path, add: bool) -> None:
                 status = f"{attempt.status} ({attempt.reason})" if attempt.reason else attempt.status
                 file.write(f"==== {one_line(f'{attempt.job.model}: {status}', limit=1000)}\n".encode())
                 if source := log_path(run, attempt):
-                    with source.open("rb") as log:
-                        shutil.copyfileobj(log, file)
-                    file.write(b"\n")
+                    # Release 0.1.0 left secrets in its logs.
+                    file.write(scrubber_for([attempt.job]).data(source.read_bytes()) + b"\n")
 
 
 def _write_pass_counts(totals: Sequence[Totals], folder: Path, count_skips: bool) -> None:

@@ -12,6 +12,7 @@ from inductor_rig.engine.workspace import remove
 from inductor_rig.results.findings import FOLDER, Finding, folder_of
 from inductor_rig.results.records import Job, Result
 from inductor_rig.stacks.credentials import has_credentials, is_secret
+from inductor_rig.suites.job_secrets import revealed
 from inductor_rig.suites.launch import DEFAULT_TIMEOUT
 from inductor_rig.worker.protocol import NOT_RUN
 from inductor_rig.workflows.explain.investigation import Investigation, Trial
@@ -79,7 +80,7 @@ class TrialRunner:
         folder_of(self.run_folder, job).mkdir(parents=True, exist_ok=True)
         each.awaited = dict.fromkeys(self._job_for(each.investigation, trial) for trial in trials)
         if time.time() < self.deadline:
-            requests = [JobRequest(job, cache="cold") for job in each.awaited]
+            requests = [JobRequest(revealed(job), cache="cold") for job in each.awaited]
             self.session.engine.submit(requests, self.run_folder / FOLDER)
         return None
 
