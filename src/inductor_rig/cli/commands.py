@@ -3,6 +3,7 @@
 Task modules are imported by `invoke --list`, so they import the layers below inside their functions.
 """
 
+import errno
 import inspect
 import json
 import math
@@ -17,7 +18,8 @@ from typing import Any
 from invoke.context import Context
 from invoke.tasks import Task
 
-from inductor_rig.errors import ExitCode, InputError, RigError, unknown
+from inductor_rig.errors import ExitCode, InfrastructureError, InputError, RigError, unknown
+from inductor_rig.stacks.credentials import masked
 
 Arguments = SimpleNamespace
 
@@ -169,15 +171,30 @@ def exit_on_failure(action: Callable[[], ExitCode]) -> None:
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        code = action()
+        code = _with_system_errors(action)
     except RigError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {masked(str(error))}", file=sys.stderr)
         code = error.exit_code
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         code = ExitCode.INTERRUPTED
     if code:
         raise SystemExit(int(code))
+
+
+def _with_system_errors(action: Callable[[], ExitCode]) -> ExitCode:
+    """Any step can meet a full disk or a forbidden folder, so what none has put into words is caught here."""
+    try:
+        return action()
+    except MemoryError:
+        raise InfrastructureError("Out of memory.", "Free some, or raise the limit of `ulimit -v`.") from None
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise InputError(cause, "Make it writable, or choose another place.") from error
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space, then give the command again, or resume the run." if is_full else ""
+        raise InfrastructureError(cause, remedy) from error
 
 
 def print_json(document: object) -> None:

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from inductor_rig.errors import InputError
+from inductor_rig.errors import InfrastructureError, InputError
 
 # Neither the home, which hosts may share and users do not, nor TMPDIR, which CI jobs set for themselves.
 _DEFAULT_FOLDER = "/tmp/inductor-rig-leases"
@@ -96,7 +96,13 @@ class LeaseTable:
             yield [command for path in paths if (command := _live_command(path))]
             self.own.written = time.time()
             content = json.dumps(_stored_form(self.own), default=vars).encode()
-            os.ftruncate(self._file, os.pwrite(self._file, content, 0))
+            try:
+                os.ftruncate(self._file, os.pwrite(self._file, content, 0))
+            except OSError as error:
+                raise InfrastructureError(
+                    f"Cannot keep leases in {self._folder}: {error.strerror}.",
+                    "Free some space there, or set INDUCTOR_RIG_LEASES to another folder.",
+                ) from error
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -115,7 +121,8 @@ class LeaseTable:
 
 
 def _live_command(path: Path) -> CommandLeases | None:
-    with ExitStack() as stack, suppress(FileNotFoundError, ValueError):
+    # In a sticky folder, another user's dead account cannot be removed. It holds nothing all the same.
+    with ExitStack() as stack, suppress(FileNotFoundError, PermissionError, ValueError):
         file = stack.enter_context(path.open("rb"))
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
