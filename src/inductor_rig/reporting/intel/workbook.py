@@ -63,7 +63,8 @@ def _workbook(suite: str, totals: Sequence[Totals]) -> bytes:
     main = min(_setting(each.config) for each in totals if each.config.scenario == PERFORMANCE)
     content = io.BytesIO()
     writer = pandas.ExcelWriter(content, engine="openpyxl")
-    for each in sorted(totals, key=lambda each: each.config.scenario != PERFORMANCE):
+    held = (each for each in totals if each.outcomes)  # A missing shard may have had all of one.
+    for each in sorted(held, key=lambda each: each.config.scenario != PERFORMANCE):
         _add_details(writer, _sheet_name(each.config, main, writer.book.sheetnames), each)
     rows = _summary_rows(suite, totals, main)
     sheet = _add_table(writer, "Summary", rows)
