@@ -26,11 +26,13 @@ from inductor_rig.analysis.stats.timing import (
     timing_change,
 )
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.results.merging import gaps_in
+from inductor_rig.results.merging import files_of, gaps_in
 from inductor_rig.results.records import PERFORMANCE, Config, Outcome, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 from inductor_rig.results.timing_protocol import protocol_change
+from inductor_rig.results.user_files import changed_files
+from inductor_rig.results.variants import legend
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,12 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         sides = (("base", self.base), ("head", self.head))
-        return [f"In {name}: {note}" for name, run in sides for note in (*gaps_in(run), *run.notes)]
+        changed = changed_files(files_of(self.base), files_of(self.head))
+        return [
+            *(f"In {name}: {note}" for name, run in sides for note in (*gaps_in(run), *run.notes)),
+            *(f"{name} has changed between the two runs." for name in changed),
+            *legend((*self.base.plan.jobs, *self.head.plan.jobs)),
+        ]
 
     def as_json(self) -> dict[str, Any]:
         return {

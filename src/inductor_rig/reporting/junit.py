@@ -9,6 +9,7 @@ from inductor_rig.reporting.repro_commands import shown_path
 from inductor_rig.reporting.summary_model import Summary
 from inductor_rig.reporting.text import joined, one_line, printable
 from inductor_rig.results.records import Outcome, StatusClass
+from inductor_rig.results.variants import legend
 
 _ELEMENTS = {"failed": "failure", "missing": "error", "skipped": "skipped"}
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -19,6 +20,9 @@ def junit(gate_report: GateReport) -> str:
     root = Element("testsuites", name=one_line(gate_report.run.name))
     for totals_of in gate_report.totals:
         suite = SubElement(root, "testsuite", name=one_line(summary.label(totals_of.config)))
+        if spelled := legend(outcome.job for outcome in totals_of.outcomes):
+            variant = {"name": "variant", "value": one_line("; ".join(spelled), 2000)}
+            SubElement(SubElement(suite, "properties"), "property", variant)
         for outcome in totals_of.outcomes:
             _add_job(suite, summary, outcome)
     _add_gates(SubElement(root, "testsuite", name="gates"), summary)

@@ -3,7 +3,7 @@
 import fnmatch
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
@@ -12,16 +12,17 @@ from inductor_rig.devices.cards import Card
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.scope import LeftOut
+from inductor_rig.results.variants import file_word, tuning
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import digest_of
 from inductor_rig.suites.compile_modes import COMPILE_MODES, why_impossible
+from inductor_rig.suites.job_secrets import hidden_variables
 from inductor_rig.suites.launch import DEFAULT_TIMEOUT
 from inductor_rig.suites.matrix import Row
 from inductor_rig.validation import Among, Names, Positive, PositiveCount, Switch, Text
 from inductor_rig.worker.protocol import DEFAULT_MODE, EXPORT, CompileOptions
 
 SHAPES = ("static", "dynamic")
-_COMPILER_VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TRITON_")
 
 
 @dataclass(frozen=True)
@@ -128,17 +129,26 @@ class Selection(PlanOptions):
 
     def _variant(self, options: CompileOptions) -> str:
         """Names whatever differs from the defaults, so that such results never merge with the usual ones."""
-        tuned = sorted(each for each in self.variables if each[0].startswith(_COMPILER_VARIABLES))
         compile_mode = COMPILE_MODES[options.compile_mode]
         differences = {
             "dynamic": options.shapes == "dynamic",
             "no_cudagraphs": compile_mode.cudagraphs and not options.cudagraphs,
             "freezing": options.freezing,
             compile_mode.variant: options.compile_mode != DEFAULT_MODE,
-            f"backend_{file_safe(options.backend.rpartition(':')[2])}": options.backend != "inductor",
-            f"env_{digest_of(tuned)[:6]}": bool(tuned),
         }
-        return "_".join(name for name, differs in differences.items() if differs)
+        own = compiler_words(options.backend, dict(self.variables))
+        return "_".join([*(name for name, differs in differences.items() if differs), *own])
+
+
+def compiler_words(backend: str, variables: Mapping[str, str]) -> list[str]:
+    """The end of a variant, which names the user's own backend and the variables that tune the compiler."""
+    file, _, function = backend.rpartition(":")
+    tuned = tuning(hidden_variables(variables.items()))
+    words = {
+        f"backend_{file_safe(function)}{file_word(file) if file else ''}": backend != "inductor",
+        f"env_{digest_of(tuned)[:6]}": bool(tuned),
+    }
+    return [word for word, applies in words.items() if applies]
 
 
 def file_safe(name: str) -> str:

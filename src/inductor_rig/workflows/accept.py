@@ -9,11 +9,12 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.files import write_atomically
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.expected_tables import ExpectedTable, open_table
-from inductor_rig.results.formats.harness_csv import FLAKY
+from inductor_rig.results.formats.harness_csv import FLAKY, as_expected
 from inductor_rig.results.merging import origin_of_config
 from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.results.variants import legend
 from inductor_rig.worker.protocol import PASS
 
 
@@ -97,12 +98,16 @@ def _update(table: ExpectedTable, outcomes: Sequence[Outcome], acceptance: Accep
             undecided.append(model)
         else:
             rows[model] = _row(outcome, rows.get(model, {}), acceptance)
-    return Update(table, replace(table, rows=rows, plan=table.plan or plan), tuple(undecided))
+    spelled = [f"# {' '.join(note.split())}" for note in legend(each.job for each in outcomes)]
+    comments = {**table.comments, "": list(dict.fromkeys([*table.comments.get("", ()), *spelled]))}
+    return Update(
+        table, replace(table, rows=rows, comments=comments, plan=table.plan or plan), tuple(undecided)
+    )
 
 
 def _row(outcome: Outcome, old: Row, acceptance: Acceptance) -> Row:
     result = outcome.result
-    status = FLAKY if acceptance.flaky or outcome.flaky else result.status
+    status = FLAKY if acceptance.flaky or outcome.flaky else as_expected(result.status)
     # One night either way does not show that a flaky model has settled.
     if not acceptance.models and (old.get("status") == FLAKY or old.get("status") == status != PASS):
         return old

@@ -90,7 +90,7 @@ def _recent(run: Run, history: Sequence[PastRun], notes: list[str], may_excuse: 
     for series in dict.fromkeys(each.series for each in history):
         window = _Window(run, may_excuse)
         for each in (each for each in reversed(history) if each.series == series):
-            for past in readable([each], notes):
+            for past in readable([each], notes, explain=False):
                 read += 1
                 window.offer(each, past)
             if window.is_full:

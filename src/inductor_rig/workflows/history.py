@@ -6,6 +6,7 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.histories import PastRun
 from inductor_rig.results.merging import gaps_in
 from inductor_rig.results.runs import Run
+from inductor_rig.results.variants import legend
 
 HISTORY_REMEDY = "Give a folder with one folder or file for each run, or a data.js."
 
@@ -25,8 +26,11 @@ def runs_since(history: Sequence[PastRun], name: str | None) -> Sequence[PastRun
     return history[names.index(first) :]
 
 
-def readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
-    """One damaged night is noted, and does not make the rest of a history useless."""
+def readable(history: Iterable[PastRun], notes: list[str], explain: bool = True) -> Iterator[Run]:
+    """One damaged night is noted, and does not make the rest of a history useless.
+
+    With `explain`, the notes also spell out each variant that is only a digest.
+    """
     for past in history:
         try:
             run = past.read()
@@ -36,6 +40,7 @@ def readable(history: Iterable[PastRun], notes: list[str]) -> Iterator[Run]:
             # These share `reports/` with the nights, and looking into a failure must not make it known.
             if not run.plan.purpose.is_experiment and not _is_table(run):
                 notes += remarks_on(run, past.name)
+                notes += [each for each in legend(run.plan.jobs if explain else ()) if each not in notes]
                 yield run
 
 

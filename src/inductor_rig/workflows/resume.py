@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.devices.discovery import cpu_card
 from inductor_rig.engine.host import Resources
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InputError, unknown
@@ -17,10 +18,18 @@ from inductor_rig.results.records import Job, on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.scope import Purpose
+from inductor_rig.results.user_files import file_digests
+from inductor_rig.results.variants import without_compiler_words
+from inductor_rig.stacks.credentials import HIDDEN
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.stacks.provision import reopen
+from inductor_rig.stacks.lock.amend import amended
+from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.provision import provide, reopen
 from inductor_rig.stacks.source.toolchain import require_compiler
-from inductor_rig.suites.registry import launch_for
+from inductor_rig.suites.job_secrets import hidden
+from inductor_rig.suites.models.builtin import checked_backend
+from inductor_rig.suites.registry import harness, launch_for
+from inductor_rig.suites.selection import Target, compiler_words
 from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.pr import run as pr_run
 from inductor_rig.workflows.progress import Progress
@@ -35,6 +44,8 @@ class Rerun:
     machine_options: MachineOptions
     rules: Rules
     timeout: float | None = None
+    backend: str | None = None
+    variables: tuple[tuple[str, str], ...] = ()
 
     def resources(self, jobs: Sequence[Job]) -> Resources:
         return self.machine_options.for_devices_of(jobs).resources(None)
@@ -59,6 +70,11 @@ def resume(rerun: Rerun, progress: Progress) -> GateReport:
         check_rules(plan, plan.rules)
         left = [outcome.job for outcome in run.outcomes if not outcome.counted_attempts]
         progress.say(f"{len(left)} of {len(plan.jobs)} jobs are left in {folder}")
+        if left and (changed := _changed_since(run, plan.jobs)):
+            raise InputError(
+                f"{', '.join(changed)} has changed since {folder} began, and one run tests one version.",
+                "Restore it, or start a new run. `repro` runs single jobs with the file as it is now.",
+            )
         with RunSession(rerun.resources(plan.jobs), progress) as session:
             environments = open_stacks(run, plan.jobs, rerun.machine_options, session)
             if {each.record.digest for each in environments.values()} - {each.digest for each in run.stacks}:
@@ -93,10 +109,19 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
     """Repeat `jobs` in a run of their own: on their stack, or on the one that the options choose."""
     require_free(out)
     run = stored_run(rerun.folder)
+    jobs = list(dict.fromkeys(revised(job, rerun) for job in jobs))
+    for path in _changed_since(run, jobs):
+        progress.say(f"{path} has changed since the run, so these are not quite the same jobs.")
+    options = rerun.machine_options
     with RunSession(rerun.resources(jobs), progress) as session:
-        environments = open_stacks(run, jobs, rerun.machine_options, session)
-        if rerun.machine_options.names_a_stack:
-            jobs = list(dict.fromkeys(on_stack(job, name) for name in environments for job in jobs))
+        if options.overrides and not (options.stack or options.python):
+            environments, jobs = _amended_stacks(run, jobs, options.overrides, session)
+        else:
+            environments = open_stacks(run, jobs, options, session)
+            if options.names_a_stack:
+                jobs = list(dict.fromkeys(on_stack(job, name) for name in environments for job in jobs))
+        if rerun.backend:
+            _check_backend(rerun.backend, environments, session)
         requests = [rerun.request(job, exact=True) for job in jobs]
         rules = replace(rerun.rules, partial=True)
         plan = Plan(tuple(request.job for request in requests), "repro", rules, purpose=Purpose.REPRO)
@@ -109,6 +134,53 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
                 f"For a bug report, this runs {job.model} ({job.config.label}) without the tool:\n{command}"
             )
         return recorder.run_and_judge([requests * repeat], plan.rules)
+
+
+def _changed_since(run: Run, jobs: Sequence[Job]) -> list[str]:
+    return [path for path, digest in file_digests(jobs).items() if run.plan.files.get(path, digest) != digest]
+
+
+def revised(job: Job, rerun: Rerun) -> Job:
+    """With the backend and the variables that the options give, under the variant that names them."""
+    if not rerun.backend and not rerun.variables:
+        return job
+    settings = {**job.settings, "variables": {**job.settings.get("variables", {}), **dict(rerun.variables)}}
+    if rerun.backend:
+        if "backend" not in harness(job.settings["harness"]).options:
+            raise InputError(f"--backend does not apply to {job.config.label}.", "Leave it out.")
+        settings["backend"] = checked_backend(rerun.backend, Target(job.config.stack, cpu_card()))
+        if ":" in rerun.backend and job.settings["harness"] != "builtin":
+            raise InputError("Only the built-in harness takes a backend from a file.", "Give one by name.")
+    variant = without_compiler_words(job.config.variant)
+    words = compiler_words(settings.get("backend", "inductor"), settings["variables"])
+    config = replace(job.config, variant="_".join(filter(None, [variant, *words])))
+    return Job(config, job.model, hidden(settings))
+
+
+def _check_backend(backend: str, environments: Mapping[str, Environment], session: RunSession) -> None:
+    for name, environment in environments.items():
+        checked_backend(backend, Target(name, session.resources.cards[0], environment=environment))
+
+
+def _amended_stacks(
+    run: Run, jobs: Sequence[Job], overrides: Sequence[str], session: RunSession
+) -> tuple[dict[str, Environment], list[Job]]:
+    """The stacks that `jobs` ran on with `--set` applied, and the jobs on those."""
+    say, environments, moved = session.progress.say, {}, []
+    for record in run.stacks:
+        if not (own := [job for job in jobs if job.config.stack == record.name]):
+            continue
+        if "components" not in record.source:
+            raise InputError(
+                f"{run.path} ran in an interpreter that --python named, so --set has no stack to change.",
+                "Use --env for a variable, or name a stack with --stack.",
+            )
+        for locked in amended(
+            replace(LockedStack.from_document(record.source), name=record.name), overrides, say
+        ):
+            environments[locked.name] = session.enter_context(provide(locked, say))
+            moved += [on_stack(job, locked.name) for job in own]
+    return environments, moved
 
 
 def open_stacks(
@@ -130,4 +202,6 @@ def open_stacks(
 
 def _standalone(job: Job, environment: Environment) -> str:
     request = launch_for(job, environment).worker_request(job.config.device)
+    # A secret is left to the shell that runs the command.
+    request = replace(request, variables={name: v for name, v in request.variables.items() if v != HIDDEN})
     return "  " + shlex.join([str(environment.python), str(WORKER), "job", json.dumps(vars(request))])

@@ -15,6 +15,7 @@ from inductor_rig.locations import REPORTS
 from inductor_rig.reporting.text import counted
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
+from inductor_rig.results.variants import legend
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import plans
 from inductor_rig.suites.planning import make_plan, requirements_for
@@ -75,6 +76,7 @@ def validate_run(run_options: RunOptions) -> RunSpec:
     unlisted = Plan((), rules=selection.rules, awaits_baseline=selection.awaits_baseline)
     check_rules(plan or unlisted, selection.rules, run_options.out or REPORTS)
     require_free(run_options.out)
+    selection = replace(selection, notes=(*selection.notes, *legend(plan.jobs if plan else ())))
     return RunSpec(resolved, selection, plan, run_options.out)
 
 

@@ -18,6 +18,7 @@ from inductor_rig.results.records import PERFORMANCE, Config, Job, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 from inductor_rig.results.user_files import changed_files
+from inductor_rig.results.variants import with_legend
 
 NAMES_SHOWN = 8
 
@@ -89,7 +90,7 @@ def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) ->
         checks += _count_checks(totals, rules, _floor(run, totals, rules), own.has_expectations)
         checks += _reference_checks(totals.config, own)
     return GateReport(
-        run,
+        with_legend(run),
         by_config,
         tuple(checks),
         tuple(change for each in found.values() for change in each.changes),

@@ -7,6 +7,7 @@ from inductor_rig.devices.vendors import DEFAULT_AMP
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
+from inductor_rig.results.variants import without_file
 
 
 def models_by_config(run: Run) -> dict[Config, set[str]]:
@@ -46,7 +47,9 @@ def fits(ours: Config, our_models: Collection[str], theirs: Config, their_models
     ]
     stated = (dtypes, (ours.mode, theirs.mode), (ours.device, theirs.device))
     agree = all(one == other or not one or not other for one, other in stated)
-    return agree and (ours.scenario, ours.variant) == (theirs.scenario, theirs.variant)
+    # What release 0.1.0 stored does not say which file its backend came from.
+    same_variant = theirs.variant in (ours.variant, without_file(ours.variant))
+    return agree and ours.scenario == theirs.scenario and same_variant
 
 
 def _agreement(ours: Config, theirs: Config) -> tuple[int, bool]:

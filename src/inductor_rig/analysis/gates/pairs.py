@@ -11,13 +11,14 @@ from inductor_rig.errors import ExitCode
 from inductor_rig.results.records import PERFORMANCE, Metric, Outcome, Result, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
+from inductor_rig.results.variants import with_legend
 
 
 def judge_pair(run: Run, rules: Rules) -> GateReport:
     base, head = _side(run, rules, is_base=True), _side(run, rules, is_base=False)
     gate_report = judge(head, rules, EarlierResults(base))
     checks = [*gate_report.checks, *_gaps(base, head)]
-    return replace(gate_report, run=run, totals=totals_of(run), checks=tuple(checks))
+    return replace(gate_report, run=with_legend(run), totals=totals_of(run), checks=tuple(checks))
 
 
 def _side(run: Run, rules: Rules, is_base: bool) -> Run:

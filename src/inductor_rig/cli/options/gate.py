@@ -168,8 +168,9 @@ def reference_paths(run: "Run", arguments: Arguments) -> list[Path]:
 def run_from(arguments: Arguments, judged: bool = False) -> "Run":
     """The run that `RUN` and `CONFIG_OPTIONS` name. If it is `judged`, they label its references too."""
     from inductor_rig.results.load import open_run
+    from inductor_rig.results.variants import with_legend
 
-    run = open_run(run_paths(arguments), defaults_from(arguments))
+    run = with_legend(open_run(run_paths(arguments), defaults_from(arguments)))
     notes = label_notes(
         arguments, [*run_paths(arguments), *(reference_paths(run, arguments) if judged else ())]
     )

@@ -74,6 +74,8 @@ def resume(arguments: Arguments) -> ExitCode:
     options.VARIANT,
     replace(options.DEVICE, help="Only these devices of the run, by commas: cpu, cuda, rocm or xpu."),
     _REPEAT,
+    replace(options.BACKEND, help="Another torch.compile backend than the run's, or FILE.py:FUNCTION."),
+    replace(options.ENV, help="NAME=VALUE, set for the jobs beside the run's own variables. Repeatable."),
     *_RERUN_OPTIONS,
     options.OUT,
 )
@@ -82,10 +84,10 @@ def repro(arguments: Arguments) -> ExitCode:
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows import resume as resume_workflow
 
-    rerun = _rerun_from(arguments)
+    rerun = replace(_rerun_from(arguments), backend=arguments.backend, variables=arguments.env)
     run = resume_workflow.stored_run(rerun.folder)
     jobs = chosen_in(run, arguments)
-    if arguments.stack in [stack.name for stack in run.stacks] and not arguments.set:
+    if arguments.stack in [stack.name for stack in run.stacks]:
         jobs = [job for job in jobs if job.config.stack == arguments.stack]
         rerun = replace(rerun, machine_options=replace(rerun.machine_options, stack=None))
     if not arguments.scenario:

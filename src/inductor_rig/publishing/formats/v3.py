@@ -13,6 +13,7 @@ from inductor_rig.results.formats.config_names import SUITES
 from inductor_rig.results.merging import gaps_in
 from inductor_rig.results.records import ACCURACY, Config, Metric, Outcome, Result, StatusClass
 from inductor_rig.results.runs import Run, StackRecord
+from inductor_rig.results.variants import legend
 from inductor_rig.stacks.credentials import redact
 
 Record = dict[str, Any]
@@ -109,6 +110,7 @@ def _job_fields(run: Run, outcome: Outcome, name: str) -> Record:
         "arch": hardware,
         "scenario": config.scenario,
         "variant": config.variant,
+        "variant_means": "; ".join(legend([outcome.job])),
         "stack": config.stack,
         "batch_size": result.details.get("batch_size"),
         "gaps": "; ".join(gaps_in(run)),

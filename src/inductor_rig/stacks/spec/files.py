@@ -17,7 +17,7 @@ from inductor_rig.stacks.spec.overrides import MATRIX_KEYS, Table, anchored, app
 from inductor_rig.stacks.spec.schema import Component, Stack
 from inductor_rig.stacks.spec.validation import validate
 
-__all__ = ["Component", "Stack", "load_stacks", "stack_files"]
+__all__ = ["Component", "Stack", "load_stacks", "stack_files", "stacks_in"]
 
 FORMAT = 1
 MATRIX_LIMIT = 256
@@ -34,11 +34,15 @@ def load_stacks(reference: str, overrides: Sequence[str] = ()) -> tuple[Stack, .
     """The stacks of a name in `envs/`, of one id in a matrix there, or of a file."""
     path, name, table = _find(reference)
     try:
-        members = _expand(name, apply_overrides(table, overrides))
-        return tuple(replace(validate(member), name=label) for label, member in members.items())
+        return stacks_in(name, table, overrides)
     except InputError as error:
         where = f"{path} with --set" if overrides else path
         raise InputError(f"{where}: {error.cause}", error.remedy) from None
+
+
+def stacks_in(name: str, table: Table, overrides: Sequence[str]) -> tuple[Stack, ...]:
+    members = _expand(name, apply_overrides(table, overrides))
+    return tuple(replace(validate(member), name=label) for label, member in members.items())
 
 
 def _find(reference: str) -> tuple[Path, str, Table]:

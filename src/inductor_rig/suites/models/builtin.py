@@ -35,7 +35,7 @@ def requirements(suite: str, selection: Selection) -> Sequence[str]:
 
 
 def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
-    selection = replace(selection, backend=_checked_backend(selection.backend, target))
+    selection = replace(selection, backend=checked_backend(selection.backend, target))
     listed = _listed(suite, selection, target)
     return listed and [_for_its_compile_mode(job) for job in listed]
 
@@ -113,7 +113,7 @@ def _models_in(path: Path, target: Target) -> list[str] | None:
     return models
 
 
-def _checked_backend(backend: str, target: Target) -> str:
+def checked_backend(backend: str, target: Target) -> str:
     file, _, function = backend.rpartition(":")
     if backend.endswith(".py"):
         raise InputError(f"--backend {backend} names no function.", f"Write {backend}:FUNCTION.")

@@ -1,0 +1,56 @@
+"""The words of a variant that stand for a backend and for variables, and what each one spells out to."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from inductor_rig.results.records import Job
+from inductor_rig.results.runs import Run
+
+_COMPILER_VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TRITON_")
+_FILE = re.compile(r"_file[0-9a-f]{6}(?![^_])")
+_ENV = re.compile(r"(?<![^_])env_[0-9a-f]{6}(?![^_])")
+
+
+def tuning(variables: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Those that change what the compiler does, and so make a variant."""
+    return sorted(each for each in variables.items() if each[0].startswith(_COMPILER_VARIABLES))
+
+
+def file_word(file: str) -> str:
+    """From the path within its repository, so that it outlasts edits and is the same in every checkout."""
+    path = Path(file).resolve()
+    root = next((each for each in path.parents if (each / ".git").exists()), Path(path.anchor))
+    return "_file" + hashlib.sha256(bytes(path.relative_to(root))).hexdigest()[:6]
+
+
+def without_file(variant: str) -> str:
+    """As release 0.1.0 named it, by the backend's function alone."""
+    return _FILE.sub("", variant)
+
+
+def without_compiler_words(variant: str) -> str:
+    return re.sub(r"(^|_)(backend_.*|env_[0-9a-f]{6})$", "", variant)
+
+
+def legend(jobs: Iterable[Job]) -> list[str]:
+    """A note for each word of the jobs' variants that is only a digest."""
+    one_of_each = {job.config.variant: job for job in jobs if job.config.variant}.values()
+    return list(dict.fromkeys(note for job in one_of_each for note in _spelled_out(job)))
+
+
+def with_legend(run: Run) -> Run:
+    new = [note for note in legend(run.plan.jobs) if note not in run.notes]
+    return replace(run, notes=(*run.notes, *new)) if new else run
+
+
+def _spelled_out(job: Job) -> Iterator[str]:
+    variant, variables = job.config.variant, tuning(job.settings.get("variables", {}))
+    if (found := _FILE.search(variant)) and "backend" in job.settings:
+        yield f"{found[0][1:]} stands for --backend {job.settings['backend']}"
+    if (found := _ENV.search(variant)) and variables:
+        options = " ".join(f"--env {shlex.quote(f'{name}={value}')}" for name, value in variables)
+        yield f"{found[0]} stands for {options}"
