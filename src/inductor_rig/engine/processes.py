@@ -29,14 +29,14 @@ class ForkServerKey:
     card: Card
     times_processor: bool
     variables: tuple[tuple[str, str], ...]
-    """The user's own. torch reads most of its settings on import, so the fork server must have them."""
+    """The user's and the compile mode's, which torch reads on import. So the fork server must have them."""
     packages: str | None
     """Jobs with packages of their own cannot be forked from a server that has imported the stack's."""
 
     @classmethod
     def of(cls, job: Job, launch: Launch, card: Card) -> "ForkServerKey":
         times_processor = card.device == CPU and job.config.scenario == PERFORMANCE
-        variables = tuple(job.settings.get("variables", {}).items())
+        variables = tuple({**launch.import_variables, **job.settings.get("variables", {})}.items())
         return cls(job.config.stack, card, times_processor, variables, launch.packages)
 
 

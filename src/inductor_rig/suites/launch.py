@@ -44,6 +44,8 @@ class Launch:
     uses_inductor: bool = True
     """Whether its one-time trial builds, which take seconds, are worth making in advance."""
     variables: Mapping[str, str] = field(default_factory=dict)
+    import_variables: Mapping[str, str] = field(default_factory=dict)
+    """Those of `variables` that torch reads on import, and that the fork server must therefore have too."""
     gpu_check: str = "health"
     """The runner that tells whether the card is to blame for a failure."""
     interpret: Callable[[Result, Path, str], Result] = _as_reported

@@ -182,6 +182,7 @@ def launch(job: Job, environment: Environment) -> Launch:
         imports=("torch", *environment.imports) if environment.imports else (),
         preload=("torch", "pandas", "scipy.stats", "yaml", *_PRELOAD[config.suite], *model_class),
         variables={**amp, **settings.get("mode_variables", {}), **settings["variables"]},
+        import_variables=settings.get("mode_variables", {}),
         interpret=_interpret,
     )
 
