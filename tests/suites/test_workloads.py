@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from inductor_rig.engine.processes import ForkServerKey
 from inductor_rig.errors import InputError
 from inductor_rig.suites import plans
 from inductor_rig.suites.launch import GIB
@@ -57,6 +58,11 @@ def test_compile_modes_have_upstreams_names_and_training_is_not_exported():
         ({"compile_modes": ("aot-inductor",), "modes": ("training",)}, "no backward pass"),
         ({"compile_modes": ("cpp-wrapper",), "backend": "eager"}, "cannot use another --backend"),
         ({"suites": ("llm",), "modes": ("inference",), "shapes": ("dynamic",)}, "static KV cache"),
+        (
+            {"models": ("AllenaiLongformerBase",), "compile_modes": ("export",), "modes": ("inference",)},
+            "branches",
+        ),
+        ({"models": ("Brt",), "compile_modes": ("export",)}, "Unknown model 'Brt'"),
         ({"suites": ("hub",)}, "no models of its own"),
         ({"suites": ("hub",), "models": ("./absent",)}, "no folder with a config.json"),
     ],
@@ -93,6 +99,13 @@ def test_the_upstream_harness_gets_the_dashboards_flags_and_variables():
     checked = {job.config.variant: how(job) for job in jobs if job.config.scenario == "accuracy"}
     assert checked["export"] == ("--export", True, {})
     assert checked["max_autotune"][2] == autotune | {"TORCHINDUCTOR_MAX_AUTOTUNE_GEMM_BACKENDS": "TRITON"}
+    # torch reads the variables on import, so a mode cannot be forked from another's server.
+    servers = {
+        job.config.variant: dict(ForkServerKey.of(job, launch_for(job, ENVIRONMENT), GPU.card).variables)
+        for job in jobs
+        if job.config.scenario == "accuracy"
+    }
+    assert servers == {variant: variables for variant, (_, _, variables) in checked.items()}
     assert "export is left out of the timed jobs" in notes[0]
 
 
@@ -181,3 +194,9 @@ def test_beside_another_suite_the_hub_takes_only_names_with_an_owner():
         ("huggingface", "BertForMaskedLM"),
         ("hub", "org/model"),
     }
+
+
+def test_a_plan_may_name_a_model_that_has_no_job_in_it():
+    jobs, notes = planned("dashboard", compile_modes=("export",))
+    assert len(jobs) == 47
+    assert notes[0].startswith("AllenaiLongformerBase is left out of aot-inductor and export")

@@ -9,6 +9,7 @@ from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan, Shard
 from inductor_rig.results.scope import Purpose, values_of
+from inductor_rig.suites.harness import IMPOSSIBLE
 from inductor_rig.suites.job_secrets import hidden
 from inductor_rig.suites.launch import ResourceEstimate
 from inductor_rig.suites.registry import harness
@@ -37,14 +38,16 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
     listed = [
         replace(job, settings=hidden({**common, **job.settings})) for jobs in listings for job in jobs or ()
     ]
-    if not listed and (reasons := [*dict.fromkeys(chosen.impossible(selection))]):
-        raise InputError("None of these jobs can exist.", " ".join(reasons))
     for job, count in Counter(listed).items():
         if count > 1:
             raise InputError(f"Two suites are both called {job.config.suite}.", "Rename one of them.")
-    left_out = replace(selection.left_out, only=values_of(selection.left_out.only, listed))
+    reasons = dict.fromkeys(chosen.impossible(selection))
+    wanted = _possible(_narrowed(listed, selection) if listed or not reasons else ())
+    if not wanted:
+        raise InputError("None of these jobs can exist.", " ".join(reasons))
+    left_out = replace(selection.left_out, only=values_of(selection.left_out.only, _possible(listed)))
     plan = Plan(
-        _narrowed(listed, selection),
+        wanted,
         selection.plan,
         selection.rules,
         purpose=Purpose.NARROWED if left_out.models or left_out.skip else Purpose.NIGHT,
@@ -52,6 +55,10 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
         awaits_baseline=selection.awaits_baseline,
     )
     return plan if selection.shard is None else _shard(plan, *selection.shard)
+
+
+def _possible(jobs: Sequence[Job]) -> tuple[Job, ...]:
+    return tuple(job for job in jobs if not job.settings.get(IMPOSSIBLE))
 
 
 def _narrowed(jobs: Sequence[Job], selection: Selection) -> tuple[Job, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites.harness import Harness
+from inductor_rig.suites.harness import IMPOSSIBLE, Harness
 from inductor_rig.suites.kernels import helion, tritonbench
 from inductor_rig.suites.kernels.configs import (
     OPTIONS,
@@ -43,18 +43,18 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
         place = (
             {"path": None, "file": operator.path.name} if suite == BUILTIN else {"path": str(operator.path)}
         )
-        own = [
+        settings = {**shared, **place, "class": operator.class_name}
+        found += [
             Job(
                 config,
                 operator.name,
-                {**shared, **place, "class": operator.class_name, "demand": _estimate(config)},
+                {**settings, "demand": _estimate(config)}
+                if config.dtype in operator.dtypes
+                else {IMPOSSIBLE: True},
             )
             for config in configs(selection, target, name, default_dtype=operator.dtypes[0])
-            if config.mode == "inference" and config.dtype in operator.dtypes
+            if config.mode == "inference"
         ]
-        if not own and operator.name in selection.models:
-            raise InputError(f"{_dtypes_of(operator)}.", "Give one of those as --dtypes, or leave it out.")
-        found += own
     return found
 
 
@@ -63,15 +63,12 @@ def _operators_of(suite: str) -> list[Operator]:
     return [operator for path in paths for operator in operators_in(path)]
 
 
-def _dtypes_of(operator: Operator) -> str:
-    return f"{operator.name} runs only in {' and '.join(operator.dtypes)}"
-
-
 def _impossible(selection: Selection) -> Iterator[str]:
     for suite in (each for each in selection.suites if each == BUILTIN or each.endswith(".py")):
         for operator in _operators_of(suite):
             if selection.wants(operator.name) and not set(selection.dtypes) <= set(operator.dtypes):
-                yield f"{_dtypes_of(operator)}, and is left out in other dtypes."
+                dtypes = " and ".join(operator.dtypes)
+                yield f"{operator.name} runs only in {dtypes}, and is left out in other dtypes."
 
 
 def _refuse_what_needs_a_runner(selection: Selection) -> None:

@@ -1,5 +1,6 @@
 """The built-in harness: the shipped model tables and users' files, run by our own worker."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import static_scan
 from inductor_rig.suites.compile_modes import COMPILE_MODES
-from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
+from inductor_rig.suites.harness import IMPOSSIBLE, MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.matrix import ROW_KEYS
 from inductor_rig.suites.models import hub, llm
@@ -79,6 +80,8 @@ def _listed(suite: str, selection: Selection, target: Target) -> list[Job] | Non
 def _table_settings(
     model: str, config: Config, options: CompileOptions, timed_batch: int | None
 ) -> dict[str, Any]:
+    if _why_not_exported(config.suite, model, options):
+        return {IMPOSSIBLE: True}
     suite = table(config.suite)
     if config.scenario == PERFORMANCE:
         usual = suite["models"][model]["batch"]
@@ -89,8 +92,17 @@ def _table_settings(
     return {"recipe": recipe_of(config.suite, model, batch), "demand": asdict(estimate)}
 
 
+def _why_not_exported(suite: str, model: str, options: CompileOptions) -> str:
+    reason = COMPILE_MODES[options.compile_mode].exports and table(suite)["models"][model].get("no_export")
+    return f"{model} is left out of aot-inductor and export: {reason}." if reason else ""
+
+
 def _impossible(selection: Selection) -> Iterator[str]:
     yield from selection.impossible()
+    for suite in (each for each in selection.suites if each in SUITES):
+        wanted = filter(selection.wants, table(suite)["models"])
+        pairs = itertools.product(wanted, {each.options for each in selection.possible()})
+        yield from filter(None, (_why_not_exported(suite, model, options) for model, options in pairs))
     if llm.SUITE in selection.suites:
         yield from llm.impossible(selection)
 

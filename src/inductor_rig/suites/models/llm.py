@@ -3,12 +3,12 @@
 Each then has its own `latency`, which gates, trends and searches treat as they do any other.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, replace
-from typing import Any
 
 from inductor_rig.devices.cards import CPU
 from inductor_rig.results.records import PERFORMANCE, Config, Job
+from inductor_rig.suites.harness import IMPOSSIBLE
 from inductor_rig.suites.models.tables import accuracy_batch, estimate_resources, recipe_of, table
 from inductor_rig.suites.selection import Selection, Target
 from inductor_rig.worker.protocol import DECODE, PREFILL, CompileOptions
@@ -20,31 +20,31 @@ def jobs(selection: Selection, target: Target) -> list[Job]:
     return [
         job
         for config, options in selection.configs(target, SUITE)
-        for model, row in sorted(table(SUITE)["models"].items())
-        if not _why_impossible(model, row, config.mode, config.device, options)
+        for model in sorted(table(SUITE)["models"])
         for job in _jobs_of(model, config, options, selection.batch_size)
     ]
 
 
 def impossible(selection: Selection) -> Iterator[str]:
     for each in selection.possible():
-        for model, row in table(SUITE)["models"].items():
-            reason = _why_impossible(model, row, each.mode, selection.device, each.options)
+        for model in table(SUITE)["models"]:
+            reason = _why_impossible(model, each.mode, selection.device, each.options)
             if reason and selection.wants(model):
                 yield reason
 
 
-def _why_impossible(
-    model: str, row: Mapping[str, Any], mode: str, device: str, options: CompileOptions
-) -> str:
+def _why_impossible(model: str, mode: str, device: str, options: CompileOptions) -> str:
     if mode == "inference" and options.shapes == "dynamic":
         return "llm is left out in inference with dynamic shapes: a static KV cache fixes the batch size."
-    if row.get("attention") == "flex" and mode == "training" and device == CPU:
+    if table(SUITE)["models"][model].get("attention") == "flex" and mode == "training" and device == CPU:
         return f"{model} is left out in training: FlexAttention has no backward pass on the CPU."
     return ""
 
 
 def _jobs_of(model: str, config: Config, options: CompileOptions, timed_batch: int | None) -> Iterator[Job]:
+    if _why_impossible(model, config.mode, config.device, options):
+        yield Job(config, model, {IMPOSSIBLE: True})
+        return
     timed, training = config.scenario == PERFORMANCE, config.mode == "training"
     usual = table(SUITE)["models"][model]["batch"] if timed and training else 1
     batch = (timed_batch or usual) if timed else accuracy_batch(SUITE, options)
