@@ -61,7 +61,7 @@ class WrongDecomposition(nn.Module):
         return self.blocks(x)
 
     def get_example_inputs(self):
-        return (torch.randn(128, 32),)
+        return (torch.randn(16, 32),)
 
 
 class WrongPass(WrongDecomposition):

@@ -42,7 +42,7 @@ def by_known_cause(results: Iterable[Result]) -> list[list[Result]]:
     for result in results:
         config = result.job.config
         why = (
-            audited_kernel(result).operators
+            tuple(audited_kernel(result).operators)
             if result.status in (FAIL_ACCURACY, CRASHED)
             else signature(result)
         )
@@ -54,7 +54,7 @@ def by_known_cause(results: Iterable[Result]) -> list[list[Result]]:
 def audited_kernel(result: Result) -> Evidence:
     """The first kernel that the job's own audit found wrong, if any."""
     wrong = result.details.get("audit", {}).get("wrong")
-    return Evidence.of({**wrong[0], "operators": tuple(wrong[0]["operators"])}) if wrong else Evidence()
+    return Evidence.of(wrong[0]) if wrong else Evidence()
 
 
 def _effort(result: Result) -> tuple[bool, float]:

@@ -70,7 +70,7 @@ def resume(rerun: Rerun, progress: Progress) -> GateReport:
         check_rules(plan, plan.rules)
         left = [outcome.job for outcome in run.outcomes if not outcome.counted_attempts]
         progress.say(f"{len(left)} of {len(plan.jobs)} jobs are left in {folder}")
-        if left and (changed := _changed_since(run, plan.jobs)):
+        if left and (changed := changed_since(run, plan.jobs)):
             raise InputError(
                 f"{', '.join(changed)} has changed since {folder} began, and one run tests one version.",
                 "Restore it, or start a new run. `repro` runs single jobs with the file as it is now.",
@@ -110,7 +110,7 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
     require_free(out)
     run = stored_run(rerun.folder)
     jobs = list(dict.fromkeys(revised(job, rerun) for job in jobs))
-    for path in _changed_since(run, jobs):
+    for path in changed_since(run, jobs):
         progress.say(f"{path} has changed since the run, so these are not quite the same jobs.")
     options = rerun.machine_options
     with RunSession(rerun.resources(jobs), progress) as session:
@@ -136,7 +136,7 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
         return recorder.run_and_judge([requests * repeat], plan.rules)
 
 
-def _changed_since(run: Run, jobs: Sequence[Job]) -> list[str]:
+def changed_since(run: Run, jobs: Sequence[Job]) -> list[str]:
     return [path for path, digest in file_digests(jobs).items() if run.plan.files.get(path, digest) != digest]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import json
 import re
 import time
@@ -89,7 +90,7 @@ class KernelLaunch:
             has_kernel_reproducer=True,
             kernel_output=run.output[-8000:],
             kernel_seconds=time.time() - began,
-            hazard=hazard if kind == RACE else "",
+            hazard=(hazard or _overlap_among(self.saved["arguments"])) if kind == RACE else "",
         )
 
 
@@ -106,10 +107,18 @@ def _kind(rows: list[Any], reads_back: bool) -> str:
 def _hazard_in(source: str) -> str:
     """Only a barrier makes one thread's store visible to another thread's load."""
     stored: set[str] = set()
-    for action, pointer in re.findall(r"tl\.(store|load|debug_barrier)\((\w*)", source):
-        if action == "load" and pointer in stored:
-            return f"it loads {pointer} after storing to it, with no barrier in between"
-        stored = set() if action == "debug_barrier" else stored | ({pointer} if action == "store" else set())
+    for line in source.splitlines():
+        if again := stored.intersection(re.findall(r"tl\.load\((\w+)", line)):
+            return f"it loads {min(again)} after storing to it, with no barrier in between"
+        stored = set() if "tl.debug_barrier" in line else {*stored, *re.findall(r"tl\.store\((\w+)", line)}
+    return ""
+
+
+def _overlap_among(arguments: dict[str, Any]) -> str:
+    blocks = {name: each["memory"] for name, each in arguments.items() if isinstance(each, dict)}
+    for read, written in itertools.permutations(blocks, 2):
+        if read.startswith("in_") and "out_" in written and blocks[read] == blocks[written]:
+            return f"it reads {read} while it writes {written}, which is the same memory"
     return ""
 
 

@@ -60,7 +60,7 @@ class Evidence(Record):
     kind: str = ""
     kernel: str | None = None
     backward: bool = False
-    operators: Sequence[str] = ()
+    operators: Sequence[str] = field(default_factory=list)
     module: str | None = None
     source: str | None = None
     description: str = ""
@@ -69,9 +69,9 @@ class Evidence(Record):
     code: str = ""
     """The reproducer's function. Empty where it runs the whole model."""
     backend: str = ""
-    settings: Sequence[str] = ()
+    settings: Sequence[str] = field(default_factory=list)
     variables: Mapping[str, str] = field(default_factory=dict)
-    carried: Sequence[str] = ()
+    carried: Sequence[str] = field(default_factory=list)
     """The user's files that the reproducer holds a copy of, as the fault needs them."""
     output: str = ""
     has_kernel_reproducer: bool = False
@@ -85,4 +85,4 @@ class Evidence(Record):
         """Each field from the first of `parts` that says something about it."""
         unset = vars(cls())
         said = [item for part in reversed(parts) for item in vars(part).items()]
-        return cls(**{name: value for name, value in said if value not in (unset[name], [])})
+        return cls(**{name: value for name, value in said if value != unset[name]})

@@ -41,7 +41,10 @@ class Reproducer:
         return script
 
     def for_model(self, case: Case, dynamic: bool) -> Script:
-        subject = "# The model and its calls are among the saved tensors."
+        subject = (
+            f"torch._dynamo.config.cache_size_limit = {8 * len(case.calls)}\n"
+            "# The model and its calls are among the saved tensors."
+        )
         saved: Any = case.subject
         model = "saved[0]"
         arguments = f"saved[1], training={case.training}, autocast={case.autocast}"

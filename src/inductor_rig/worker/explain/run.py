@@ -119,9 +119,13 @@ def _unless_eager_refuses() -> Iterator[None]:
 
 def _whole_model(job: RunningJob, search: Search, dynamic: bool) -> Evidence:
     parameters = ModelParameters.of(job.parameters)
-    loaded = load(job, Accelerator(job.device))
-    switch_off_dropout(loaded.model)
-    case = Case(loaded.model, [loaded.inputs], parameters.training, PRECISIONS[parameters.dtype].autocast)
+    loaded = load(job, Accelerator(job.device), second_call=True)
+    case = Case(loaded.model, loaded.all_calls, parameters.training, PRECISIONS[parameters.dtype].autocast)
     reproducer = replace(search.reproducer(search.wanted.symptom), export_mode=search.wanted.export_mode)
+    rates = switch_off_dropout(loaded.model)
     run = reproducer.confirmed(reproducer.for_model(case, dynamic))
+    if not run and rates and parameters.training:
+        for owner, name, rate in rates:
+            setattr(owner, name, rate)
+        run = reproducer.confirmed(reproducer.for_model(case, dynamic))
     return reproducer.evidence(run, "", with_files=True) if run else Evidence()

@@ -23,6 +23,8 @@ WRONG_RESULTS = ("values", "form", "aliasing")
 _SECONDS_ON_A_GPU = 20
 _SECONDS_ON_THE_CPU = 40
 _SHARE_FOR_CUTTING = 0.6
+# For the copies of a cut's tensors, and for the processes that confirm the scripts.
+_GPU_MEMORY = 4 << 30
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Search:
     def among(self, graphs: Iterable[Graph]) -> Evidence | None:
         """For the first of `graphs` that shows the fault on its own."""
         torch._inductor.config.fx_graph_cache = False
+        self.job.need_gpu_memory(self.job.gpu_lock.memory.needed + _GPU_MEMORY)
         deadline = time.time() + _SHARE_FOR_CUTTING * (self.wanted.deadline - time.time())
         seconds = _SECONDS_ON_THE_CPU if self.job.device == "cpu" else _SECONDS_ON_A_GPU
         for graph in graphs:

@@ -53,7 +53,10 @@ class WrongKernel:
         seen = Evidence(kernel=finding.kernel, backward=finding.backward, description=finding.description)
         place = Evidence(operators=finding.operators, module=finding.module, source=finding.source)
         launch = self._launch
-        search = Search(self._job, self._wanted, self._settings, "inductor")
+        # The audit saw the kernel go wrong outside any CUDA graph, whose memory pool could hide a stale read.
+        torch._inductor.config.triton.cudagraphs = False
+        settings = [each for each in self._settings if "triton.cudagraphs" not in each.code]
+        search = Search(self._job, self._wanted, settings, "inductor")
         with ThreadPoolExecutor() as pool:
             alone = pool.submit(_or_nothing, lambda: launch.evidence(self._wanted) if launch else None)
             cut = _or_nothing(lambda: search.among(graph.portable() for graph in self._graphs))

@@ -29,7 +29,7 @@ from inductor_rig.workflows.gate import judge_run
 from inductor_rig.workflows.history import readable
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import MachineOptions
-from inductor_rig.workflows.resume import Rerun, open_stacks
+from inductor_rig.workflows.resume import Rerun, changed_since, open_stacks
 from inductor_rig.workflows.run_session import RunSession
 
 _RUNS_SEARCHED = 30
@@ -91,6 +91,8 @@ def _explain(
         return Explanation((), left_out)
     leaders = [group[0].job for group in groups]
     progress.say(f"Explaining {counted(sum(map(len, groups)), 'failure')} of {run.path}")
+    for path in changed_since(run, leaders):
+        progress.say(f"{path} has changed since the run, so these are not quite the same jobs.")
     earlier = _last_passes(run, leaders, base)
     book = _Findings(run, {group[0].job: group[1:] for group in groups})
     with RunSession(rerun.resources(leaders), progress) as session:

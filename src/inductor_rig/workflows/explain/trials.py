@@ -11,8 +11,8 @@ from inductor_rig.engine.queue import JobRequest
 from inductor_rig.engine.workspace import remove
 from inductor_rig.results.findings import FOLDER, Finding, folder_of
 from inductor_rig.results.records import Job, Result
-from inductor_rig.stacks.credentials import has_credentials, is_secret
-from inductor_rig.suites.job_secrets import revealed
+from inductor_rig.stacks.credentials import HIDDEN, holds_secret
+from inductor_rig.suites.job_secrets import revealed, scrubber_for
 from inductor_rig.suites.launch import DEFAULT_TIMEOUT
 from inductor_rig.worker.protocol import NOT_RUN
 from inductor_rig.workflows.explain.investigation import Investigation, Trial
@@ -93,7 +93,9 @@ class TrialRunner:
         elif awaited:
             for result in self.session.engine.poll():
                 if not result.void:
-                    awaited[result.job].awaited[result.job] = result
+                    scrubber = scrubber_for([revealed(awaited[result.job].investigation.failure.job)])
+                    reason, details = scrubber.text(result.reason), scrubber.json(dict(result.details))
+                    awaited[result.job].awaited[result.job] = replace(result, reason=reason, details=details)
             self.session.progress.update(self.session.engine.activities())
 
     def _job_for(self, investigation: Investigation, trial: Trial) -> Job:
@@ -123,9 +125,5 @@ class TrialRunner:
             for name, value in environment.items()
             if name.startswith(_COMPILER_VARIABLES) and not name.endswith(_PLACES)
         }
-        variables = {**steering, **job.settings["variables"]}
-        return {
-            name: value
-            for name, value in variables.items()
-            if not is_secret(name) and not has_credentials(value)
-        }
+        variables = {**steering, **job.settings["variables"]}.items()
+        return {name: value for name, value in variables if value != HIDDEN and not holds_secret(name, value)}

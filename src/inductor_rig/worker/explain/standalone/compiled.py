@@ -72,9 +72,13 @@ def observe(
         torch.manual_seed(number)
         getattr(getattr(torch, "compiler", None), "cudagraph_mark_step_begin", int)()
         with torch.set_grad_enabled(case.training):
-            outputs = dict(tensors_in(function(*args, **kwargs), "output"))
+            outputs = dict(tensors_in(function(*args, **kwargs), "output", numbers=True))
         given = dict(
-            [*tensors_in(args, "input"), *tensors_in(kwargs, "input"), *tensors_in(subject, "model")]
+            [
+                *tensors_in(args, "input"),
+                *tensors_in(kwargs, "input"),
+                *tensors_in(subject, "model", numbers=True),
+            ]
         )
         sharing |= {
             f"{call}{name} shares memory with {other}"
@@ -153,10 +157,12 @@ def under_autocast(model: Any, case: Case) -> Callable[..., Any]:
     return forward
 
 
-def tensors_in(value: Any, name: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
+def tensors_in(value: Any, name: str, numbers: bool = False, depth: int = 0) -> Iterator[tuple[str, Any]]:
     parts: Any = ()
     if isinstance(value, torch.Tensor):
         yield name, value
+    elif isinstance(value, (int, float)) and numbers:
+        yield name, torch.tensor(value if abs(value) < 2**63 else float(value))
     elif isinstance(value, torch.nn.Module):
         parts = [(f".{key}", each) for key, each in (*value.named_parameters(), *value.named_buffers())]
         for path, module in value.named_modules():
@@ -168,7 +174,7 @@ def tensors_in(value: Any, name: str, depth: int = 0) -> Iterator[tuple[str, Any
         members = value if isinstance(value, dict) else getattr(value, "__dict__", {})
         parts = [(f".{key}", each) for key, each in members.items()]
     for suffix, part in parts if depth < 8 else ():
-        yield from tensors_in(part, name + suffix, depth + 1)
+        yield from tensors_in(part, name + suffix, numbers, depth + 1)
 
 
 def dense_copy(tensor: Any) -> Any:
