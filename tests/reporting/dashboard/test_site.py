@@ -97,7 +97,9 @@ def texts(browser, selector):
 def test_the_first_screen_says_what_is_broken_what_changed_and_what_expires(browser, show, site):
     show(site)
     assert browser.evaluate("document.title") == HOSTILE
-    assert texts(browser, "h1") == ["2 jobs broken, 1 of them since last night, 1 accepted failure"]
+    assert texts(browser, "h1") == [
+        "2 jobs broken, 1 of them since last night, 1 accepted failure, 1 measurement worse"
+    ]
     assert texts(browser, "#broken .model") == [HOSTILE, "breaks", "known"]
     assert texts(browser, "#broken li p")[1] == f"accuracy · since 2026-01-18 (3 runs) · finding · {HOSTILE}"
     assert texts(browser, "#changed .tag") == ["broke", "larger +50%"]

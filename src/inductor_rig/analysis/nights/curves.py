@@ -57,7 +57,8 @@ def geomean(history: History, config: Config, scale: Scale) -> Curve | None:
     So a model that fails, or is added, does not move the curve. With all shared, it is the plain geomean.
     """
     nights: defaultdict[int, _Night] = defaultdict(dict)
-    for series in history.series[config]:
+    # What a data.js measures beside time has a unit and a direction of its own in each benchmark.
+    for series in (each for each in history.series[config] if each.measure == "latency"):
         for point in series.points:
             if value := scale.read(point):
                 nights[history.night_of[point.position]][series.model] = (

@@ -115,8 +115,8 @@ def _scales(series: Series) -> list[Scale]:
 def _config(history: History, config: Config) -> Json:
     models = history.series[config]
     curves = {"pass rate": _curve(pass_rate(history, config), len(history.nights)) | {"unit": "%"}}
-    # What a data.js measures beside time has a unit and a direction for each benchmark, and so no geomean.
-    for scale in _scales(models[0]) if all(each.measure == "latency" for each in models) else ():
+    timed = [each for each in models if each.measure == "latency"]
+    for scale in _scales(timed[0]) if timed else ():
         if curve := geomean(history, config, scale):
             curves[scale.title] = _curve(curve, len(history.nights)) | {"unit": scale.unit}
     return {

@@ -1,7 +1,9 @@
 // Line charts over the nights, drawn at the size that they get, so that their text is never stretched.
 const MARGIN = { left: 46, right: 10, top: 12, bottom: 24 };
 const HEIGHT = 200;
+/** A running median over this many nights says what is usual, and what is a spike. */
 const SPIKE = 15;
+const MOST_RINGS = 10;
 
 const drawnToFit = (draw, attributes) => Object.assign(html("div", attributes), { draw });
 
@@ -28,7 +30,7 @@ function valueRange(lines, nights) {
   const [least, most] = [quantile(kept, 0), quantile(kept, 1)];
   // A steady model must not have its noise drawn as mountains.
   const spare = Math.max(0.04 * (most - least), (0.1 * most - (most - least)) / 2) || 1;
-  return [Math.max(least - spare, 0), most + spare];
+  return [Math.max(least - spare, 0), Math.min(most + spare, lines[0].unit === "%" ? 100 : Infinity)];
 }
 
 function valueTicks(low, high) {
@@ -42,10 +44,16 @@ function valueTicks(low, high) {
 function nightTicks(nights, x, width, y) {
   const room = 6.5 * Math.max(...nights.map((at) => DATA.nights[at].label.length));
   const every = Math.ceil(nights.length / Math.max(Math.floor(width / (1.5 * room + 12)), 1));
-  return nights.filter((at) => (LAST - at) % every === 0).map((at) => [
-    svg("line", { class: "axis", x1: x(at), x2: x(at), y1: y, y2: y + 4 }),
-    svg("text", { x: Math.min(Math.max(x(at), room / 2), width - room / 2), y: y + 16, "text-anchor": "middle" }, DATA.nights[at].label),
-  ]);
+  return nights
+    .filter((at) => (LAST - at) % every === 0)
+    .map((at) => [
+      svg("line", { class: "axis", x1: x(at), x2: x(at), y1: y, y2: y + 4 }),
+      svg(
+        "text",
+        { x: Math.min(Math.max(x(at), room / 2), width - room / 2), y: y + 16, "text-anchor": "middle" },
+        DATA.nights[at].label,
+      ),
+    ]);
 }
 
 const stepTone = (ratio, higher) => (ratio > 1 === Boolean(higher) ? "passed" : "failed");
@@ -55,33 +63,47 @@ function drawLine(line, nights, x, y, [low, high]) {
   const place = (at) => `${x(at).toFixed(1)},${y(line.values[at]).toFixed(1)}`;
   const broken = (at) => line.breaks.includes(at);
   const spikes = measured.filter((at) => line.values[at] < low || line.values[at] > high);
-  const dotted = measured.filter((at, index) => measured.length <= 40 || index === measured.length - 1 || (broken(at) && broken(measured[index + 1])));
+  const dotted = measured.filter(
+    (at, index) =>
+      measured.length <= 40 || index === measured.length - 1 || (broken(at) && broken(measured[index + 1])),
+  );
   return svg(
     "g",
     { class: line.colour },
-    svg("path", { class: `line ${line.dashed ? "dashed" : ""}`, d: measured.map((at, index) => (!index || broken(at) ? "M" : "L") + place(at)).join("") }),
+    svg("path", {
+      class: `line ${line.dashed ? "dashed" : ""}`,
+      d: measured.map((at, index) => (!index || broken(at) ? "M" : "L") + place(at)).join(""),
+    }),
     dotted.map((at) => svg("circle", { cx: x(at), cy: y(line.values[at]), r: 2 })),
-    spikes.map((at) => svg("path", { class: "spike", d: `M${place(at)}m-3.5,0h7l-3.5,${line.values[at] > high ? -7 : 7}z` })),
+    spikes.map((at) =>
+      svg("path", { class: "spike", d: `M${place(at)}m-3.5,0h7l-3.5,${line.values[at] > high ? -7 : 7}z` }),
+    ),
     line.steps
       .filter(([at]) => measured.includes(at))
-      .map(([at, ratio]) => svg("circle", { class: `step ${stepTone(ratio, line.higher)}`, cx: x(at), cy: y(line.values[at]), r: 3.5 })),
+      .sort(([, a], [, b]) => Math.abs(Math.log(b)) - Math.abs(Math.log(a)))
+      .slice(0, MOST_RINGS)
+      .map(([at, ratio]) =>
+        svg("circle", { class: `step ${stepTone(ratio, line.higher)}`, cx: x(at), cy: y(line.values[at]), r: 3.5 }),
+      ),
   );
 }
 
 function chartTip(lines, at, changes) {
-  const rows = lines.filter((line) => line.values[at] !== null || line.remark(at)).map((line) => {
-    const step = line.steps.find(([night]) => night === at);
-    return html(
-      "p",
-      { class: line.colour },
-      html("i", { class: "swatch" }),
-      `${line.label} `,
-      line.values[at] !== null && html("b", null, figure(line.values[at], line.unit)),
-      faint(` ${line.remark(at)}`),
-      step && [" ", tag(stepTone(step[1], line.higher), `step ${percent(step[1])}`)],
-      line.breaks.includes(at) && faint(" (measured another way from here on)"),
-    );
-  });
+  const rows = lines
+    .filter((line) => line.values[at] !== null || line.remark(at))
+    .map((line) => {
+      const step = line.steps.find(([night]) => night === at);
+      return html(
+        "p",
+        { class: line.colour },
+        html("i", { class: "swatch" }),
+        `${line.label} `,
+        line.values[at] !== null && html("b", null, figure(line.values[at], line.unit)),
+        faint(` ${line.remark(at)}`),
+        step && [" ", tag(stepTone(step[1], line.higher), `step ${percent(step[1])}`)],
+        line.breaks.includes(at) && faint(" (measured another way from here on)"),
+      );
+    });
   const stack = changes.map(([name, before, after]) => html("p", { class: "faint" }, `${name}: ${before} → ${after}`));
   return [html("b", null, DATA.nights[at].name), rows.slice(0, 16), stack];
 }
@@ -112,18 +134,29 @@ function chart(title, allLines) {
       showTip(event, chartTip(lines, at, changes.get(at)));
     };
     // A finger cannot hover, so its tap only shows the figures.
-    const click = (event) => (event.pointerType === "touch" ? pointermove(event) : (location.hash = nightAddress(nightAt(event))));
+    const click = (event) =>
+      event.pointerType === "touch" ? pointermove(event) : (location.hash = nightAddress(nightAt(event)));
     const unit = ["x", "%"].includes(lines[0].unit) ? figure(1, lines[0].unit).slice(1) : "";
     return svg(
       "svg",
-      { width, height: HEIGHT, role: "img", "aria-label": `${title} by night`, pointermove, click, pointerleave: hideTip },
-      valueTicks(low, high).filter((value) => unit !== "%" || value <= 100).map((value) => [
+      {
+        width,
+        height: HEIGHT,
+        role: "img",
+        "aria-label": `${title} by night`,
+        pointermove,
+        click,
+        pointerleave: hideTip,
+      },
+      valueTicks(low, high).map((value) => [
         svg("line", { class: "rule", x1: MARGIN.left, x2: right, y1: y(value), y2: y(value) }),
         svg("text", { class: "value", x: MARGIN.left - 6, y: y(value) + 4, "text-anchor": "end" }, value + unit),
       ]),
       svg("line", { class: "axis", x1: MARGIN.left, x2: right, y1: bottom, y2: bottom }),
       nightTicks(nights, x, width, bottom),
-      nights.filter((at) => changes.get(at).length).map((at) => svg("path", { class: "stack-change", d: `M${x(at)},${bottom}v-7` })),
+      nights
+        .filter((at) => changes.get(at).length)
+        .map((at) => svg("path", { class: "stack-change", d: `M${x(at)},${bottom}v-7` })),
       cursor,
       lines.map((line) => drawLine(line, nights, x, y, [low, high])),
     );
@@ -152,6 +185,9 @@ function chartKey(configs) {
     mark("ring", "lasting step"),
     DATA.stacks.length > 1 && mark("tick", "stack change"),
     mark("arrow", "off the scale"),
-    chooser("range", "Scale", [["", "Clip spikes"], ["full", "Full range"]]),
+    chooser("range", "Scale", [
+      ["", "Clip spikes"],
+      ["full", "Full range"],
+    ]),
   );
 }

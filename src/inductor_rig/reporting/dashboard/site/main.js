@@ -22,10 +22,19 @@ function showFilters(view) {
   const fields = FIELDS.filter((field) => VARYING.includes(field) || choices()[field]).map((field) =>
     chooser(field, field, [["", `Every ${field}`], ...valuesOf(field).map((value) => [value || NONE, value || NONE])]),
   );
-  const spans = [...new Set([...SPANS, LAST + 1 - firstShown()])].filter((count) => count <= LAST).map((count) => [String(count), `Last ${count} nights`]);
-  selects.replaceChildren(...fields, ...(spans.length && view !== "nights" ? [chooser("nights", "Nights", [["", "All nights"], ...spans])] : []));
+  const spans = [...new Set([...SPANS, LAST + 1 - firstShown()])]
+    .filter((count) => count <= LAST)
+    .map((count) => [String(count), `Last ${count} nights`]);
+  selects.replaceChildren(
+    ...fields,
+    ...(spans.length && view !== "nights" ? [chooser("nights", "Nights", [["", "All nights"], ...spans])] : []),
+  );
   if (search.value !== (choices().models ?? "")) search.value = choices().models ?? "";
-  one("#views").replaceChildren(...[...VIEWS].map(([name, [title]]) => html("a", { href: address({ view: name }), "aria-current": name === view && "page" }, title)));
+  one("#views").replaceChildren(
+    ...[...VIEWS].map(([name, [title]]) =>
+      html("a", { href: address({ view: name }), "aria-current": name === view && "page" }, title),
+    ),
+  );
 }
 
 let shownPlace;
@@ -38,7 +47,9 @@ async function show() {
   showFilters(view);
   let content;
   try {
-    content = chosenConfigs().length ? await VIEWS.get(view)[1](chosenConfigs()) : empty("No configuration fits the filters.");
+    content = chosenConfigs().length
+      ? await VIEWS.get(view)[1](chosenConfigs())
+      : empty("No configuration fits the filters.");
   } catch (error) {
     console.error(error);
     content = html("p", { class: "panel", role: "alert" }, tag("failed", "error"), ` ${error.message}`);

@@ -1,5 +1,11 @@
 // The map: a row for each model, and a column for each night.
-const HEAT = [["better2", -3], ["better1", -1], ["level", 1], ["worse1", 3], ["worse2", Infinity]];
+const HEAT = [
+  ["better2", -3],
+  ["better1", -1],
+  ["level", 1],
+  ["worse1", 3],
+  ["worse2", Infinity],
+];
 
 /** A night's class, by its status, or by how many times the least change its value is from the model's median. */
 function shading(model, measure, nights) {
@@ -32,29 +38,57 @@ function strip(model, measure, nights) {
     const [found, curve] = [statusAt(model, at), model.curves[measure || "latency"]];
     const value = curve?.values[at] && ` ${figure(curve.values[at], curve.unit)}`;
     const status = html("p", null, tag(found?.tone ?? "neutral", found?.status ?? "not run"), value);
-    showTip(event, html("b", null, model.name), html("p", { class: "faint" }, DATA.nights[at].name), status, found?.reason);
+    showTip(
+      event,
+      html("b", null, model.name),
+      html("p", { class: "faint" }, DATA.nights[at].name),
+      status,
+      found?.reason,
+    );
   };
-  const click = (event) => (event.pointerType === "touch" ? pointermove(event) : (location.hash = nightAddress(nightAt(event))));
+  const click = (event) =>
+    event.pointerType === "touch" ? pointermove(event) : (location.hash = nightAddress(nightAt(event)));
   const drawing = svg(
     "svg",
-    { viewBox: `0 0 ${nights.length} 1`, preserveAspectRatio: "none", role: "img", "aria-label": `${model.name} by night` },
+    {
+      viewBox: `0 0 ${nights.length} 1`,
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": `${model.name} by night`,
+    },
     [...paths].map(([shade, d]) => svg("path", { class: shade, d })),
   );
   const ruled = nights.length <= 120 ? "ruled" : "";
-  const element = html("div", { class: `strip ${ruled}`, style: `--nights:${nights.length}`, pointermove, click, pointerleave: hideTip }, drawing);
+  const element = html(
+    "div",
+    { class: `strip ${ruled}`, style: `--nights:${nights.length}`, pointermove, click, pointerleave: hideTip },
+    drawing,
+  );
   return { element, shades };
 }
 
 function nightAxis(nights) {
-  const draw = (width) => svg("svg", { width, height: 20 }, nightTicks(nights, (at) => ((at - nights[0] + 0.5) * width) / nights.length, width, 0));
+  const draw = (width) =>
+    svg(
+      "svg",
+      { width, height: 20 },
+      nightTicks(nights, (at) => ((at - nights[0] + 0.5) * width) / nights.length, width, 0),
+    );
   return [html("span"), drawnToFit(draw, { class: "night-axis" })];
 }
 
 function mapKey(measure) {
   const least = measure && MEASURES[measure].least;
-  const [little, much] = [1, 3].map((power) => `over ${Math.round(100 * least ** power - 100)}%`);
+  const [little, much] = [1, 3].map((power) => `over ${figure(least ** power, "x")}`);
   const names = measure
-    ? { better2: `${much} better`, better1: `${little} better`, level: "near the model's median", worse1: `${little} worse`, worse2: `${much} worse`, unmeasured: "not measured" }
+    ? {
+        better2: `${much} better`,
+        better1: `${little} better`,
+        level: "near the model's median",
+        worse1: `${little} worse`,
+        worse2: `${much} worse`,
+        unmeasured: "not measured",
+      }
     : { passed: "passed", failed: "failed", skipped: "skipped", missing: "no verdict", blank: "not run" };
   return Object.entries(names).map(([shade, name]) => html("span", null, html("i", { class: `cell ${shade}` }), name));
 }
@@ -62,25 +96,41 @@ function mapKey(measure) {
 async function map(configs) {
   const nights = range(firstShown(), LAST);
   const loaded = await withModels(configs);
-  const measures = Object.keys(MEASURES).filter((name) => loaded.some(([, models]) => models.some((model) => model.curves[name])));
+  const measures = Object.keys(MEASURES).filter((name) =>
+    loaded.some(([, models]) => models.some((model) => model.curves[name])),
+  );
   const measure = measures.includes(choices().colour) ? choices().colour : "";
   const [fits, onlyTrouble] = [modelFilter(), choices().only === "trouble"];
   const panels = loaded.map(([config, models]) => {
     const rows = models
       .filter((model) => fits(model.name) && (!measure || model.curves[measure]))
       .map((model) => ({ model, ...strip(model, measure, nights) }))
-      .map((row) => ({ ...row, trouble: row.shades.findLastIndex((shade) => ["failed", "missing", "worse1", "worse2"].includes(shade)) }))
+      .map((row) => ({
+        ...row,
+        trouble: row.shades.findLastIndex((shade) => ["failed", "missing", "worse1", "worse2"].includes(shade)),
+      }))
       .filter((row) => row.shades.some(Boolean) && (!onlyTrouble || row.trouble >= 0))
       .sort((a, b) => b.trouble - a.trouble);
-    const grid = html("div", { class: "map" }, nightAxis(nights), rows.map((row) => [modelLink(row.model.name), row.element]));
-    return rows.length > 0 && panel(null, config.label, `${counted(rows.length, "model")}, the latest in trouble first`, grid);
+    const grid = html(
+      "div",
+      { class: "map" },
+      nightAxis(nights),
+      rows.map((row) => [modelLink(row.model.name), row.element]),
+    );
+    return (
+      rows.length > 0 &&
+      panel(null, config.label, `${counted(rows.length, "model")}, the latest in trouble first`, grid)
+    );
   });
   return [
     html(
       "p",
       { class: "key" },
       chooser("colour", "Colour", [["", "Status"], ...measures.map((name) => [name, MEASURES[name].title])]),
-      chooser("only", "Rows", [["", "Every model"], ["trouble", "Only those with trouble"]]),
+      chooser("only", "Rows", [
+        ["", "Every model"],
+        ["trouble", "Only those with trouble"],
+      ]),
       mapKey(measure),
     ),
     panels.some(Boolean) ? panels : empty("No model fits the filters."),

@@ -1,11 +1,13 @@
 // One model, in every configuration that has it.
 function modelLines(found, measure) {
-  return found.filter(({ model }) => model.curves[measure]).map(({ config, model }) => {
-    const curve = model.curves[measure];
-    const breaks = curve.conditions.slice(1).map(([at]) => at);
-    const remark = (at) => (curve.values[at] === null ? (statusAt(model, at)?.status ?? "") : "");
-    return { ...curve, config, label: config.label, breaks, remark };
-  });
+  return found
+    .filter(({ model }) => model.curves[measure])
+    .map(({ config, model }) => {
+      const curve = model.curves[measure];
+      const breaks = curve.conditions.slice(1).map(([at]) => at);
+      const remark = (at) => (curve.values[at] === null ? (statusAt(model, at)?.status ?? "") : "");
+      return { ...curve, config, label: config.label, breaks, remark };
+    });
 }
 
 function modelChanges({ config, model }) {
@@ -13,10 +15,17 @@ function modelChanges({ config, model }) {
   const statuses = spells.flatMap(([at, status, tone, reason], index) => {
     const before = spells[index - 1]?.[1];
     const isNews = before ? before !== status : tone !== "passed";
-    return isNews ? [{ at, config, mark: tag(tone, status), text: [before && `was ${before}`, reason].filter(Boolean).join(" · ") }] : [];
+    return isNews
+      ? [{ at, config, mark: tag(tone, status), text: [before && `was ${before}`, reason].filter(Boolean).join(" · ") }]
+      : [];
   });
   const steps = Object.entries(model.curves).flatMap(([measure, curve]) =>
-    curve.steps.map(([at, ratio]) => ({ at, config, mark: tag(stepTone(ratio, curve.higher), percent(ratio)), text: `lasting step in ${measure}` })),
+    curve.steps.map(([at, ratio]) => ({
+      at,
+      config,
+      mark: tag(stepTone(ratio, curve.higher), percent(ratio)),
+      text: `lasting step in ${measure}`,
+    })),
   );
   return [...statuses, ...steps];
 }
@@ -26,21 +35,54 @@ async function modelView(configs) {
   const name = choices().model ?? names.find(modelFilter()) ?? "";
   const loaded = await withModels(configs.filter((config) => config.models.includes(name)));
   const found = loaded.map(([config, models]) => ({ config, model: models.find((each) => each.name === name) }));
-  const picker = chooser("model", "Model", names.filter((each) => each === name || modelFilter()(each)).map((each) => [each, each]), name);
+  const picker = chooser(
+    "model",
+    "Model",
+    names.filter((each) => each === name || modelFilter()(each)).map((each) => [each, each]),
+    name,
+  );
   const title = html("div", { class: "titled" }, html("h1", null, name), picker);
   if (!found.length) return [title, empty("No configuration that fits the filters has this model.")];
 
   const nights = range(firstShown(), LAST);
   const strips = found.map(({ config, model }) => [html("span", null, config.label), strip(model, "", nights).element]);
   const broken = chosenRows(DATA.broken).filter((job) => job.model === name);
-  const changes = found.flatMap(modelChanges).filter(({ at }) => at >= nights[0]).sort((a, b) => b.at - a.at);
-  const row = ({ at, config, mark, text }) => html("li", { class: "event" }, nightLink(at), html("span", null, mark), html("span", null, config.label), faint(text));
+  const changes = found
+    .flatMap(modelChanges)
+    .filter(({ at }) => at >= nights[0])
+    .sort((a, b) => b.at - a.at);
+  const row = ({ at, config, mark, text }) =>
+    html(
+      "li",
+      { class: "event" },
+      nightLink(at),
+      html("span", null, mark),
+      html("span", null, config.label),
+      faint(text),
+    );
   const measured = found.filter(({ model }) => Object.keys(model.curves).length).map(({ config }) => config);
   return [
     title,
     broken.length > 0 && panel("broken", "Broken now", null, shortList(broken, ROWS_SHOWN, brokenRow)),
-    panel("statuses", "Status", null, html("div", { class: "map roomy" }, nightAxis(nights), strips), html("p", { class: "key" }, mapKey(""))),
-    measured.length > 0 && [chartKey(measured), charts((measure) => modelLines(found, measure), () => "")],
-    panel("events", "Changes", "newest first", changes.length ? shortList(changes, 15, row) : empty("None on these nights.")),
+    panel(
+      "statuses",
+      "Status",
+      null,
+      html("div", { class: "map roomy" }, nightAxis(nights), strips),
+      html("p", { class: "key" }, mapKey("")),
+    ),
+    measured.length > 0 && [
+      chartKey(measured),
+      charts(
+        (measure) => modelLines(found, measure),
+        () => "",
+      ),
+    ],
+    panel(
+      "events",
+      "Changes",
+      "newest first",
+      changes.length ? shortList(changes, 15, row) : empty("None on these nights."),
+    ),
   ];
 }

@@ -16,10 +16,17 @@ function jobRow(job, mark, ...detail) {
 }
 
 const acceptedBecause = ({ reason, link }) =>
-  (reason || link) && html("span", null, link ? html("a", { href: link, rel: "noreferrer" }, reason || "tracked here") : reason);
+  (reason || link) &&
+  html("span", null, link ? html("a", { href: link, rel: "noreferrer" }, reason || "tracked here") : reason);
 
 function brokenRow(job) {
-  const since = html("span", null, job.hasPassed ? "since " : "never passed, first run on ", nightLink(job.since), ` (${counted(job.runs, "run")})`);
+  const since = html(
+    "span",
+    null,
+    job.hasPassed ? "since " : "never passed, first run on ",
+    nightLink(job.since),
+    ` (${counted(job.runs, "run")})`,
+  );
   return jobRow(
     job,
     tag(isExcused(job) ? "neutral" : job.tone, job.status),
@@ -50,17 +57,47 @@ function verdict(configs, broken, overdue) {
   const more = DATA.omitted.broken ? "More than " : "";
   const isWhole = !overdue.length && !DATA.gaps.length;
   const isFiltered = configs.length < DATA.configs.length || choices().models;
-  const good = isFiltered ? "Nothing that fits the filters is broken" : broken.length ? "Nothing new is broken" : "Nothing is broken";
+  const good = isFiltered
+    ? "Nothing that fits the filters is broken"
+    : broken.length
+      ? "Nothing new is broken"
+      : "Nothing is broken";
   const title = open.length ? `${more}${counted(open.length, "job")} broken` : isWhole ? good : "Not everything ran";
-  const remarks = [fresh.length && `${fresh.length} of them since last night`, broken.length > open.length && `${counted(broken.length - open.length, "accepted failure")}`];
-  const latest = DATA.lastNight.map((at) => html("span", null, html("a", { href: nightAddress(at) }, DATA.nights[at].name), nightFiles(at).length > 0 && [" · ", nightFiles(at)]));
+  const worse = chosenRows(DATA.moves).filter((move) => move.ratio > 1).length;
+  const remarks = [
+    fresh.length && `${fresh.length} of them since last night`,
+    broken.length > open.length && `${counted(broken.length - open.length, "accepted failure")}`,
+    worse && `${counted(worse, "measurement")} worse`,
+  ];
+  const latest = DATA.lastNight.map((at) =>
+    html(
+      "span",
+      null,
+      html("a", { href: nightAddress(at) }, DATA.nights[at].name),
+      nightFiles(at).length > 0 && [" · ", nightFiles(at)],
+    ),
+  );
   return html(
     "header",
-    { class: `panel ${open.length ? "failed" : isWhole ? "passed" : "missing"}` },
+    { class: `panel ${open.length ? "failed" : isWhole && !worse ? "passed" : "missing"}` },
     html("h1", null, [title, ...remarks.filter(Boolean)].join(", ")),
-    html("p", { class: "faint" }, "Last night: ", between(latest, ", "), ` · ${counted(LAST + 1, "night")} of ${counted(configs.length, "configuration")}`),
+    html(
+      "p",
+      { class: "faint" },
+      "Last night: ",
+      between(latest, ", "),
+      ` · ${counted(LAST + 1, "night")} of ${counted(configs.length, "configuration")}`,
+    ),
     DATA.gaps.map((gap) => html("p", { class: "gap" }, tag("missing", "incomplete"), ` ${gap}`)),
-    overdue.map((config) => html("p", { class: "gap" }, tag("missing", "not run"), ` ${config.label}, last on `, nightLink(config.ran.at(-1)))),
+    overdue.map((config) =>
+      html(
+        "p",
+        { class: "gap" },
+        tag("missing", "not run"),
+        ` ${config.label}, last on `,
+        nightLink(config.ran.at(-1)),
+      ),
+    ),
   );
 }
 
@@ -68,39 +105,60 @@ function lastNightPanel(configs) {
   const order = ["broke", "vanished", "slower", "larger", "note", "changed", "new", "fixed", "faster", "smaller"];
   const moves = chosenRows(DATA.moves).sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
   const kinds = [...Map.groupBy(moves, (move) => move.kind)].map(([kind, own]) => `${own.length} ${kind}`);
-  const stack = new Set(DATA.lastNight.flatMap((at) => stackChanges(nightBefore(at, configs), at)).map(([name, before, after]) => `${name}: ${before} → ${after}`));
+  const stack = new Set(
+    DATA.lastNight
+      .flatMap((at) => stackChanges(nightBefore(at, configs), at))
+      .map(([name, before, after]) => `${name}: ${before} → ${after}`),
+  );
   const compared = DATA.lastNight.some((at) => nightBefore(at, configs) >= 0);
   return panel(
     "changed",
     "Changed last night",
     kinds.join(", ") + (DATA.omitted.moves ? ", and more" : ""),
     [...stack].map((line) => html("p", { class: "stack" }, line)),
-    moves.length ? shortList(moves, ROWS_SHOWN - 1, moveRow) : empty(compared ? "No model changed beyond its noise." : "There are no two nights to compare."),
+    moves.length
+      ? shortList(moves, ROWS_SHOWN - 1, moveRow)
+      : empty(compared ? "No model changed beyond its noise." : "There are no two nights to compare."),
   );
 }
 
 function expiringPanel() {
   const all = chosenRows(DATA.expiring);
   const soon = all.filter((job) => daysLeft(job.expires) <= EXPIRING_DAYS);
-  const none = all.length ? `The next is ${all[0].model}, on ${all[0].expires}.` : "No accepted failure has an expiry date.";
-  return panel("expiring", "Acceptances expiring", `within ${EXPIRING_DAYS} days`, soon.length ? shortList(soon, ROWS_SHOWN, expiringRow) : empty(none));
+  const none = all.length
+    ? `The next is ${all[0].model}, on ${all[0].expires}.`
+    : "No accepted failure has an expiry date.";
+  return panel(
+    "expiring",
+    "Acceptances expiring",
+    `within ${EXPIRING_DAYS} days`,
+    soon.length ? shortList(soon, ROWS_SHOWN, expiringRow) : empty(none),
+  );
 }
 
 function curveLines(configs, measure) {
-  const isChecked = (config) => configs.some((other) => other.group === config.group && other.fields.scenario === "accuracy");
+  const isChecked = (config) =>
+    configs.some((other) => other.group === config.group && other.fields.scenario === "accuracy");
   const isShown = (config) => measure !== "pass rate" || config.fields.scenario === "accuracy" || !isChecked(config);
-  return configs.filter((config) => config.curves[measure] && isShown(config)).map((config) => {
-    const curve = config.curves[measure];
-    const remark = (at) => (curve.values[at] === null ? "" : `of ${counted(holdingAt(curve.models, at)[1], "model")}`);
-    const dashed = measure === "pass rate" && VARYING.includes("scenario") && config.fields.scenario === "performance";
-    return { ...curve, config, label: config.label, remark, dashed };
-  });
+  return configs
+    .filter((config) => config.curves[measure] && isShown(config))
+    .map((config) => {
+      const curve = config.curves[measure];
+      const remark = (at) =>
+        curve.values[at] === null ? "" : `of ${counted(holdingAt(curve.models, at)[1], "model")}`;
+      const dashed =
+        measure === "pass rate" && VARYING.includes("scenario") && config.fields.scenario === "performance";
+      return { ...curve, config, label: config.label, remark, dashed };
+    });
 }
 
 function eventsPanel(configs) {
   const isChosen = ([number]) => configs.includes(DATA.configs[number]);
   const fits = modelFilter();
-  const events = DATA.events.filter((event) => event.night >= firstShown() && event.counts.some(isChosen) && event.models.some(([, name]) => fits(name)));
+  const events = DATA.events.filter(
+    (event) =>
+      event.night >= firstShown() && event.counts.some(isChosen) && event.models.some(([, name]) => fits(name)),
+  );
   const row = (event) => {
     const count = sum(event.counts.filter(isChosen).map(([, models]) => models));
     const names = [...new Set(event.models.filter(isChosen).map(([, name]) => name))].slice(0, 4);
@@ -115,7 +173,12 @@ function eventsPanel(configs) {
     );
   };
   const earlier = DATA.omitted.events > 0 && `; \`inductor-rig trend\` lists ${DATA.omitted.events} earlier ones`;
-  return panel("events", "Lasting changes", `newest first, with the median change${earlier || ""}`, events.length ? shortList(events, 12, row) : empty("None on these nights."));
+  return panel(
+    "events",
+    "Lasting changes",
+    `newest first, with the median change${earlier || ""}`,
+    events.length ? shortList(events, 12, row) : empty("None on these nights."),
+  );
 }
 
 function overview(configs) {
@@ -127,13 +190,32 @@ function overview(configs) {
     html(
       "div",
       { class: "tiles now" },
-      panel("broken", "Broken now", "the latest to break first", broken.length ? shortList(broken, ROWS_SHOWN + 1, brokenRow) : empty("Nothing.")),
+      panel(
+        "broken",
+        "Broken now",
+        "the latest to break first",
+        broken.length ? shortList(broken, ROWS_SHOWN, brokenRow) : empty("Nothing."),
+      ),
       html("div", null, lastNightPanel(configs), expiringPanel()),
     ),
-    heading("Over the nights", "geomeans are over shared models, so one that fails or is added does not move them"),
+    heading(
+      "Over the nights",
+      choices().models
+        ? "of all models, whatever the model filter"
+        : "geomeans are over shared models, so one that fails or is added does not move them",
+    ),
     chartKey(configs),
-    charts((measure) => curveLines(configs, measure), (measure) => (measure === "pass rate" ? timedOnly : "geomean")),
+    charts(
+      (measure) => curveLines(configs, measure),
+      (measure) => (measure === "pass rate" ? timedOnly : "geomean"),
+    ),
     eventsPanel(configs),
-    DATA.notes.length > 0 && panel("notes", "Notes", "on reading the history", shortList(DATA.notes, 3, (note) => html("li", null, note))),
+    DATA.notes.length > 0 &&
+      panel(
+        "notes",
+        "Notes",
+        "on reading the history",
+        shortList(DATA.notes, 3, (note) => html("li", null, note)),
+      ),
   ];
 }

@@ -22,10 +22,20 @@ const TONES = {
 
 const valuesOf = (field) => [...new Set(DATA.configs.map((config) => config.fields[field]))];
 const VARYING = FIELDS.filter((field) => valuesOf(field).length > 1);
-const named = (config, fields) => fields.map((field) => config.fields[field]).filter(Boolean).join(" ");
+const named = (config, fields) =>
+  fields
+    .map((field) => config.fields[field])
+    .filter(Boolean)
+    .join(" ");
 for (const config of DATA.configs) {
   config.label = named(config, VARYING) || named(config, FIELDS) || "results";
-  config.group = named(config, VARYING.filter((field) => field !== "scenario")) || config.fields.suite || "results";
+  config.group =
+    named(
+      config,
+      VARYING.filter((field) => field !== "scenario"),
+    ) ||
+    config.fields.suite ||
+    "results";
   config.ran = config.nights.flatMap(([first, last]) => range(first, last));
 }
 const GROUPS = [...new Set(DATA.configs.map((config) => config.group))];
@@ -55,7 +65,10 @@ function chosenConfigs() {
 }
 
 function modelFilter() {
-  const words = (choices().models ?? "").toLowerCase().split(/[\s,]+/).filter(Boolean);
+  const words = (choices().models ?? "")
+    .toLowerCase()
+    .split(/[\s,]+/)
+    .filter(Boolean);
   return (name) => !words.length || words.some((word) => name.toLowerCase().includes(word));
 }
 
@@ -88,7 +101,10 @@ function nightFiles(at) {
   const { reports = [], findings = [] } = DATA.nights[at];
   const names = reports.map((href, index) => [reports.length > 1 ? `report ${index + 1}` : "report", href]);
   names.push(...findings.map(([model, href]) => [`finding on ${model}`, href]));
-  return between(names.map(([name, href]) => html("a", { href }, name)), " · ");
+  return between(
+    names.map(([name, href]) => html("a", { href }, name)),
+    " · ",
+  );
 }
 
 /** As [component, before, after]. The digest says less than any other difference. */
