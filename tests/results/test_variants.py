@@ -48,6 +48,8 @@ def test_variables_are_spelled_out_wherever_their_variant_is_shown(task):
         ("gate", "--run", first, "--json"),
         ("compare", "--base", first, "--head", second),
         ("trend", "--history", "h"),
+        ("publish", "--run", first, "--format", "data-js", "--to", "site", "--commit", "a" * 8),
+        ("trend", "--history", "site"),
         ("accept", "--run", first, "--baseline", "exp"),
         (
             "accuracy",

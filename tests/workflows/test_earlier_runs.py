@@ -30,6 +30,14 @@ def test_narrowed_runs_never_make_a_failure_known(gate, nights, narrowing, old):
     assert (gate("h/debug5").code, gate(planned("h/tonight", FAILS)).code) == (4, 4)
 
 
+def test_nor_do_they_once_they_are_published(task, gate):
+    for number, folder in enumerate(
+        [planned("night"), *(planned(f"d{n}", FAILS, models=("A",)) for n in range(3))]
+    ):
+        task("publish", "--run", folder, "--format", "data-js", "--to", "site", "--commit", f"{number}" * 8)
+    assert gate(planned("tonight", FAILS), "--history", "site").code == 4
+
+
 def test_runs_of_one_mode_do_not_excuse_a_night_of_both(gate):
     modes = ("inference", "training")
     planned("h/night", modes=modes)

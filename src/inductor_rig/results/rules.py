@@ -32,7 +32,7 @@ class Rules:
     allow_unlike: Switch = False
     """Compare timings even where the batch size or the hardware differs."""
     partial: Switch = False
-    """The run was narrowed on purpose, so the models that it leaves out are not lost coverage."""
+    """Whatever the baseline or the history has and the run lacks is not lost coverage."""
     against: Text | None = None
     """The stack of this same run that is the others' baseline."""
 

@@ -112,7 +112,11 @@ GATE_OPTIONS = grouped(
         lambda text: _percentage(text, "as in 95%"),
     ),
     ALLOW_UNLIKE,
-    Option("partial", "Allow the run to lack some of the baseline's models.", switch=True),
+    Option(
+        "partial",
+        "Allow the run to lack models and configurations of the baseline or the history.",
+        switch=True,
+    ),
 )
 
 _UNSPECIFIED = "of outside files whose names do not say."

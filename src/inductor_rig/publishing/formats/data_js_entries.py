@@ -14,7 +14,10 @@ from inductor_rig.results.formats.data_js import PROTOCOL, STAMP
 from inductor_rig.results.merging import origin_of_config
 from inductor_rig.results.records import PERFORMANCE, Config, Metric, Result, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.results.scope import Purpose
 from inductor_rig.results.timing_protocol import protocol_of
+from inductor_rig.results.variants import tuning
+from inductor_rig.suites.job_secrets import hidden_variables
 from inductor_rig.worker.protocol import PASS
 
 Entry = dict[str, Any]
@@ -36,7 +39,13 @@ def entry_for(run: Run, config: Config, origin: Origin) -> Entry:
     stack = stack_of(run, config)
     # One release of torch is tested with many a Triton, so its commit alone does not make a rerun.
     by_torch = stack and not origin.commit and commit == stack.commits.get("torch")
-    known_by = {"plan": origin_of_config(run, config), "source": source_of(run)}
+    variables = dict(tuning(results[0].job.settings.get("variables", {})))
+    known_by = {
+        "variables": hidden_variables(variables.items()),
+        "plan": origin_of_config(run, config),
+        "source": source_of(run),
+    }
+    narrowed = {} if run.plan.purpose is Purpose.NIGHT else {"narrowed": True}
     return {
         "commit": origin.describe(commit, measured),
         "date": int(measured * 1000),
@@ -48,6 +57,7 @@ def entry_for(run: Run, config: Config, origin: Origin) -> Entry:
             "digest": stack.digest if stack and by_torch else "",
             "statuses": statuses,
             **{key: value for key, value in known_by.items() if value},
+            **narrowed,
         },
     }
 
@@ -67,6 +77,8 @@ def completed(earlier: Entry, later: Entry) -> Entry:
         charted = {bench["name"] for bench in benches}
         statuses = {model: each for model, each in (before | after | judged).items() if model not in charted}
     stamp = {STAMP: earlier[STAMP] | {"statuses": statuses}} if STAMP in earlier else {}
+    if stamp and not later[STAMP].get("narrowed"):
+        stamp[STAMP].pop("narrowed", None)
     tool = earlier["tool"] if earlier["benches"] else later["tool"]
     return earlier | {"tool": tool, "benches": benches} | stamp
 

@@ -14,6 +14,7 @@ from inductor_rig.results.formats.harness_csv import is_measurement
 from inductor_rig.results.formats.json_documents import SIZE_LIMIT, expecting, parse_json
 from inductor_rig.results.records import PERFORMANCE, PLAN, Config, Job, Metric, Result
 from inductor_rig.results.runs import Plan, Run
+from inductor_rig.results.scope import Purpose
 from inductor_rig.results.timing_protocol import UNCHANGED_SINCE
 from inductor_rig.worker.protocol import PASS
 
@@ -80,10 +81,11 @@ def entry_run(entry: Any, series: str, config: Config, path: Path) -> Run:
     with expecting(_WRITER, f"The entry for {commit[:12]} of {series!r} in {path}"):
         origin = {PLAN: entry[STAMP].get("plan", "")} if STAMP in entry else {}
         details |= origin
+        settings = {"variables": dict(entry.get(STAMP, {}).get("variables", {}))}
         bigger = entry["tool"] in _BIGGER_IS_BETTER
         results = tuple(
             Result(
-                Job(config, str(bench["name"])),
+                Job(config, str(bench["name"]), settings),
                 PASS,
                 metrics=_metrics(bench, bigger),
                 details=details | ({UNCHANGED_SINCE: int(bench.get(PROTOCOL, 1))} if STAMP in entry else {}),
@@ -93,9 +95,11 @@ def entry_run(entry: Any, series: str, config: Config, path: Path) -> Run:
         )
         statuses = entry.get(STAMP, {}).get("statuses", {})
         results += tuple(
-            Result(Job(config, model), str(status), details=origin) for model, status in statuses.items()
+            Result(Job(config, model, settings), str(status), details=origin)
+            for model, status in statuses.items()
         )
-    plan = Plan(tuple(dict.fromkeys(result.job for result in results)))
+        purpose = Purpose.NARROWED if entry.get(STAMP, {}).get("narrowed") else Purpose.NIGHT
+    plan = Plan(tuple(dict.fromkeys(result.job for result in results)), purpose=purpose)
     return Run(path / commit, plan, results, started=started)
 
 
