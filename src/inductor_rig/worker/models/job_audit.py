@@ -7,6 +7,7 @@ import math
 from typing import Any, Iterator
 
 from ..audit import Audit, KernelFinding
+from ..audit.errors import BLIND
 from ..job import RunningJob
 from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, FAIL_ACCURACY, CompileOptions
 from ..report import Failure
@@ -28,10 +29,6 @@ class JobAudit:
             self._audit, self._reason = (None if audit.unavailable else audit), audit.unavailable
 
     @property
-    def runs(self) -> bool:
-        return self._audit is not None
-
-    @property
     def seconds(self) -> float:
         """What it has taken so far, which is no part of the compile time."""
         return self._audit.seconds if self._audit else 0.0
@@ -43,6 +40,8 @@ class JobAudit:
 
     def record(self) -> None:
         report, audit = self._job.report, self._audit
+        if notes := list(self._notes()):
+            report.details["notes"] = [*report.details.get("notes", ()), *notes]
         if audit is None:
             report.details["audit"] = (
                 {"state": "unavailable", "reason": self._reason} if self._reason else {"state": "off"}
@@ -61,13 +60,28 @@ class JobAudit:
         for finding in audit.findings:
             print(f"wrong, with a score of {finding.score:.3g}: {_described(finding)}")
 
-    def require_right_kernels(self) -> None:
-        if self._audit and self._audit.findings and self._mode == "on":
-            first, *rest = self._audit.findings
-            others = len({each.kernel for each in rest} - {first.kernel})
-            raise Failure(
-                FAIL_ACCURACY, _described(first) + (f" (and {others} more kernels)" if others else "")
-            )
+    def failure(self) -> str:
+        """Why the job fails, if it does."""
+        return self._wrong_kernels() if self._mode == "on" else ""
+
+    def _wrong_kernels(self) -> str:
+        if not (self._audit and self._audit.findings):
+            return ""
+        first, *rest = self._audit.findings
+        others = len({each.kernel for each in rest} - {first.kernel})
+        return _described(first) + (f" (and {others} more kernels)" if others else "")
+
+    def _notes(self) -> Iterator[str]:
+        audit = self._audit
+        if self._reason:
+            yield f"The kernels were not audited, as {self._reason}."
+        if self._mode == "report" and (wrong := self._wrong_kernels()):
+            yield f"The audit, which only reports, found that {wrong}."
+        if audit and 2 * len(audit.checked) < len(audit.ran):
+            yield f"The audit could check only {len(audit.checked)} of {len(audit.ran)} kernels."
+        eager_error = self._job.report.metrics.get("eager_error", {"samples": [0]})["samples"][0]
+        if eager_error > BLIND and not (audit and audit.checked):
+            yield f"Eager is itself {eager_error:.0%} off and no kernel was audited, so a pass says little."
 
 
 def _obstacle(options: CompileOptions) -> str:
