@@ -29,7 +29,7 @@ _OF_EVERY_HARNESS = {
     *("variables", "timeout", "shard", "rules"),
 }
 # Without any other option, the jobs would test something else than was asked for.
-_HARMLESS_IF_UNUSED = {"dtypes", "modes", "skip_list", "cool_to", "cool_limit"}
+_HARMLESS_IF_UNUSED = {"audit", "dtypes", "modes", "skip_list", "cool_to", "cool_limit"}
 _ANY_SCENARIO = {"scenarios": (ACCURACY, PERFORMANCE)}
 _CONFIG_FIELDS = {"suites": "suite", "dtypes": "dtype", "modes": "mode"}
 _NO_VARIANT = {*_CONFIG_FIELDS, *_OF_EVERY_HARNESS, "batch_size", "harness_dir", "trust_remote_code"} - {

@@ -61,6 +61,7 @@ class PlanOptions:
     """Of the shipped models when they are timed. Default: upstream's."""
     cudagraphs: Switch = True
     freezing: Switch = False
+    audit: Annotated[Text, Among("audit", ("on", "report", "off"))] = "on"
     backend: Text = "inductor"
     trust_remote_code: Switch = False
     harness: Text = "builtin"

@@ -111,6 +111,8 @@ class CompileOptions(Record):
     cudagraphs: bool = True
     freezing: bool = False
     backend: str = "inductor"
+    audit: str = "off"
+    """`on`, `report` or `off`. The jobs of format 1 had none."""
     compile_mode: str = DEFAULT_MODE
     """One of `--compile-modes`."""
 

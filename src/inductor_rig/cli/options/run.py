@@ -122,6 +122,12 @@ TRUST_REMOTE_CODE = Option(
     switch=True,
     group=Group.JOBS,
 )
+AUDIT = Option(
+    "audit",
+    "Judge each generated kernel alone: on (default), report, which never fails a job, or off.",
+    one_of("audit", "on", "report", "off"),
+    group=Group.JOBS,
+)
 BACKEND = Option(
     "backend", "A torch.compile backend, or FILE.py:FUNCTION. Default: inductor.", group=Group.COMPILER
 )
@@ -209,6 +215,7 @@ JOB_OPTIONS = (
     BACKEND,
     BATCH_SIZE,
     TRUST_REMOTE_CODE,
+    AUDIT,
 )
 HARNESS_OPTIONS = (HARNESS, HARNESS_DIR, HARNESS_ARGS, ENV)
 VERDICT_OPTIONS = (*GATE_OPTIONS, OUT, JSON, DRY_RUN)

@@ -24,6 +24,7 @@ _FOR_MODELS_ONLY = (
     "shapes",
     "compile_modes",
     "cudagraphs",
+    "audit",
     "freezing",
     "backend",
     "batch_size",

@@ -152,7 +152,10 @@ def describe(actual: Any, expected: Any, errors: Errors) -> str:
     for size in reversed(actual.shape):
         position, place = divmod(position, size)
         index.insert(0, place)
-    values = [f"{each[tuple(index)].item():{'.6g' if each.is_floating_point() else ''}}" for each in (actual, expected)]
+    values = [
+        f"{each[tuple(index)].item():{'.6g' if each.is_floating_point() else ''}}"
+        for each in (actual, expected)
+    ]
     text = f"{count:,} of {actual.numel():,} elements differ; at {index} it gives {values[0]} for {values[1]}"
     if errors.relative > errors.allowed > 0:
         text += (

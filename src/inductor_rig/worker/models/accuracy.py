@@ -16,6 +16,7 @@ from ..job import RunningJob
 from ..protocol import FAIL_ACCURACY, FAIL_TO_RUN, PASS, ModelParameters, is_oom
 from ..report import Failure
 from .comparison import Comparison, Verdict
+from .job_audit import JobAudit
 from .load import switch_off_dropout
 from .reference import EagerRuns, Reference
 from .scores import LIMIT, Mismatch
@@ -43,7 +44,8 @@ def run(job: RunningJob) -> None:
     accelerator.release_memory()
     job.report.details.update(card_memory=reference.reserved, reference=reference.name, score_limit=LIMIT)
     job.report.measure("eager_error", reference.calls[0].scorer.relative_error("output"))
-    check = _Check(job, compiler, reference, loaded.compiling_calls)
+    audit = JobAudit(job)
+    check = _Check(job, compiler, audit, reference, loaded.compiling_calls)
     job.need_gpu_memory(check.lease)
     try:
         verdict = check.verdict(cases)
@@ -51,12 +53,13 @@ def run(job: RunningJob) -> None:
             verdict = max(verdict, check.with_dropout(eager, dropout_rates), key=lambda each: each.score)
     finally:
         compiler.record_counters()
+        audit.record()
     job.report.details["worst_tensor"] = verdict.tensor
     if len(reference.calls) > 1:
         job.report.details.update(calls=len(reference.calls), worst_call=verdict.call + 1)
     job.report.measure("score", verdict.score, better="lower")
-    if verdict.reason:
-        raise Failure(FAIL_ACCURACY, verdict.reason)
+    if reasons := [each for each in (verdict.reason, audit.failure()) if each]:
+        raise Failure(FAIL_ACCURACY, "; ".join(reasons))
     job.report.status = PASS
 
 
@@ -104,6 +107,7 @@ class _Check:
 
     job: RunningJob
     compiler: Compiler
+    audit: JobAudit
     reference: Reference
     """That of the model's own calls, without dropout."""
     compiling_calls: int | None
@@ -166,9 +170,10 @@ class _Check:
             self.reference.move(to_host=True)
         compilations = self.compiler.compilations()
         began = time.perf_counter() - job.gpu_lock.waited
-        yield
+        with self.audit.watching():
+            yield
         if "compilation_latency" not in job.report.metrics:
-            seconds = time.perf_counter() - job.gpu_lock.waited - began
+            seconds = time.perf_counter() - job.gpu_lock.waited - self.audit.seconds - began
             job.report.measure("compilation_latency", seconds, "s", "lower")
         if makes_room:
             self.reference.move(to_host=False)
