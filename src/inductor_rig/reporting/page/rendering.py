@@ -4,7 +4,7 @@ import base64
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -105,10 +105,23 @@ def _facts(outcome: Outcome) -> Iterator[tuple[str, str]]:
     counters = {name.replace("_", " "): result.value(name) for name in COUNTERS if name in result.metrics}
     yield "counters", _plain(counters)
     for name, value in result.details.items():
-        if name != "compiled_under_load":
+        if name == "audit" and "kernels" in value:
+            yield from _audit_facts(value)
+        elif name != "compiled_under_load":
             yield name.replace("_", " "), _plain(value)
     took = text.duration(result.finished - result.started) if result.started and result.finished else ""
     yield "ran", text.joined(", ", took, result.host, result.card, result.hardware)
+
+
+def _audit_facts(audit: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "audit", f"{audit['checked']} of {text.counted(audit['kernels'], 'kernel')} checked"
+    if worst := audit["worst"]:
+        score = "" if worst["score"] is None else f"score {worst['score']:g}"
+        yield (
+            "worst kernel",
+            text.joined(", ", worst["kernel"], score, worst["module"] or "", worst["source"] or ""),
+        )
+        yield "its operators", ", ".join(worst["operators"])
 
 
 def _plain(value: object) -> str:

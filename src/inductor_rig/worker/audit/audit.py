@@ -267,7 +267,8 @@ class Audit:
             key=lambda each: (min(launched.errors[each].score, LIMIT + 1e-9), -order.get(each, 0)),
         )
         found = launched.errors[node]
-        if found.score <= LIMIT and self.worst and found.score <= self.worst.score:
+        is_known = any(each.node is node for each in self.findings)
+        if is_known or (found.score <= LIMIT and self.worst and found.score <= self.worst.score):
             return
         finding = finding_for(
             list(region.kernels)[-1], found.score, node, region.nodes, region.launches[-1].graph.backward

@@ -9,8 +9,7 @@ from typing import Any, Iterator
 from ..audit import Audit, KernelFinding
 from ..audit.errors import BLIND
 from ..job import RunningJob
-from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, FAIL_ACCURACY, CompileOptions
-from ..report import Failure
+from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, CompileOptions
 
 _FINDINGS_RECORDED = 5
 
