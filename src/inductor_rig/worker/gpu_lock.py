@@ -94,7 +94,7 @@ class GpuLock:
         began = time.time()
         if self._hold != "away" and (hold == "away" or self.memory.is_short):
             # Still under the lock, as freeing and copying are work for the card too.
-            self.memory.give_back()
+            self.memory.give_back(to_compile=hold == "away")
         self._send(HoldChanged("waiting", time.time()))
         if self._hold == "alone" and self._timing_cpus:
             _pin(os.sched_getaffinity(os.getppid()))

@@ -45,10 +45,10 @@ class GpuMemory:
             self.leased = size
             self._send(MemoryNeeded(size))
 
-    def give_back(self) -> None:
+    def give_back(self, to_compile: bool) -> None:
         if self._allocator:
             self.leased = self._allocator.empty_cache()
-            self._kept.append(self.leased)
+            self._kept += [self.leased] if to_compile else []
             # Whatever the estimate was, the next step takes something beyond what the last one left.
             self.needed = max(self.needed, self.leased + self.leased // 4)
             self._send(MemoryKept(self.leased))
