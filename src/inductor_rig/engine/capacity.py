@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from inductor_rig.devices.cards import CPU, Card, Machine
 from inductor_rig.devices.leases import CommandLeases, Lease
 
-_USABLE_SHARE = 0.92
+USABLE_SHARE = 0.92
 _MOST_COMPILE_THREADS = 16
-_UNKNOWN_CARD_MEMORY = 16 << 30
+UNKNOWN_CARD_MEMORY = 16 << 30
 
 
 class Capacity:
@@ -53,7 +53,7 @@ class Capacity:
 
     @property
     def free_host_memory(self) -> float:
-        return _USABLE_SHARE * self._machine.memory - sum(each.memory for each in self.leases)
+        return USABLE_SHARE * self._machine.memory - sum(each.memory for each in self.leases)
 
     def free_memory(self, card: Card) -> float:
         return self._room(card) - sum(each.card_memory for each in self.leases if each.card == card.id)
@@ -100,7 +100,7 @@ class Capacity:
         return min(roomy, key=lambda card: (jobs[card.id], taken[card.id]), default=None)
 
     def _room(self, card: Card) -> float:
-        return _USABLE_SHARE * (card.memory or _UNKNOWN_CARD_MEMORY) - self._foreign_memory.get(card.id, 0)
+        return USABLE_SHARE * (card.memory or UNKNOWN_CARD_MEMORY) - self._foreign_memory.get(card.id, 0)
 
     def note_starving(self, cards: Sequence[Card]) -> None:
         """After a round of placing: the cards that it still needs, or none."""

@@ -1,18 +1,20 @@
 """What jobs took before on this host, which orders the queue and sizes their leases."""
 
-import heapq
 import json
-from collections.abc import Iterable, Sequence
+import math
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
-from inductor_rig.devices.cards import Card
 from inductor_rig.files import write_atomically
 from inductor_rig.locations import home
 from inductor_rig.results.records import Job
-from inductor_rig.suites.launch import EVERYTHING, ResourceEstimate
+from inductor_rig.suites.launch import ResourceEstimate
 
 _MOST_REMEMBERED = 50_000
+_REPEAT = "#repeat"
+_START_UP = "#start-up"
+_USUAL_START_UP = 8.0
+_NOISE = 0.1
 
 
 class Costs:
@@ -22,19 +24,42 @@ class Costs:
         self._path = home() / "costs.json"
         self._known = self._read()
         self._learnt: dict[str, ResourceEstimate] = {}
+        self._seen: set[Job] = set()
 
     def _read(self) -> dict[str, ResourceEstimate]:
         try:
             stored = json.loads(self._path.read_bytes())
-            return {key: ResourceEstimate(float(a), *map(int, sizes)) for key, (a, *sizes) in stored.items()}
+            found = {key: ResourceEstimate(float(a), *map(int, sizes)) for key, (a, *sizes) in stored.items()}
+            return {key: each for key, each in found.items() if 0 <= each.seconds < math.inf}
         except (OSError, OverflowError, ValueError, TypeError, AttributeError):
             return {}
 
     def of(self, job: Job) -> ResourceEstimate:
         return self._known.get(key_of(job)) or ResourceEstimate(**job.settings.get("demand", {}))
 
+    def of_repeat(self, job: Job) -> ResourceEstimate:
+        """Of running it once more in the same command, which finds its kernels in the cache."""
+        return self._known.get(key_of(job) + _REPEAT) or self.of(job)
+
     def learn(self, job: Job, estimate: ResourceEstimate) -> None:
-        self._learnt[key_of(job)] = estimate
+        self._learn(key_of(job) + (_REPEAT if job in self._seen else ""), estimate)
+        self._seen.add(job)
+
+    @property
+    def start_up_seconds(self) -> float:
+        """From the start of a fork server to its first job."""
+        return self._known[_START_UP].seconds if _START_UP in self._known else _USUAL_START_UP
+
+    def learn_start_up(self, seconds: float) -> None:
+        # The first start on a stack also compiles bytecode and makes trial builds, unlike the next.
+        most = 2 * self.start_up_seconds + 1 if _START_UP in self._known else _USUAL_START_UP
+        self._learn(_START_UP, ResourceEstimate(min(seconds, most), 0, 0))
+
+    def _learn(self, key: str, estimate: ResourceEstimate) -> None:
+        # Otherwise the noise of each run would reorder the next, and change what fits a budget.
+        if (old := self._known.get(key)) and abs(estimate.seconds - old.seconds) <= _NOISE * old.seconds:
+            estimate = replace(estimate, seconds=old.seconds)
+        self._learnt[key] = estimate
 
     def save(self) -> None:
         if self._learnt:
@@ -43,17 +68,6 @@ class Costs:
             stored = {key: [round(each.seconds, 2), *astuple(each)[1:]] for key, each in kept}
             with suppress(OSError):
                 write_atomically(self._path, json.dumps(stored))
-
-    def wall_seconds(self, jobs: Iterable[Job], slots: int, cards: Sequence[Card]) -> float:
-        """How long the jobs would take, longest first, if memory never kept a slot empty."""
-        estimates = list(map(self.of, jobs))
-        if estimates and all(estimate.card_memory >= EVERYTHING for estimate in estimates):
-            slots = min(slots, len(cards))
-        durations = sorted((estimate.seconds for estimate in estimates), reverse=True)
-        ends = [0.0] * max(1, min(slots, len(durations)))
-        for seconds in durations:
-            heapq.heapreplace(ends, ends[0] + seconds)
-        return max(ends)
 
 
 def key_of(job: Job) -> str:

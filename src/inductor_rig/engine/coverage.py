@@ -3,14 +3,14 @@
 import functools
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from inductor_rig.engine.costs import key_of
 from inductor_rig.files import write_atomically
 from inductor_rig.locations import home
-from inductor_rig.results.records import Job, Result, StatusClass
+from inductor_rig.results.records import ACCURACY, Job, Result, StatusClass
 from inductor_rig.suites.models.tables import MEASURED
 
 SHIPPED_KERNELS = MEASURED.with_name("kernels.json")
@@ -26,16 +26,12 @@ class _Remembered:
     """In seconds since the epoch; 0 once the job has passed again."""
 
 
-class Coverage:
+class KernelCoverage:
     """Like the costs, only ever a guess, so a missing or damaged file is no error."""
 
     def __init__(self) -> None:
         self._path = home() / "coverage.json"
-        self._learnt: dict[str, _Remembered] = {}
-
-    @functools.cached_property
-    def _known(self) -> dict[str, _Remembered]:
-        return self._read()
+        self._known = self._read()
 
     def _read(self) -> dict[str, _Remembered]:
         try:
@@ -45,31 +41,30 @@ class Coverage:
             return {}
 
     def kernels(self, job: Job) -> frozenset[str]:
-        """The fingerprints of its kernels; empty if none are on record."""
-        own = self._known.get(key_of(job), _Remembered()).kernels
+        """The fingerprints of its kernels, or none. A timed job is taken to have its accuracy job's."""
+        checked = replace(job, config=replace(job.config, scenario=ACCURACY))
+        own = self._known.get(key_of(checked), _Remembered()).kernels
         return own or shipped_kernels().get(shipped_key(job), frozenset())
 
     def failed_at(self, job: Job) -> float:
         return self._known.get(key_of(job), _Remembered()).failed_at
 
-    def learn(self, result: Result) -> None:
-        """From an attempt that counts. A pass does not undo a failure of the same command."""
-        if result.status_class in (StatusClass.PASSED, StatusClass.FAILED):
-            key = key_of(result.job)
-            earlier = self._learnt.get(key) or _Remembered(self._known.get(key, _Remembered()).kernels)
-            failed_at = time.time() if result.status_class is StatusClass.FAILED else earlier.failed_at
-            self._learnt[key] = _Remembered(kernels_of(result) or earlier.kernels, failed_at)
-
-    def save(self) -> None:
-        if self._learnt:
-            older = [item for item in self._read().items() if item[0] not in self._learnt]
-            telling = [item for item in (*older, *self._learnt.items()) if item[1] != _Remembered()]
-            stored = {
-                key: [" ".join(sorted(each.kernels)), each.failed_at]
-                for key, each in telling[-_MOST_REMEMBERED:]
-            }
-            with suppress(OSError):
-                write_atomically(self._path, json.dumps(stored))
+    def learn(self, results: Iterable[Result]) -> None:
+        """From the verdicts of one run. A job has failed if it has on any stack."""
+        learnt: dict[str, _Remembered] = {}
+        now = time.time()
+        for result in results:
+            if result.status_class in (StatusClass.PASSED, StatusClass.FAILED):
+                key = key_of(result.job)
+                earlier = learnt.get(key) or _Remembered(self._known.get(key, _Remembered()).kernels)
+                failed_at = now if result.status_class is StatusClass.FAILED else earlier.failed_at
+                learnt[key] = _Remembered(kernels_of(result) or earlier.kernels, failed_at)
+        older = [item for item in self._known.items() if item[0] not in learnt]
+        telling = [item for item in (*older, *learnt.items()) if item[1] != _Remembered()]
+        self._known = dict(telling[-_MOST_REMEMBERED:])
+        stored = {key: [" ".join(sorted(e.kernels)), e.failed_at] for key, e in self._known.items()}
+        with suppress(OSError):
+            write_atomically(self._path, json.dumps(stored))
 
 
 def kernels_of(result: Result) -> frozenset[str]:

@@ -250,5 +250,10 @@ class Host:
             self.submit([retry], attempt.folder)
         elif result.status_class is StatusClass.PASSED:
             self._costs.learn(request.job, finished.estimate)
+        elif result.status_class is StatusClass.FAILED:
+            # It may have stopped before it took all its memory.
+            self._costs.learn(request.job, replace(attempt.estimate, seconds=finished.seconds_in_slot))
+        if self._processes.start_up_seconds is not None:
+            self._costs.learn_start_up(self._processes.start_up_seconds)
         details = {**result.details, "cache": self._workspace.cache_state(request), "usage": finished.usage}
         return replace(result, host=self.resources.machine.name, details=details, void=retry is not None)

@@ -59,12 +59,18 @@ class FinishedAttempt:
         }
 
     @property
+    def seconds_in_slot(self) -> float:
+        """With its waits for timed sections, which the next run will have too."""
+        elapsed = (self.result.finished or 0) - (self.result.started or 0) if self.result.started else 0
+        return max(self.seconds, elapsed - self.attempt.waited_for_memory)
+
+    @property
     def estimate(self) -> ResourceEstimate:
         """What the attempt turned out to take."""
         details = self.result.details
         peak, kept = details.get("card_memory"), details.get("kept_card_memory")
         return ResourceEstimate(
-            self.seconds,
+            self.seconds_in_slot,
             self.memory,
             peak + CONTEXT_MEMORY if peak else self.attempt.estimate.card_memory,
             sum(kept) // len(kept) + CONTEXT_MEMORY if kept else 0,
@@ -76,6 +82,8 @@ class Processes:
         self, environments: Mapping[str, Environment], machine: Machine, workspace: Workspace
     ) -> None:
         self.attempts: dict[int, Attempt] = {}
+        self.start_up_seconds: float | None = None
+        """Of the latest fork server."""
         self._environments = environments
         self._machine = machine
         self._workspace = workspace
@@ -184,6 +192,7 @@ class Processes:
             match event:
                 case ServerReady():
                     server.ready = True
+                    self.start_up_seconds = time.monotonic() - server.began
                     for attempt in self._attempts_of(server):
                         self._fork(attempt, server)
                 case ProcessStarted(job, pid):

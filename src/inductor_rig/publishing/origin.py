@@ -86,6 +86,8 @@ def origin_of(run: Run, given: Origin) -> Origin:
             ref = "pull-request"
     elif run.plan.purpose is Purpose.SEARCH:
         aside, ref = "it is a step of a bisection", "bisect"
+    elif run.plan.purpose is Purpose.BUDGET:
+        aside = "it ran only the jobs that fit a time budget"
     elif main and branch not in ("", main) and not ref.startswith("refs/tags/"):
         aside = f"it ran on the branch {branch}, not on {main}"
     return Origin(

@@ -92,6 +92,8 @@ class Summary:
             others[0] += (
                 " as expected" if known == counts[StatusClass.FAILED] else f" ({known:,} as expected)"
             )
+        if (plan := self.gate_report.run.plan).budget and plan.left_out.jobs:
+            others.append(f"{len(plan.left_out.jobs):,} left out by the budget")
         return ", ".join(
             [f"{counts[StatusClass.PASSED]:,} of {counted(counts.total(), 'job')} passed", *others]
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from inductor_rig.results.records import Config, Job, Outcome, Result
 from inductor_rig.results.rules import Rules
-from inductor_rig.results.scope import LeftOut, Purpose
+from inductor_rig.results.scope import Budget, LeftOut, Purpose
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Plan:
     shard: Shard | None = None
     purpose: Purpose = Purpose.NIGHT
     left_out: LeftOut = field(default_factory=LeftOut)
+    budget: Budget | None = None
     other_shards: tuple[Job, ...] = ()
     """The rest of the whole plan. Their settings are not stored."""
     files: Mapping[str, str] = field(default_factory=dict)

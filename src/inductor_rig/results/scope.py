@@ -53,6 +53,20 @@ class LeftOut:
         return {(job.config.series, job.model) for job in self.jobs}
 
 
+@dataclass(frozen=True)
+class Budget:
+    """How the jobs of a run were chosen to fit `--budget`, by the figures on record before it ran."""
+
+    seconds: float
+    estimated_seconds: float
+    kernels_covered: int
+    kernels_known: int
+    """Distinct kernels, over the jobs that were chosen and those that were left out."""
+    jobs_without_kernels: int
+    """Those with no kernels on record, which were chosen for their models and configurations instead."""
+    failures_left_out: int
+
+
 def values_of(fields: Iterable[str], jobs: Iterable[Job]) -> dict[str, tuple[str, ...]]:
     """For `LeftOut.only`: the values that these fields of the configuration have among `jobs`."""
     configs = {job.config for job in jobs}

@@ -44,6 +44,8 @@ def check_manifest(plan: Plan, stacks: Sequence[StackRecord], started: object, h
         _require(str, left_out=name)
     for field in plan.left_out.only.keys() - {each.name for each in fields(Config)}:
         raise KeyError(field)
+    if plan.budget:
+        _require(float | int, **vars(plan.budget))
     if plan.shard:
         _require(int, index=plan.shard.index, count=plan.shard.count)
         _require(int, **plan.shard.whole)

@@ -8,7 +8,7 @@ from typing import Any
 from inductor_rig.results.records import Config, Job
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Shard
-from inductor_rig.results.scope import LeftOut, Purpose, values_of
+from inductor_rig.results.scope import Budget, LeftOut, Purpose, values_of
 
 # Release 0.1.0 refuses a rule that it does not know, so a later one is stored only where it is set.
 _FIRST_RULES = (
@@ -29,6 +29,7 @@ def stored_plan(plan: Plan) -> dict[str, Any]:
         "shard": plan.shard and asdict(plan.shard),
         "purpose": plan.purpose,
         "left_out": {**asdict(replace(plan.left_out, jobs=())), "jobs": _listed(plan.left_out.jobs)},
+        "budget": plan.budget and asdict(plan.budget),
         "other_shards": _listed(plan.other_shards),
         "files": dict(plan.files),
         "awaits_baseline": plan.awaits_baseline,
@@ -50,6 +51,7 @@ def plan_from(stored: Mapping[str, Any]) -> Plan:
             tuple(left_out["skip"]),
             _jobs_in(left_out["jobs"]),
         ),
+        budget=Budget(**stored["budget"]) if stored.get("budget") else None,
         other_shards=_jobs_in(stored["other_shards"]),
         files=stored["files"],
         awaits_baseline=stored["awaits_baseline"],

@@ -14,6 +14,7 @@ from inductor_rig.results.load import is_vacant
 from inductor_rig.results.records import ACCURACY, PERFORMANCE
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.scope import LeftOut
+from inductor_rig.suites.durations import seconds_in
 from inductor_rig.suites.harness import MODEL_DEFAULTS
 from inductor_rig.suites.matrix import ROW_KEYS, Row, with_options
 from inductor_rig.suites.registry import HARNESSES, harness
@@ -26,7 +27,7 @@ _KEYS = [each.name for each in fields(PlanOptions)]
 _TABLES = ("gates", "matrix")
 _OF_EVERY_HARNESS = {
     *("scenarios", "suites", "models", "skip", "harness", "stack"),
-    *("variables", "timeout", "shard", "rules"),
+    *("variables", "timeout", "budget", "shard", "rules"),
 }
 # Without any other option, the jobs would test something else than was asked for.
 _HARMLESS_IF_UNUSED = {"audit", "dtypes", "modes", "skip_list", "cool_to", "cool_limit"}
@@ -63,7 +64,7 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
         planned = replace(planned, models=(), skip=())
     # The plan's floors count other models. Naming a folder of benchmarks, though, narrows nothing.
     has_suites = "suites" in table or defaults is MODEL_DEFAULTS
-    if given.keys() & {"models", "skip"} or ("suites" in given and has_suites):
+    if given.keys() & {"models", "skip", "budget"} or planned.budget or ("suites" in given and has_suites):
         rules = replace(rules, min_pass={})
     if PERFORMANCE not in given["scenarios"] or (device == CPU and not _times_on_cpu(planned, given)):
         rules = replace(rules, min_speedup=None, alert_threshold=None)
@@ -144,6 +145,11 @@ def _beside(plans: Path, name: str, is_path: bool = False) -> str:
 def _value(key: str, value: object) -> Any:
     if key not in _KEYS:
         raise unknown("key", key, [*_KEYS, *_TABLES])
+    if key == "budget" and isinstance(value, str):
+        try:
+            return seconds_in(value)
+        except ValueError as error:
+            raise InputError(f"budget cannot be {value!r:.80}.", f"Give {error}.") from None
     if not isinstance(getattr(PlanOptions, key), tuple):
         return validated(PlanOptions, key, value)
     # A list of one may be written without its brackets.

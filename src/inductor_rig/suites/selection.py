@@ -66,6 +66,8 @@ class PlanOptions:
     trust_remote_code: Switch = False
     harness: Text = "builtin"
     harness_args: Names = ()
+    budget: Positive | None = None
+    """Seconds. A plan may also give a time such as "10m"."""
     timeout: Positive = DEFAULT_TIMEOUT
     stack: Annotated[str, "text in quotes"] | None = None
     skip_list: Annotated[str, "text in quotes"] | None = None

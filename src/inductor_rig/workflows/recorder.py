@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.engine.coverage import KernelCoverage
 from inductor_rig.engine.host import Resources
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError
@@ -99,6 +100,7 @@ class Recorder:
     def _report(self, rules: Rules) -> GateReport:
         gate_report = judge_run(read_run(self.folder), rules)
         write_reports(gate_report, self.folder)
+        KernelCoverage().learn(outcome.result for outcome in gate_report.run.outcomes)
         return gate_report
 
 

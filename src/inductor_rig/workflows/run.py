@@ -8,18 +8,17 @@ from typing import Any
 
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.devices.cards import CPU
-from inductor_rig.engine.costs import Costs
-from inductor_rig.engine.host import Resources
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.locations import REPORTS
 from inductor_rig.reporting.text import counted
-from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
 from inductor_rig.results.variants import legend
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import plans
 from inductor_rig.suites.planning import make_plan, requirements_for
 from inductor_rig.suites.selection import Selection
+from inductor_rig.workflows.budget import within_budget
+from inductor_rig.workflows.forecast import forecast
 from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import MachineOptions, ResolvedTarget, resolve
@@ -57,14 +56,6 @@ class RunSpec:
         return f"Plan {self.selection.plan} ({scenarios}) on {place}, stack {stacks}."
 
 
-@dataclass(frozen=True)
-class Forecast:
-    jobs: tuple[tuple[Job, float], ...]
-    """Longest first, with their seconds."""
-    slots: int
-    seconds: float
-
-
 def validate_run(run_options: RunOptions) -> RunSpec:
     machine_options = run_options.machine_options
     if run_options.plan and not (machine_options.stack or machine_options.python):
@@ -77,14 +68,8 @@ def validate_run(run_options: RunOptions) -> RunSpec:
     check_rules(plan or unlisted, selection.rules, run_options.out or REPORTS)
     require_free(run_options.out)
     selection = replace(selection, notes=(*selection.notes, *legend(plan.jobs if plan else ())))
+    plan = plan and within_budget(plan, selection.budget, resolved.resources)
     return RunSpec(resolved, selection, plan, run_options.out)
-
-
-def forecast(plan: Plan, resources: Resources) -> Forecast:
-    costs = Costs()
-    slots = resources.jobs or resources.machine.cores
-    jobs = sorted(((job, costs.of(job).seconds) for job in plan.jobs), key=lambda pair: -pair[1])
-    return Forecast(tuple(jobs), slots, costs.wall_seconds(plan.jobs, slots, resources.cards))
 
 
 def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
@@ -93,7 +78,7 @@ def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
     plan = make_plan(spec.selection, targets)
     assert plan is not None
     check_rules(plan, plan.rules, spec.out or REPORTS)
-    return plan
+    return within_budget(plan, spec.selection.budget, spec.resolved.resources)
 
 
 def run(spec: RunSpec, progress: Progress) -> GateReport:

@@ -6,6 +6,7 @@ from typing import Any
 
 from inductor_rig.analysis.compare import StackChange, stack_changes
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
+from inductor_rig.analysis.gates.budget import budget_as_json, budget_notes
 from inductor_rig.analysis.gates.coverage import Coverage
 from inductor_rig.analysis.gates.idle_rules import idle_rules
 from inductor_rig.analysis.gates.regressions import NO_REFERENCES, EarlierResults, Findings, findings
@@ -73,6 +74,7 @@ class GateReport:
             "timings": [each.as_json() for each in self.timings],
             "stack_changes": [asdict(each) for each in self.stack_changes],
             "notes": list(self.run.notes),
+            **budget_as_json(self.run.plan),
         }
 
 
@@ -142,7 +144,7 @@ def _run_checks(
     for config, source, expected in coverage.absent_configs():
         how = "missing from this run" if expected else "was not asked for"
         yield _gate(None, not expected, f"{config.label} is in the {source} but {how}")
-    yield from (Check(None, note, ExitCode.OK) for note in references.notes)
+    yield from (Check(None, note, ExitCode.OK) for note in (*budget_notes(run.plan), *references.notes))
 
 
 def _floor(run: Run, totals: Totals, rules: Rules) -> int | None:

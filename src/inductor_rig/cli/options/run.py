@@ -21,6 +21,7 @@ from inductor_rig.cli.options.stack import GPUS, PYTHON, SET, STACK
 from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE
 from inductor_rig.suites.compile_modes import COMPILE_MODES
+from inductor_rig.suites.durations import seconds_in
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -150,6 +151,9 @@ HARNESS_ARGS = Option(
 ENV = Option(
     "env", "NAME=VALUE, set for every job. Repeatable.", _variable, repeatable=True, group=Group.COMPILER
 )
+BUDGET = Option(
+    "budget", "Run only the most telling jobs that fit this time, such as 10m.", seconds_in, group=Group.JOBS
+)
 SHARD = Option("shard", "Run only part I of N, as I/N, counted from 0.", _shard, group=Group.JOBS)
 JOBS = Option(
     "jobs",
@@ -214,6 +218,7 @@ JOB_OPTIONS = (
     FREEZING,
     BACKEND,
     BATCH_SIZE,
+    BUDGET,
     TRUST_REMOTE_CODE,
     AUDIT,
 )

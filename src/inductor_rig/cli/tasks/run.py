@@ -167,19 +167,25 @@ def _explain_new_failures(gate_report: "GateReport", arguments: Arguments) -> li
 
 
 def show_forecast(spec: "RunSpec", as_json: bool) -> None:
+    from inductor_rig.analysis.gates.budget import budget_as_json, budget_notes
     from inductor_rig.reporting.text import counted, duration
-    from inductor_rig.workflows.run import forecast
+    from inductor_rig.workflows.forecast import forecast
 
     expected = forecast(spec.plan, spec.resolved.resources) if spec.plan else None
     if as_json:
         jobs = expected and [
             {**asdict(job.config), "model": job.model, "seconds": s} for job, s in expected.jobs
         ]
-        print_json({"jobs": jobs, "estimated_seconds": expected and expected.seconds})
-    elif expected is None:
+        budget = budget_as_json(spec.plan) if spec.plan else {}
+        print_json({"jobs": jobs, "estimated_seconds": expected and expected.seconds, **budget})
+    elif spec.plan is None or expected is None:
         print("Only the built stack can list these jobs, and a dry run builds nothing.")
     else:
         for job, seconds in expected.jobs:
             print(f"{duration(seconds):>12}  {job.model}  {job.config.stack}: {job.config.label}")
         total = f"{counted(len(expected.jobs), 'job')}, up to {expected.slots} at once"
+        if expected.rounds > 1:
+            total += f", the timed ones in {expected.rounds} rounds or more"
+        for note in budget_notes(spec.plan):
+            print(f"{note[0].upper()}{note[1:]}.")
         print(f"{total}: an estimated {duration(expected.seconds)}, once the stack is built.")

@@ -25,6 +25,8 @@ from inductor_rig.suites.planning import make_plan, requirements_for
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.bisect.endpoints import only_stack, with_ref
 from inductor_rig.workflows.bisect.measure import timing_request
+from inductor_rig.workflows.budget import within_budget
+from inductor_rig.workflows.forecast import LEAST_ROUNDS
 from inductor_rig.workflows.pr import selection as pr_selection
 from inductor_rig.workflows.pr.directives import PrDirectives
 from inductor_rig.workflows.progress import Progress
@@ -35,7 +37,7 @@ from inductor_rig.workflows.run_session import RunSession
 
 BASE, HEAD = "base", "head"
 COMMENT = "comment.md"
-_LEAST_ROUNDS, _ROUNDS_TO_CONDEMN, _MOST_ROUNDS = 3, 5, 10
+_ROUNDS_TO_CONDEMN, _MOST_ROUNDS = 5, 10
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class PrSpec:
         jobs = dict.fromkeys(job for plan in plans if plan for job in plan.jobs)
         rules = self.spec.selection.rules
         both = tuple(on_stack(job, side) for side in (BASE, HEAD) for job in jobs)
-        return Plan(both, "pr", rules, purpose=Purpose.PR)
+        plan = Plan(both, "pr", rules, purpose=Purpose.PR)
+        return within_budget(plan, self.spec.selection.budget, self.spec.resolved.resources)
 
 
 def validate_pr(
@@ -160,7 +163,7 @@ def _needs_more(base: Outcome, head: Outcome, plan: Plan) -> bool:
         for each in (base, head)
     ):
         return False
-    if runs < _LEAST_ROUNDS:
+    if runs < LEAST_ROUNDS:
         return True
     limit = plan.rules.alert_threshold or SMALLEST_CHANGE
     change = timing_change(timed(base), timed(head), limit)

@@ -1,0 +1,94 @@
+"""How long a plan will take on this host, from recorded or shipped figures."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from inductor_rig.devices.cards import CPU
+from inductor_rig.engine.capacity import UNKNOWN_CARD_MEMORY, USABLE_SHARE
+from inductor_rig.engine.costs import Costs
+from inductor_rig.engine.host import Resources
+from inductor_rig.results.records import PERFORMANCE, Job
+from inductor_rig.results.runs import Plan
+from inductor_rig.suites.launch import ResourceEstimate
+
+LEAST_ROUNDS = 3
+"""In an A/B, each side of a timed job runs at least this often."""
+
+_COMMAND_SECONDS = 2.0
+"""For starting the command, and for its verdict and reports."""
+_TIMING_CORES = 2
+
+
+@dataclass(frozen=True)
+class Forecast:
+    jobs: tuple[tuple[Job, float], ...]
+    """Longest first, with their seconds."""
+    slots: int
+    seconds: float
+    rounds: int
+    """How often each timed job is counted."""
+
+
+class Forecaster:
+    def __init__(self, plan: Plan, resources: Resources) -> None:
+        self._costs = Costs()
+        self._resources = resources
+        self._gpus = [card for card in resources.cards if card.device != CPU]
+        self._alternates = plan.rules.against is not None
+        self._estimates = {job: self._costs.of(job) for job in plan.jobs}
+        self._repeats = {job: self._costs.of_repeat(job) for job in plan.jobs if self._has_rounds(job)}
+
+    def _has_rounds(self, job: Job) -> bool:
+        return self._alternates and job.config.scenario == PERFORMANCE
+
+    def forecast(self, jobs: Sequence[Job]) -> Forecast:
+        listed = sorted(((job, self.job_seconds(job)) for job in jobs), key=lambda pair: -pair[1])
+        rounds = LEAST_ROUNDS if any(map(self._has_rounds, jobs)) else 1
+        return Forecast(tuple(listed), self._slots(jobs), self.wall_seconds(jobs), rounds)
+
+    def job_seconds(self, job: Job) -> float:
+        """Over all its rounds."""
+        repeats = (LEAST_ROUNDS - 1) * self._repeats[job].seconds if job in self._repeats else 0
+        return self._estimates[job].seconds + repeats
+
+    def wall_seconds(self, jobs: Sequence[Job]) -> float:
+        """From the start of the command to its verdict, less the building of stacks."""
+        slots = self._slots(jobs)
+        seconds = self._together((self._estimates[job] for job in jobs if job not in self._repeats), slots)
+        # The sides of an A/B take turns, and each turn waits for the last to end.
+        for stack in {job.config.stack for job in jobs} if self._repeats else ():
+            side = [job for job in jobs if job in self._repeats and job.config.stack == stack]
+            seconds += self._together(map(self._estimates.__getitem__, side), slots)
+            seconds += (LEAST_ROUNDS - 1) * self._together(map(self._repeats.__getitem__, side), slots)
+        return _COMMAND_SECONDS + self._costs.start_up_seconds + seconds
+
+    def _slots(self, jobs: Sequence[Job]) -> int:
+        cores = self._resources.machine.cores
+        if not self._resources.cluster and any(job.config.scenario == PERFORMANCE for job in jobs):
+            cores -= min(_TIMING_CORES * len(self._gpus), cores // 2)
+        return self._resources.jobs or cores
+
+    def _together(self, given: Iterable[ResourceEstimate], slots: int) -> float:
+        """Longest first on the cores, unless the host's or the GPUs' memory is the tighter limit."""
+        estimates = sorted(given, key=lambda each: -each.seconds)
+        ends = [0.0] * max(1, min(slots, len(estimates)))
+        for each in estimates:
+            heapq.heapreplace(ends, ends[0] + each.seconds)
+        room = USABLE_SHARE * self._resources.machine.memory
+        on_host = sum(each.seconds * min(each.memory / room, 1) for each in estimates) if room else 0
+        return max(*ends, on_host, self._on_gpus(estimates))
+
+    def _on_gpus(self, estimates: Sequence[ResourceEstimate]) -> float:
+        def share(each: ResourceEstimate, room: float) -> float:
+            # In replays of a nightly, a job weighs about halfway between what it keeps and its peak.
+            return min((each.card_memory + (each.kept_card_memory or each.card_memory)) / 2 / room, 1)
+
+        if not self._gpus:
+            return 0.0
+        room = USABLE_SHARE * min(card.memory or UNKNOWN_CARD_MEMORY for card in self._gpus)
+        return sum(each.seconds * share(each, room) for each in estimates) / len(self._gpus)
+
+
+def forecast(plan: Plan, resources: Resources) -> Forecast:
+    return Forecaster(plan, resources).forecast(plan.jobs)
