@@ -25,6 +25,7 @@ from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
 from inductor_rig.results.records import COUNTERS, Outcome, StatusClass
 from inductor_rig.results.runs import Run
+from inductor_rig.worker.profiling.protocol import KERNEL_TIMES
 
 _FILES = Path(__file__).parent
 _GIB = 2**30
@@ -107,7 +108,7 @@ def _facts(outcome: Outcome) -> Iterator[tuple[str, str]]:
     for name, value in result.details.items():
         if name == "audit" and "kernels" in value:
             yield from _audit_facts(value)
-        elif name != "compiled_under_load":
+        elif name not in ("compiled_under_load", KERNEL_TIMES):
             yield name.replace("_", " "), _plain(value)
     took = text.duration(result.finished - result.started) if result.started and result.finished else ""
     yield "ran", text.joined(", ", took, result.host, result.card, result.hardware)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import builtins
-import hashlib
 import importlib
-import re
 from dataclasses import dataclass, field
 from typing import Any, Callable, Protocol
 
 import torch
 
 from ..caches import always_generate_code
+from ..fingerprints import fingerprint
 from ..patches import patch
 from .buffers import BufferMap
 
@@ -100,10 +99,7 @@ class Instrumentation:
 
     def _define_kernel(self, define: Callable[..., Any], wrapper: Any, *args: Any, **kwargs: Any) -> Any:
         name, source = (*args, *(kwargs[key] for key in ("kernel_name", "kernel_body") if key in kwargs))[:2]
-        # A Triton kernel's decorator describes the GPU and the Triton build, and not what it computes.
-        body = re.sub(r"\s+", " ", source.rpartition("@triton.jit")[2].replace(name, ""))
-        body = body.partition("''', device_str")[0]
-        self._fingerprints[name] = hashlib.sha256(body.encode()).hexdigest()[:10]
+        self._fingerprints[name] = fingerprint(name, source)
         return define(wrapper, *args, **kwargs)
 
     def _mark_run(self, mark_run: Callable[..., None], operation: Any) -> None:

@@ -14,6 +14,7 @@ from ..accelerator import Accelerator, reseed
 from ..compile_cost import CpuUse
 from ..compiler import Compiler
 from ..job import RunningJob
+from ..profiling import kernel_times
 from ..protocol import EAGER_FAIL_TO_RUN, FAIL_TO_RUN, PASS, ModelParameters
 from ..report import Failure, blamed_as
 from .load import LoadedModel
@@ -52,6 +53,17 @@ class Side:
         self.accelerator.synchronize()
         return time.perf_counter() - began
 
+    def prepared(self) -> Callable[[], None]:
+        """One more step, whose inputs are made now."""
+        inputs = self._prepared_inputs()
+
+        def step() -> None:
+            begin_step()
+            self.step(inputs)
+            self.update()
+
+        return step
+
     def sample(self, buffers: Buffers) -> OutputSample:
         """Of one more step, from that state."""
         buffers.restore()
@@ -82,6 +94,7 @@ def run(job: RunningJob) -> None:
         compiler.record_counters()
         record_protocol(job.report, precision, compiler.operations)
     job.report.status = PASS
+    kernel_times.record(job, compiled.prepared)
 
 
 def _sides(
@@ -144,6 +157,7 @@ def _measure(job: RunningJob, compiler: Compiler, eager: Side, compiled: Side) -
         measure("compression_ratio", eager_peak / compiled_peak, "x", "higher")
 
     compilations = compiler.compilations()
+    kernel_times.keep_machine(job)
     with job.gpu_lock.alone():
         job.report.details["timed_on_cpus"] = sorted(os.sched_getaffinity(0))
         pairs = [(1e3 * eager.timed(), 1e3 * compiled.timed()) for _ in range(_TIMED_STEPS)]

@@ -1,0 +1,120 @@
+"""Profiling a few more steps of a job that has passed. Nothing that goes wrong here changes its verdict."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import time
+import traceback
+import warnings
+from dataclasses import asdict, replace
+from statistics import median
+from typing import Callable, Iterator
+
+import torch
+
+from ..accelerator import Accelerator
+from ..job import RunningJob
+from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, FAIL_TO_RUN, CompileOptions, JobFinished
+from ..report import failure_of
+from . import generated, traces
+from .protocol import KERNEL_TIMES, KernelTimes
+
+_SWITCH = "INDUCTOR_RIG_KERNEL_TIMES"
+_STEPS, _LONG_STEPS = 5, 3
+_LONG_STEP_MS = 100
+_PATIENCE_SECONDS = 60
+
+Step = Callable[[], object]
+
+
+def keep_machine(job: RunningJob) -> None:
+    """From before the timed steps until the job ends.
+
+    On the CPU, getting the machine a second time would mean waiting for every other job's compiler. A GPU is
+    soon had again, and is let go in between because its profiler is slow to start.
+    """
+    if job.device == "cpu":
+        job.gpu_lock.change_to("alone")
+
+
+def record(job: RunningJob, prepare_step: Callable[[], Step]) -> None:
+    """The last thing that a job does, since a GPU's profiler slows every later launch in the process."""
+    details = job.report.details
+    if reason := _obstacle(job):
+        details[KERNEL_TIMES] = {"missing": reason}
+        return
+    # The engine keeps the last verdict that it was sent.
+    details[KERNEL_TIMES] = {"missing": "the process crashed or hung under the profiler"}
+    details.update(job.gpu_lock.memory.figures())
+    job.channel.send(JobFinished(**vars(job.report)))
+    began, waited = time.perf_counter(), job.gpu_lock.waited
+    try:
+        times = _profile(job, prepare_step, median(job.report.metrics["latency"]["samples"]))
+    except Exception as error:
+        traceback.print_exc()
+        times = KernelTimes(missing=f"the profiler failed with {failure_of(error, FAIL_TO_RUN).reason}")
+    seconds = time.perf_counter() - began - (job.gpu_lock.waited - waited)
+    details[KERNEL_TIMES] = asdict(replace(times, seconds=round(seconds, 2)))
+
+
+def _obstacle(job: RunningJob) -> str:
+    mode = CompileOptions.of(job.parameters).compile_mode
+    if os.environ.get(_SWITCH) == "off":
+        return f"{_SWITCH} is off"
+    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 4):
+        return f"torch {torch.__version__} is too old; it needs 2.4 or later"
+    if job.device == "cpu" and mode in (CPP_WRAPPER, AOT_INDUCTOR):
+        return f"the profiler cannot see the C++ kernels that {mode} calls"
+    if job.device.upper() not in {each.name for each in torch.profiler.supported_activities()}:
+        return f"this build of torch has no profiler for {job.device}"
+    return ""
+
+
+def _profile(job: RunningJob, prepare_step: Callable[[], Step], latency: float) -> KernelTimes:
+    on_cpu, accelerator = job.device == "cpu", Accelerator(job.device)
+    count = _LONG_STEPS if latency > _LONG_STEP_MS else _STEPS
+    patience = _PATIENCE_SECONDS + 10 * count * latency / 1e3
+    activity = getattr(torch.profiler.ProfilerActivity, job.device.upper())
+    warnings.filterwarnings("ignore", ".*Profiler clears events")
+    profiler = torch.profiler.profile(activities=[activity], record_shapes=on_cpu)
+    with generated.cpp_kernels_labelled() as labels:
+        with _ended_after(patience):
+            profiler.prepare_trace()
+            if not on_cpu:
+                # The first launch of a CUDA graph under the profiler instruments it.
+                prepare_step()()
+            steps = [prepare_step() for _ in range(count)]
+            accelerator.synchronize()
+        with job.gpu_lock.alone(), _ended_after(patience):
+            profiler.start_trace()
+            walls = [_milliseconds(step, accelerator) for step in steps]
+    with _ended_after(patience):
+        profiler.stop_trace()
+        # `profiler.events()` would build a tree of Python objects, which takes many times longer.
+        events = profiler.profiler.kineto_results.events()
+    launches = traces.on_cpu(events, labels) if on_cpu else traces.on_gpu(events, generated.triton_kernels())
+    rows, others = traces.table(launches, count)
+    if not rows:
+        return KernelTimes(missing="the profiler saw no kernel")
+    # Tracing slows a GPU's launches and not its kernels, so there the timed steps tell the rest better.
+    whole = median(walls) if on_cpu else latency
+    return KernelTimes(rows, others, round(max(0.0, whole - others - sum(row[-1] for row in rows)), 4))
+
+
+def _milliseconds(step: Step, accelerator: Accelerator) -> float:
+    began = time.perf_counter()
+    step()
+    accelerator.synchronize()
+    return 1e3 * (time.perf_counter() - began)
+
+
+@contextlib.contextmanager
+def _ended_after(seconds: float) -> Iterator[None]:
+    """A profiler that hangs would keep the GPU from every other job until this one's deadline."""
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
