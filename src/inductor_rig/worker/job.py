@@ -16,7 +16,7 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Mapping, NoReturn
+from typing import Any, Callable, Mapping, NoReturn
 
 from .gpu_lock import GpuLock
 from .gpu_memory import GpuMemory
@@ -50,6 +50,8 @@ class RunningJob:
     gpu_lock: GpuLock
     report: JobReport
     channel: Channel
+    on_wrong_kernel: Callable[[Any], None] | None = None
+    """The audit calls it with each wrong launch. `explain` sets it."""
 
     def need_gpu_memory(self, size: int) -> None:
         """From now on, whenever it computes. For more than before, it may have to wait."""

@@ -103,7 +103,8 @@ class Graph:
         return values
 
     def _scope(self) -> dict[str, Any]:
-        return {"__name__": "reproducer", "torch": torch, "math": math, "operator": operator, **self.objects}
+        # Dynamo imports the module that a function claims to be from, and this one has the same globals.
+        return {"__name__": __name__, "torch": torch, "math": math, "operator": operator, **self.objects}
 
 
 def snapshot(values: Any) -> Any:

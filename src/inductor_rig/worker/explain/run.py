@@ -12,7 +12,6 @@ from typing import Any, Iterator
 import torch
 
 from ..accelerator import Accelerator
-from ..audit.audit import Audit
 from ..job import RunningJob
 from ..models.load import switch_off_dropout
 from ..models.step import PRECISIONS, load
@@ -45,8 +44,7 @@ def run(job: RunningJob) -> None:
 def _audit(job: RunningJob, wanted: ExplainParameters) -> None:
     wrong = WrongKernel(job, wanted)
     try:
-        with Audit(job.device, wrong.keep).watching():
-            _run_the_job(job, wanted, audit="off")
+        _run_the_job(replace(job, on_wrong_kernel=wrong.keep), wanted, audit="on")
     finally:
         job.report.details["evidence"] = asdict(wrong.evidence())
 

@@ -24,7 +24,7 @@ class JobAudit:
         self._reason = "" if self._mode == "off" else _obstacle(options)
         self._audit = None
         if self._mode != "off" and not self._reason:
-            audit = Audit(job.device, alone=job.alone)
+            audit = Audit(job.device, job.on_wrong_kernel, alone=job.alone)
             self._audit, self._reason = (None if audit.unavailable else audit), audit.unavailable
 
     @property

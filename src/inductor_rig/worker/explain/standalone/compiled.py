@@ -64,6 +64,7 @@ def observe(
     for _, tensor in tensors_in((subject, calls), "") if widen else ():
         if tensor.is_floating_point():
             tensor.data = tensor.data.double()
+    calls = as_views(calls)
     function = under_autocast(subject, case) if case.autocast else subject
     function = compiler(function) if compiler else function
     seen, sharing = {}, set()
@@ -92,6 +93,25 @@ def observe(
     for device in {each.device.type for each in seen.values()} - {"cpu"}:
         getattr(torch, device).synchronize()
     return seen, sharing
+
+
+def as_views(calls: Any) -> Any:
+    """Copies of views only share memory, and the compiler treats the views of one tensor in another way."""
+    bases: dict[Any, Any] = {}
+    for _, tensor in sorted(tensors_in(calls, ""), key=lambda pair: -pair[1].numel()):
+        if memory_of(tensor) and not tensor.requires_grad:
+            bases.setdefault((memory_of(tensor), tensor.dtype), tensor)
+
+    def viewed(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor) or value.requires_grad:
+            return value
+        base = bases.get((memory_of(value), value.dtype), value)
+        return (
+            value if base is value else base.as_strided(value.shape, value.stride(), value.storage_offset())
+        )
+
+    shared = any(viewed(each) is not each for _, each in tensors_in(calls, ""))
+    return tree_map(viewed, calls) if shared else calls
 
 
 def gradients(outputs: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
