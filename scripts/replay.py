@@ -72,17 +72,22 @@ class Replay:
     finished: list[Job] = field(default_factory=list)
 
 
-def recordings(folder: Path, stored_estimates: bool = False) -> list[Recording]:
-    found = []
-    for result in (outcome.result for outcome in read_run(folder).outcomes):
-        job = result.job
-        if "card_memory" in result.details:
-            stored = ResourceEstimate(**job.settings["demand"])
-            estimate = estimate_resources(job.model, job.config)
-            if stored_estimates:
-                estimate = replace(stored, kept_card_memory=estimate.kept_card_memory)
-            found.append(Recording(job, _phases(result), estimate))
-    return found
+def recordings(folder: Path, estimates: str) -> list[Recording]:
+    results = (outcome.result for outcome in read_run(folder).outcomes)
+    phases = {each.job: _phases(each) for each in results if "card_memory" in each.details}
+    return [Recording(job, own, _estimate(job, own, estimates)) for job, own in phases.items()]
+
+
+def _estimate(job: Job, phases: Sequence[Phase], source: str) -> ResourceEstimate:
+    shipped = estimate_resources(job.model, job.config)
+    if source == "stored":
+        stored = ResourceEstimate(**job.settings["demand"])
+        return replace(stored, kept_card_memory=stored.kept_card_memory or shipped.kept_card_memory)
+    if source == "learnt":
+        kept = [phase.memory for phase in phases if not phase.computes] or [0]
+        seconds = sum(phase.seconds for phase in phases)
+        return ResourceEstimate(seconds, shipped.memory, phases[0].memory, (min(kept) + max(kept)) // 2)
+    return shipped
 
 
 def _phases(result: Result) -> list[Phase]:
@@ -172,9 +177,14 @@ def fitting(jobs: Sequence[Recording], gpu_memory: int) -> list[Recording]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", nargs="?", type=Path, default=NIGHTLY, help="default: a nightly on an H100")
-    parser.add_argument("--stored-estimates", action="store_true", help="the run's own, not today's")
+    parser.add_argument(
+        "--estimates",
+        choices=["shipped", "learnt", "stored"],
+        default="shipped",
+        help="today's (default), what a host would learn from the run, or those that the run began with",
+    )
     options = parser.parse_args()
-    recorded = recordings(options.run, options.stored_estimates)
+    recorded = recordings(options.run, options.estimates)
     print("GPUs       jobs   bound    wall   over  compiling at once  fullest GPU")
     for gpus, gpu_memory in LAYOUTS:
         if jobs := fitting(recorded, gpu_memory):

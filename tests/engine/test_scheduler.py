@@ -92,13 +92,14 @@ def replay():
 
 @pytest.mark.parametrize("gpus", [1, 4])
 def test_the_recorded_nightly_ends_within_a_tenth_of_its_bound(replay, gpus):
-    found = replay.replay(replay.recordings(replay.NIGHTLY), gpus, replay.H100)
+    found = replay.replay(replay.recordings(replay.NIGHTLY, "learnt"), gpus, replay.H100)
     assert len(set(found.finished)) == 180
     assert found.bound <= found.seconds <= 1.1 * found.bound
     assert found.fullest < 1
 
 
 def test_the_recorded_timed_training_jobs_all_compile_side_by_side(replay):
-    found = replay.replay(replay.recordings(replay.NIGHTLY.with_name("timed-training")), 1, replay.H100)
+    recorded = replay.recordings(replay.NIGHTLY.with_name("timed-training"), "learnt")
+    found = replay.replay(recorded, 1, replay.H100)
     assert (found.most_compiling, len(found.finished)) == (7, 7)
     assert found.fullest < 1
