@@ -3,6 +3,7 @@
 import hashlib
 import math
 
+from inductor_rig.results.formats.harness_csv import FOLLOWED
 from inductor_rig.results.records import Outcome
 from inductor_rig.results.runs import Run
 
@@ -33,4 +34,9 @@ def _by_model(outcomes: tuple[Outcome, ...]) -> list[Outcome]:
 def _agree(one: Outcome, other: Outcome) -> bool:
     times = (each.result.value("latency") or 0 for each in (one, other))
     same = (one.job.model, one.result.status) == (other.job.model, other.result.status)
-    return same and math.isclose(*times, abs_tol=1e-6)
+    # A night whose latencies are equal is still another night if its compile time or memory is not.
+    shared = (
+        {name for name, _, _ in FOLLOWED.values()} & one.result.metrics.keys() & other.result.metrics.keys()
+    )
+    pairs = [times, *([each.result.metrics[name].value for each in (one, other)] for name in shared)]
+    return same and all(math.isclose(*pair, abs_tol=1e-6) for pair in pairs)
