@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from inductor_rig.analysis.causes import Cause, causes
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
 from inductor_rig.analysis.gates.judge import Check, GateReport
+from inductor_rig.analysis.overheads import OverheadChange
 from inductor_rig.analysis.stats.timing import TimingChange
 from inductor_rig.analysis.totals import Totals
 from inductor_rig.errors import ExitCode
@@ -138,6 +139,7 @@ class Summary:
         lines = [
             *(self._status_line(each) for each in gate_report.changes if each.kind is not Kind.KNOWN_FAILURE),
             *(self._timing_line(each) for each in gate_report.timings if each.direction != "same"),
+            *(self._overhead_line(each) for each in gate_report.overheads if each.verdict != "same"),
         ]
         stack = [
             Line("neutral", "stack", c.component, _move(c.before, c.after)) for c in gate_report.stack_changes
@@ -148,6 +150,13 @@ class Summary:
         tone: Tone = "failed" if change.red else "passed" if change.kind is Kind.FIXED else "neutral"
         detail = joined("; ", _move(change.was, change.now), change.note)
         return Line(tone, change.kind, change.model, detail, self.label(change.config))
+
+    def _overhead_line(self, change: OverheadChange) -> Line:
+        move = f"{change.measure.title} {figure(change.before)} → {figure(change.after, change.measure.unit)}"
+        tone: Tone = "failed" if change.is_worse else "passed"
+        return Line(
+            tone, change.verdict, change.model, f"{change.ratio - 1:+.1%}: {move}", self.label(change.config)
+        )
 
     def _timing_line(self, change: TimingChange) -> Line:
         tone: Tone = "failed" if change.direction == "slower" else "passed"

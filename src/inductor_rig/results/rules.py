@@ -4,10 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Self
 
+from annotated_types import Ge, Lt
+
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.formats.config_names import DEVICES, SUITES
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
 from inductor_rig.validation import Count, Positive, Switch, Text, validated
+
+Limit = Annotated[float, Ge(1), Lt(100), "a ratio from 1 to below 100, such as 1.15 for 115%"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class Rules:
     max_new_graph_breaks: Count | None = None
     min_captured: Annotated[Positive, "a ratio, such as 0.95 for 95%"] | None = None
     """A ratio: the share of the baseline's captured calls that each model must keep."""
+    max_compile_time: Limit | None = None
+    max_memory: Limit | None = None
+    """Ratios: 1.15 is red on more than 15% over the baseline or the history, model by model."""
     allow_unlike: Switch = False
     """Compare timings even where the batch size or the hardware differs."""
     partial: Switch = False
@@ -83,6 +90,8 @@ def _fits(selector: str, config: Config) -> bool:
 
 _NEEDS = {
     "alert_threshold": ("history", "baseline", "against"),
+    "max_compile_time": ("history", "baseline", "against"),
+    "max_memory": ("history", "baseline", "against"),
     "series": ("history",),
     "since": ("history",),
     "max_new_graph_breaks": ("baseline", "against"),

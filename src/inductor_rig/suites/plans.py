@@ -67,7 +67,7 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     if given.keys() & {"models", "skip", "budget"} or planned.budget or ("suites" in given and has_suites):
         rules = replace(rules, min_pass={})
     if PERFORMANCE not in given["scenarios"] or (device == CPU and not _times_on_cpu(planned, given)):
-        rules = replace(rules, min_speedup=None, alert_threshold=None)
+        rules = replace(rules, min_speedup=None, alert_threshold=None, max_compile_time=None, max_memory=None)
     own_baseline = None if given.get("rules", Rules()).baseline else rules.baseline
     awaits_baseline = own_baseline is not None and is_vacant(Path(own_baseline))
     rules = rules.overridden_by(given.get("rules", Rules()))

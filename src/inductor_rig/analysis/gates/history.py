@@ -60,17 +60,14 @@ def _recoveries(points: Sequence[Point]) -> int:
     return len(ended) if len(ended) >= 2 and current <= max(ended) else 0
 
 
-def comparable_points(series: Series, result: Result, rules: Rules) -> list[Point]:
-    def alike(ours: object, theirs: object) -> bool:
-        return rules.allow_unlike or not ours or not theirs or ours == theirs
+def is_comparable(point: Point, result: Result, rules: Rules) -> bool:
+    pairs = ((result.details.get("batch_size"), point.batch_size), (result.hardware, point.hardware))
+    return rules.allow_unlike or all(not ours or not theirs or ours == theirs for ours, theirs in pairs)
 
-    batch_size = result.details.get("batch_size")
+
+def comparable_points(series: Series, result: Result, rules: Rules) -> list[Point]:
     return [
-        point
-        for point in series.points
-        if (point.value or point.speedup)
-        and alike(batch_size, point.batch_size)
-        and alike(result.hardware, point.hardware)
+        each for each in series.points if (each.value or each.speedup) and is_comparable(each, result, rules)
     ]
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from inductor_rig.analysis.gates.overhead_limits import limits_in
 from inductor_rig.analysis.gates.regressions import Findings
+from inductor_rig.analysis.overheads import TITLES
 from inductor_rig.results.formats.config_names import DEVICES, UNSPECIFIED
 from inductor_rig.results.merging import parts_of
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
@@ -36,6 +38,9 @@ def idle_rules(run: Run, rules: Rules, found: Mapping[Config, Findings]) -> Iter
         elif rules.baseline and not rules.history and not any(each.timings for each in found.values()):
             message = "the baseline has no timing of these jobs, so the alert threshold was not applied"
             yield message, is_excused("alert_threshold")
+    judged = {limit.kind for each in found.values() for limit in each.limits if limit.changes}
+    for kind in (kind for kind in limits_in(rules) if kind not in judged):
+        yield f"no {TITLES[kind]} was compared, so its limit was not applied", False
     recorded = [each.base_metrics for each in found.values() if each.base_metrics is not None]
     for counter, rule in _LIMITS.items():
         if getattr(rules, rule) is not None and recorded and not any(counter in each for each in recorded):

@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from inductor_rig.analysis.compare import StackChange, stack_changes
+from inductor_rig.analysis.compare import StackChange, matrix_comparisons, stack_changes
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
 from inductor_rig.analysis.gates.budget import budget_as_json, budget_notes
 from inductor_rig.analysis.gates.coverage import Coverage
 from inductor_rig.analysis.gates.idle_rules import idle_rules
 from inductor_rig.analysis.gates.regressions import NO_REFERENCES, EarlierResults, Findings, findings
+from inductor_rig.analysis.overheads import OverheadChange
 from inductor_rig.analysis.series import Series
 from inductor_rig.analysis.stats.timing import TimingChange
 from inductor_rig.analysis.totals import Totals, totals_of
@@ -47,6 +48,8 @@ class GateReport:
     """The history of each job, under the job's own configuration and ending with this run."""
     stack_changes: tuple[StackChange, ...] = ()
     """Since the baseline, or else since the latest run of the history."""
+    overheads: tuple[OverheadChange, ...] = ()
+    """Every compile time and peak memory that a limit judged."""
 
     @property
     def exit_code(self) -> ExitCode:
@@ -61,6 +64,7 @@ class GateReport:
         """The new failures and slowdowns that rest on one attempt, which a live run should try again."""
         doubted = {(each.config, each.model) for each in self.changes if each.kind is Kind.NEW_FAILURE}
         doubted |= {(each.config, each.model) for each in self.timings if each.direction == "slower"}
+        doubted |= {(each.config, each.model) for each in self.overheads if each.is_worse}
         once = (outcome.job for outcome in self.run.outcomes if len(outcome.counted_attempts) == 1)
         return tuple(job for job in once if (job.config, job.model) in doubted)
 
@@ -74,6 +78,8 @@ class GateReport:
             "timings": [each.as_json() for each in self.timings],
             "stack_changes": [asdict(each) for each in self.stack_changes],
             "notes": list(self.run.notes),
+            "overheads": [each.as_json() for each in self.overheads],
+            "stack_differences": [each.as_json() for each in matrix_comparisons(self.run)],
             **budget_as_json(self.run.plan),
         }
 
@@ -91,6 +97,7 @@ def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) ->
         own = found.get(totals.config, Findings())
         checks += _count_checks(totals, rules, _floor(run, totals, rules), own.has_expectations)
         checks += _reference_checks(totals.config, own)
+        checks += _limit_checks(totals.config, own)
     return GateReport(
         with_legend(run),
         by_config,
@@ -99,6 +106,7 @@ def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) ->
         tuple(timing for each in found.values() for timing in each.timings),
         tuple(series for each in found.values() for series in each.series),
         _stack_changes(run, references),
+        tuple(change for each in found.values() for limit in each.limits for change in limit.changes),
     )
 
 
@@ -124,6 +132,7 @@ def combined(parts: Sequence[tuple[GateReport, Collection[Config]]]) -> GateRepo
         changes=tuple(dict.fromkeys(changes)),
         timings=tuple(dict.fromkeys(timings)),
         series=tuple(series.values()),
+        overheads=tuple(dict.fromkeys(o for part, own in parts for o in part.overheads if o.config in own)),
         stack_changes=tuple(dict.fromkeys(each for part, _ in parts for each in part.stack_changes)),
     )
 
@@ -199,6 +208,11 @@ def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
         dated = list(map(_dated, found.unaccepted))
         yield _gate(config, True, f"known from the history, but never accepted: {_listed(dated)}")
     yield from (Check(config, note, ExitCode.OK) for note in found.notes)
+
+
+def _limit_checks(config: Config, found: Findings) -> Iterator[Check]:
+    for exit_code, text, names in (verdict for limit in found.limits for verdict in limit.verdicts()):
+        yield Check(config, f"{text}: {_listed(names)}" if names else text, exit_code)
 
 
 def _dated(change: StatusChange) -> str:

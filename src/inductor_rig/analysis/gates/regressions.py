@@ -16,6 +16,7 @@ from inductor_rig.analysis.gates.history import (
     failing_since,
 )
 from inductor_rig.analysis.gates.matching import models_by_config
+from inductor_rig.analysis.gates.overhead_limits import LimitFindings, counter_notes, limit_findings
 from inductor_rig.analysis.gates.protocols import same_protocol
 from inductor_rig.analysis.series import Series, point_of, series_for
 from inductor_rig.analysis.stats.timing import (
@@ -69,6 +70,7 @@ class Findings:
     """What the baseline's passes record, if it has any."""
     restarted: Sequence[str] = ()
     """The models whose earlier timings were all taken under another timing protocol."""
+    limits: Sequence[LimitFindings] = ()
 
 
 def findings(coverage: Coverage, today: date) -> dict[Config, Findings]:
@@ -111,12 +113,16 @@ def _findings(
         sorted(timings, key=lambda t: -t.ratio),
         unlike,
         series,
-        list(_unchecked(coverage, config, base, history, timed_any=bool(timings or unlike))),
+        [
+            *_unchecked(coverage, config, base, history, timed_any=bool(timings or unlike)),
+            *counter_notes(outcomes, base, history),
+        ],
         [note for each in series if each.model not in red and (note := _older_slowdown(each))],
         _untimed(outcomes, same.base, same.history, timings) if is_timed and not unlike else [],
         [] if base else [each for each in changes if not each.red and _is_failing(each)],
         {name for each in passes for name in each.metrics} if passes else None,
         restarted=same.restarted,
+        limits=list(limit_findings(outcomes, same.base, same.history, rules)),
     )
 
 

@@ -69,6 +69,13 @@ def _alert_threshold(text: str) -> float:
     return ratio
 
 
+def _limit(text: str) -> float:
+    example = "from 100% to below 10000%: 115% allows a rise of 15%"
+    if not 1 <= (ratio := _percentage(text, example)) < 100:
+        raise ValueError(f"a percentage {example}")
+    return ratio
+
+
 RUN = Option(
     "run",
     f"A run, a folder tree of harness CSVs, or one file. Repeat it to merge shards. Default: {LATEST}.",
@@ -110,6 +117,16 @@ GATE_OPTIONS = grouped(
         "min_captured",
         "Fail if a model captures less than this percentage of the baseline's captured calls, as in 95%.",
         lambda text: _percentage(text, "as in 95%"),
+    ),
+    Option(
+        "max_compile_time",
+        "Fail if a model's compile time exceeds this percentage of its earlier one, as in 115%.",
+        _limit,
+    ),
+    Option(
+        "max_memory",
+        "Fail if a model's peak memory exceeds this percentage of its earlier one, as in 105%.",
+        _limit,
     ),
     ALLOW_UNLIKE,
     Option(
