@@ -158,7 +158,6 @@ def describe(actual: Any, expected: Any, errors: Errors) -> str:
     ]
     text = f"{count:,} of {actual.numel():,} elements differ; at {index} it gives {values[0]} for {values[1]}"
     if errors.relative > errors.allowed > 0:
-        text += (
-            f"; its error is {100 * errors.relative:.2g}% where rounding explains {100 * errors.allowed:.2g}%"
-        )
+        error = f"{errors.relative:,.0%}" if errors.relative >= 0.1 else f"{100 * errors.relative:.2g}%"
+        text += f"; its error is {error} where rounding explains {100 * errors.allowed:.2g}%"
     return text
