@@ -52,7 +52,7 @@ class Costs:
 
     def learn_start_up(self, seconds: float) -> None:
         # The first start on a stack also compiles bytecode and makes trial builds, unlike the next.
-        most = 2 * self.start_up_seconds + 1 if _START_UP in self._known else _USUAL_START_UP
+        most = 4 * self.start_up_seconds + 1 if _START_UP in self._known else _USUAL_START_UP
         self._learn(_START_UP, ResourceEstimate(min(seconds, most), 0, 0))
 
     def _learn(self, key: str, estimate: ResourceEstimate) -> None:
