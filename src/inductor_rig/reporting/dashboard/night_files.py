@@ -35,9 +35,11 @@ class NightLinks:
 
 def copy_night_files(history: History, target: Path, address: str) -> dict[int, NightLinks]:
     """By the index of the night. `address` is where the site will find `target`."""
-    links, room = {}, BUDGET
+    links: dict[int, NightLinks] = {}
+    room = BUDGET
     for at, night in reversed(list(enumerate(history.nights))):
-        reports, findings = [], {}
+        reports: list[str] = []
+        findings = {}
         for number, run in enumerate(_reported_runs(night.path)):
             explained = list(_findings_in(run))
             files = _files_of(run, explained)
