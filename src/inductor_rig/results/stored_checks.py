@@ -3,15 +3,16 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from types import UnionType
 from typing import Any
 
-from inductor_rig.results.records import Config, Result
+from inductor_rig.results.records import Config, Metric, Result
 from inductor_rig.results.runs import Plan, StackRecord
 
-_TIME = float | int | None
+_NUMBER = float | int | None
 _POSITIVE = ("latency", "eager_latency", "speedup")
+_DETAILS: dict[str, type | UnionType] = {"batch_size": float | int | str | None, "run": str}
 _MOST_SHARDS = 100_000
 
 
@@ -22,12 +23,14 @@ def _require(kind: type | UnionType, /, **values: object) -> None:
 
 
 def check_manifest(plan: Plan, stacks: Sequence[StackRecord], started: object, host: Any) -> None:
-    _require(_TIME, started=started)
+    _require(_NUMBER, started=started)
     _require(dict, host=host, files=plan.files)
     _require(str, name=plan.name, **{f"the digest of {path}": each for path, each in plan.files.items()})
+    _require(_NUMBER, memory=host.get("memory"), cores=host.get("cores"))
     _require(list, cards=host.get("cards", []))
     for card in host.get("cards", []):
         _require(dict, card=card)
+        _require(str, label=card["label"], name=card["name"])
     for stack in stacks:
         _require(str, name=stack.name, digest=stack.digest, device=stack.device)
         _require(dict, source=stack.source, versions=stack.versions, commits=stack.commits)
@@ -58,13 +61,21 @@ def checked(result: Result) -> Result:
     _require(str, host=result.host, card=result.card, hardware=result.hardware)
     _require(bool, void=result.void)
     _require(dict, details=result.details)
-    _require(_TIME, started=result.started, finished=result.finished)
+    _require(_NUMBER, started=result.started, finished=result.finished)
     for each in result.intervals:
         _require(float | int, start=each.start, end=each.end)
     for name, metric in result.metrics.items():
         _require(str, unit=metric.unit)
-        if not metric.samples or not math.isfinite(sum(metric.samples)):
-            raise ValueError(f"{name} has no finite samples")
-        if name in _POSITIVE and min(metric.samples) < 0:
-            raise ValueError(f"{name} is negative")
+        if not all(map(math.isfinite, metric.samples)):
+            raise ValueError(f"{name} is not finite")
+    for name in result.details.keys() & _DETAILS.keys():
+        _require(_DETAILS[name], **{name: result.details[name]})
+    if interval := result.details.get("speedup_interval"):
+        _require(float | int, **dict(zip(("low", "high"), interval, strict=True)))
+    if void := [name for name, metric in result.metrics.items() if not _is_measured(name, metric)]:
+        return replace(result, metrics={name: m for name, m in result.metrics.items() if name not in void})
     return result
+
+
+def _is_measured(name: str, metric: Metric) -> bool:
+    return bool(metric.samples) and (name not in _POSITIVE or metric.value >= 0)

@@ -139,6 +139,7 @@ def test_pytorchs_table_may_have_blank_lines_and_cells():
         ("dev,name,accuracy,accuracy\ncuda,m,OOM,pass", "line 1: two columns"),
         ("name,accuracy\nm,passed", "line 2: 'passed' is no status"),
         ("name,status,expires\nm,OOM,01/02/2027", "line 2: '01/02/2027' is not a date"),
+        ("dev,batch_size,accuracy\ncuda,4,pass", "line 1: the header has no `name`"),
         ("a,b\n1,2", "line 1: these are not harness results"),
     ],
 )

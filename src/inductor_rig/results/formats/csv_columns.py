@@ -73,6 +73,8 @@ def named_rows(sheet: CsvTable, scenario: str) -> Iterator[tuple[int, Row]]:
 def _refuse_lost_rows(sheet: CsvTable, first: int) -> None:
     """With no header to tell them apart, a row of an unknown device would be passed over as a title."""
     for line, cells in sheet.rows[:first]:
+        if cells[0].lower() == "dev" and _as_header(cells):
+            raise sheet.error(line, "the header has no `name` column", _EXPECTED)
         if len(cells) >= 4 and cells[2].isdecimal():
             raise sheet.error(line, f"{cells[0][:40]!r} is not a known device", "Add the header line.")
 
