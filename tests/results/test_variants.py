@@ -6,6 +6,7 @@ import pytest
 from inductor_rig.analysis.gates.matching import fits
 from inductor_rig.results.journal import read_run
 from inductor_rig.results.rules import Rules
+from inductor_rig.results.variants import with_words
 from inductor_rig.workflows.resolve import MachineOptions
 from inductor_rig.workflows.resume import Rerun, revised
 from support.nights import written
@@ -39,6 +40,18 @@ def test_repro_names_another_backend_as_a_run_with_it_would():
     other = read_run(planned("other", shapes=("dynamic",), backend="be.py:f", **TUNED)).plan.jobs[0]
     changed = revised(plain, Rerun(Path(), MachineOptions(), Rules(), backend="be.py:f"))
     assert (changed, changed.settings) == (other, other.settings)
+
+
+@pytest.mark.parametrize(
+    ("variant", "old", "now"),
+    [
+        ("dynamic_backend_eager_decode", ["backend_eager"], "dynamic_env_abcdef_decode"),
+        ("backend_f", ["backend_f_file123abc"], "env_abcdef"),
+        ("dynamic", [], "dynamic_env_abcdef"),
+    ],
+)
+def test_only_the_words_that_change_are_replaced(variant, old, now):
+    assert with_words(variant, old, ["env_abcdef"]) == now
 
 
 def test_variables_are_spelled_out_wherever_their_variant_is_shown(task):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from inductor_rig.results.journal import read_run
 from inductor_rig.stacks.lock.locked import LockedStack
+from support.packages import make_torch
 from support.runs import results_by, statuses_by
 
 
@@ -48,8 +49,13 @@ def test_set_and_env_change_the_runs_own_stack_and_a_failed_build_leaves_no_late
     assert (new.env, new.packages) == ({"MINE": "1"}, old.packages)
     assert new.components["gadget"] == old.components["gadget"]
 
+    make_torch(Path("links"), "2.14.0+cpu")
+    world.run("repro", "--run", "a", "--models", "First", "--set", "torch.version=2.14.0", "--out", "c")
+    newer = LockedStack.from_document(read_run(Path("c")).stacks[0].source)
+    assert (newer.components["torch"].version, newer.components["widget"].commit) == ("2.14.0+cpu", broken)
+
     assert task("gate").code == 4
     world.widget.change("Spoil", builds=False)
     assert world.run("accuracy", *world.options).returncode == 6
-    for stale in (task("gate"), task("gate", "--run", "reports/latest")):
+    for stale in (task("gate"), task("gate", "--run", "reports/latest"), task("resume")):
         assert stale.code == 5 and "--run a" in stale.err

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,8 +32,12 @@ def without_file(variant: str) -> str:
     return _FILE.sub("", variant)
 
 
-def without_compiler_words(variant: str) -> str:
-    return re.sub(r"(^|_)(backend_.*|env_[0-9a-f]{6})$", "", variant)
+def with_words(variant: str, old: Sequence[str], new: Sequence[str]) -> str:
+    """`new` in the place of `old`, whose backend may lack its file. A suite may have put words after them."""
+    padded, was = f"_{variant}_", "_".join(old)
+    place = next((each for each in (f"_{was}_", f"_{without_file(was)}_") if was and each in padded), None)
+    before, _, after = padded.partition(place) if place else (padded, "", "")
+    return "_".join(filter(None, [before.strip("_"), *new, after.strip("_")]))
 
 
 def legend(jobs: Iterable[Job]) -> list[str]:

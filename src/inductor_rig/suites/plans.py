@@ -33,8 +33,9 @@ _OF_EVERY_HARNESS = {
 _HARMLESS_IF_UNUSED = {"audit", "dtypes", "modes", "skip_list", "cool_to", "cool_limit"}
 _ANY_SCENARIO = {"scenarios": (ACCURACY, PERFORMANCE)}
 _CONFIG_FIELDS = {"suites": "suite", "dtypes": "dtype", "modes": "mode"}
-_NO_VARIANT = {*_CONFIG_FIELDS, *_OF_EVERY_HARNESS, "batch_size", "harness_dir", "trust_remote_code"} - {
-    "variables"
+_NO_VARIANT = {
+    *(_OF_EVERY_HARNESS - {"variables"}),
+    *(*_CONFIG_FIELDS, "audit", "batch_size", "harness_dir", "trust_remote_code"),
 }
 
 

@@ -19,7 +19,7 @@ from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.scope import Purpose
 from inductor_rig.results.user_files import file_digests
-from inductor_rig.results.variants import without_compiler_words
+from inductor_rig.results.variants import with_words
 from inductor_rig.stacks.credentials import HIDDEN
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.amend import amended
@@ -151,9 +151,11 @@ def revised(job: Job, rerun: Rerun) -> Job:
         settings["backend"] = checked_backend(rerun.backend, Target(job.config.stack, cpu_card()))
         if ":" in rerun.backend and job.settings["harness"] != "builtin":
             raise InputError("Only the built-in harness takes a backend from a file.", "Give one by name.")
-    variant = without_compiler_words(job.config.variant)
-    words = compiler_words(settings.get("backend", "inductor"), settings["variables"])
-    config = replace(job.config, variant="_".join(filter(None, [variant, *words])))
+    old, new = (
+        compiler_words(each.get("backend", "inductor"), each.get("variables", {}))
+        for each in (job.settings, settings)
+    )
+    config = replace(job.config, variant=with_words(job.config.variant, old, new))
     return Job(config, job.model, hidden(settings))
 
 

@@ -56,8 +56,11 @@ def resume(arguments: Arguments) -> ExitCode:
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows import resume as resume_workflow
     from inductor_rig.workflows.bisect import state as search_state
+    from inductor_rig.workflows.run_dir import require_fresh_latest
 
     rerun = _rerun_from(arguments)
+    if rerun.folder.absolute() == LATEST.absolute():
+        require_fresh_latest()
     if (rerun.folder / search_state.SEARCH).exists():
         search = search_state.read_search(rerun.folder)
         resources = rerun.resources(search.jobs)
