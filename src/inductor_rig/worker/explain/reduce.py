@@ -6,6 +6,8 @@ import re
 import time
 from typing import Callable, Optional
 
+import torch
+
 from .graph import Graph
 from .standalone.compare import LIMIT, Fault
 
@@ -15,6 +17,7 @@ _READABLE_OPERATIONS = 15
 _READABLE_ELEMENTS = 4096
 _PATIENCE = 8
 _CLEARLY_WRONG = 100.0
+_INDEXING = re.compile("index|gather|scatter|embedding|loss|entropy|take|one_hot|max_pool")
 
 
 class Reduction:
@@ -44,6 +47,12 @@ class Reduction:
                     self._attempt(lambda graph: graph.keeping(rest))  # noqa: B023
 
     def shrink_inputs(self) -> None:
+        # An index could come to lie out of bounds, and on a GPU that assertion ends the process's context.
+        has_indices = any(_INDEXING.search(each.operator) for each in self.graph.operations) or any(
+            each.dtype in (torch.int32, torch.int64) for each in self.graph.tensors
+        )
+        if has_indices and any(each.device.type != "cpu" for each in self.graph.tensors):
+            return
         for size in sorted({size for each in self.graph.tensors for size in each.shape if size > 8})[::-1]:
             for smaller in dict.fromkeys((4, max(size // 8, 4))):
                 large = sum(each.numel() for each in self.graph.tensors) > _READABLE_ELEMENTS

@@ -12,10 +12,12 @@ from typing import Any, Iterator
 import torch
 
 from ..accelerator import Accelerator
+from ..audit.findings import WrongLaunch
 from ..job import RunningJob
 from ..models.load import switch_off_dropout
 from ..models.step import PRECISIONS, load
-from ..protocol import PASS, RUNNERS, CompileOptions, ModelParameters
+from ..protocol import FAIL_ACCURACY, PASS, RUNNERS, CompileOptions, ModelParameters
+from ..report import Failure
 from .from_fx import graph_of
 from .graph import Graph
 from .protocol import Evidence, ExplainParameters
@@ -42,11 +44,22 @@ def run(job: RunningJob) -> None:
 
 
 def _audit(job: RunningJob, wanted: ExplainParameters) -> None:
+    """The job ends at its first wrong kernel, which may save compiling the whole backward pass."""
     wrong = WrongKernel(job, wanted)
+
+    def stop(launch: WrongLaunch) -> None:
+        wrong.keep(launch)
+        raise Failure(FAIL_ACCURACY, "a kernel is wrong")
+
     try:
-        _run_the_job(replace(job, on_wrong_kernel=wrong.keep), wanted, audit="on")
-    finally:
+        _run_the_job(replace(job, on_wrong_kernel=stop), wanted, audit="on")
+    except Exception:
+        # Autograd may have passed the failure on as another exception.
+        if not wrong.finding:
+            raise
+    if wrong.finding:
         job.report.details["evidence"] = asdict(wrong.evidence())
+        raise Failure(FAIL_ACCURACY, f"the kernel {wrong.finding.kernel} is wrong")
 
 
 def _run_the_job(job: RunningJob, wanted: ExplainParameters, **changes: Any) -> None:

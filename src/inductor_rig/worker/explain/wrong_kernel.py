@@ -17,22 +17,21 @@ from .graph import Graph
 from .kernel_script import KernelLaunch
 from .protocol import Evidence, ExplainParameters
 from .search import Search
-from .settings import Setting, current_settings
+from .settings import current_settings
 
 
 class WrongKernel:
     def __init__(self, job: RunningJob, wanted: ExplainParameters) -> None:
         self._job, self._wanted = job, wanted
-        self._finding: KernelFinding | None = None
+        self.finding: KernelFinding | None = None
         self._graphs: list[Graph] = []
         self._launch: KernelLaunch | None = None
-        self._settings: list[Setting] = []
 
     def keep(self, wrong: WrongLaunch) -> None:
         """The audit calls this in the middle of a step, so it only takes copies."""
-        if self._finding:
+        if self.finding:
             return
-        self._finding, self._settings = wrong.finding, current_settings(self._job)
+        self.finding = wrong.finding
         computation = Computation(wrong.graph_module, wrong.nodes, wrong.inputs, wrong.symbols)
         # The kernel's name is worth reporting, whatever else goes wrong.
         try:
@@ -48,15 +47,14 @@ class WrongKernel:
             traceback.print_exc()
 
     def evidence(self) -> Evidence:
-        if not (finding := self._finding):
+        if not (finding := self.finding):
             return Evidence()
         seen = Evidence(kernel=finding.kernel, backward=finding.backward, description=finding.description)
         place = Evidence(operators=finding.operators, module=finding.module, source=finding.source)
         launch = self._launch
         # The audit saw the kernel go wrong outside any CUDA graph, whose memory pool could hide a stale read.
         torch._inductor.config.triton.cudagraphs = False
-        settings = [each for each in self._settings if "triton.cudagraphs" not in each.code]
-        search = Search(self._job, self._wanted, settings, "inductor")
+        search = Search(self._job, self._wanted, current_settings(self._job), "inductor")
         with ThreadPoolExecutor() as pool:
             alone = pool.submit(_or_nothing, lambda: launch.evidence(self._wanted) if launch else None)
             cut = _or_nothing(lambda: search.among(graph.portable() for graph in self._graphs))

@@ -43,10 +43,10 @@ def compare(name: str, actual: Any, eager: Any, exact: Any, floor: float = 0.0) 
     lines = [f"{name}: {int(wrong.sum()):,} of {wrong.numel():,} elements are wrong"]
     if math.isfinite(score):
         lines[0] += f", with {score:,.1f} times eager's error"
+    digits = ".9g" if actual.is_floating_point() else ""
     for index in map(tuple, wrong.nonzero()[:5].tolist()):
-        lines.append(
-            f"  {list(index)}: expected {eager[index].item():.9g}, actual {actual[index].item():.9g}"
-        )
+        expected, found = (format(each[index].item(), digits) for each in (eager, actual))
+        lines.append(f"  {list(index)}: expected {expected}, actual {found}")
     return Fault("values", score, "\n".join(lines))
 
 
