@@ -38,6 +38,13 @@ def test_large_jobs_compile_side_by_side_and_compute_in_turn(tmp_path, arrange):
     assert sum(each.details["usage"]["waited_for_memory"] for each in results) > 0.3
 
 
+def test_a_job_that_took_more_than_its_estimate_asks_for_that_next_time(tmp_path):
+    steps = (["keeps", GIB, 40 * GIB], ["wait_for_files", str(tmp_path / "compiling"), 2], ["compute", 0.2])
+    results = run_all([job(f"m{n}", *steps, card_memory=2 * GIB) for n in range(2)], resources(cards(1)))
+    assert [each.status for each in results] == ["pass", "pass"]
+    assert not overlapping_computations(results)
+
+
 def test_two_commands_share_the_memory_and_the_waiting(tmp_path):
     meet = ["wait_for_files", str(tmp_path / "compiling"), 6]
     jobs = [[large(f"{c}{n}", ["compute", 0.05], meet, ["compute", 0.1]) for n in range(3)] for c in "ab"]
@@ -51,7 +58,7 @@ def test_two_commands_share_the_memory_and_the_waiting(tmp_path):
 
 def test_jobs_that_all_want_more_than_is_free_go_ahead_one_by_one(tmp_path):
     meet = ["wait_for_files", str(tmp_path / "compiling"), 4]
-    steps = (["keeps", 15 * GIB, 70 * GIB], meet, ["need_memory", 70 * GIB], ["compute", 0.1])
+    steps = (["keeps", 15 * GIB, 15 * GIB], meet, ["need_memory", 70 * GIB], ["compute", 0.1])
     jobs = [[job(f"{c}{n}", *steps, card_memory=16 * GIB) for n in range(2)] for c in "ab"]
     share = resources(cards(1))
 

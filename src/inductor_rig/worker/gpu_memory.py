@@ -49,8 +49,9 @@ class GpuMemory:
         if self._allocator:
             self.leased = self._allocator.empty_cache()
             self._kept += [self.leased] if to_compile else []
-            # Whatever the estimate was, the next step takes something beyond what the last one left.
-            self.needed = max(self.needed, self.leased + self.leased // 4)
+            # Whatever the estimate was, the next step may take as much as any before it: the audit works in
+            # float64, like the reference. It also takes something beyond what the last one left.
+            self.needed = max(self.needed, self._allocator.most_reserved(), self.leased + self.leased // 4)
             self._send(MemoryKept(self.leased))
 
     def take(self) -> None:
