@@ -11,6 +11,7 @@ from typing import Any, Iterator
 import torch
 
 from ..accelerator import Accelerator
+from ..caches import reuse_own_graphs
 from ..compiler import Compiler
 from ..job import RunningJob
 from ..protocol import FAIL_ACCURACY, FAIL_TO_RUN, PASS, ModelParameters, is_oom
@@ -121,6 +122,8 @@ class _Check:
         """One compiled model takes all the cases, each from the first state."""
         eager = cases[0][0]
         loaded, compiler = eager.loaded, self.compiler
+        if loaded.is_users_own:
+            reuse_own_graphs()
         forward = compiler.compile(
             forward_of(loaded.model, eager.precision, eager.device), loaded.batch_size, loaded.model
         )
