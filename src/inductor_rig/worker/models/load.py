@@ -89,7 +89,7 @@ class LoadedModel:
     def converted(self, dtype: Any = None, device: str | None = None) -> LoadedModel:
         """In place, as `Module.to` is, and with the inputs. Integer and complex tensors keep their types."""
         inputs = (self.calls, self.second_call)
-        copier = TensorCopier(inputs, (lambda _: dtype) if dtype else None, device)
+        copier = TensorCopier((self.model, inputs), (lambda _: dtype) if dtype else None, device)
         self.model._apply(copier.converted)
         calls, second_call = replace_tensors(inputs, copier.converted)
         copier.update_labels([calls, second_call])

@@ -31,7 +31,7 @@ _NUDGED_RUNS = 4
 class ExpectedCall:
     scorer: ErrorScorer
     written: frozenset[str]
-    """The parameters and attributes that no longer have their first values."""
+    """The parameters and attributes that eager has written to."""
     may_overlap: frozenset[tuple[str, str]]
     must_overlap: frozenset[tuple[str, str]]
     strides: dict[str, tuple[int, ...]]
@@ -107,6 +107,11 @@ class EagerRuns:
             nudge(copy.model, torch.finfo(precision.lowest).eps / 2, seed)
         run, accelerator = _Run(precision.name), Accelerator(self.device)
         steps = take_calls(copy, forward_of(copy.model, precision, self.device), self.training, loss_scale)
+        first = {
+            name: (each, each._version)
+            for name, each in quiet_state(copy, copy.inputs).items()
+            if torch.is_tensor(each)
+        }
         for index, inputs in enumerate(self.loaded.all_calls):
             try:
                 seen = next(steps)
@@ -121,7 +126,11 @@ class EagerRuns:
             seed_call(index)
             if accelerator.random_state() != random_state:
                 run.random_calls.append(index)
-            written = () if seed else changed(quiet_state(self.loaded, inputs), seen.quiet)
+            written = (
+                ()
+                if seed
+                else changed(quiet_state(self.loaded, inputs), seen.quiet) | _rewritten(first, seen.quiet)
+            )
             run.calls.append(_kept(seen, written, is_higher))
         return run
 
@@ -205,7 +214,10 @@ class EagerRuns:
             )
             similar = like.calls[index:] if like else calls[: int(index >= len(self.loaded.calls))]
             scorer = ErrorScorer(
-                {**theirs.tensors, **{name: _narrowed(comparable(wanted[name])) for name in sorted(written)}},
+                {
+                    **theirs.tensors,
+                    **{name: _narrowed(comparable(wanted[name])).clone() for name in sorted(written)},
+                },
                 {**ours.tensors, **{name: comparable(found[name]) for name in sorted(written)}},
                 scale,
                 floor,
@@ -257,6 +269,12 @@ def nudge(model: Any, share: float, seed: int) -> None:
     torch.manual_seed(seed)
     for weights in (each.detach() for each in model.parameters() if each.is_floating_point()):
         weights.copy_(weights * (1 + share * (2 * torch.rand_like(weights, dtype=torch.float32) - 1)))
+
+
+def _rewritten(first: dict[str, tuple[Any, int]], state: dict[str, Any]) -> set[str]:
+    """Eager may compute the very values that were there, and the compiled model round them otherwise."""
+    kept = ((name, *first[name]) for name in state.keys() & first.keys())
+    return {name for name, tensor, version in kept if state[name] is not tensor or tensor._version != version}
 
 
 def _kept(seen: Observation, written: Collection[str], is_higher: bool) -> Observation:

@@ -80,12 +80,10 @@ class TensorCopier:
 
     def converted(self, tensor: Any) -> Any:
         """The tensor itself if it is a leaf with the right type and device already, or else its copy."""
-        is_there = self._device in (None, tensor.device.type)
-        return (
-            tensor
-            if is_there and tensor.dtype == self._dtype_for(tensor) and tensor.is_leaf
-            else self(tensor)
-        )
+        is_right = self._device in (None, tensor.device.type) and tensor.dtype == self._dtype_for(tensor)
+        # A view cannot be taken out of autograd again once a step has written to it.
+        is_lone_view = tensor._base is not None and self._users[_storage_key(tensor)] == 1
+        return tensor if is_right and tensor.is_leaf and not is_lone_view else self(tensor)
 
     def __call__(self, tensor: Any) -> Any:
         if id(tensor) not in self._copies:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
+import types
 from collections import defaultdict, deque
 from typing import Any, Callable, Iterable, Mapping, TypeVar
 
@@ -13,10 +15,12 @@ _DEEPEST = 8
 Key = TypeVar("Key")
 
 
-def named_values(value: Any, name: str, depth: int = 0) -> dict[str, Any]:
+def named_values(value: Any, name: str, owners: tuple[int, ...] = ()) -> dict[str, Any]:
     """The tensors and Python's own numbers in `value`, each under the path that leads to it."""
     if isinstance(value, (torch.Tensor, int, float)):
         return {name: value}
+    if len(owners) > _DEEPEST or id(value) in owners:
+        return {}
     if isinstance(value, Mapping):
         parts = {f"{name}.{key}": part for key, part in value.items()}
     elif isinstance(value, (tuple, list, deque)):
@@ -25,7 +29,7 @@ def named_values(value: Any, name: str, depth: int = 0) -> dict[str, Any]:
         # Any other object, such as a cache or a distribution, is what its attributes hold.
         is_code = callable(value) and not dataclasses.is_dataclass(value)
         parts = {} if is_code else {f"{name}.{key}": part for key, part in attributes(value).items()}
-    inner = (named_values(part, key, depth + 1) for key, part in parts.items() if depth < _DEEPEST)
+    inner = (named_values(part, key, (*owners, id(value))) for key, part in parts.items())
     return {key: leaf for found in inner for key, leaf in found.items()}
 
 
@@ -35,7 +39,7 @@ def named_tensors(value: Any, name: str) -> dict[str, Any]:
 
 def attributes(value: Any) -> dict[str, Any]:
     """Those in an object's `__dict__` and in its slots."""
-    if isinstance(value, (type, type(torch))):
+    if isinstance(value, (type, types.ModuleType, logging.Logger)):
         return {}
     found = dict(getattr(value, "__dict__", ()))
     for kind in type(value).__mro__:
