@@ -62,8 +62,8 @@ def test_what_a_mean_error_or_a_loose_reference_would_miss(on_torch):
         "BackendRaises": ("fail_to_run", "float64"),
         "NoFloat64": ("pass", "float32"),
         "NoFloat64AndOff": ("fail_accuracy", "float32"),
-        "DrawsNoise": ("pass", "eager"),
-        "DrawsNoiseAndOff": ("fail_accuracy", "eager"),
+        "DrawsNoise": ("pass", "float32"),
+        "DrawsNoiseAndOff": ("fail_accuracy", "float32"),
         "TwoNumbers": ("pass", "float64"),
         "AtAKink": ("pass", "float64"),
         "SometimesOff": ("fail_accuracy", "float64"),
@@ -76,6 +76,7 @@ def test_what_a_mean_error_or_a_loose_reference_would_miss(on_torch):
         "TinyGradients": ("fail_accuracy", "float64"),
     }
     assert found["ExtraDimension"].reason == "output has shape [1, 4, 32, 64]; eager gives [4, 32, 64]"
+    assert found["OneElementOff"].reason.startswith("output differs in 1 of 8,192 elements: at [0, 19, 18]")
     assert found["BackendRaises"].reason == "RuntimeError: the planted backend gave up"
     assert found["AtAKink"].details["trials"] == 5
     assert found["SometimesOff"].reason.endswith("It is wrong in only 1 of 2 identical steps")

@@ -221,10 +221,10 @@ class ErrorScorer:
         facts = {}
         for name, tensor in wrong.items():
             error = self._error(name, tensor).flatten().abs()
-            allowed = LIMIT * self._units[name].rms
             if not errors[name].finite:
                 error = (~error.isfinite()).float()
-            differs = error > (allowed if errors[name].finite and tensor.is_floating_point() else 0)
+            is_measured = errors[name].finite and tensor.is_floating_point()
+            count = _count_beyond(error, self._units[name]) if is_measured else (error > 0).sum()
             place = error.argmax(0, keepdim=True)
             wanted = self._reference[name].flatten()[place]
             if name in self._not_finite:
@@ -232,10 +232,7 @@ class ErrorScorer:
                 wanted = torch.where(eagers == 0, wanted, eagers)
             found = self._unscaled(name, tensor.flatten()[place])
             facts.update(
-                {
-                    (name, index): each.reshape(())
-                    for index, each in enumerate((differs.sum(), place, found, wanted))
-                }
+                {(name, index): each.reshape(()) for index, each in enumerate((count, place, found, wanted))}
             )
         known = fetch(facts)
         return {
@@ -253,6 +250,12 @@ class ErrorScorer:
             (name, ((ours == 0) & (theirs == 0) & (ours.signbit() != theirs.signbit())).any())
             for name, ours, theirs in pairs
         )
+
+
+def _count_beyond(error: Any, unit: Size) -> Any:
+    """Honest rounding leaves a few elements beyond the usual error, which must not add to a lone fault."""
+    many, few = ((error > LIMIT * each).sum() for each in (unit.rms, unit.peak))
+    return torch.where((few > 0) & (many - few < error.numel() / 20 + 3), few, many)
 
 
 def _sentence(name: str, shape: Any, source: str, count: int, place: int, found: float, wanted: float) -> str:

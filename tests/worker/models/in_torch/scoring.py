@@ -62,7 +62,9 @@ def check_one_wrong_element_is_found_and_named():
         compiled = rounded(reference)
         compiled[tuple(index)] += reference.abs().max()
         found = score(compiled, reference, rounded(reference))
-        assert found.value > LIMIT and f"at {index} the compiled model gives" in found.difference
+        assert (
+            found.value > LIMIT and f"in 1 of {reference.numel():,} elements: at {index}" in found.difference
+        )
 
 
 def check_nan_and_infinities_count_by_position_and_sign():

@@ -103,6 +103,14 @@ def check_an_input_that_a_training_step_draws_into_autograd_is_restored():
     assert reason(accumulate, calls=calls, training=True, cudagraphs=True) == ""
 
 
+def check_a_reference_that_draws_other_numbers_excuses_nothing():
+    def noisy(model, x):
+        return model.head(x + torch.randn_like(x))
+
+    assert reason(noisy) == ""
+    assert ", and eager gives " in reason(noisy, lambda model, x: noisy(model, x) * 1.01)
+
+
 def check_an_attribute_that_is_computed_again_may_round_otherwise():
     def step(model, x, factor=1.0):
         model.table = torch.arange(8.0).sin() * factor
