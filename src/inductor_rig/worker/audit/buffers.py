@@ -48,7 +48,8 @@ class BufferMap:
 
     def finish(self, lowering: Any) -> None:
         """Only now is it known which of the other nodes have been given a buffer."""
-        names = {id(each.data): each.get_name() for each in lowering.buffers if hasattr(each, "data")}
+        # FlexAttention on the CPU registers buffers without a name, which `get_name` refuses.
+        names = {id(each.data): each.name for each in lowering.buffers if hasattr(each, "data")}
         for loops, node in self._inlined:
             if name := names.get(id(loops)):
                 self.nodes[name].append(node)
