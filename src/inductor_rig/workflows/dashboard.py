@@ -1,6 +1,5 @@
 """From a history to a static site."""
 
-import gc
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -43,15 +42,6 @@ class Dashboard:
 
 def build_dashboard(options: DashboardOptions) -> Dashboard:
     check_site(options.site)
-    # A long history is millions of records without a cycle, which the collector would walk again and again.
-    gc.disable()
-    try:
-        return _build(options)
-    finally:
-        gc.enable()
-
-
-def _build(options: DashboardOptions) -> Dashboard:
     given = open_run([options.baseline], options.defaults) if options.baseline else None
     runs = runs_since(open_history(options.history, options.defaults, options.series), options.since)
     stretches, notes = survey_history(options.history, runs)

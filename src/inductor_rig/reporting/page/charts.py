@@ -14,6 +14,8 @@ from inductor_rig.worker.protocol import PASS
 
 MOST_BARS = 100
 MOST_HISTORIES = 200
+_SPIKE = 11
+"""A running median over this many runs says what is usual."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,9 @@ def _range(values: Sequence[float]) -> tuple[float, float]:
 
     An earlier spike is left outside, at the edge, so that it does not flatten the rest.
     """
-    levels = [median(values[max(at - 2, 0) : at + 3]) for at in range(len(values))] or [1]
+    levels = [
+        median(values[at : at + _SPIKE]) for at in range(max(len(values) - _SPIKE, 0) + 1) if values
+    ] or [1]
     usual = [each for each in values if min(levels) / 1.3 <= each <= max(levels) * 1.3]
     shown = [*levels, *usual, *values[-1:]]
     return min(shown) * 0.93, max(shown) * 1.07
