@@ -33,10 +33,10 @@ def calls_in(step, **variables):
     return [call.split("\0")[:-1] for call in done.stdout.split("\1")[:-1]]
 
 
-def test_there_is_one_for_each_replaced_workflow_and_the_manual_names_it():
-    assert len(EXAMPLES) == 5
-    page = (ROOT / "docs/moving-over.md").read_text()
-    assert [path.name for path in EXAMPLES if f"../examples/workflows/{path.name}" not in page] == []
+def test_there_is_one_for_each_replaced_workflow_and_the_dashboard_and_the_manual_names_it():
+    assert len(EXAMPLES) == 6
+    pages = (ROOT / "docs/moving-over.md").read_text() + (ROOT / "docs/dashboard.md").read_text()
+    assert [path.name for path in EXAMPLES if f"../examples/workflows/{path.name}" not in pages] == []
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
