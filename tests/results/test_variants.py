@@ -5,10 +5,8 @@ import pytest
 
 from inductor_rig.analysis.gates.matching import fits
 from inductor_rig.results.journal import read_run
-from inductor_rig.results.rules import Rules
 from inductor_rig.results.variants import with_words
-from inductor_rig.workflows.resolve import MachineOptions
-from inductor_rig.workflows.resume import Rerun, revised
+from inductor_rig.workflows.job_changes import JobChanges
 from support.nights import written
 from support.planned import planned, suite_file
 
@@ -38,7 +36,7 @@ def test_repro_names_another_backend_as_a_run_with_it_would():
     plain = read_run(planned("plain", shapes=("dynamic",), backend="eager", **TUNED)).plan.jobs[0]
     job_with("be.py", "unused")
     other = read_run(planned("other", shapes=("dynamic",), backend="be.py:f", **TUNED)).plan.jobs[0]
-    changed = revised(plain, Rerun(Path(), MachineOptions(), Rules(), backend="be.py:f"))
+    [changed], _ = JobChanges(backend="be.py:f").applied_to([plain])
     assert (changed, changed.settings) == (other, other.settings)
 
 

@@ -59,3 +59,9 @@ def test_set_and_env_change_the_runs_own_stack_and_a_failed_build_leaves_no_late
     assert world.run("accuracy", *world.options).returncode == 6
     for stale in (task("gate"), task("gate", "--run", "reports/latest"), task("resume")):
         assert stale.code == 5 and "--run a" in stale.err
+
+
+def test_a_budget_is_shared_among_the_repeats(quick_world):
+    assert quick_world.run("accuracy", *quick_world.options, "--out", "a").returncode == 0
+    refused = quick_world.run("repro", "--run", "a", "--models", "*", "--budget", "9s", "--repeat", "90")
+    assert refused.returncode == 2 and "No job fits" in refused.stderr

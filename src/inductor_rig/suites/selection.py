@@ -106,7 +106,8 @@ class Selection(PlanOptions):
     def configs(self, target: Target, suite: str) -> Iterator[tuple[Config, CompileOptions]]:
         """Each configuration of `suite`, with the compiler's options for it."""
         for each in self.possible():
-            place = (each.dtype, each.mode, target.card.device, each.scenario, self._variant(each.options))
+            variant = variant_of(each.options, dict(self.variables))
+            place = (each.dtype, each.mode, target.card.device, each.scenario, variant)
             yield Config(target.stack, suite, *place), each.options
 
     def possible(self) -> list[Combination]:
@@ -116,6 +117,18 @@ class Selection(PlanOptions):
     def impossible(self) -> Iterator[str]:
         """Why the other combinations are left out."""
         return filter(None, (why_impossible(each.mode, each.options) for each in self._combinations()))
+
+    def idle_switches(self) -> dict[str, str]:
+        """Those that are on here and in none of the jobs, each with the reason."""
+        reasons = {
+            "freezing": "it is for inference, and not for export",
+            "cudagraphs": "these compile modes use no CUDA graphs",
+        }
+        return {
+            name: reason
+            for name, reason in reasons.items()
+            if getattr(self, name) and not any(getattr(each.options, name) for each in self.possible())
+        }
 
     def _combinations(self) -> Iterator[Combination]:
         for row in (replace(self, **changes) for changes in self.matrix):
@@ -130,17 +143,18 @@ class Selection(PlanOptions):
                 }
                 yield Combination(scenario, dtype, mode, CompileOptions.of(vars(row) | own))
 
-    def _variant(self, options: CompileOptions) -> str:
-        """Names whatever differs from the defaults, so that such results never merge with the usual ones."""
-        compile_mode = COMPILE_MODES[options.compile_mode]
-        differences = {
-            "dynamic": options.shapes == "dynamic",
-            "no_cudagraphs": compile_mode.cudagraphs and not options.cudagraphs,
-            "freezing": options.freezing,
-            compile_mode.variant: options.compile_mode != DEFAULT_MODE,
-        }
-        own = compiler_words(options.backend, dict(self.variables))
-        return "_".join([*(name for name, differs in differences.items() if differs), *own])
+
+def variant_of(options: CompileOptions, variables: Mapping[str, str]) -> str:
+    """Names whatever differs from the defaults, so that such results never merge with the usual ones."""
+    compile_mode = COMPILE_MODES[options.compile_mode]
+    differences = {
+        "dynamic": options.shapes == "dynamic",
+        "no_cudagraphs": compile_mode.cudagraphs and not options.cudagraphs,
+        "freezing": options.freezing,
+        compile_mode.variant: options.compile_mode != DEFAULT_MODE,
+    }
+    own = compiler_words(options.backend, variables)
+    return "_".join([*(name for name, differs in differences.items() if differs), *own])
 
 
 def compiler_words(backend: str, variables: Mapping[str, str]) -> list[str]:

@@ -3,11 +3,10 @@
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from inductor_rig.analysis.gates.judge import GateReport
-from inductor_rig.devices.discovery import cpu_card
 from inductor_rig.engine.host import Resources
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InputError, unknown
@@ -19,18 +18,18 @@ from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.scope import Purpose
 from inductor_rig.results.user_files import file_digests
-from inductor_rig.results.variants import with_words
 from inductor_rig.stacks.credentials import HIDDEN
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.amend import amended
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide, reopen
 from inductor_rig.stacks.source.toolchain import require_compiler
-from inductor_rig.suites.job_secrets import hidden
 from inductor_rig.suites.models.builtin import checked_backend
-from inductor_rig.suites.registry import harness, launch_for
-from inductor_rig.suites.selection import Target, compiler_words
+from inductor_rig.suites.registry import launch_for
+from inductor_rig.suites.selection import Target
+from inductor_rig.workflows.budget import within_budget
 from inductor_rig.workflows.gate import check_rules
+from inductor_rig.workflows.job_changes import JobChanges
 from inductor_rig.workflows.pr import run as pr_run
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import MachineOptions, resolve
@@ -44,8 +43,8 @@ class Rerun:
     machine_options: MachineOptions
     rules: Rules
     timeout: float | None = None
-    backend: str | None = None
-    variables: tuple[tuple[str, str], ...] = ()
+    changes: JobChanges = field(default_factory=JobChanges)
+    budget: float | None = None
 
     def resources(self, jobs: Sequence[Job]) -> Resources:
         return self.machine_options.for_devices_of(jobs).resources(None)
@@ -87,6 +86,8 @@ def resume(rerun: Rerun, progress: Progress) -> GateReport:
                 session.prepare(going_on)
             recorder = session.recorder(folder, journal, plan)
             if plan.rules.against:
+                if rerun.timeout:
+                    progress.say("--timeout has no effect: both sides of a pull request keep the same one.")
                 return pr_run.finish(recorder, plan)
             return recorder.run_and_judge([list(map(rerun.request, left))], plan.rules)
 
@@ -95,11 +96,11 @@ def chosen_jobs(run: Run, models: Sequence[str], narrowing: Mapping[str, Sequenc
     """`narrowing` gives the values allowed for fields of the configuration."""
     named = matching(models, {job.model for job in run.plan.jobs}, str(run.path))
     jobs = [job for job in run.plan.jobs if job.model in named or not models]
-    for field, allowed in narrowing.items():
-        values = [getattr(job.config, field) for job in jobs]
+    for name, allowed in narrowing.items():
+        values = [getattr(job.config, name) for job in jobs]
         for value in allowed:
             if value not in values:
-                error = unknown(field, value, values)
+                error = unknown(name, value, values)
                 raise InputError(f"{error.cause[:-1]} in {run.path}.", error.remedy)
         jobs = [job for job, value in zip(jobs, values, strict=True) if value in allowed or not allowed]
     return jobs
@@ -109,7 +110,9 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
     """Repeat `jobs` in a run of their own: on their stack, or on the one that the options choose."""
     require_free(out)
     run = stored_run(rerun.folder)
-    jobs = list(dict.fromkeys(revised(job, rerun) for job in jobs))
+    jobs, notes = rerun.changes.applied_to(jobs)
+    for note in notes:
+        progress.say(note)
     for path in changed_since(run, jobs):
         progress.say(f"{path} has changed since the run, so these are not quite the same jobs.")
     options = rerun.machine_options
@@ -120,15 +123,18 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
             environments = open_stacks(run, jobs, options, session)
             if options.names_a_stack:
                 jobs = list(dict.fromkeys(on_stack(job, name) for name in environments for job in jobs))
-        if rerun.backend:
-            _check_backend(rerun.backend, environments, session)
+        if rerun.changes.backend:
+            _check_backend(rerun.changes.backend, environments, session)
         requests = [rerun.request(job, exact=True) for job in jobs]
         rules = replace(rerun.rules, partial=True)
         plan = Plan(tuple(request.job for request in requests), "repro", rules, purpose=Purpose.REPRO)
+        # Each job runs alone.
+        plan = within_budget(plan, rerun.budget and rerun.budget / repeat, replace(session.resources, jobs=1))
+        requests = [request for request in requests if request.job in plan.jobs]
         check_rules(plan, plan.rules)
         session.add_stacks(environments)
         recorder = session.new_run(plan, out, "repro")
-        for job in jobs:
+        for job in plan.jobs:
             command = _standalone(job, session.environments[job.config.stack])
             progress.say(
                 f"For a bug report, this runs {job.model} ({job.config.label}) without the tool:\n{command}"
@@ -138,25 +144,6 @@ def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, prog
 
 def changed_since(run: Run, jobs: Sequence[Job]) -> list[str]:
     return [path for path, digest in file_digests(jobs).items() if run.plan.files.get(path, digest) != digest]
-
-
-def revised(job: Job, rerun: Rerun) -> Job:
-    """With the backend and the variables that the options give, under the variant that names them."""
-    if not rerun.backend and not rerun.variables:
-        return job
-    settings = {**job.settings, "variables": {**job.settings.get("variables", {}), **dict(rerun.variables)}}
-    if rerun.backend:
-        if "backend" not in harness(job.settings["harness"]).options:
-            raise InputError(f"--backend does not apply to {job.config.label}.", "Leave it out.")
-        settings["backend"] = checked_backend(rerun.backend, Target(job.config.stack, cpu_card()))
-        if ":" in rerun.backend and job.settings["harness"] != "builtin":
-            raise InputError("Only the built-in harness takes a backend from a file.", "Give one by name.")
-    old, new = (
-        compiler_words(each.get("backend", "inductor"), each.get("variables", {}))
-        for each in (job.settings, settings)
-    )
-    config = replace(job.config, variant=with_words(job.config.variant, old, new))
-    return Job(config, job.model, hidden(settings))
 
 
 def _check_backend(backend: str, environments: Mapping[str, Environment], session: RunSession) -> None:

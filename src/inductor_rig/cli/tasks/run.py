@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_json, whole_number
+from inductor_rig.cli.commands import JSON, Arguments, Option, command, print_json, print_notes, whole_number
 from inductor_rig.cli.options import run as options
 from inductor_rig.cli.options.explain import DEFAULT_LIMIT, EXPLAIN_OPTIONS
 from inductor_rig.cli.options.gate import GATE_OPTIONS, rules_from
@@ -63,6 +63,9 @@ def resume(arguments: Arguments) -> ExitCode:
         require_fresh_latest()
     if (rerun.folder / search_state.SEARCH).exists():
         search = search_state.read_search(rerun.folder)
+        unused = (*options.STACK_OPTIONS, options.TIMEOUT, *GATE_OPTIONS, *EXPLAIN_OPTIONS)
+        given = [each.flag for each in unused if options.is_given(each, arguments)]
+        print_notes([f"{flag} has no effect: a search goes on as it began." for flag in given])
         resources = rerun.resources(search.jobs)
         return run_search(search, rerun.folder.resolve(), resources, arguments.json)
     return conclude(resume_workflow.resume(rerun, TerminalProgress(arguments.json)), arguments)
@@ -77,6 +80,10 @@ def resume(arguments: Arguments) -> ExitCode:
     options.VARIANT,
     replace(options.DEVICE, help="Only these devices of the run, by commas: cpu, cuda, rocm or xpu."),
     _REPEAT,
+    replace(options.BUDGET, help="Repeat only the most telling of these jobs that fit this time."),
+    replace(options.COMPILE_MODES_OPTION, help="The run's jobs of these compile modes, else new ones."),
+    replace(options.AUDIT, help="on, report or off, instead of the run's setting."),
+    replace(options.BATCH_SIZE, help="Time the shipped models at another batch size than the run's."),
     replace(options.BACKEND, help="Another torch.compile backend than the run's, or FILE.py:FUNCTION."),
     replace(options.ENV, help="NAME=VALUE, set for the jobs beside the run's own variables. Repeatable."),
     *_RERUN_OPTIONS,
@@ -86,8 +93,16 @@ def repro(arguments: Arguments) -> ExitCode:
     """Repeat jobs of a run exactly, alone and with a cold cache."""
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows import resume as resume_workflow
+    from inductor_rig.workflows.job_changes import JobChanges
 
-    rerun = replace(_rerun_from(arguments), backend=arguments.backend, variables=arguments.env)
+    changes = JobChanges(
+        backend=arguments.backend,
+        variables=arguments.env,
+        compile_modes=arguments.compile_modes or (),
+        audit=arguments.audit,
+        batch_size=arguments.batch_size,
+    )
+    rerun = replace(_rerun_from(arguments), changes=changes, budget=arguments.budget)
     run = resume_workflow.stored_run(rerun.folder)
     jobs = chosen_in(run, arguments)
     if arguments.stack in [stack.name for stack in run.stacks]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.results.records import PERFORMANCE, Config, Job
+from inductor_rig.results.records import ACCURACY, PERFORMANCE, Config, Job
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import static_scan
 from inductor_rig.suites.compile_modes import COMPILE_MODES
@@ -80,7 +80,7 @@ def _listed(suite: str, selection: Selection, target: Target) -> list[Job] | Non
 def _table_settings(
     model: str, config: Config, options: CompileOptions, timed_batch: int | None
 ) -> dict[str, Any]:
-    if _why_not_exported(config.suite, model, options):
+    if why_not_exported(config.suite, model, options):
         return {IMPOSSIBLE: True}
     suite = table(config.suite)
     if config.scenario == PERFORMANCE:
@@ -92,8 +92,9 @@ def _table_settings(
     return {"recipe": recipe_of(config.suite, model, batch), "demand": asdict(estimate)}
 
 
-def _why_not_exported(suite: str, model: str, options: CompileOptions) -> str:
-    reason = COMPILE_MODES[options.compile_mode].exports and table(suite)["models"][model].get("no_export")
+def why_not_exported(suite: str, model: str, options: CompileOptions) -> str:
+    exported = COMPILE_MODES[options.compile_mode].exports and suite in SUITES
+    reason = exported and table(suite)["models"].get(model, {}).get("no_export")
     return f"{model} is left out of aot-inductor and export: {reason}." if reason else ""
 
 
@@ -102,14 +103,18 @@ def _impossible(selection: Selection) -> Iterator[str]:
     for suite in (each for each in selection.suites if each in SUITES):
         wanted = filter(selection.wants, table(suite)["models"])
         pairs = itertools.product(wanted, {each.options for each in selection.possible()})
-        yield from filter(None, (_why_not_exported(suite, model, options) for model, options in pairs))
+        yield from filter(None, (why_not_exported(suite, model, options) for model, options in pairs))
     if llm.SUITE in selection.suites:
         yield from llm.impossible(selection)
 
 
 def _unused(selection: Selection) -> Mapping[str, str]:
-    reasons = {} if hub.SUITE in selection.suites else {"trust_remote_code": "it is for the hub suite"}
-    if PERFORMANCE not in selection.scenarios:
+    reasons, scenarios = selection.idle_switches(), {each.scenario for each in selection.possible()}
+    if hub.SUITE not in selection.suites:
+        reasons["trust_remote_code"] = "it is for the hub suite"
+    if ACCURACY not in scenarios:
+        reasons["audit"] = "it is for accuracy jobs"
+    if PERFORMANCE not in scenarios:
         reasons["batch_size"] = "it is the batch size of timed jobs"
     elif all(suite.endswith(".py") for suite in selection.suites):
         reasons["batch_size"] = "a model in a file makes its own inputs"
@@ -155,7 +160,8 @@ def launch(job: Job, environment: Environment) -> Launch:
 
 HARNESS = Harness(
     name="builtin",
-    options=frozenset({*ROW_KEYS, "matrix", "batch_size", "trust_remote_code", *vars(CompileOptions())}),
+    options=frozenset({*ROW_KEYS, "matrix", "batch_size", "trust_remote_code", *vars(CompileOptions())})
+    - {"compile_mode"},
     defaults=MODEL_DEFAULTS,
     unused=_unused,
     impossible=_impossible,

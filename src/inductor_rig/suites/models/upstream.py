@@ -37,6 +37,7 @@ from inductor_rig.worker.protocol import (
 )
 
 _CSV = "result.csv"
+_BACKEND_FLAG = "--backend="
 _AMP_VARIABLE = "INDUCTOR_AMP_DT"
 _AMP_DTYPES = {"amp_bf16": "bfloat16", "amp_fp16": "float16"}
 _EXPORT_FLAGS = {AOT_INDUCTOR: "--export-aot-inductor", EXPORT: "--export"}
@@ -56,8 +57,7 @@ def requirements(suite: str, selection: Selection) -> Sequence[str]:
 def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
     if suite not in SUITES:
         raise unknown("suite of the upstream harness", suite, SUITES)
-    if ":" in selection.backend:
-        raise InputError("The upstream harness cannot load a backend from a file.", "Use --harness builtin.")
+    _require_named_backend(selection.backend)
     environment = target.environment
     if selection.harness_dir:
         folder = DynamoFolder.at(selection.harness_dir, suite)
@@ -81,6 +81,25 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
         for model in sorted(models - skipped):
             found.append(Job(config, model, {**own, "demand": _estimate(model, config)}))
     return found
+
+
+def _require_named_backend(backend: str) -> None:
+    if ":" in backend:
+        raise InputError("The upstream harness cannot load a backend from a file.", "Use --harness builtin.")
+
+
+def backend_of(job: Job) -> str:
+    named = (each for each in job.settings.get("arguments", ()) if each.startswith(_BACKEND_FLAG))
+    return str(next(named, "inductor")).removeprefix(_BACKEND_FLAG)
+
+
+def with_backend(job: Job, backend: str) -> list[str]:
+    """The arguments of a stored job, for another backend."""
+    old = _BACKEND_FLAG + backend_of(job)
+    if job.settings["harness"] != HARNESS.name or old not in job.settings["arguments"]:
+        raise InputError(f"--backend does not apply to {job.config.label}.", "Leave it out.")
+    _require_named_backend(backend)
+    return [_BACKEND_FLAG + backend if each == old else each for each in job.settings["arguments"]]
 
 
 def _times_an_export(scenario: str, options: CompileOptions) -> bool:
@@ -128,7 +147,7 @@ def _arguments(folder: DynamoFolder, config: Config, options: CompileOptions, ta
             f"The harness in {folder.path} does not know XPU.", "Use a newer one, or --harness builtin."
         )
     export_flag = _EXPORT_FLAGS.get(options.compile_mode)
-    compiler = needed(export_flag) if export_flag else [f"--backend={options.backend}"]
+    compiler = needed(export_flag) if export_flag else [_BACKEND_FLAG + options.backend]
     arguments = [f"--{config.scenario}", "-d", device, *compiler]
     # Before there was a flag for it, inference was what happened without --training.
     if config.mode == "training" or "--inference" in folder.flags:
@@ -224,6 +243,7 @@ HARNESS = Harness(
     name="upstream",
     options=frozenset({*ROW_KEYS, "matrix", "backend", "harness_dir", "harness_args"}),
     defaults=MODEL_DEFAULTS,
+    unused=Selection.idle_switches,
     impossible=_impossible,
     prepare=prepare,
     requirements=requirements,

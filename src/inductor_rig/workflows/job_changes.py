@@ -1,0 +1,123 @@
+"""What the options of `repro` change about the jobs of a stored run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from inductor_rig.devices.discovery import cpu_card
+from inductor_rig.errors import InputError
+from inductor_rig.results.records import ACCURACY, PERFORMANCE, Job
+from inductor_rig.results.variants import with_words
+from inductor_rig.suites.compile_modes import COMPILE_MODES, why_impossible
+from inductor_rig.suites.job_secrets import hidden
+from inductor_rig.suites.models import builtin, upstream
+from inductor_rig.suites.selection import Target, compiler_words, variant_of
+from inductor_rig.worker.protocol import DEFAULT_MODE, EXPORT, CompileOptions
+
+
+@dataclass(frozen=True)
+class JobChanges:
+    """Each field is the option of the same name, and is empty where the run's own setting stays."""
+
+    backend: str | None = None
+    variables: tuple[tuple[str, str], ...] = ()
+    compile_modes: tuple[str, ...] = ()
+    audit: str | None = None
+    batch_size: int | None = None
+
+    def applied_to(self, jobs: Sequence[Job]) -> tuple[list[Job], list[str]]:
+        """The jobs under the variants that a run with these options would have, and notes."""
+        changed = [self._with_settings(job) for job in self._in_compile_modes(jobs)]
+        reasons = [_why_impossible(job) for job in changed]
+        notes = list(dict.fromkeys([*filter(None, reasons), *self._unused(changed)]))
+        if all(reasons):
+            raise InputError("None of these jobs can exist.", " ".join(notes))
+        return list(dict.fromkeys(job for job, why in zip(changed, reasons, strict=True) if not why)), notes
+
+    def _in_compile_modes(self, jobs: Sequence[Job]) -> Iterator[Job]:
+        """The run's own jobs of each mode, or, where it has none, all of them compiled that way."""
+        if not self.compile_modes:
+            yield from jobs
+        for name in self.compile_modes:
+            own = [job for job in jobs if _compile_mode_of(job) == name]
+            yield from own or (_in_compile_mode(job, name) for job in jobs)
+
+    def _with_settings(self, job: Job) -> Job:
+        settings = dict(job.settings)
+        if self.audit and _has_audit(job):
+            settings["audit"] = self.audit
+        if self.batch_size and _has_batch_size(job):
+            settings["recipe"] = {**settings["recipe"], "batch": self.batch_size}
+        if not (self.backend or self.variables):
+            return replace(job, settings=settings)
+        settings["variables"] = {**settings.get("variables", {}), **dict(self.variables)}
+        if self.backend and _is_builtin(job):
+            settings["backend"] = builtin.checked_backend(self.backend, Target(job.config.stack, cpu_card()))
+        elif self.backend:
+            settings["arguments"] = upstream.with_backend(job, self.backend)
+        changed = replace(job, settings=hidden(settings))
+        if _is_builtin(job):
+            return _renamed(changed)
+        old = compiler_words(upstream.backend_of(job), job.settings.get("variables", {}))
+        new = compiler_words(upstream.backend_of(changed), settings["variables"])
+        return _with_variant(changed, with_words(job.config.variant, old, new))
+
+    def _unused(self, jobs: Sequence[Job]) -> Iterator[str]:
+        if self.audit and not any(map(_has_audit, jobs)):
+            yield "--audit has no effect: it is for the accuracy jobs of the built-in harness."
+        if self.batch_size and not any(map(_has_batch_size, jobs)):
+            yield "--batch-size has no effect: it is for the timed jobs of the shipped models."
+
+
+def _is_builtin(job: Job) -> bool:
+    return bool(job.settings["harness"] == builtin.HARNESS.name)
+
+
+def _has_audit(job: Job) -> bool:
+    return _is_builtin(job) and job.config.scenario == ACCURACY
+
+
+def _has_batch_size(job: Job) -> bool:
+    return job.config.scenario == PERFORMANCE and "batch" in job.settings.get("recipe", {})
+
+
+def _compile_mode_of(job: Job) -> str:
+    """From the variant, which every harness has."""
+    words = job.config.variant.partition("backend_")[0]
+    return next(
+        (name for name, each in COMPILE_MODES.items() if each.variant and each.variant in words), DEFAULT_MODE
+    )
+
+
+def _in_compile_mode(job: Job, name: str) -> Job:
+    if not _is_builtin(job):
+        raise InputError(
+            f"The run has no {name} job of {job.model}, and only the built-in harness's jobs can become one.",
+            f"Start a new run with --compile-modes {name}.",
+        )
+    old = CompileOptions.of(job.settings)
+    wants_cudagraphs = old.cudagraphs or not COMPILE_MODES[old.compile_mode].cudagraphs
+    own = {
+        "compile_mode": name,
+        "cudagraphs": wants_cudagraphs and COMPILE_MODES[name].cudagraphs,
+        "freezing": old.freezing and name != EXPORT,
+    }
+    return _renamed(replace(job, settings={**job.settings, **own}))
+
+
+def _why_impossible(job: Job) -> str:
+    if not _is_builtin(job):
+        return ""
+    options = CompileOptions.of(job.settings)
+    shipped = job.settings["recipe"]["source"] != "file"
+    return why_impossible(job.config.mode, options) or (
+        builtin.why_not_exported(job.config.suite, job.model, options) if shipped else ""
+    )
+
+
+def _renamed(job: Job) -> Job:
+    variant = variant_of(CompileOptions.of(job.settings), job.settings.get("variables", {}))
+    return _with_variant(job, variant, job.settings["recipe"].get("phase", ""))
+
+
+def _with_variant(job: Job, *words: str) -> Job:
+    return replace(job, config=replace(job.config, variant="_".join(filter(None, words))))
