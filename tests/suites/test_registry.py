@@ -58,3 +58,36 @@ def test_models_and_skip_take_globs_and_one_that_fits_nothing_is_refused():
     }
     with pytest.raises(InputError, match="Unknown model 'Llama\\*'"):
         models(models=("Llama*",))
+
+
+@pytest.mark.parametrize(
+    ("plan", "given", "flag"),
+    [
+        ("nightly", {"scenarios": ("performance",), "audit": "on"}, "--audit"),
+        ("nightly", {"modes": ("training",), "freezing": True}, "--freezing"),
+        ("nightly", {"modes": ("training",), "freezing": True, "harness": "upstream"}, "--freezing"),
+        ("nightly", {"compile_modes": ("cpp-wrapper",), "cudagraphs": True}, "--cudagraphs"),
+        ("kernels", {"cool_to": 50.0}, "--cool-to"),
+        ("nightly", {"freezing": True, "cudagraphs": True, "audit": "on"}, None),
+    ],
+)
+def test_an_option_that_reaches_no_job_is_noted(plan, given, flag):
+    notes = plans.select(plan, "cpu", ACCURACY | given).notes
+    assert [note.partition(" has no effect")[0] for note in notes] == ([flag] if flag else [])
+
+
+def test_the_default_plan_names_its_stack_as_any_other_does(task):
+    Path("mine.toml").write_text('device = "cpu"\n[components.torch]\nversion = "2.13.0"')
+    Path("plans.toml").write_text('[smoke]\nstack = "mine.toml"\nmodels = "BertForMaskedLM"')
+    done = task("accuracy", "--gpus", "none", "--compile-mode", "default", "--dry-run", "--json")
+    assert {job["stack"] for job in json.loads(done.out)["jobs"]} == {"mine"}
+
+
+def test_a_matrix_without_a_row_for_the_task_says_so():
+    Path("plans.toml").write_text('[p]\nmatrix = [{ scenarios = "performance" }]')
+    with pytest.raises(InputError, match="No row of the plan p is for accuracy"):
+        plans.select("p", "cpu", ACCURACY)
+
+
+def test_the_audit_option_excuses_no_variant_of_a_baseline():
+    assert "variant" not in plans.select("nightly", "cpu", ACCURACY | {"audit": "off"}).left_out.only

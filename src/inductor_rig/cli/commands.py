@@ -23,7 +23,7 @@ from inductor_rig.stacks.credentials import masked
 
 Arguments = SimpleNamespace
 
-_NOUNS = ("device", "dtype", "gpu", "mode", "model", "shape", "suite")
+_NOUNS = ("compile_mode", "device", "dtype", "gpu", "mode", "model", "shape", "suite")
 _OTHER_NUMBER = {noun: f"{noun}s" for noun in _NOUNS} | {f"{noun}s": noun for noun in _NOUNS}
 
 
@@ -75,7 +75,8 @@ class Option:
     def spellings(self, others: Sequence["Option"]) -> list[str]:
         """Its flag, then the singular or plural of it, unless one of the task's `others` has that name."""
         alias = _OTHER_NUMBER.get(self.name)
-        return [self.flag, f"--{alias}"] if alias and all(o.name != alias for o in others) else [self.flag]
+        is_free = alias and all(each.name != alias for each in others)
+        return [self.flag, f"--{alias}".replace("_", "-")] if is_free else [self.flag]
 
     def value(self, given: Any) -> Any:
         """False or True for a switch, a tuple when repeatable, else None or the parsed text."""

@@ -34,8 +34,9 @@ _HARMLESS_IF_UNUSED = {"audit", "dtypes", "modes", "skip_list", "cool_to", "cool
 _ANY_SCENARIO = {"scenarios": (ACCURACY, PERFORMANCE)}
 _CONFIG_FIELDS = {"suites": "suite", "dtypes": "dtype", "modes": "mode"}
 _NO_VARIANT = {
+    *_CONFIG_FIELDS,
     *(_OF_EVERY_HARNESS - {"variables"}),
-    *(*_CONFIG_FIELDS, "audit", "batch_size", "harness_dir", "trust_remote_code"),
+    *("audit", "batch_size", "harness_dir", "trust_remote_code", "cool_to", "cool_limit"),
 }
 
 
@@ -77,6 +78,11 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     if rows:
         stated["matrix"] = rows
         selection = replace(selection, matrix=with_options(rows, vars(planned) | _ANY_SCENARIO, given))
+        if not selection.matrix and "matrix" in harness(selection.harness).options:
+            raise InputError(
+                f"No row of the plan {name} is for {' or '.join(selection.scenarios)}.",
+                "Use another task, or change the rows' `scenarios`.",
+            )
     if device == CPU and not harness(selection.harness).times_on_cpu:
         selection = replace(selection, scenarios=(ACCURACY,))
     notes = [*_unused(selection, given, stated), *harness(selection.harness).impossible(selection)]

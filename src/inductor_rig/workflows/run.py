@@ -8,6 +8,7 @@ from typing import Any
 
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.devices.cards import CPU
+from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.locations import REPORTS
 from inductor_rig.reporting.text import counted
@@ -56,13 +57,22 @@ class RunSpec:
         return f"Plan {self.selection.plan} ({scenarios}) on {place}, stack {stacks}."
 
 
-def validate_run(run_options: RunOptions) -> RunSpec:
+def _plan_and_target(run_options: RunOptions) -> tuple[str, ResolvedTarget]:
+    """The devices found choose the default plan, which may name a stack as any other does."""
     machine_options = run_options.machine_options
-    if run_options.plan and not (machine_options.stack or machine_options.python):
-        machine_options = replace(machine_options, stack=plans.stack_of(run_options.plan))
+    if not (machine_options.stack or machine_options.python):
+        name = run_options.plan
+        if not name and any(plans.stack_of(plans.default_plan(device)) for device in DEVICES):
+            name = plans.default_plan(machine_options.resources(None).cards[0].device)
+        if name:
+            return name, resolve(replace(machine_options, stack=plans.stack_of(name)))
     resolved = resolve(machine_options)
-    device = resolved.card.device
-    selection = plans.select(run_options.plan or plans.default_plan(device), device, run_options.given)
+    return run_options.plan or plans.default_plan(resolved.card.device), resolved
+
+
+def validate_run(run_options: RunOptions) -> RunSpec:
+    name, resolved = _plan_and_target(run_options)
+    selection = plans.select(name, resolved.card.device, run_options.given)
     plan = make_plan(selection, resolved.targets)
     unlisted = Plan((), rules=selection.rules, awaits_baseline=selection.awaits_baseline)
     check_rules(plan or unlisted, selection.rules, run_options.out or REPORTS)

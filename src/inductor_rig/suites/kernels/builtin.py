@@ -16,6 +16,7 @@ from inductor_rig.suites.kernels.configs import (
     cool_down,
     interpreter_variables,
     requirements,
+    unused,
 )
 from inductor_rig.suites.kernels.operator_files import SHIPPED, Operator, operators_in
 from inductor_rig.suites.launch import GIB, Launch, ResourceEstimate
@@ -110,6 +111,7 @@ HARNESS = Harness(
     options=OPTIONS,
     defaults=PlanOptions(suites=(BUILTIN,)),
     times_on_cpu=False,
+    unused=unused,
     impossible=_impossible,
     requirements=requirements,
     jobs=jobs,

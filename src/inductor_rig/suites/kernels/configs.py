@@ -1,10 +1,10 @@
 """What every kernel suite makes of a selection."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from inductor_rig.devices.cards import CPU
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.results.records import ACCURACY, Config
+from inductor_rig.results.records import ACCURACY, PERFORMANCE, Config
 from inductor_rig.suites.selection import Selection, Target
 
 OPTIONS = frozenset({"dtypes", "modes", "harness_dir", "harness_args", "skip_list", "cool_to", "cool_limit"})
@@ -33,6 +33,11 @@ def configs(selection: Selection, target: Target, suite: str, default_dtype: str
         for dtype in selection.dtypes or (default_dtype,):
             for mode in selection.modes or ("inference",):
                 yield Config(target.stack, suite, dtype, mode, device, scenario)
+
+
+def unused(selection: Selection) -> Mapping[str, str]:
+    timed = PERFORMANCE in selection.scenarios
+    return {} if timed else dict.fromkeys(("cool_to", "cool_limit"), "nothing is timed")
 
 
 def cool_down(selection: Selection, default_seconds: float) -> dict[str, float]:

@@ -15,7 +15,7 @@ from inductor_rig.stacks.store import COMPILE_CACHES, Entry, digest_of
 from inductor_rig.suites import static_scan
 from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.kernels import tritonbench
-from inductor_rig.suites.kernels.configs import OPTIONS, configs, require_own_suite, requirements
+from inductor_rig.suites.kernels.configs import OPTIONS, configs, require_own_suite, requirements, unused
 from inductor_rig.suites.kernels.skip_lists import read_skip_list
 from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.selection import PlanOptions, Selection, Target
@@ -111,6 +111,7 @@ HARNESS = Harness(
     options=OPTIONS,
     defaults=PlanOptions(suites=(NAME,)),
     times_on_cpu=False,
+    unused=unused,
     requirements=requirements,
     jobs=jobs,
     launch=launch,

@@ -20,6 +20,7 @@ from inductor_rig.suites.kernels.configs import (
     interpreter_variables,
     require_own_suite,
     requirements,
+    unused,
 )
 from inductor_rig.suites.kernels.operator_csv import judge_table
 from inductor_rig.suites.kernels.skip_lists import read_skip_list
@@ -142,6 +143,7 @@ HARNESS = Harness(
     options=OPTIONS,
     defaults=PlanOptions(suites=(NAME,)),
     times_on_cpu=False,
+    unused=unused,
     requirements=requirements,
     jobs=jobs,
     launch=launch,

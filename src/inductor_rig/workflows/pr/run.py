@@ -94,7 +94,7 @@ def validate_pr(
             ),
         )
     )
-    for note in spec.selection.notes:
+    for note in (*spec.selection.notes, *pr_selection.unused(directives, spec.selection, common)):
         progress.say(note)
     given = replace(spec.selection, rules=rules)
     listed = make_plan(replace(given, models=()), spec.resolved.targets)

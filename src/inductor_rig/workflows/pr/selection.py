@@ -1,14 +1,15 @@
 """From what a pull request's body asks for to selections of jobs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from inductor_rig.errors import InputError, unknown
+from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan
 from inductor_rig.stacks.lock.locked import LockedComponent
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.source.source_trees import reader
-from inductor_rig.suites.models import tables, torchbench, userbenchmark
+from inductor_rig.suites.models import tables, torchbench, upstream, userbenchmark
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.pr.directives import EVERYTHING, PrDirectives
 
@@ -21,6 +22,19 @@ def torchbench_overrides(directives: PrDirectives, stack_has_it: bool) -> list[s
         # Only a branch: a commit or a pull-request ref could be anyone's code.
         overrides.append(f"{name}.branch=refs/heads/{directives.torchbench_branch}")
     return [*overrides, f"{name}.install=false"] if directives.torchbench else []
+
+
+def unused(directives: PrDirectives, selection: Selection, given: Collection[str]) -> Iterator[str]:
+    """A note for each option or gate that the body leaves without effect."""
+    if selection.rules != Rules():
+        yield "The plan's gates have no effect: each job is judged against its own base."
+    if "models" in given and EVERYTHING not in directives.inductor:
+        yield f"--models has no effect: it says what RUN_INDUCTOR: {EVERYTHING} stands for."
+    if directives.torchbench:
+        heeded = {*upstream.HARNESS.options, "variables", "timeout", "budget", "models", "rules"}
+        for name in sorted(set(given) - heeded):
+            flag = "--" + name.replace("_", "-").replace("suites", "suite")
+            yield f"{flag} has no effect on the jobs of RUN_TORCHBENCH:."
 
 
 def inductor_selections(names: Sequence[str], given: Selection, listed: Plan | None) -> Iterator[Selection]:
