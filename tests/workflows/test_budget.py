@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from inductor_rig.engine.costs import Costs
+from inductor_rig.engine.costs import Costs, key_of
 from inductor_rig.engine.coverage import KernelCoverage
 from inductor_rig.errors import InputError
 from inductor_rig.locations import home
@@ -25,6 +25,7 @@ from support.simulated import cards, job, resources
 ONE_CORE = resources(cards(1), cores=1)
 OVERHEAD = 10
 """Of a command on a host that has recorded none."""
+NOT_A_TIME = json.dumps({key_of(job("m")): ["a", float("nan")]})
 
 
 def remember(jobs, failing=(), **kernels):
@@ -117,7 +118,9 @@ def test_noise_in_a_duration_leaves_the_record_alone():
     assert [recorded_after(seconds) for seconds in (20, 21, 19, 30)] == [20, 20, 20, 30]
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"k": 1}', '{"k": [1, 2]}', '{"k": ["a", "b"]}', "\xff"])
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"k": 1}', '{"k": [1, 2]}', '{"k": ["a", "b"]}', "\xff", NOT_A_TIME]
+)
 def test_a_damaged_record_of_kernels_is_ignored(text):
     written(home() / "coverage.json", text, "latin-1")
     assert chosen([job("m")], 5) == ["m"]
@@ -192,3 +195,14 @@ def test_a_budgeted_run_says_what_it_left_out_and_is_not_published_as_a_night(qu
     )
     published = quick_world.run("publish", "--run", "history/short", "--format", "data-js", "--to", "site")
     assert "stays out of the history" in published.stdout and not Path("site").exists()
+
+
+def test_a_pull_requests_dry_run_shows_its_choice_and_its_rounds(quick_world):
+    refs = ("--component", "widget", "--base-ref", "main", "--head-ref", "main")
+    pr = ("pr", *refs, *quick_world.options, "--dtypes", "float32", "--jobs", "1", "--dry-run")
+
+    done = quick_world.run(*pr, "--budget", "220s")
+
+    # Each job is guessed at 20 s. Both accuracy jobs fit on both sides, and three rounds of one timed job.
+    assert "The budget left out 2 of 8 jobs, of Second." in done.stdout, done.stdout + done.stderr
+    assert "the timed ones in 3 rounds or more: an estimated 3 min 30 s" in done.stdout

@@ -36,7 +36,8 @@ class KernelCoverage:
     def _read(self) -> dict[str, _Remembered]:
         try:
             stored = json.loads(self._path.read_bytes())
-            return {key: _Remembered(frozenset(a.split()), float(b)) for key, (a, b) in stored.items()}
+            found = {key: _Remembered(frozenset(a.split()), float(b)) for key, (a, b) in stored.items()}
+            return {key: each for key, each in found.items() if each.failed_at >= 0}
         except (OSError, OverflowError, ValueError, TypeError, AttributeError):
             return {}
 
