@@ -7,7 +7,7 @@ from dataclasses import replace
 from inductor_rig.errors import unknown
 from inductor_rig.results.records import Job
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites import pytest_benchmarks
+from inductor_rig.suites import pytest_benchmarks, reproducer
 from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.kernels import builtin as builtin_kernels
 from inductor_rig.suites.kernels import helion, tritonbench
@@ -24,6 +24,7 @@ HARNESSES: dict[str, Harness] = {
         tritonbench.HARNESS,
         helion.HARNESS,
         pytest_benchmarks.HARNESS,
+        reproducer.HARNESS,
     )
 }
 

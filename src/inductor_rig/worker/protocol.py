@@ -50,6 +50,7 @@ RUNNERS = {
     "kernels": "kernels.run",
     "tritonbench": "kernels.tritonbench",
     "script": "external.script",
+    "reproducer": "external.reproducer",
     "pytest_benchmarks": "external.pytest_benchmarks",
     "health": "checks.gpu_check",
     "inventory": "checks.list_models",

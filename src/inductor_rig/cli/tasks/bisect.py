@@ -19,6 +19,9 @@ _BAD = Option("bad", "With --component, a later ref at which the jobs are bad. W
 _BASE = Option("base", "A good run; the same as --good without --component.")
 _HEAD = Option("head", "A bad run; the same as --bad without --component.")
 _JOBS_FROM = Option("run", "With --component, take the jobs from this run, whatever their kind.", Path)
+_REPRODUCER = Option(
+    "reproducer", "Judge each commit by this script: exit code 0 is good, 1 is bad, and others skip it.", Path
+)
 
 
 @command(
@@ -28,6 +31,7 @@ _JOBS_FROM = Option("run", "With --component, take the jobs from this run, whate
     _BASE,
     _HEAD,
     _JOBS_FROM,
+    _REPRODUCER,
     *options.COMPARING_OPTIONS,
     options.VARIANT,
     options.OUT,
@@ -58,6 +62,8 @@ def _search(arguments: Arguments, progress: "Progress") -> "Search":
         raise InputError(
             "A search needs two ends.", "Give --good and --bad: two runs, or refs of a --component."
         )
+    if arguments.reproducer:
+        return _search_by_reproducer(arguments, good, bad, progress)
     if arguments.run or not arguments.component:
         _note_unused(arguments, progress)
     if not arguments.component:
@@ -68,6 +74,24 @@ def _search(arguments: Arguments, progress: "Progress") -> "Search":
     if jobs:
         run_options = replace(run_options, given={"scenarios": (ACCURACY,)})
     return endpoints.between_refs(run_options, arguments.component, good, bad, jobs, progress)
+
+
+def _search_by_reproducer(arguments: Arguments, good: str, bad: str, progress: "Progress") -> "Search":
+    from inductor_rig.workflows.bisect import endpoints
+    from inductor_rig.workflows.resume import stored_run
+
+    of_jobs = (_JOBS_FROM, *options.JOB_OPTIONS, *options.HARNESS_OPTIONS, options.SCENARIO, options.VARIANT)
+    for option in (*of_jobs, *(() if arguments.component else options.STACK_OPTIONS)):
+        if option is not options.ENV and options.is_given(option, arguments):
+            progress.say(f"{option.flag} has no effect: the reproducer is the only job.")
+    run_options, script = options.run_options_from(arguments, ACCURACY), arguments.reproducer
+    if arguments.component:
+        return endpoints.reproducer_between_refs(
+            run_options, script, arguments.component, good, bad, progress
+        )
+    return endpoints.reproducer_between_runs(
+        run_options, script, stored_run(Path(good)), stored_run(Path(bad))
+    )
 
 
 def _note_unused(arguments: Arguments, progress: "Progress") -> None:

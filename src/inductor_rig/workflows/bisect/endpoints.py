@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from inductor_rig.analysis.compare import compare
 from inductor_rig.analysis.gates.baseline import Kind
+from inductor_rig.devices.cards import Card
 from inductor_rig.errors import InputError
-from inductor_rig.results.records import Job, on_stack
+from inductor_rig.results.records import ACCURACY, Job, on_stack
 from inductor_rig.results.runs import Run
 from inductor_rig.stacks.lock import derive
 from inductor_rig.stacks.lock.locked import LockedStack
@@ -15,9 +17,12 @@ from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.spec.files import Stack
-from inductor_rig.suites.planning import requirements_for
+from inductor_rig.suites import reproducer
+from inductor_rig.suites.planning import make_plan, requirements_for
+from inductor_rig.suites.selection import Selection, Target
 from inductor_rig.workflows.bisect.state import Search
 from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.resolve import resolve
 from inductor_rig.workflows.run import RunOptions, RunSpec, plan_in, validate_run
 
 
@@ -37,9 +42,13 @@ def with_ref(run_options: RunOptions, component: str, ref: str) -> RunOptions:
 
 
 def only_stack(spec: RunSpec) -> Stack:
-    if len(spec.resolved.stacks) != 1:
+    return _only(spec.resolved.stacks)
+
+
+def _only(stacks: Sequence[Stack]) -> Stack:
+    if len(stacks) != 1:
         raise InputError("The stack is a matrix, and only one thing may vary here.", "Name one member of it.")
-    return spec.resolved.stacks[0]
+    return stacks[0]
 
 
 def between_refs(
@@ -52,26 +61,63 @@ def between_refs(
         progress.say(note)
     needed = {name for job in jobs for name in job.settings["requirements"]}
     newer = lock(only_stack(spec), sorted(needed) or requirements_for(spec.selection), progress.say)
+    older = _older(newer, component, good, bad, progress)
+    if not jobs:
+        with ExitStack() as keep:
+            plan = spec.plan or plan_in(spec, {newer.name: keep.enter_context(provide(newer, progress.say))})
+        jobs = plan.jobs
+    return Search(older, newer, _unlabelled(jobs))
+
+
+def _older(newer: LockedStack, component: str, good: str, bad: str, progress: Progress) -> LockedStack:
     repo, last = newer.components[component].repo, newer.components[component].commit
     first = git.resolve_ref(repo, good, progress.say)
     if derive.merge_base(repo, first, last) in ("", last):
         raise InputError(
             f"{bad} has no history after {good}.", "--good is the older commit, and --bad the newer."
         )
-    if not jobs:
-        with ExitStack() as keep:
-            plan = spec.plan or plan_in(spec, {newer.name: keep.enter_context(provide(newer, progress.say))})
-        jobs = plan.jobs
-    return Search(derive.at_commit(newer, component, first), newer, _unlabelled(jobs))
+    return derive.at_commit(newer, component, first)
+
+
+def reproducer_between_refs(
+    run_options: RunOptions, script: Path, component: str, good: str, bad: str, progress: Progress
+) -> Search:
+    git.check_ref(good)
+    resolved = resolve(with_ref(run_options, component, bad).machine_options)
+    job = _reproducer_job(run_options, script, resolved.card)
+    newer = lock(_only(resolved.stacks), job.settings["requirements"], progress.say)
+    return Search(_older(newer, component, good, bad, progress), newer, (job,))
+
+
+def reproducer_between_runs(run_options: RunOptions, script: Path, base: Run, head: Run) -> Search:
+    """The runs give only their stacks, and the device unless the options name one."""
+    good, bad = _stacks_of(base, head)
+    machine_options = run_options.machine_options
+    if not machine_options.devices:
+        machine_options = machine_options.for_devices_of(head.plan.jobs)
+    card = machine_options.resources(None).cards[0]
+    return Search(good, bad, (_reproducer_job(run_options, script, card),))
+
+
+def _reproducer_job(run_options: RunOptions, script: Path, card: Card) -> Job:
+    """It belongs to no plan, whose suites and gates are about other jobs."""
+    heeded = {name: value for name, value in run_options.given.items() if name in ("timeout", "variables")}
+    selection = Selection(
+        plan="bisect",
+        scenarios=(ACCURACY,),
+        device=card.device,
+        harness=reproducer.NAME,
+        suites=(str(script),),
+        **heeded,
+    )
+    plan = make_plan(selection, [Target("", card)])
+    assert plan is not None
+    return plan.jobs[0]
 
 
 def between_runs(base: Run, head: Run, chosen: Sequence[Job]) -> Search:
     """For those of the `chosen` jobs that newly fail in `head`, or else are slower in it."""
-    good, bad = map(_stack_of, (base, head))
-    if good.digest == bad.digest:
-        raise InputError(
-            "Both runs have the same stack.", "Try the job with repro --repeat: it may be flaky."
-        )
+    good, bad = _stacks_of(base, head)
     configs = compare(base, head, allow_unlike=True).configs
     broken = {(e.config, e.model) for each in configs for e in each.statuses if e.kind is Kind.NEW_FAILURE}
     slower = {(e.config, e.model) for each in configs for e in each.timings if e.direction == "slower"}
@@ -81,6 +127,15 @@ def between_runs(base: Run, head: Run, chosen: Sequence[Job]) -> Search:
     raise InputError(
         f"No job newly fails or is slower in {head.path}.", "Are the two runs in the right order?"
     )
+
+
+def _stacks_of(base: Run, head: Run) -> tuple[LockedStack, LockedStack]:
+    good, bad = map(_stack_of, (base, head))
+    if good.digest == bad.digest:
+        raise InputError(
+            "Both runs have the same stack.", "Try the job with repro --repeat: it may be flaky."
+        )
+    return good, bad
 
 
 def _stack_of(run: Run) -> LockedStack:

@@ -1,0 +1,73 @@
+"""A script that says by its exit code whether a fault is there, as one job."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from inductor_rig.errors import InputError
+from inductor_rig.results.records import ACCURACY, Config, Job
+from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites.harness import Harness
+from inductor_rig.suites.launch import Launch
+from inductor_rig.suites.selection import PlanOptions, Selection, Target
+from inductor_rig.worker.protocol import ScriptParameters
+
+NAME = "reproducer"
+_REQUIREMENTS = {"transformers": "huggingface", "timm": "timm_models"}
+
+
+def _content(script: str) -> bytes:
+    path = Path(script)
+    if path.suffix != ".py" or not path.is_file():
+        raise InputError(f"{script} is not a Python file.", "Give a reproducer, such as explain writes.")
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{script} cannot be read: {error.strerror}.", "Check its permissions.") from error
+    if not content.strip():
+        raise InputError(f"{script} is empty.", "Give a script that exits 1 while the fault is there.")
+    return content
+
+
+def _digest(script: str) -> str:
+    return hashlib.sha256(_content(script)).hexdigest()[:16]
+
+
+def requirements(suite: str, selection: Selection) -> Sequence[str]:
+    """A reproducer that runs a whole model needs that model's package."""
+    content = _content(suite)
+    return [name for package, name in _REQUIREMENTS.items() if re.search(rf"\b{package}\b".encode(), content)]
+
+
+def jobs(suite: str, selection: Selection, target: Target) -> list[Job]:
+    if ACCURACY not in selection.scenarios:
+        raise InputError(
+            "A reproducer is judged by its exit code, and is not timed.", "Run it with accuracy."
+        )
+    path = Path(suite).resolve()
+    config = Config(target.stack, NAME, "", "", target.card.device, ACCURACY)
+    return [Job(config, path.name, {"script": str(path), "digest": _digest(suite)})]
+
+
+def prepare(chosen: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
+    """The verdicts of two different scripts must not meet in one search."""
+    for script, digest in ((job.settings["script"], job.settings["digest"]) for job in chosen):
+        if _digest(script) != digest:
+            raise InputError(f"{script} has changed since this began.", "Restore it, or start again.")
+
+
+def launch(job: Job, environment: Environment) -> Launch:
+    parameters = ScriptParameters(job.settings["script"], arguments=(), timed=False)
+    return Launch(NAME, vars(parameters), uses_inductor=False, variables=job.settings["variables"])
+
+
+HARNESS = Harness(
+    name=NAME,
+    options=frozenset(),
+    defaults=PlanOptions(),
+    requirements=requirements,
+    jobs=jobs,
+    launch=launch,
+    prepare=prepare,
+)

@@ -1,0 +1,47 @@
+"""Judging a stack by a script's exit code: 1 while the fault is there, 0 once it is gone."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+
+from ..job import RunningJob
+from ..protocol import PASS, SKIP, ScriptParameters
+
+_REPRODUCED = "reproduced"
+_LONGEST_REASON = 400
+
+
+def run(job: RunningJob) -> None:
+    script = ScriptParameters.of(job.parameters).script
+    variables = {"TORCHINDUCTOR_COMPILE_THREADS": str(job.compile_threads), "PYTHONUNBUFFERED": "1"}
+    # A file and not a pipe, which a process that outlives the script would keep open.
+    with (job.scratch / "stderr.txt").open("w+", encoding="utf-8", errors="replace") as errors:
+        command = [sys.executable, script]
+        code = subprocess.call(command, cwd=job.scratch, env={**variables, **os.environ}, stderr=errors)
+        errors.seek(0)
+        written = errors.read()
+    sys.stderr.write(written)
+    job.report.status, reason = _verdict(code, _uncaught(script, written))
+    job.report.reason = reason[:_LONGEST_REASON]
+
+
+def _uncaught(script: str, errors: str) -> str:
+    """The first line of the exception that ended the script, if one did."""
+    outermost = rf'^  File "{re.escape(script)}", line \d+(?:, in <module>)?\n'
+    found: list[str] = re.findall(outermost + r"(?: .*\n)*([\w.]+(?::.*)?)$", errors, re.MULTILINE)
+    return found[-1] if found else ""
+
+
+def _verdict(code: int, exception: str) -> tuple[str, str]:
+    if code == 0:
+        return PASS, ""
+    if code != 1:
+        how = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
+        return SKIP, f"the reproducer {how}" + (f" after {exception}" if exception else "")
+    # Python exits with 1 on any exception. A search takes only the bad end's status for the fault.
+    if exception:
+        return "raised_" + exception.partition(":")[0].rpartition(".")[2], exception
+    return _REPRODUCED, "the reproducer exited with code 1"
