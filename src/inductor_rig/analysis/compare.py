@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 from inductor_rig.analysis.gates.baseline import Expectation, StatusChange, status_changes
@@ -18,6 +19,7 @@ from inductor_rig.analysis.overheads import (
     is_recorded,
     overhead_change,
 )
+from inductor_rig.analysis.slowdowns.breakdown import Breakdown, breakdowns
 from inductor_rig.analysis.stats.timing import (
     SMALLEST_CHANGE,
     TimingChange,
@@ -99,6 +101,10 @@ class Comparison:
     only_base: tuple[Config, ...]
     only_head: tuple[Config, ...]
 
+    @cached_property
+    def breakdowns(self) -> tuple[Breakdown, ...]:
+        return breakdowns((t for each in self.configs for t in each.timings), self.head, [self.base])
+
     @property
     def notes(self) -> list[str]:
         sides = (("base", self.base), ("head", self.head))
@@ -120,6 +126,7 @@ class Comparison:
             "notes": self.notes,
             "base_stacks": stack_names(self.base),
             "head_stacks": stack_names(self.head),
+            "breakdowns": [each.as_json() for each in self.breakdowns],
         }
 
 
@@ -140,6 +147,11 @@ def compare(
                 "Add --allow-unlike to compare them all the same.",
             )
     return _comparison(base, head, allow_unlike, threshold)
+
+
+def compare_alike(base: Run, head: Run) -> Comparison:
+    """Unlike timings are left out, and not refused."""
+    return _comparison(base, head, allow_unlike=False, threshold=SMALLEST_CHANGE)
 
 
 def _comparison(base: Run, head: Run, allow_unlike: bool, threshold: float) -> Comparison:
@@ -204,7 +216,7 @@ def matrix_comparisons(run: Run) -> list[Comparison]:
     found = []
     for index, head in enumerate(sides):
         if base := next((sides[other] for other in range(index) if series[other] & series[index]), None):
-            found.append(_comparison(base, head, allow_unlike=False, threshold=SMALLEST_CHANGE))
+            found.append(compare_alike(base, head))
     return found
 
 

@@ -11,6 +11,7 @@ from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.files import MIB
 from inductor_rig.reporting import kernel_table
 from inductor_rig.reporting.findings import OFFER, StoredFindings
+from inductor_rig.reporting.slowdowns import WHY_SLOWER, slowdown_lines
 from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Line, Summary, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
@@ -38,6 +39,7 @@ def summary(gate_report: GateReport) -> str:
         *table(headings, rows),
         *_lines("What is new", summary.news),
         *(b for title, lines in differences.items() for b in _lines(escaped(title), lines)),
+        *_lines(WHY_SLOWER, slowdown_lines(gate_report)),
         *_failures(summary),
         *_findings(StoredFindings(summary)),
         *_kernels(gate_report),

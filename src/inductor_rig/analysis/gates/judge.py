@@ -8,10 +8,12 @@ from inductor_rig.analysis.compare import StackChange, matrix_comparisons, stack
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
 from inductor_rig.analysis.gates.budget import budget_as_json, budget_notes
 from inductor_rig.analysis.gates.coverage import Coverage
+from inductor_rig.analysis.gates.history import WINDOW
 from inductor_rig.analysis.gates.idle_rules import idle_rules
 from inductor_rig.analysis.gates.regressions import NO_REFERENCES, EarlierResults, Findings, findings
 from inductor_rig.analysis.overheads import OverheadChange
 from inductor_rig.analysis.series import Series
+from inductor_rig.analysis.slowdowns.breakdown import Breakdown, breakdowns
 from inductor_rig.analysis.stats.timing import TimingChange
 from inductor_rig.analysis.totals import Totals, totals_of
 from inductor_rig.errors import ExitCode
@@ -48,6 +50,8 @@ class GateReport:
     """The history of each job, under the job's own configuration and ending with this run."""
     stack_changes: tuple[StackChange, ...] = ()
     """Since the baseline, or else since the latest run of the history."""
+    breakdowns: tuple[Breakdown, ...] = ()
+    """Of the `timings` that have changed."""
     overheads: tuple[OverheadChange, ...] = ()
     """Every compile time and peak memory that a limit judged."""
 
@@ -76,6 +80,7 @@ class GateReport:
             "checks": [asdict(check) for check in self.checks],
             "changes": [each.as_json() for each in self.changes],
             "timings": [each.as_json() for each in self.timings],
+            "breakdowns": [each.as_json() for each in self.breakdowns],
             "stack_changes": [asdict(each) for each in self.stack_changes],
             "notes": list(self.run.notes),
             "overheads": [each.as_json() for each in self.overheads],
@@ -98,14 +103,17 @@ def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) ->
         checks += _count_checks(totals, rules, _floor(run, totals, rules), own.has_expectations)
         checks += _reference_checks(totals.config, own)
         checks += _limit_checks(totals.config, own)
+    timings = tuple(timing for each in found.values() for timing in each.timings)
+    earlier = [*references.history[-WINDOW:], *filter(None, [references.baseline])]
     return GateReport(
         with_legend(run),
         by_config,
         tuple(checks),
         tuple(change for each in found.values() for change in each.changes),
-        tuple(timing for each in found.values() for timing in each.timings),
+        timings,
         tuple(series for each in found.values() for series in each.series),
         _stack_changes(run, references),
+        breakdowns(timings, run, earlier),
         tuple(change for each in found.values() for limit in each.limits for change in limit.changes),
     )
 
@@ -125,6 +133,7 @@ def combined(parts: Sequence[tuple[GateReport, Collection[Config]]]) -> GateRepo
     checks = (each for part, own in parts for each in part.checks if not each.config or each.config in own)
     changes = (each for part, own in parts for each in part.changes if each.config in own)
     timings = (each for part, own in parts for each in part.timings if each.config in own)
+    explained = (each for part, own in parts for each in part.breakdowns if each.timing.config in own)
     series = {(s.config, s.model): s for part, own in parts for s in part.series if s.config in own}
     return replace(
         parts[0][0],
@@ -132,6 +141,7 @@ def combined(parts: Sequence[tuple[GateReport, Collection[Config]]]) -> GateRepo
         changes=tuple(dict.fromkeys(changes)),
         timings=tuple(dict.fromkeys(timings)),
         series=tuple(series.values()),
+        breakdowns=tuple(dict.fromkeys(explained)),
         overheads=tuple(dict.fromkeys(o for part, own in parts for o in part.overheads if o.config in own)),
         stack_changes=tuple(dict.fromkeys(each for part, _ in parts for each in part.stack_changes)),
     )

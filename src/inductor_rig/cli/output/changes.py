@@ -9,6 +9,7 @@ from inductor_rig.analysis.gates.baseline import Kind, StatusChange
 from inductor_rig.analysis.overheads import SMALLEST, TITLES, WORDS, OverheadChange, OverheadKind
 from inductor_rig.analysis.stats.timing import TimingChange
 from inductor_rig.cli.output.lines import STYLES, Line, aligned, amount, percent, show, stack_lines, styled
+from inductor_rig.cli.output.slowdowns import compared_lines
 from inductor_rig.reporting.text import counted, times
 from inductor_rig.workflows.accept import Update
 
@@ -30,6 +31,7 @@ def show_comparison(comparison: Comparison, every_model: bool = False) -> None:
         title = f"{each.config.stack} {each.config.label}" if len(head.stacks) > 1 else each.config.label
         lines += [styled(""), styled(title, "bold"), *_status_lines(each.statuses)]
         lines += _timing_lines(each, every_model)
+        lines += compared_lines([b for b in comparison.breakdowns if b.timing in each.timings], every_model)
         lines += [line for kind in each.overheads for line in _overhead_lines(each, kind, every_model)]
         lines += [styled(note, "yellow", 1) for note in each.notes]
     notes = [f"Only in base: {config.label}" for config in comparison.only_base]

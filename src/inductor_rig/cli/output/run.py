@@ -15,6 +15,7 @@ from inductor_rig.reporting import kernel_table
 from inductor_rig.reporting.findings import StoredFindings
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repro_commands import shown_path
+from inductor_rig.reporting.slowdowns import WHY_SLOWER, slowdown_lines
 from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Line, Summary, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, one_line
@@ -48,6 +49,7 @@ def show_gate_report(gate_report: GateReport) -> None:
     _show_lines(console, "Gates", summary.gates)
     for title, lines in stack_differences(gate_report.run).items():
         _show_lines(console, one_line(title), lines)
+    _show_lines(console, WHY_SLOWER, slowdown_lines(gate_report))
     _show_lines(console, "Notes", [Line("neutral", "note", "", note) for note in summary.notes])
     show_stored_findings(console, StoredFindings(summary))
     verdict = (gate_report.verdict.upper(), f"bold {_STYLES[summary.tone]}")

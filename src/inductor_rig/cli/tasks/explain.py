@@ -23,7 +23,7 @@ from inductor_rig.results.rules import Rules
 
 @command(
     Option("run", "The run's folder. Default: reports/latest.", Path),
-    Option("base", "An earlier run, which shows whether only eager's error has moved.", Path),
+    Option("base", "An earlier run, against which slowdowns and a rise in the error are explained.", Path),
     Option("limit", "Seconds for all of it, after which it reports what it knows.", positive_number),
     replace(options.MODELS, help="Only these models or globs, by commas. Default: all that failed."),
     replace(options.SUITE, help="Only these suites of the run, by commas."),
@@ -43,20 +43,24 @@ def explain(arguments: Arguments) -> ExitCode:
 
     from inductor_rig.cli.output.explain import show_findings
     from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.cli.output.slowdowns import show_slowdowns
     from inductor_rig.reporting.findings import by_cause
     from inductor_rig.reporting.text import one_line
     from inductor_rig.results.load import open_run
     from inductor_rig.workflows.explain import run as explain_workflow
     from inductor_rig.workflows.resolve import MachineOptions
     from inductor_rig.workflows.resume import Rerun, stored_run
+    from inductor_rig.workflows.slowdowns import Slowdowns, explain_slowdowns
 
     run = stored_run(arguments.run or LATEST)
     base = open_run([arguments.base]) if arguments.base else None
     machine_options = MachineOptions(gpus=arguments.gpus, jobs=arguments.jobs)
     rerun = Rerun(run.path, machine_options, Rules(), arguments.timeout)
     progress = TerminalProgress(arguments.json)
-    found = explain_workflow.explain(run, chosen_in(run, arguments), rerun, progress, arguments.limit, base)
-    left_out = [(result.job, why) for result, why in found.left_out]
+    jobs = chosen_in(run, arguments)
+    slowdowns = explain_slowdowns(base, run, set(jobs)) if base else Slowdowns()
+    found = explain_workflow.explain(run, jobs, rerun, progress, arguments.limit, base)
+    left_out = [*((result.job, why) for result, why in found.left_out), *slowdowns.left_out]
     print_notes(
         [one_line(f"{job.model} ({job.config.label}) is not explained: {why}.") for job, why in left_out]
     )
@@ -64,15 +68,19 @@ def explain(arguments: Arguments) -> ExitCode:
         print_json(
             {
                 "run": str(run.path),
-                "findings": [each.as_json(run.path) for each in found.findings],
+                "findings": [
+                    *(each.as_json(run.path) for each in found.findings),
+                    *(each.as_json() for each in slowdowns.found),
+                ],
                 "not_explained": [
                     {**asdict(job.config), "model": job.model, "why": why} for job, why in left_out
                 ],
             }
         )
-    elif found.findings:
+    elif found.findings or slowdowns.found:
         causes = by_cause((each, run.path) for each in found.findings)
         show_findings(Console(highlight=False, soft_wrap=True), causes)
+        show_slowdowns(slowdowns.found)
     elif not left_out:
-        print("None of these jobs failed, so there is nothing to explain.")
+        print(f"None of these jobs failed{' or is slower' if base else ''}, so there is nothing to explain.")
     return ExitCode.OK

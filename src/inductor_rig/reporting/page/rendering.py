@@ -21,6 +21,7 @@ from inductor_rig.reporting.logs import excerpt, log_path
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.timeline import timeline
+from inductor_rig.reporting.slowdowns import WHY_SLOWER, profile_facts, slowdown_lines
 from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
 from inductor_rig.results.records import COUNTERS, Outcome, StatusClass
@@ -57,6 +58,8 @@ def page(gate_report: GateReport, folder: Path) -> str:
         started=run.started and datetime.fromtimestamp(run.started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         machine=dict(_machine(run)),
         differences=stack_differences(run),
+        slowdowns=slowdown_lines(gate_report),
+        WHY_SLOWER=WHY_SLOWER,
         grids=grids(gate_report),
         speedups=speedup_charts(gate_report.totals),
         histories=history_charts(gate_report),
@@ -105,6 +108,7 @@ def _facts(outcome: Outcome) -> Iterator[tuple[str, str]]:
         yield name.replace("_", " "), text.figure(metric.value, metric.unit) + remark
     counters = {name.replace("_", " "): result.value(name) for name in COUNTERS if name in result.metrics}
     yield "counters", _plain(counters)
+    yield from profile_facts(result)
     for name, value in result.details.items():
         if name == "audit" and "kernels" in value:
             yield from _audit_facts(value)

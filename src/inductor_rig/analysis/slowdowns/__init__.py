@@ -1,0 +1,1 @@
+"""Why a model's latency changed: which kernels, or the host."""

@@ -1,0 +1,124 @@
+"""Putting the change in a model's latency down to its kernels and the host."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from inductor_rig.analysis.gates.matching import counterpart, models_by_config
+from inductor_rig.analysis.slowdowns.matching import KernelChange, matched
+from inductor_rig.analysis.stats.timing import TimingChange, differences, timed
+from inductor_rig.errors import InputError
+from inductor_rig.results.kernel_times import Profile, profile_of
+from inductor_rig.results.records import Config, Job, Result
+from inductor_rig.results.runs import Run
+
+MOST_KERNELS = 10
+_LEAST_SHARE = 0.05
+"""Of the change, for a kernel to be listed."""
+_MAIN_SHARE = 0.7
+
+Cause = Literal["kernels", "host", "both", "unclear", "unknown"]
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    timing: TimingChange
+    base: Profile | None = None
+    head: Profile | None = None
+    missing: str = ""
+    """Why there are no profiles."""
+
+    @property
+    def in_kernels(self) -> float:
+        """The change in milliseconds, as is `on_host`."""
+        return self.head.in_kernels - self.base.in_kernels if self.base and self.head else 0.0
+
+    @property
+    def on_host(self) -> float:
+        return self.head.on_host - self.base.on_host if self.base and self.head else 0.0
+
+    @property
+    def _change(self) -> float:
+        return self.timing.after - self.timing.before
+
+    @property
+    def cause(self) -> Cause:
+        """`unclear` where the profiled steps do not show even half of what the timed ones did."""
+        if self.missing:
+            return "unknown"
+        kernels, host = (max(each / self._change, 0) for each in (self.in_kernels, self.on_host))
+        if kernels + host < 0.5:
+            return "unclear"
+        share = kernels / (kernels + host)
+        return "kernels" if share >= _MAIN_SHARE else "host" if 1 - share >= _MAIN_SHARE else "both"
+
+    @property
+    def kernels(self) -> list[KernelChange]:
+        """Those that account for most of the change come first, and those that went the other way last."""
+        if not (self.base and self.head) or self.cause in ("host", "unclear"):
+            return []
+        changes = sorted(matched(self.base.kernels, self.head.kernels), key=lambda each: -abs(each.change))
+        large = [each for each in changes if abs(each.change / self._change) >= _LEAST_SHARE]
+        # Where every kernel has moved a little, the largest still say something.
+        listed = (large or changes[:3])[:MOST_KERNELS]
+        return sorted(listed, key=lambda each: -each.change / self._change)
+
+    def as_json(self) -> dict[str, Any]:
+        sides = {"before": self.base, "after": self.head}
+        return {
+            **asdict(self.timing.config),
+            "model": self.timing.model,
+            "verdict": self.timing.direction,
+            "before": self.timing.before,
+            "after": self.timing.after,
+            "cause": self.cause,
+            "missing": self.missing or None,
+            **{f"kernels_{name}": side and round(side.in_kernels, 4) for name, side in sides.items()},
+            **{f"host_{name}": side and side.on_host for name, side in sides.items()},
+            "kernels": [each.as_json() for each in self.kernels],
+        }
+
+
+def breakdowns(timings: Iterable[TimingChange], run: Run, earlier: Sequence[Run]) -> tuple[Breakdown, ...]:
+    """Of those of `run`'s timings that have changed against the `earlier` runs, the slowest first."""
+    changed = [each for each in timings if each.direction != "same" and each.after != each.before]
+    outcomes = {each.job: each for each in run.outcomes}
+    before = {config: list(_attempts(config, run, earlier)) for config in {each.config for each in changed}}
+    return tuple(
+        _breakdown(
+            timing,
+            [each for each in before[timing.config] if each.job.model == timing.model],
+            timed(outcomes[Job(timing.config, timing.model)]),
+        )
+        for timing in sorted(changed, key=lambda each: -each.ratio)
+    )
+
+
+def _attempts(config: Config, run: Run, earlier: Sequence[Run]) -> Iterator[Result]:
+    models = {each.job.model for each in run.by_config[config]}
+    for other in earlier:
+        try:
+            theirs = counterpart(config, models, models_by_config(other))
+        except InputError:
+            continue
+        yield from (each for outcome in other.by_config[theirs] for each in timed(outcome)) if theirs else ()
+
+
+def _breakdown(timing: TimingChange, before: Sequence[Result], after: Sequence[Result]) -> Breakdown:
+    alike = [each for each in before if not differences(each, after[-1])] or before
+    base, head = _nearest(alike, timing.before), _nearest(after, timing.after)
+    if isinstance(base, Profile) and isinstance(head, Profile):
+        return Breakdown(timing, base, head)
+    if base == head:
+        return Breakdown(timing, missing=f"neither run has kernel times: {head}")
+    gaps = ((side, each) for side, each in (("base", base), ("head", head)) if isinstance(each, str))
+    return Breakdown(
+        timing, missing="; ".join(f"the {side} has no kernel times: {why}" for side, why in gaps)
+    )
+
+
+def _nearest(attempts: Sequence[Result], latency: float) -> Profile | str:
+    """The profile of the attempt that is most like the level which was compared."""
+    ranked = sorted(attempts, key=lambda each: abs((each.value("latency") or 0) - latency))
+    found = [profile_of(each) for each in ranked]
+    return next((each for each in found if isinstance(each, Profile)), found[0] if found else "no timing")

@@ -1,0 +1,41 @@
+"""The kernels behind changes in latency, as `compare` and `explain` print them."""
+
+from collections.abc import Sequence
+
+from inductor_rig.analysis.slowdowns.breakdown import Breakdown
+from inductor_rig.cli.output.lines import STYLES, Line, aligned, show, styled
+from inductor_rig.reporting.repro_commands import shown_path
+from inductor_rig.reporting.slowdowns import HEADINGS, conclusion, kernel_row, latency, without_times
+from inductor_rig.workflows.slowdowns import Slowdown
+
+_MODELS_SHOWN = 5
+
+
+def compared_lines(breakdowns: Sequence[Breakdown], every_model: bool) -> list[Line]:
+    """The largest slowdowns; or every change, gains included."""
+    wanted = [each for each in breakdowns if every_model or each.timing.direction == "slower"]
+    known = [each for each in wanted if not each.missing]
+    shown = known if every_model else known[:_MODELS_SHOWN]
+    lines = [line for each in shown for line in _lines(each, each.timing.model)]
+    if hidden := len(known) - len(shown):
+        lines.append(styled(f"--all lists the kernels of {hidden} more", "dim", 1))
+    return lines + [
+        styled(f"No list of kernels ({why}): {', '.join(models)}", "dim", 1)
+        for why, models in without_times(wanted).items()
+    ]
+
+
+def show_slowdowns(slowdowns: Sequence[Slowdown]) -> None:
+    for each in slowdowns:
+        timing = each.breakdown.timing
+        title = styled(f"{timing.model}  {timing.config.label}: {timing.ratio - 1:.1%} slower", "bold")
+        report = styled(f"report: {shown_path(each.report)}", "cyan", 1)
+        show([styled(""), title, *_lines(each.breakdown, "One step"), report])
+
+
+def _lines(breakdown: Breakdown, title: str) -> list[Line]:
+    lines = [styled(f"{title}, {latency(breakdown)}: {conclusion(breakdown)}", "", 1)]
+    rows = [
+        (kernel_row(each), STYLES["slower" if each.change > 0 else "faster"]) for each in breakdown.kernels
+    ]
+    return lines + (aligned([(HEADINGS, "dim"), *rows], 2) if rows else [])

@@ -1,0 +1,106 @@
+"""Where a change in latency comes from, in the words that every report uses."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from inductor_rig.analysis.compare import matrix_comparisons
+from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.analysis.slowdowns.breakdown import Breakdown
+from inductor_rig.analysis.slowdowns.matching import KernelChange
+from inductor_rig.reporting.summary_model import Line
+from inductor_rig.reporting.text import counted, figure, joined, one_line
+from inductor_rig.results.kernel_times import Profile, profile_of
+from inductor_rig.results.records import Result
+from inductor_rig.worker.profiling.protocol import KERNEL_TIMES
+
+WHY_SLOWER = "Why it is slower"
+HEADINGS = ("kernel", "size", "calls", "base", "head", "change", "")
+
+_KERNELS_IN_A_REPORT = 3
+_CAUSES = {
+    "kernels": "the change is in the kernels",
+    "host": "the change is time on the host, not in the kernels",
+    "both": "the change is partly in the kernels and partly time on the host",
+    "unclear": "the profiled steps do not show the change, so it may be noise",
+}
+
+
+def conclusion(breakdown: Breakdown) -> str:
+    if breakdown.missing:
+        return breakdown.missing
+    moves = f"kernels {_signed(breakdown.in_kernels)}, host {_signed(breakdown.on_host)}"
+    return f"{_CAUSES[breakdown.cause]} ({moves})"
+
+
+def latency(breakdown: Breakdown) -> str:
+    timing = breakdown.timing
+    return f"{figure(timing.before)} -> {figure(timing.after, timing.unit)}"
+
+
+def kernel_row(change: KernelChange) -> tuple[str, ...]:
+    """Under `HEADINGS`."""
+    others = len(change.head or change.base) - 1
+    calls = (str(sum(each.calls for each in side)) for side in (change.base, change.head))
+    return (
+        one_line(change.main.name, 100) + (f" and {others} more" if others else ""),
+        change.main.size,
+        " -> ".join(dict.fromkeys(calls)),
+        figure(change.before, "ms"),
+        figure(change.after, "ms"),
+        _signed(change.change),
+        change.difference,
+    )
+
+
+def _signed(milliseconds: float) -> str:
+    return "+" * (milliseconds >= 0) + figure(round(milliseconds, 4), "ms")
+
+
+def without_times(breakdowns: Iterable[Breakdown]) -> dict[str, list[str]]:
+    """The models, by the reason."""
+    models = defaultdict(list)
+    for each in breakdowns:
+        if each.missing:
+            models[each.missing].append(each.timing.model)
+    return {reason: list(dict.fromkeys(names)) for reason, names in models.items()}
+
+
+def slowdown_lines(gate_report: GateReport) -> list[Line]:
+    """Against the baseline or the history, and between the stacks of a matrix."""
+    in_matrix = (each for compared in matrix_comparisons(gate_report.run) for each in compared.breakdowns)
+    slower = [each for each in (*gate_report.breakdowns, *in_matrix) if each.timing.direction == "slower"]
+    is_matrix = len({config.stack for config in gate_report.run.by_config}) > 1
+    return [
+        *(line for each in slower if not each.missing for line in _lines(each, is_matrix)),
+        *(Line("neutral", "unknown", _some(names), why) for why, names in without_times(slower).items()),
+    ]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
+def _lines(breakdown: Breakdown, is_matrix: bool) -> Iterator[Line]:
+    config = breakdown.timing.config
+    place = joined(" on ", config.label, config.stack if is_matrix else "")
+    yield Line("failed", "slower", breakdown.timing.model, conclusion(breakdown), place)
+    for change in [each for each in breakdown.kernels if each.change > 0][:_KERNELS_IN_A_REPORT]:
+        name, size, calls, before, after, move, difference = kernel_row(change)
+        about = joined(", ", size and f"size {size}", "1 call" if calls == "1" else f"{calls} calls")
+        yield Line("neutral", "kernel", name, f"{move}: {before} → {after}; {difference}", about)
+
+
+def profile_facts(result: Result) -> Iterator[tuple[str, str]]:
+    """Of one job, whether or not it has changed."""
+    if isinstance(profile := profile_of(result), Profile):
+        yield (
+            "in kernels",
+            f"{figure(profile.in_kernels, 'ms')}, and {figure(profile.on_host, 'ms')} on the host",
+        )
+        longest = (
+            f"{one_line(each.name, 60)} {figure(each.milliseconds, 'ms')} in {counted(each.calls, 'call')}"
+            for each in profile.kernels[:_KERNELS_IN_A_REPORT]
+        )
+        yield "longest kernels", "; ".join(longest)
+    elif KERNEL_TIMES in result.details:
+        yield "kernel times", f"none: {profile}"

@@ -1,0 +1,50 @@
+"""Reading the time by kernel that a timed job has recorded."""
+
+import math
+from dataclasses import dataclass
+
+from inductor_rig.results.records import Result
+from inductor_rig.worker.profiling.protocol import KERNEL_TIMES, KernelTimes
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    stored_name: str
+    """With `+` between the operators of a generated kernel."""
+    size: str
+    code: str
+    """The fingerprint of a generated kernel's source, where that could be read."""
+    calls: int
+    milliseconds: float
+
+    @property
+    def name(self) -> str:
+        return self.stored_name.replace("+", "_") if "fused_" in self.stored_name else self.stored_name
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Of one step, in milliseconds."""
+
+    kernels: tuple[KernelTime, ...]
+    """The longest first. The shortest may be left out."""
+    in_kernels: float
+    on_host: float
+
+
+def profile_of(result: Result) -> Profile | str:
+    """Or why there is none."""
+    if KERNEL_TIMES not in result.details:
+        return "none were recorded"
+    try:
+        stored = KernelTimes.of(result.details[KERNEL_TIMES])
+        kernels = tuple(
+            KernelTime(str(name), str(size), str(code), int(calls), float(milliseconds))
+            for name, size, code, calls, milliseconds in stored.kernels
+        )
+        profile = Profile(kernels, sum(e.milliseconds for e in kernels) + stored.others, float(stored.host))
+    except (TypeError, ValueError, OverflowError):
+        return "they are damaged"
+    if not kernels or not math.isfinite(profile.in_kernels + profile.on_host):
+        return str(stored.missing) or "they are damaged"
+    return profile
