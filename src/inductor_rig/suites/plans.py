@@ -27,7 +27,7 @@ _KEYS = [each.name for each in fields(PlanOptions)]
 _TABLES = ("gates", "matrix")
 _OF_EVERY_HARNESS = {
     *("scenarios", "suites", "models", "skip", "harness", "stack"),
-    *("variables", "timeout", "budget", "shard", "rules"),
+    *("variables", "timeout", "budget", "shard", "rules", "explain", "explain_limit"),
 }
 # Without any other option, the jobs would test something else than was asked for.
 _HARMLESS_IF_UNUSED = {"audit", "dtypes", "modes", "skip_list", "cool_to", "cool_limit"}

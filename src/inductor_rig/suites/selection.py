@@ -69,6 +69,8 @@ class PlanOptions:
     budget: Positive | None = None
     """Seconds. A plan may also give a time such as "10m"."""
     timeout: Positive = DEFAULT_TIMEOUT
+    explain: Switch = False
+    explain_limit: Positive | None = None
     stack: Annotated[str, "text in quotes"] | None = None
     skip_list: Annotated[str, "text in quotes"] | None = None
     cool_to: Positive = 60.0

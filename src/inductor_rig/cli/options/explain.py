@@ -15,7 +15,6 @@ EXPLAIN_OPTIONS = (
         "explain_limit",
         f"Seconds that --explain may take. Default: {DEFAULT_LIMIT:g}.",
         positive_number,
-        needs="explain",
         group=Group.OUTPUT,
     ),
 )

@@ -157,6 +157,8 @@ def start(run_options: "RunOptions", arguments: Arguments) -> ExitCode:
     gate_report = run_workflow.run(spec, progress)
     if folder := getattr(arguments, "export", None):
         export.export(gate_report, folder)
+    for key in (each.name for each in EXPLAIN_OPTIONS):
+        setattr(arguments, key, getattr(arguments, key, None) or getattr(spec.selection, key))
     return conclude(gate_report, arguments)
 
 
@@ -167,6 +169,8 @@ def conclude(gate_report: "GateReport", arguments: Arguments) -> ExitCode:
     explained = {}
     if getattr(arguments, "explain", False):
         explained["findings"] = _explain_new_failures(gate_report, arguments)
+    elif getattr(arguments, "explain_limit", None):
+        print_notes(["--explain-limit has no effect without --explain."])
     append_step_summary(gate_report)
     if arguments.json:
         print_json(gate_report.as_json() | explained)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import operator
 from typing import Any
 
 from ..patches import wrapped
@@ -31,6 +32,7 @@ def _final_graph(graph: Any, example_inputs: list[Any]) -> Any:
                 return compile_fx.compile_fx_inner(*args, **kwargs)
         except _ReadyToLower as ready:
             [final] = ready.args
+        _mend_foreach_results(final.graph)
         final.recompile()
 
         def run(inputs: list[Any]) -> Any:
@@ -40,3 +42,13 @@ def _final_graph(graph: Any, example_inputs: list[Any]) -> Any:
         return run
 
     return compile_fx.compile_fx(graph, example_inputs, inner_compile=passes_only)
+
+
+def _mend_foreach_results(graph: Any) -> None:
+    """A foreach operator that a pass has made in-place gives its list when lowered, but nothing in eager."""
+    for node in [node for node in graph.nodes if node.target is operator.getitem]:
+        source, index = node.args
+        name = getattr(getattr(source, "target", None), "__name__", "").partition(".")[0]
+        if name.startswith("_foreach_") and name.endswith("_"):
+            node.replace_all_uses_with(source.args[0][index])
+            graph.erase_node(node)

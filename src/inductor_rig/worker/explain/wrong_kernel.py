@@ -36,21 +36,20 @@ class WrongKernel:
         # The kernel's name is worth reporting, whatever else goes wrong.
         try:
             with torch.no_grad(), torch.autocast(self._job.device, enabled=False):
+                eager = computation.run([wrong.finding.node], eager=True)[1][wrong.finding.node]
+                # Then the graph hangs on one rounding, as when it compares a recomputed value with a saved
+                # one. A cut of it would stay wrong after the fix, so the search starts from Dynamo's graph.
+                if (eager.isfinite().to(wrong.expected.device) & ~wrong.expected.isfinite()).any():
+                    return
                 self._graphs.append(_graph_of(computation))
-                if wrong.triton_calls:
-                    node = wrong.finding.node
-                    eager = computation.run([node], eager=True)[1][node]
-                    self._launch = KernelLaunch.of(
-                        wrong.triton_calls[-1], wrong.actual, eager, wrong.expected
-                    )
+                for call in wrong.triton_calls[-1:]:
+                    self._launch = KernelLaunch.of(call, wrong.actual, eager, wrong.expected)
         except Exception:
             traceback.print_exc()
 
     def evidence(self) -> Evidence:
         if not (finding := self.finding):
             return Evidence()
-        seen = Evidence(kernel=finding.kernel, backward=finding.backward, description=finding.description)
-        place = Evidence(operators=finding.operators, module=finding.module, source=finding.source)
         launch = self._launch
         # The audit saw the kernel go wrong outside any CUDA graph, whose memory pool could hide a stale read.
         torch._inductor.config.triton.cudagraphs = False
@@ -58,7 +57,7 @@ class WrongKernel:
         with ThreadPoolExecutor() as pool:
             alone = pool.submit(_or_nothing, lambda: launch.evidence(self._wanted) if launch else None)
             cut = _or_nothing(lambda: search.among(graph.portable() for graph in self._graphs))
-        return Evidence.merged(seen, alone.result(), cut, place)
+        return Evidence.merged(alone.result(), cut, Evidence.of(vars(finding)))
 
 
 def _or_nothing(step: Callable[[], Evidence | None]) -> Evidence:

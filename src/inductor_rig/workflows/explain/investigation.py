@@ -154,8 +154,8 @@ class Investigation:
         }
         [result] = yield [Trial("reproducer", settings, request)]
         found = Evidence.of(result.details.get("evidence", {}))
-        # What the audit saw in the real model counts for more than what a cut of it shows.
-        self._evidence = Evidence.merged(self._evidence, found)
+        # What the audit saw in the real model counts for more, but the values should be the reproducer's.
+        self._evidence = Evidence.merged(Evidence(description=found.description), self._evidence, found)
         if result.status != PASS:
             self._notes.append(f"The search for a reproducer did not finish: {result.reason}.")
         elif not found.has_reproducer:

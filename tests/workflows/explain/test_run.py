@@ -1,0 +1,128 @@
+"""`explain` on real torch: faults planted in a deep model, and public miscompiles."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+MODELS = Path(__file__).parents[2] / "models"
+DEEP = MODELS / "deep_planted.py"
+
+
+def explained(on_torch, suite, *arguments, mode="inference"):
+    """The findings of a run with `--explain`, by model."""
+    done = on_torch(
+        "accuracy", "--suite", suite, "--dtypes", "float32", "--modes", mode, "--out", "run",
+        "--explain", "--explain-limit", 1500, "--json", *arguments, timeout=1800,
+    )  # fmt: skip
+    assert done.returncode == 1, done.stderr
+    return {each["model"]: each for each in json.loads(done.stdout)["findings"]}
+
+
+def exit_code(python, finding, folder, **variables):
+    """Of the reproducer alone in another folder."""
+    folder.mkdir(exist_ok=True)
+    shutil.copy(finding["reproducer"], folder)
+    return subprocess.run([python, "reproducer.py"], cwd=folder, env=os.environ | variables).returncode
+
+
+def test_faults_in_one_block_of_a_deep_model(on_torch, rig):
+    found = explained(on_torch, DEEP, "--skip", "PassRaises*")
+    assert {model: (each["stage"], each["module"], each["operators"]) for model, each in found.items()} == {
+        "WrongDecomposition": ("aot_autograd", "blocks.7.act", ["softplus"]),
+        "WrongPass": ("inductor_passes", "blocks.7.act", ["sin"]),
+        "WrongLowering": ("kernel", "blocks.7.act", ["atan"]),
+    }
+    assert found["WrongLowering"]["kernel"].startswith("cpp_fused")
+    for finding in found.values():
+        file, _, line = finding["source"].rpartition(":")
+        assert "self.function(x)" in Path(file).read_text().splitlines()[int(line) - 1]
+        report = Path(finding["report"]).read_text()
+        assert all(word in report for word in ("def forward", "expected", "| torch |", "deep_planted.py"))
+    for name in ("summary.md", "report.html"):
+        assert Path("run", name).read_text().count("blocks.7.act") == 3
+    screen = rig("summary", "--run", "run").stdout
+    assert "blocks.7.act" in screen
+    assert "explain --run" not in screen
+
+
+@pytest.mark.heavy
+def test_one_crash_in_two_models_is_explained_once(on_torch, stack_python, tmp_path):
+    first, second = explained(on_torch, DEEP, "--models", "PassRaises,PassRaisesToo").values()
+    assert (first["stage"], first["operators"]) == ("inductor_passes", ["asinh"])
+    assert (first["report"], first["stage"]) == (second["report"], second["stage"])
+    assert len(list(Path("run/explain").glob("*/reproducer.py"))) == 1
+    script = Path(first["reproducer"])
+    planted = script.read_text()
+    assert exit_code(stack_python, first, tmp_path / "elsewhere") == 1
+    script.write_text(planted.replace("target=aten.asinh.default", "target=aten.acosh.default"))
+    assert exit_code(stack_python, first, tmp_path / "elsewhere") == 0
+    script.write_text(planted.replace("raise NotImplementedError", "raise KeyError"))
+    assert exit_code(stack_python, first, tmp_path / "elsewhere") == 2
+
+
+@pytest.mark.heavy
+def test_a_backend_of_the_users_own(on_torch, stack_python, tmp_path):
+    suite = MODELS / "hard_to_explain.py"
+    found = explained(on_torch, suite, "--backend", f"{suite}:backend")
+    assert {model: (each["stage"], each["operators"]) for model, each in found.items()} == {
+        "UnderAutocast": ("backend", ["tanh"]),
+        "KillsTheCompiler": ("backend", ["erf"]),
+        "FailsInEager": ("eager", []),
+    }
+    assert found["FailsInEager"]["reproducer"] is None
+    assert "with torch.autocast('cpu', torch.bfloat16" in Path(found["UnderAutocast"]["report"]).read_text()
+    assert exit_code(stack_python, found["KillsTheCompiler"], tmp_path / "elsewhere") == 1
+
+
+@pytest.mark.heavy
+def test_a_time_limit_loses_no_failure(on_torch, rig):
+    on_torch("accuracy", "--suite", DEEP, "--skip", "Wrong*", "--dtypes", "float32", "--modes", "inference")
+    done = rig("explain", "--limit", 0.01, "--json")
+    assert done.returncode == 0, done.stderr
+    assert [each["why"] for each in json.loads(done.stdout)["not_explained"]] == [
+        "the time limit was reached"
+    ] * 2
+    assert "explain --run" in rig("summary").stdout
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("case", "model", "mode", "stage"),
+    [
+        ("buffer_read_recomputed", "RunningScale", "training", "inductor_passes"),
+        ("byte_minimum", "DarkestPixel", "inference", "kernel"),
+        ("copy_after_update", "BackupThenDecay", "inference", "inductor_passes"),
+        ("float_floor_divide", "Binning", "inference", "kernel"),
+        ("softmax_other_axis", "SlotCompetition", "inference", "inductor_passes"),
+        ("angle_minimum_gradient", "SmallestAngle", "training", "kernel"),
+        ("budget_redraws_dropout", "BudgetedBlock", "training", "aot_autograd"),
+        ("foreach_mirror_update", "SymmetriseWeight", "inference", "kernel"),
+        ("noop_output_is_input", "NeutralGate", "inference", "inductor_passes"),
+        ("overlapping_inputs", "UpdateAndPeek", "inference", "aot_autograd"),
+        ("zero_sign_infinity", "InverseCeiling", "inference", "inductor_passes"),
+    ],
+)
+def test_public_miscompiles(on_torch, stack_python, tmp_path, case, model, mode, stage):
+    """As torch 2.13 has them on a processor with AVX2."""
+    [finding] = explained(
+        on_torch, MODELS / "reported" / "wrong" / f"{case}.py", "--models", model, mode=mode
+    ).values()
+    assert finding["stage"] == stage
+    assert exit_code(stack_python, finding, tmp_path / "elsewhere") == 1
+    assert exit_code(stack_python, finding, tmp_path / "elsewhere", TORCHDYNAMO_DISABLE="1") == 0
+
+
+def test_a_plan_can_ask_for_it_and_a_model_that_fails_in_eager_is_not_compiled(on_torch):
+    suite = MODELS / "hard_to_explain.py"
+    Path("plans.toml").write_text(
+        f'[mine]\nsuites = ["{suite}"]\nmodels = ["FailsInEager"]\nmodes = ["inference"]\nexplain = true\n'
+    )
+    done = on_torch("accuracy", "--plan", "mine", "--json")
+    assert done.returncode == 1, done.stderr
+    [finding] = json.loads(done.stdout)["findings"]
+    assert (finding["stage"], finding["reproducer"], finding["trials"]) == ("eager", None, [])
+    assert "fails without the compiler" in Path(finding["report"]).read_text()
