@@ -11,7 +11,9 @@ from .report import Failure, JobReport
 
 _CHOOSER = "torch._inductor.select_algorithm:AlgorithmSelectorCache.__call__"
 _KERNEL_DEFINITION = "torch._inductor.codegen.wrapper:PythonWrapperCodegen.define_kernel"
-_TRITON_TEMPLATE, _CPP_TEMPLATE = "TritonTemplateCaller", "CppTemplateCaller"
+_TRITON_TEMPLATE = "TritonTemplateCaller"
+# A C++ template comes wrapped with the step that packs its weights.
+_TEMPLATES = (_TRITON_TEMPLATE, "CppTemplateCaller", "DataProcessorChoiceCallerWrapper")
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
 
 
@@ -52,7 +54,7 @@ class TemplateChoice:
         *args: Any,
         **kwargs: Any,
     ) -> Any:
-        templates = [each for each in choices if type(each).__name__ in (_TRITON_TEMPLATE, _CPP_TEMPLATE)]
+        templates = [each for each in choices if type(each).__name__ in _TEMPLATES]
         self._has_products |= name in _PRODUCTS
         if templates:
             sizes = repr([[str(size) for size in each.get_size()] for each in input_nodes])
