@@ -1,4 +1,5 @@
 import json
+import os
 import platform
 import shutil
 import signal
@@ -15,7 +16,8 @@ from inductor_rig.locations import home
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide, reopen
 from inductor_rig.stacks.source.build_variables import speed_variables, variables_for
-from inductor_rig.stacks.source.recipes import GIB, RECIPES
+from inductor_rig.stacks.source.recipes import GIB, RECIPES, recipe_for
+from inductor_rig.stacks.source.toolchain import toolchain_of
 from inductor_rig.stacks.spec.files import load_stacks
 from inductor_rig.workflows.build import build_wheels
 from support.packages import (
@@ -113,6 +115,7 @@ def test_every_variable_of_tritons_build_is_in_the_key_but_those_for_speed(trito
         "TRITON_XPUPTI_INCLUDE_PATH",
         "ROCTRACER_INCLUDE_PATH",
         "TRITON_OF_NEXT_YEAR",
+        "MLIR_DIR",
     ]
     others = ["TRITON_INTERPRET", "TRITON_HOME", "TRITON_PARALLEL_LINK_JOBS", "TRITON_API_TOKEN"]
     seen = stack(**dict.fromkeys([*shaping, *others], "1")).components["triton"]
@@ -124,6 +127,30 @@ def test_every_variable_of_tritons_build_is_in_the_key_but_those_for_speed(trito
 
     one, other = (stack("triton.build_env.LLVM_SYSPATH=${MINE}/llvm", MINE=each) for each in ("/a", "/b"))
     assert one.wheel_key("triton") != other.wheel_key("triton")
+
+
+def test_an_llvm_that_is_rebuilt_in_place_changes_the_key(triton, tmp_path, monkeypatch):
+    (header := tmp_path / "llvm/include/llvm/Support/VCSRevision.h").parent.mkdir(parents=True)
+    monkeypatch.setenv("LLVM_SYSPATH", str(tmp_path / "llvm"))
+    keys = []
+    for revision in ("aaa", "bbb", "aaa"):
+        header.write_text(f'#define LLVM_REVISION "{revision}"')
+        keys.append(locked(triton_from(triton)).wheel_key("triton"))
+    assert keys[0] == keys[2] != keys[1]
+
+
+def test_torchs_key_holds_cmakes_variables_and_the_release_of_nvcc(tmp_path):
+    shaping = ["CMAKE_CXX_FLAGS", "CMAKE_CUDA_ARCHITECTURES", "NVCC_APPEND_FLAGS", "BUILD_NVFUSER"]
+    others = ["CMAKE_PREFIX_PATH", "CMAKE_BUILD_PARALLEL_LEVEL", "CMAKE_C_COMPILER_LAUNCHER", "BUILD_NUMBER"]
+    assert list(filter(recipe_for("torch").is_shaped_by, [*shaping, *others])) == shaping
+
+    (nvcc := tmp_path / "cuda/bin/nvcc").parent.mkdir(parents=True)
+    variables, toolchains = {"PATH": os.environ["PATH"], "CUDA_HOME": str(tmp_path / "cuda")}, set()
+    for release in ("12.8", "13.0"):
+        nvcc.write_text(f"#!/bin/sh\necho 'nvcc: NVIDIA (R) Cuda compiler driver'; echo release {release}")
+        nvcc.chmod(0o755)
+        toolchains |= {toolchain_of("torch", device, variables) for device in ("cuda", "cpu")}
+    assert len(toolchains) == 3
 
 
 def test_with_clang_the_key_holds_clangs_version(triton, tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack, Patche
 from inductor_rig.stacks.lock.resolution import ResolveRequest, Wanted, resolve
 from inductor_rig.stacks.source import git, recipes, source_trees
 from inductor_rig.stacks.source.build_variables import shaping_variables
-from inductor_rig.stacks.source.toolchain import compiler_of, compiler_version
+from inductor_rig.stacks.source.toolchain import toolchain_of
 from inductor_rig.stacks.spec.requirements import name_of, read_requirements
 from inductor_rig.stacks.spec.schema import (
     IPEX,
@@ -146,7 +146,7 @@ class Locker:
                 build_env=build_env,
                 speed_env={key: value for key, value in given.build_env.items() if recipes.sets_speed(key)},
                 build_requires=(*given.build_requires, *mkl),
-                compiler=compiler_version(compiler_of(extended(inherited(), build_env))),
+                compiler=toolchain_of(name, self.stack.device, extended(inherited(), build_env)),
                 needs_torch=recipes.needs_torch(name, read, folder),
             )
         if given.install and (name in recipes.RECIPES or given.subdirectory):

@@ -1,6 +1,5 @@
 """What a source build needs of this host, so that its lack is not found out hours later."""
 
-import os
 import shutil
 import subprocess
 import tomllib
@@ -13,7 +12,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from inductor_rig.devices.vendors import VENDORS
 from inductor_rig.errors import InputError
 from inductor_rig.stacks.source.recipes import GIB, RECIPES, Read, is_on
-from inductor_rig.stacks.source.toolchain import require_compiler
+from inductor_rig.stacks.source.toolchain import gpu_compiler, require_compiler
 from inductor_rig.stacks.spec.schema import TORCH, TRITON
 
 _LEAST_FREE_DISK = 2 * GIB
@@ -61,9 +60,7 @@ def _check_gpu_compiler(device: str, variables: Mapping[str, str]) -> None:
     torch = VENDORS[device].torch
     if not torch.compiler or not is_on(variables, torch.switch):
         return
-    toolkits = filter(None, [*map(variables.get, torch.toolkit_variables), torch.toolkit_folder])
-    path = os.pathsep.join([variables["PATH"], *(f"{each}/bin" for each in toolkits)])
-    if not shutil.which(torch.compiler, path=path):
+    if not gpu_compiler(device, variables):
         raise InputError(
             f"There is no {torch.compiler}, so torch would be built without support for {device}.",
             f"Install the toolkit, and put its bin on PATH or set {torch.toolkit_variables[0]}.",

@@ -1,12 +1,40 @@
-"""The host's C++ compiler, which Inductor needs on every device."""
+"""The host's compilers: the C++ one, which Inductor needs on every device, and those of source builds."""
 
+import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from inductor_rig.devices.vendors import VENDORS
 from inductor_rig.errors import InputError
 from inductor_rig.stacks.source.recipes import is_on
+from inductor_rig.stacks.spec.schema import TORCH, TRITON
+from inductor_rig.stacks.store import digest_of
+
+_LLVM_VERSION_FILES = ("include/llvm/Config/llvm-config.h", "include/llvm/Support/VCSRevision.h")
+
+
+def toolchain_of(name: str, device: str, variables: Mapping[str, str]) -> str:
+    """For the wheel's key: the versions of the tools that may be upgraded in place, under the same path."""
+    versions = [compiler_version(compiler_of(variables))]
+    if name == TORCH and (program := gpu_compiler(device, variables)):
+        versions.append(f"{Path(program).name} {digest_of(_version_text([program], variables))}")
+    if name == TRITON and (llvm := variables.get("LLVM_SYSPATH")):
+        files = (Path(llvm, each) for each in _LLVM_VERSION_FILES)
+        if texts := [each.read_text(errors="replace") for each in files if each.is_file()]:
+            versions.append(f"LLVM {digest_of(texts)}")
+    return "; ".join(versions)
+
+
+def gpu_compiler(device: str, variables: Mapping[str, str]) -> str | None:
+    """The one that torch's build finds: in the toolkit that a variable names, else on PATH."""
+    if device not in VENDORS or not (torch := VENDORS[device].torch).compiler:
+        return None
+    named = (f"{variables[each]}/bin" for each in torch.toolkit_variables if variables.get(each))
+    folders = [*named, variables["PATH"], f"{torch.toolkit_folder}/bin"]
+    return shutil.which(torch.compiler, path=os.pathsep.join(folders))
 
 
 def compiler_of(build_variables: Mapping[str, str]) -> dict[str, str]:
@@ -29,12 +57,21 @@ def compiler_version(variables: Mapping[str, str]) -> str:
     """The first line of the `--version` of CXX, or else of g++, as Inductor chooses. Empty without one."""
     try:
         name, *arguments = shlex.split(variables.get("CXX") or "g++")
-        if (program := shutil.which(name, path=variables.get("PATH"))) is None:
-            return ""
-        command = [program, *arguments, "--version"]
+    except ValueError:
+        return ""
+    program = shutil.which(name, path=variables.get("PATH"))
+    return _version_text([program, *arguments], variables).partition("\n")[0] if program else ""
+
+
+def _version_text(command: Sequence[str], variables: Mapping[str, str]) -> str:
+    try:
         answer = subprocess.run(
-            command, env={**variables, "LC_ALL": "C"}, capture_output=True, timeout=60, check=True
+            [*command, "--version"],
+            env={**variables, "LC_ALL": "C"},
+            capture_output=True,
+            timeout=60,
+            check=True,
         )
     except (ValueError, OSError, subprocess.SubprocessError):
         return ""
-    return answer.stdout.decode(errors="replace").strip().partition("\n")[0]
+    return answer.stdout.decode(errors="replace").strip()
