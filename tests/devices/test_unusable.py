@@ -5,6 +5,7 @@ import pytest
 
 from inductor_rig.devices.discovery import select_cards
 from inductor_rig.errors import InputError
+from inductor_rig.workflows.build import choose_stacks
 from support.gpus import plug_in, simulate_gpus
 
 MAX_1550 = ("0x8086", "0x038000", "0000:17:01.0/0000:1a:00.0", "i915")
@@ -57,11 +58,20 @@ def test_other_devices_and_hidden_gpus_are_passed_over(plug, monkeypatch):
     plug(("0x1a03", "0x030000", "0000:02:00.0", "ast"))
     plug(H100)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert [(card.label, card.note) for card in select_cards(None)] == [("cpu", "")]
+    assert [(card.label, card.note) for card in select_cards(None)] == [
+        ("cpu", "CUDA_VISIBLE_DEVICES='' hides this host's cuda GPUs.")
+    ]
     plug(MAX_1550)
     monkeypatch.setenv("ZE_AFFINITY_MASK", "")
     with pytest.raises(InputError, match="as xpu"):
         select_cards(None)
+
+
+def test_a_build_goes_on_with_a_note(plug):
+    plug(H100)
+    said = []
+    assert [stack.name for stack in choose_stacks(None, (), said.append)] == ["cpu"]
+    assert "cannot serve as cuda" in said[0]
 
 
 def test_a_working_gpu_is_used_beside_an_unusable_one(plug, monkeypatch, tmp_path):

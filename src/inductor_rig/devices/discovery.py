@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from inductor_rig.devices.cards import CPU, Card, Reading
 from inductor_rig.devices.machine import processor_name, this_machine
-from inductor_rig.devices.unusable import unusable_gpus
+from inductor_rig.devices.unusable import UnusableGpuError, hidden_gpus, unusable_gpus
 from inductor_rig.devices.vendors import DEVICES, VENDORS
 from inductor_rig.devices.vendors.base import Vendor
 from inductor_rig.devices.vendors.tools import DriverError
@@ -55,11 +55,12 @@ def select_cards(gpus: str | None, device: str | None = None) -> tuple[Card, ...
     found = find_cards(device)
     unusable = [] if found else [gpu for vendor in _vendors(device) for gpu in unusable_gpus(vendor)]
     if gpu := next((each for each in unusable if each.computes), None):
-        raise InputError(
+        raise UnusableGpuError(
             gpu.problem, f"{gpu.remedy} To use the CPU instead, give --gpus none or --stack cpu."
         )
     if not found and choice is None and device is None:
-        return (replace(cpu_card(), note=" ".join(each.problem for each in unusable)),)
+        hidden = (note for vendor in _vendors(device) for note in hidden_gpus(vendor))
+        return (replace(cpu_card(), note=" ".join([*hidden, *(each.problem for each in unusable)])),)
     if not found:
         need = f"The stack needs a {device} GPU" if choice is None else f"--gpus {gpus} needs GPUs"
         raise InputError(f"{need}, but {_findings(found, device)}.", "Give --gpus none to use the CPU.")

@@ -8,6 +8,11 @@ from dataclasses import dataclass
 from inductor_rig.devices.pci import pci_gpus
 from inductor_rig.devices.vendors.base import Vendor
 from inductor_rig.devices.vendors.masks import hides_on_purpose
+from inductor_rig.errors import InputError
+
+
+class UnusableGpuError(InputError):
+    """The host has a compute GPU, and no card of it can run a job."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class UnusableGpu:
 
 def unusable_gpus(vendor: Vendor) -> Iterator[UnusableGpu]:
     """For a vendor of which no card was found. GPUs that a mask hides on purpose do not count."""
-    if not _is_hidden(vendor):
+    if not _hiding_mask(vendor):
         for gpu in pci_gpus(vendor.pci_id):
             computes = vendor.is_compute_gpu(gpu)
             cause, remedy = _explanation(vendor, gpu.driver)
@@ -30,10 +35,18 @@ def unusable_gpus(vendor: Vendor) -> Iterator[UnusableGpu]:
             )
 
 
-def _is_hidden(vendor: Vendor) -> bool:
-    # An empty mask hides nothing from a runtime that needs another value for that.
-    masks = ((os.environ[name], hiding) for name, hiding in vendor.hide_all.items() if name in os.environ)
-    return any(mask == hiding or (mask.strip() and hides_on_purpose(mask)) for mask, hiding in masks)
+def hidden_gpus(vendor: Vendor) -> Iterator[str]:
+    """A note where a mask hides a compute GPU, since an unset shell variable makes an empty mask too."""
+    if (name := _hiding_mask(vendor)) and any(map(vendor.is_compute_gpu, pci_gpus(vendor.pci_id))):
+        yield f"{name}={os.environ[name]!r} hides this host's {vendor.device} GPUs."
+
+
+def _hiding_mask(vendor: Vendor) -> str | None:
+    for name, hiding in vendor.hide_all.items():
+        # An empty mask hides nothing from a runtime that needs another value for that.
+        if (mask := os.environ.get(name)) == hiding or (mask and mask.strip() and hides_on_purpose(mask)):
+            return name
+    return None
 
 
 def _explanation(vendor: Vendor, driver: str) -> tuple[str, str]:

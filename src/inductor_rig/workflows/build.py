@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from inductor_rig.devices.cards import CPU
 from inductor_rig.devices.discovery import select_cards
+from inductor_rig.devices.unusable import UnusableGpuError
 from inductor_rig.errors import InputError, RigError, StackError
 from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
@@ -17,9 +19,15 @@ from inductor_rig.stacks.spec.schema import TORCH
 MAIN_SUITE = "huggingface"
 
 
-def choose_stacks(reference: str | None, overrides: Sequence[str]) -> tuple[Stack, ...]:
+def choose_stacks(reference: str | None, overrides: Sequence[str], say: Say) -> tuple[Stack, ...]:
     """A named stack needs no GPU here, so that one host can build for others."""
-    return load_stacks(reference or select_cards(None)[0].device, overrides)
+    try:
+        reference = reference or select_cards(None)[0].device
+    except UnusableGpuError as error:
+        # A container that only builds often sees its host's GPUs on the bus, and is given none.
+        say(f"{error.cause} Taking the stack {CPU}; --stack names another.")
+        reference = CPU
+    return load_stacks(reference, overrides)
 
 
 def build_environments(

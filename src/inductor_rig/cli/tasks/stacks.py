@@ -44,7 +44,7 @@ def env(given: Arguments) -> ExitCode:
     from inductor_rig.workflows.build import build_environments, choose_stacks
 
     requirements = () if given.requirements == ("none",) else given.requirements
-    for environment in build_environments(choose_stacks(given.stack, given.set), requirements, _say):
+    for environment in build_environments(choose_stacks(given.stack, given.set, _say), requirements, _say):
         versions = ", ".join(f"{name} {version}" for name, version in environment.record.versions.items())
         _say(f"{environment.record.name} is ready: {versions}")
         print(environment.python, flush=True)
@@ -56,7 +56,7 @@ def _build(name: str, given: Arguments) -> ExitCode:
 
     named = {"repo": given.repo, "commit": given.commit}
     overrides = [*given.set, *(f"{name}.{key}={value}" for key, value in named.items() if value)]
-    for wheel in build_wheels(choose_stacks(given.stack, overrides), name, _say):
+    for wheel in build_wheels(choose_stacks(given.stack, overrides, _say), name, _say):
         print(wheel, flush=True)
     return ExitCode.OK
 
