@@ -144,3 +144,15 @@ def test_models_and_skip_repeat_and_tls_alone_is_noted(call):
 def test_a_harness_may_be_given_an_option_that_we_have_too(call):
     code, _, error = call("accuracy --harness-args --timeout=5 --help")
     assert (code, error) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("given", "note"),
+    [
+        (("--base", "c"), "--base has no effect beside --good"),
+        (("--run", "c"), "--run has no effect without --component"),
+        (("--component", "no such", "--variant", "dynamic"), "--variant has no effect"),
+    ],
+)
+def test_a_search_notes_the_options_that_it_cannot_use(task, given, note):
+    assert note in task("bisect", "--good", "a", "--bad", "b", *given).out

@@ -1,5 +1,6 @@
 """The task that finds the commit which broke or slowed a job."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,8 +65,8 @@ def _search(arguments: Arguments, progress: "Progress") -> "Search":
         )
     if arguments.reproducer:
         return _search_by_reproducer(arguments, good, bad, progress)
-    if arguments.run or not arguments.component:
-        _note_unused(arguments, progress)
+    for note in _unused(arguments):
+        progress.say(note)
     if not arguments.component:
         base, head = stored_run(Path(good)), stored_run(Path(bad))
         return endpoints.between_runs(base, head, chosen_in(head, arguments))
@@ -94,9 +95,18 @@ def _search_by_reproducer(arguments: Arguments, good: str, bad: str, progress: "
     )
 
 
-def _note_unused(arguments: Arguments, progress: "Progress") -> None:
+def _unused(arguments: Arguments) -> Iterator[str]:
+    for preferred, other in ((_GOOD, _BASE), (_BAD, _HEAD)):
+        if options.is_given(preferred, arguments) and options.is_given(other, arguments):
+            yield f"{other.flag} has no effect beside {preferred.flag}."
+    if arguments.component and not arguments.run:
+        if arguments.variant:
+            yield "--variant has no effect without a stored run. --shapes and the like make a variant."
+        return
+    if arguments.run and not arguments.component:
+        yield "--run has no effect without --component: the jobs are the bad run's."
     narrowing = (options.SUITE, options.MODELS, options.DTYPES_OPTION, options.MODES_OPTION)
     of_stack = () if arguments.component else options.STACK_OPTIONS
     for option in (*options.JOB_OPTIONS, *options.HARNESS_OPTIONS, options.TIMEOUT, *of_stack):
         if option not in narrowing and options.is_given(option, arguments):
-            progress.say(f"{option.flag} has no effect: the jobs are repeated as the stored run has them.")
+            yield f"{option.flag} has no effect: the jobs are repeated as the stored run has them."
