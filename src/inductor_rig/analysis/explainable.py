@@ -62,7 +62,7 @@ def _effort(result: Result) -> tuple[bool, float]:
 
 
 def eager_moved(now: Result, earlier: Result) -> str:
-    """Says so if the score rose only because eager, its yardstick, has become more accurate."""
+    """Says so if the score rose only because eager, which sets the scale, has become more accurate."""
     figures = [each.value(name) or 0.0 for each in (now, earlier) for name in ("score", "eager_error")]
     score, eager, score_before, eager_before = figures
     if not all(figures) or eager * _EAGER_MOVED_BY > eager_before:

@@ -125,7 +125,7 @@ class OverheadChange:
         return round(self.ratio / self.limit, 9) > 1
 
     @property
-    def verdict(self) -> Move | Literal["same"]:
+    def direction(self) -> Move | Literal["same"]:
         worse, better = WORDS[self.metric]
         return worse if self.is_worse else better if round(self.ratio * self.limit, 9) < 1 else "same"
 
@@ -139,7 +139,7 @@ class OverheadChange:
             "before": self.before,
             "after": self.after,
             "ratio": self.ratio,
-            "verdict": self.verdict,
+            "verdict": self.direction,
         }
 
 

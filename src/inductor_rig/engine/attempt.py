@@ -177,7 +177,7 @@ class Attempt:
         return float(self.request.job.settings.get("timeout", DEFAULT_TIMEOUT))
 
     def finish(self, code: int | None, infra_error: str = "") -> Result:
-        """`code` is negative for a signal. With a `infra_error`, only a verdict already given stands."""
+        """`code` is negative for a signal. With an `infra_error`, only a verdict already given stands."""
         for descriptor in self.readers:
             # Bounded, as a process that left the job's group could go on writing.
             for _ in range(64):

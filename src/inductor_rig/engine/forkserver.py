@@ -44,7 +44,7 @@ class ForkServer:
         with theirs, log.open("wb") as output:
             # Its own session keeps the terminal's Ctrl-C from the jobs, which the engine ends in order.
             self._process = subprocess.Popen(
-                [python, "-u", WORKER, "parent", str(theirs.fileno()), json.dumps(preload)],
+                [python, "-u", WORKER, "server", str(theirs.fileno()), json.dumps(preload)],
                 env={**variables, MARKER: "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=output,

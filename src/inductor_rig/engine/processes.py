@@ -123,7 +123,7 @@ class Processes:
                 "device": torch_device(server_key.card.device),
                 "warm_up": server_key.stack in self._use_inductor,
             }
-            log = self._workspace.root / f"parent-{len(self._servers)}-{time.monotonic_ns()}.log"
+            log = self._workspace.root / f"server-{len(self._servers)}-{time.monotonic_ns()}.log"
             python = self._environments[server_key.stack].python
             server = self._servers[server_key] = ForkServer(
                 python, self._variables(server_key), preload if forks else None, log

@@ -17,7 +17,7 @@ _DEVICE_ERROR = re.compile(
 
 
 def gpu_check_after(job: Job) -> Job:
-    return Job(job.config, "card-probe", {"timeout": _GPU_CHECK_SECONDS})
+    return Job(job.config, "gpu-check", {"timeout": _GPU_CHECK_SECONDS})
 
 
 class GpuQuarantine:

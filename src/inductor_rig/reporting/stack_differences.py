@@ -57,9 +57,9 @@ def _models(compared: ConfigComparison) -> Iterator[Line]:
                 "failed" if timing.ratio > 1 else "passed", timing.direction, timing.model, move, label
             )
     for change in (change for changes in compared.overheads.values() for change in changes):
-        if change.verdict != "same":
+        if change.direction != "same":
             move = _move(change.measure.title, change.before, change.after, change.measure.unit, change.ratio)
-            yield Line("failed" if change.is_worse else "passed", change.verdict, change.model, move, label)
+            yield Line("failed" if change.is_worse else "passed", change.direction, change.model, move, label)
     explained = {status.model for status in compared.statuses}
     for model, reason in compared.left_out.items():
         if model not in explained:

@@ -1,4 +1,4 @@
-"""What there is to say about a judgement, worded once for the screen, the Markdown and the page."""
+"""What there is to say about a judged run, worded once for the screen, the Markdown and the page."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -139,7 +139,7 @@ class Summary:
         lines = [
             *(self._status_line(each) for each in gate_report.changes if each.kind is not Kind.KNOWN_FAILURE),
             *(self._timing_line(each) for each in gate_report.timings if each.direction != "same"),
-            *(self._overhead_line(each) for each in gate_report.overheads if each.verdict != "same"),
+            *(self._overhead_line(each) for each in gate_report.overheads if each.direction != "same"),
         ]
         stack = [
             Line("neutral", "stack", c.component, _move(c.before, c.after)) for c in gate_report.stack_changes
@@ -155,7 +155,11 @@ class Summary:
         move = f"{change.measure.title} {figure(change.before)} → {figure(change.after, change.measure.unit)}"
         tone: Tone = "failed" if change.is_worse else "passed"
         return Line(
-            tone, change.verdict, change.model, f"{change.ratio - 1:+.1%}: {move}", self.label(change.config)
+            tone,
+            change.direction,
+            change.model,
+            f"{change.ratio - 1:+.1%}: {move}",
+            self.label(change.config),
         )
 
     def _timing_line(self, change: TimingChange) -> Line:

@@ -1,6 +1,6 @@
 """Start the worker in a stack's interpreter.
 
-python __main__.py parent CONTROL_FD PRELOAD_JSON     serve the engine
+python __main__.py server CONTROL_FD PRELOAD_JSON     serve the engine
 python __main__.py job REQUEST_JSON                   run one job
 """
 
@@ -21,7 +21,7 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(PACKAGE, folder / "__init__.py")
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    if sys.argv[1] == "parent":
+    if sys.argv[1] == "server":
         importlib.import_module(f"{PACKAGE}.forkserver").serve(int(sys.argv[2]), json.loads(sys.argv[3]))
     else:
         importlib.import_module(f"{PACKAGE}.job").run(json.loads(sys.argv[2]))

@@ -31,8 +31,8 @@ def require_free(out: Path | None) -> None:
         )
 
 
-def create_folder(out: Path | None, label: str, claim: str = "logs") -> Path:
-    """Making the folder `claim` inside it succeeds only once, so two commands never share one."""
+def create_folder(out: Path | None, label: str, marker: str = "logs") -> Path:
+    """Making the folder `marker` inside it succeeds only once, so two commands never share one."""
     require_free(out)
     name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{file_safe(label)}"
     numbered = (REPORTS / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
@@ -40,7 +40,7 @@ def create_folder(out: Path | None, label: str, claim: str = "logs") -> Path:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
-                (folder / claim).mkdir()
+                (folder / marker).mkdir()
                 return folder.resolve()
         except OSError as error:
             raise InputError(f"Cannot create {folder}: {error.strerror}.", "Choose another --out.") from error

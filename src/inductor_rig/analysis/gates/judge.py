@@ -129,7 +129,7 @@ def _stack_changes(run: Run, references: EarlierResults) -> tuple[StackChange, .
 
 
 def combined(parts: Sequence[tuple[GateReport, Collection[Config]]]) -> GateReport:
-    """From judgements of one run by different rules, what each says of the configurations beside it."""
+    """From gate reports of one run by different rules, what each says of the configurations beside it."""
     checks = (each for part, own in parts for each in part.checks if not each.config or each.config in own)
     changes = (each for part, own in parts for each in part.changes if each.config in own)
     timings = (each for part, own in parts for each in part.timings if each.config in own)
@@ -221,7 +221,7 @@ def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
 
 
 def _limit_checks(config: Config, found: Findings) -> Iterator[Check]:
-    for exit_code, text, names in (verdict for limit in found.limits for verdict in limit.verdicts()):
+    for exit_code, text, names in (check for limit in found.limits for check in limit.checks()):
         yield Check(config, f"{text}: {_listed(names)}" if names else text, exit_code)
 
 

@@ -34,7 +34,7 @@ class LimitFindings:
     first: Sequence[str]
     """The models that have a value, and no earlier one."""
 
-    def verdicts(self) -> Iterator[tuple[ExitCode, str, Sequence[str]]]:
+    def checks(self) -> Iterator[tuple[ExitCode, str, Sequence[str]]]:
         """Each with the names that its text goes on to list."""
         title, limit = TITLES[self.kind], f"{100 * self.limit:g}%"
         if over := [each for each in self.changes if each.is_worse]:

@@ -100,7 +100,7 @@ def _timing_row(change: TimingChange) -> tuple[Sequence[str], str]:
 def _overhead_lines(compared: ConfigComparison, kind: OverheadKind, every_model: bool) -> list[Line]:
     if not (changes := compared.overheads[kind]):
         return []
-    worse, better = ([each for each in changes if each.verdict == word] for word in WORDS[kind])
+    worse, better = ([each for each in changes if each.direction == word] for word in WORDS[kind])
     same = len(changes) - len(worse) - len(better)
     summary = (
         f"{TITLES[kind].capitalize()} of {counted(len(changes), 'shared model')}: "
@@ -116,8 +116,8 @@ def _overhead_lines(compared: ConfigComparison, kind: OverheadKind, every_model:
 
 def _overhead_row(change: OverheadChange) -> tuple[Sequence[str], str]:
     levels = (amount(each, change.measure.unit) for each in (change.before, change.after))
-    cells = (change.model, change.measure.title, *levels, percent(change.ratio), change.verdict)
-    return cells, STYLES.get(change.verdict, "")
+    cells = (change.model, change.measure.title, *levels, percent(change.ratio), change.direction)
+    return cells, STYLES.get(change.direction, "")
 
 
 def show_updates(updates: Sequence[Update], written: bool) -> None:

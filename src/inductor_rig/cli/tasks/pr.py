@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from inductor_rig.cli.commands import Arguments, Option, command, print_json
 from inductor_rig.cli.options import run as options
@@ -10,9 +9,6 @@ from inductor_rig.cli.options.explain import EXPLAIN_OPTIONS
 from inductor_rig.cli.tasks.run import conclude, show_forecast
 from inductor_rig.errors import ExitCode
 from inductor_rig.results.records import ACCURACY, PERFORMANCE
-
-if TYPE_CHECKING:
-    pass
 
 _BASE_REF = Option("base_ref", "The branch or commit that the pull request is to go into.", required=True)
 _HEAD_REF = Option("head_ref", "The pull request's commit, or pull/N/head.", required=True)

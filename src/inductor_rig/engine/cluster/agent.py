@@ -72,7 +72,7 @@ def run_request(task: Mapping[str, Any]) -> dict[str, Any]:
     """What Dask runs. The answer has the job's attempts, or what this host lacks, or why it cannot serve."""
     worker = dask().get_worker()
     key = worker.get_current_task()
-    if lacking := [each for each in task["parcels"] if Entry(*each).facts() is None]:
+    if lacking := [each for each in task["uploads"] if Entry(*each).facts() is None]:
         return {"worker": worker.address, "lacks": lacking}
 
     def is_wanted() -> bool:
@@ -127,7 +127,7 @@ class _Agent:
 
         job = job_from({**task["job"], "settings": moved(task["job"]["settings"])})
         self._get_ready(StackRecord(**{**task["stack"], "source": moved(task["stack"]["source"])}), job)
-        request = JobRequest(job, **task["order"])
+        request = JobRequest(job, **task["request"])
         if request.card not in [card.label for card in self._allotment.cards]:
             request = replace(request, card=None)
         self._inbox.put((request, answer := Future[list[dict[str, Any]]]()))
@@ -202,4 +202,4 @@ def task_for(
 ) -> dict[str, Any]:
     """Plain data, so that nothing depends on how either side pickles its classes."""
     how = {"alone": request.alone, "whole_host": request.whole_host, "cache": request.cache, "card": card}
-    return {"run": run, "warm": warm, "job": asdict(request.job), "stack": asdict(stack), "order": how}
+    return {"run": run, "warm": warm, "job": asdict(request.job), "stack": asdict(stack), "request": how}

@@ -133,7 +133,7 @@ class Cluster:
         }
         needed = {each.entry: each for each in (*files.values(), *self._built_wheels(record.name))}
         self._uploads |= needed
-        task["parcels"] = [(each.kind, each.name) for each in needed]
+        task["uploads"] = [(each.kind, each.name) for each in needed]
         task["places"] = {
             path: ((each.entry.kind, each.entry.name), str(Path(path).relative_to(each.root)))
             for path, each in files.items()

@@ -116,12 +116,12 @@ def _job(config: Config, dtype: str, device: str, scenario: str, model: str) -> 
 
 
 def _measured(sheet: CsvTable, line: int, row: Row, job: Job, columns: Columns) -> Result:
-    # Every column that gives a verdict counts, so that a timing never hides a failure beside it.
+    # Every column that gives a status counts, so that a timing never hides a failure beside it.
     deciding = [name for name in (*STATUS_COLUMNS, "speedup") if name in row]
     if job.config.scenario == ACCURACY and deciding[1:] and not row.get("speedup"):
         deciding = [name for name in deciding if name != "speedup"]
-    verdicts = [_status_and_reason(sheet, line, row, name) for name in deciding or ["status"]]
-    status, reason = min(verdicts, key=lambda each: _WORST_FIRST.index(StatusClass.of(each[0])))
+    statuses = [_status_and_reason(sheet, line, row, name) for name in deciding or ["status"]]
+    status, reason = min(statuses, key=lambda each: _WORST_FIRST.index(StatusClass.of(each[0])))
     if status != PASS:
         # The other cells of a failure are padding, and so is its batch size of 0.
         return Result(job, status, reason)

@@ -50,7 +50,7 @@ def folder_for(search: Search, out: Path | None) -> Path:
         stopped = path.exists() and (out or not path.with_name(ANSWER).exists())
         if stopped and f'"{search.identity}"' in read_text(path, MANIFEST_LIMIT):
             return path.parent.resolve()
-    folder = create_folder(out, "bisect", claim="steps")
+    folder = create_folder(out, "bisect", marker="steps")
     stored = {
         "format": FORMAT,
         "identity": search.identity,
