@@ -3,11 +3,13 @@
 import contextlib
 import json
 import sys
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch._inductor import config, lowering
+from torch._inductor.codegen.cpp import CppScheduling
 from torch._inductor.utils import run_and_get_code
 
 from inductor_rig.worker.audit import Audit, errors
@@ -70,6 +72,19 @@ class Cancelling(nn.Module):
         return self.norm(x + self.bias).relu().square()
 
 
+class Positions(nn.Module):
+    """The positions are saved for the backward pass, yet the kernel that looks them up computes its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.places = nn.Embedding(20, 64), nn.Embedding(20, 64)
+        self.norm, self.linear = nn.LayerNorm(64), nn.Linear(64, 64)
+
+    def forward(self, tokens):
+        words = self.words(tokens)
+        return self.linear(self.norm(words) + self.places(torch.arange(len(tokens)) + 1))
+
+
 def generated_code(function, *inputs):
     torch._dynamo.reset()
     [code] = run_and_get_code(torch.compile(function), *inputs)[1]
@@ -121,6 +136,9 @@ audit = Audit("cpu")
 found = {"same_code": generated_code(small, x) == plain}
 found["awkward"] = audited(Awkward(), x, torch.tensor([1, 3]), dynamic=True)
 found["cancelling"] = audited(Cancelling(), torch.randn(4096, 16), backward=True)
+# Each loop is then a launch of its own, as on a GPU.
+with mock.patch.object(CppScheduling, "MAX_FUSED_KERNEL_ARGS_NUM", 0):
+    found["positions"] = audited(Positions(), torch.randint(20, (8,)), backward=True)
 with lowered_wrongly(aten.argmax.default, lambda result: lowering.floordiv(result, 2)):
     found["integers"] = audited(indices, x)
 Computation.run = lambda *_, **__: 1 / 0

@@ -24,7 +24,7 @@ def test_the_audit_on_many_small_graphs(stack_python, tmp_path):
     assert done.returncode == 0, done.stderr
     found = json.loads(Path("found.json").read_text())
     assert found["same_code"]
-    for honest in ("awkward", "cancelling"):
+    for honest in ("awkward", "cancelling", "positions"):
         assert found[honest]["wrong"] == []
         assert found[honest]["checked"] == found[honest]["kernels"] >= 2
     [wrong] = found["integers"]["wrong"]

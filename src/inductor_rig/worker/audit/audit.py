@@ -43,6 +43,8 @@ class _Launched:
     computation: Computation
     outputs: dict[Any, Any]
     triton_calls: list[Any]
+    is_complete: bool
+    """If not, it had to make up an input that no kernel read, and can clear a kernel but not blame it."""
     errors: dict[Any, Errors] = field(default_factory=dict)
 
     def doubtful(self) -> list[Any]:
@@ -199,6 +201,7 @@ class Audit:
         computation = Computation(
             launch.graph.module, region.nodes, inputs, dict(self._symbols[launch.graph])
         )
+        is_complete = all(name in self._held[launch] for name in region.unread.values())
         for node, name in region.unread.items():
             like = node.meta["val"]
             if (value := self._held[launch].get(name)) is None:
@@ -215,7 +218,7 @@ class Audit:
             if each is not None and each.numel()
         }
         found = {node: Errors(errors.floor_of(each.dtype)) for node, each in outputs.items()}
-        self._waiting.append(_Launched(region, computation, outputs, self._triton_calls, found))
+        self._waiting.append(_Launched(region, computation, outputs, self._triton_calls, is_complete, found))
 
     def _judge_waiting(self) -> None:
         """Most buffers are within one rounding of float64. Only the rest are set against eager."""
@@ -255,7 +258,7 @@ class Audit:
         return {}
 
     def _conclude(self, launched: _Launched) -> None:
-        if not launched.errors:
+        if not launched.errors or (not launched.is_complete and launched.doubtful()):
             return
         region, computation = launched.region, launched.computation
         if any(not each.is_blind for each in launched.errors.values()):

@@ -36,6 +36,7 @@ def regions_of(graph: Graph) -> dict[Launch, Region]:
     """For each launch that there is something to judge by."""
     writers = {name: launch for launch in graph.launches for name in launch.writes}
     order = {node: index for index, node in enumerate(graph.module.graph.nodes)}
+    constants = _constants(graph)
     groups: dict[Launch, tuple[Launch, ...]] = {}
     regions = {}
     for launch in graph.launches:
@@ -43,13 +44,22 @@ def regions_of(graph: Graph) -> dict[Launch, Region]:
         earlier = dict.fromkeys(each for writer in unnamed if writer for each in groups.get(writer, ()))
         group = groups[launch] = (*earlier, launch)[-_MOST_LAUNCHES - 1 :]
         if len(group) <= _MOST_LAUNCHES and any(each.kernels for each in group):
-            region = _region(graph, group, order)
+            region = _region(graph, group, order, constants)
             if region.outputs:
                 regions[launch] = region
     return regions
 
 
-def _region(graph: Graph, group: tuple[Launch, ...], order: dict[Any, int]) -> Region:
+def _constants(graph: Graph) -> set[Any]:
+    """Such as a range of positions. A kernel computes these itself, even if they have a buffer too."""
+    found: set[Any] = set()
+    for node in graph.module.graph.nodes:
+        if is_symbolic(node) or (node.op != "placeholder" and found.issuperset(node.all_input_nodes)):
+            found.add(node)
+    return found
+
+
+def _region(graph: Graph, group: tuple[Launch, ...], order: dict[Any, int], constants: set[Any]) -> Region:
     buffers = graph.buffers
     written = {name for launch in group for name in launch.writes}
     available = {
@@ -68,7 +78,7 @@ def _region(graph: Graph, group: tuple[Launch, ...], order: dict[Any, int]) -> R
             found.add(node)
             if node in available or is_symbolic(node):
                 continue
-            if node in buffers.stored_in and buffers.stored_in[node] not in written:
+            if node in buffers.stored_in and buffers.stored_in[node] not in written and node not in constants:
                 unread[node] = buffers.stored_in[node]
             else:
                 roots += node.all_input_nodes
