@@ -51,9 +51,9 @@ class Costs:
         return self._known[_START_UP].seconds if _START_UP in self._known else _USUAL_START_UP
 
     def learn_start_up(self, seconds: float) -> None:
-        # The first start on a stack also compiles bytecode and makes trial builds, unlike the next.
-        most = 4 * self.start_up_seconds + 1 if _START_UP in self._known else _USUAL_START_UP
-        self._learn(_START_UP, ResourceEstimate(min(seconds, most), 0, 0))
+        # A host's first start also compiles bytecode and makes trial builds, unlike the next.
+        usual = seconds if _START_UP in self._known else min(seconds, _USUAL_START_UP)
+        self._learn(_START_UP, ResourceEstimate(usual, 0, 0))
 
     def _learn(self, key: str, estimate: ResourceEstimate) -> None:
         # Otherwise the noise of each run would reorder the next, and change what fits a budget.
