@@ -64,8 +64,10 @@ def refusing_hub(tmp_path):
         server.shutdown()
 
 
-def test_a_pretrained_model_passes_and_its_revision_is_recorded(on_torch):
-    done = on_torch("accuracy", *HUB, "--models", "distilbert/distilgpt2", "--modes", "inference")
+@pytest.mark.parametrize("backend", ["eager", pytest.param("inductor", marks=pytest.mark.heavy)])
+def test_a_pretrained_model_passes_and_its_revision_is_recorded(on_torch, backend):
+    model = ("--models", "distilbert/distilgpt2", "--modes", "inference")
+    done = on_torch("accuracy", *HUB, *model, "--backend", backend)
 
     assert done.returncode == 0, done.stdout + done.stderr
     result = results_by("run")["distilbert/distilgpt2"]

@@ -62,8 +62,8 @@ def test_the_packages_of_the_prefill_and_of_decoding_share_one_cache(llm):
     ("backend", "status", "said"),
     [
         ("wrong_logits", "fail_accuracy", "output"),
-        ("wrong_cache", "fail_accuracy", "cache.0.keys"),
-        ("recompiles", "fail_to_run", "compiled again"),
+        pytest.param("wrong_cache", "fail_accuracy", "cache.0.keys", marks=pytest.mark.heavy),
+        pytest.param("recompiles", "fail_to_run", "compiled again", marks=pytest.mark.heavy),
     ],
 )
 def test_a_backend_that_goes_wrong_only_from_the_third_token_fails(llm, backend, status, said):
@@ -73,6 +73,7 @@ def test_a_backend_that_goes_wrong_only_from_the_third_token_fails(llm, backend,
     assert (result.status, said in result.reason) == (status, True), Path("run", result.log).read_text()
 
 
+@pytest.mark.heavy
 def test_the_prefill_and_a_token_are_timed_as_two_jobs(llm):
     done = llm("perf", *LLAMA, "--backend", "eager")
 
