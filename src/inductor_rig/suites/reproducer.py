@@ -19,7 +19,7 @@ _REQUIREMENTS = {"transformers": "huggingface", "timm": "timm_models"}
 
 def _content(script: str) -> bytes:
     path = Path(script)
-    if path.suffix != ".py" or not path.is_file():
+    if path.suffix.lower() != ".py" or not path.is_file():
         raise InputError(f"{script} is not a Python file.", "Give a reproducer, such as explain writes.")
     try:
         content = path.read_bytes()
