@@ -103,6 +103,7 @@ def test_a_time_limit_loses_no_failure(on_torch, rig):
         ("foreach_mirror_update", "SymmetriseWeight", "inference", "kernel"),
         ("noop_output_is_input", "NeutralGate", "inference", "inductor_passes"),
         ("overlapping_inputs", "UpdateAndPeek", "inference", "aot_autograd"),
+        ("stale_float_argument", "ScheduledNorm", "inference", "kernel"),
         ("zero_sign_infinity", "InverseCeiling", "inference", "inductor_passes"),
     ],
 )

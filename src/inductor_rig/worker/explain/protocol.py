@@ -78,7 +78,7 @@ class Evidence(Record):
     kernel_output: str = ""
     kernel_seconds: float = 0.0
     hazard: str = ""
-    """What the kernel's source shows about a race."""
+    """More about the kind, such as what a kernel's source shows about a race."""
 
     @classmethod
     def merged(cls, *parts: Evidence) -> Evidence:

@@ -17,10 +17,6 @@ from .standalone.compiled import Case
 
 RUNS = 10
 _RUNS_OF_A_MODEL = 2
-_WITHOUT_CACHES = (
-    "torch._inductor.config.fx_graph_cache = False",
-    "torch._inductor.config.compile_threads = 1",
-)
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,7 @@ class Reproducer:
     settings: Sequence[Setting]
     symptom: str
     export_mode: str = ""
+    graph_cache: bool = False
 
     def for_graph(self, graph: Graph, with_files: bool) -> Script:
         imports = [f"import {name}" for name in ("math", "operator") if f" {name}." in graph.source]
@@ -78,6 +75,7 @@ class Reproducer:
     def evidence(self, run: ScriptRun, code: str, with_files: bool) -> Evidence:
         return Evidence(
             has_reproducer=True,
+            hazard="it is a wrong hit in a graph cache, and goes away without them" * self.graph_cache,
             code=code,
             backend=self.export_mode or self.backend.rpartition("/")[2],
             settings=[each.code for each in self.settings],
@@ -90,7 +88,11 @@ class Reproducer:
         self, imports: list[str], subject: str, case: str, dynamic: bool, runs: int, with_files: bool
     ) -> Script:
         imports = [*imports, *(f"import {name}" for name in self.wanted.imports if name != "torch")]
-        settings = [*(each.code for each in self.settings), *_WITHOUT_CACHES]
+        settings = [
+            *(each.code for each in self.settings),
+            f"torch._inductor.config.fx_graph_cache = {self.graph_cache}",
+            "torch._inductor.config.compile_threads = 1",
+        ]
         path, _, name = self.backend.rpartition(":")
         backend = f"files[{Path(path).name!r}].{name}" if path else repr(name)
         call = f"torch.compile(function, backend={backend}{', dynamic=True' if dynamic else ''})"

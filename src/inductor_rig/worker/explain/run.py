@@ -139,4 +139,7 @@ def _whole_model(job: RunningJob, search: Search, dynamic: bool) -> Evidence:
         for owner, name, rate in rates:
             setattr(owner, name, rate)
         run = reproducer.confirmed(reproducer.for_model(case, dynamic))
+    if not run and reproducer.backend == "inductor" and not reproducer.export_mode:
+        reproducer = replace(reproducer, graph_cache=True)
+        run = reproducer.confirmed(reproducer.for_model(case, dynamic))
     return reproducer.evidence(run, "", with_files=True) if run else Evidence()
