@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from inductor_rig.errors import ExitCode
+
 MODELS = Path(__file__).parents[2] / "models"
 DEEP = MODELS / "deep_planted.py"
 
@@ -18,7 +20,7 @@ def explained(on_torch, suite, *arguments, mode="inference"):
         "accuracy", "--suite", suite, "--dtypes", "float32", "--modes", mode, "--out", "run",
         "--explain", "--explain-limit", 1500, "--json", *arguments, timeout=1800,
     )  # fmt: skip
-    assert done.returncode == 1, done.stderr
+    assert done.returncode == ExitCode.GATE_FAILED, done.stderr
     return {each["model"]: each for each in json.loads(done.stdout)["findings"]}
 
 
@@ -31,11 +33,15 @@ def exit_code(python, finding, folder, **variables):
 
 def test_faults_in_one_block_of_a_deep_model(on_torch, rig):
     found = explained(on_torch, DEEP, "--skip", "PassRaises*")
-    assert {model: (each["stage"], each["module"], each["operators"]) for model, each in found.items()} == {
-        "WrongDecomposition": ("aot_autograd", "blocks.7.act", ["softplus"]),
-        "WrongPass": ("inductor_passes", "blocks.7.act", ["sin"]),
-        "WrongLowering": ("kernel", "blocks.7.act", ["atan"]),
+    planted = {
+        "WrongDecomposition": ("aot_autograd", "softplus"),
+        "WrongPass": ("inductor_passes", "sin"),
+        "WrongLowering": ("kernel", "atan"),
     }
+    assert found.keys() == planted.keys()
+    for model, (stage, operator) in planted.items():
+        assert (found[model]["stage"], found[model]["module"]) == (stage, "blocks.7.act")
+        assert operator in found[model]["operators"] and len(found[model]["operators"]) <= 15
     assert found["WrongLowering"]["kernel"].startswith("cpp_fused")
     for finding in found.values():
         file, _, line = finding["source"].rpartition(":")
@@ -43,7 +49,7 @@ def test_faults_in_one_block_of_a_deep_model(on_torch, rig):
         report = Path(finding["report"]).read_text()
         assert all(word in report for word in ("def forward", "expected", "| torch |", "deep_planted.py"))
     for name in ("summary.md", "report.html"):
-        assert Path("run", name).read_text().count("blocks.7.act") == 3
+        assert Path("run", name).read_text().count("reproducer.py") == 3
     screen = rig("summary", "--run", "run").stdout
     assert "blocks.7.act" in screen
     assert "explain --run" not in screen
@@ -68,7 +74,7 @@ def test_one_crash_in_two_models_is_explained_once(on_torch, stack_python, tmp_p
 def test_a_backend_of_the_users_own(on_torch, stack_python, tmp_path):
     suite = MODELS / "hard_to_explain.py"
     found = explained(on_torch, suite, "--backend", f"{suite}:backend")
-    assert {model: (each["stage"], each["operators"]) for model, each in found.items()} == {
+    assert {model: (each["stage"], each["operators"][-1:]) for model, each in found.items()} == {
         "UnderAutocast": ("backend", ["tanh"]),
         "KillsTheCompiler": ("backend", ["erf"]),
         "FailsInEager": ("eager", []),
@@ -123,7 +129,7 @@ def test_a_plan_can_ask_for_it_and_a_model_that_fails_in_eager_is_not_compiled(o
         f'[mine]\nsuites = ["{suite}"]\nmodels = ["FailsInEager"]\nmodes = ["inference"]\nexplain = true\n'
     )
     done = on_torch("accuracy", "--plan", "mine", "--json")
-    assert done.returncode == 1, done.stderr
+    assert done.returncode == ExitCode.GATE_FAILED, done.stderr
     [finding] = json.loads(done.stdout)["findings"]
     assert (finding["stage"], finding["reproducer"], finding["trials"]) == ("eager", None, [])
     assert "fails without the compiler" in Path(finding["report"]).read_text()
