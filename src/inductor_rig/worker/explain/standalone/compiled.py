@@ -65,7 +65,7 @@ def observe(
         if tensor.is_floating_point():
             tensor.data = tensor.data.double()
     calls = as_views(calls)
-    function = under_autocast(subject, case) if case.autocast else subject
+    function = UnderAutocast(subject, case) if case.autocast else subject
     function = compiler(function) if compiler else function
     seen, sharing = {}, set()
     for number, (args, kwargs) in enumerate(calls):
@@ -167,14 +167,15 @@ class Float64(TorchDispatchMode):  # type: ignore[misc]
         return function(*tree_map(widened, args), **tree_map(widened, kwargs))
 
 
-def under_autocast(model: Any, case: Case) -> Callable[..., Any]:
-    device = next(each.device.type for _, each in tensors_in((model, case.calls), ""))
+class UnderAutocast(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any, case: Case) -> None:
+        super().__init__()
+        self.model, self.dtype = model, case.autocast
+        self.device = next(each.device.type for _, each in tensors_in((model, case.calls), ""))
 
-    def forward(*args: Any, **kwargs: Any) -> Any:
-        with torch.autocast(device, dtype=case.autocast):
-            return model(*args, **kwargs)
-
-    return forward
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        with torch.autocast(self.device, dtype=self.dtype):
+            return self.model(*args, **kwargs)
 
 
 def tensors_in(value: Any, name: str, numbers: bool = False, depth: int = 0) -> Iterator[tuple[str, Any]]:
