@@ -101,10 +101,9 @@ class Audit:
         """Judge the kernels that run inside. They run outside any CUDA graph."""
         self._repeats.clear()
         self.active = not self.unavailable
+        keeping = wrapped(_TRITON_LAUNCH, self._keep_arguments)
         try:
-            with (
-                wrapped(_TRITON_LAUNCH, self._keep_arguments) if self._on_wrong else contextlib.nullcontext()
-            ):
+            with keeping if self._on_wrong else contextlib.nullcontext():
                 yield
         finally:
             self.active = False
