@@ -6,7 +6,6 @@ import copy
 import itertools
 import json
 import re
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Sequence
@@ -75,7 +74,6 @@ class KernelLaunch:
             f"check_kernel({self.name}, saved, CONFIGS)",
         )
         script.write(self.saved)
-        began = time.time()
         run = script.run(wanted.deadline, "--dump", str(folder))
         table = folder / "launches.json"
         rows = json.loads(table.read_text(encoding="utf-8")) if run.code == 1 else []
@@ -89,7 +87,6 @@ class KernelLaunch:
             kind,
             has_kernel_reproducer=True,
             kernel_output=run.output[-8000:],
-            kernel_seconds=time.time() - began,
             hazard=(hazard or _overlap_among(self.saved["arguments"])) if kind == RACE else "",
         )
 

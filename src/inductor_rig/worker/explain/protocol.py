@@ -76,7 +76,6 @@ class Evidence(Record):
     output: str = ""
     has_kernel_reproducer: bool = False
     kernel_output: str = ""
-    kernel_seconds: float = 0.0
     hazard: str = ""
     """More about the kind, such as what a kernel's source shows about a race."""
 
