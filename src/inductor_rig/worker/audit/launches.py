@@ -202,4 +202,16 @@ def _find_buffers(launch: Launch, lowering: Any) -> None:
         }
     reads = (read for each in operations for read in each.read_writes.reads)
     launch.reads = {read.name for read in reads if type(read).__name__ != "WeakDep"} - launch.writes
-    launch.stores = sorted(launch.writes.difference(lowering.removed_buffers, lowering.inplaced_to_remove))
+    unwritten = (lowering.removed_buffers, lowering.inplaced_to_remove, _only_for_epilogue(operations))
+    launch.stores = sorted(launch.writes.difference(*unwritten))
+
+
+def _only_for_epilogue(operations: list[Any]) -> set[str]:
+    """A C++ template's own buffer is allocated, but never written, if only its fused epilogue uses it."""
+    return {
+        output.get_name()
+        for each in operations
+        if type(each.node).__name__ == "CppTemplateBuffer"
+        for output in each.get_outputs()
+        if output.users and all(user.node in operations for user in output.users)
+    }
