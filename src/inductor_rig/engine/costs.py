@@ -13,6 +13,7 @@ from inductor_rig.suites.launch import ResourceEstimate
 _MOST_REMEMBERED = 50_000
 _REPEAT = "#repeat"
 _START_UP = "#start-up"
+_COMMAND = "#command"
 _USUAL_START_UP = 8.0
 _NOISE = 0.1
 
@@ -54,6 +55,14 @@ class Costs:
         # A host's first start also compiles bytecode and makes trial builds, unlike the next.
         usual = seconds if _START_UP in self._known else min(seconds, _USUAL_START_UP)
         self._learn(_START_UP, ResourceEstimate(usual, 0, 0))
+
+    @property
+    def command_seconds(self) -> float:
+        """From the start of a command to where it opens its stacks."""
+        return self._known[_COMMAND].seconds if _COMMAND in self._known else 1.0
+
+    def learn_command(self, seconds: float) -> None:
+        self._learn(_COMMAND, ResourceEstimate(seconds, 0, 0))
 
     def _learn(self, key: str, estimate: ResourceEstimate) -> None:
         # Otherwise the noise of each run would reorder the next, and change what fits a budget.

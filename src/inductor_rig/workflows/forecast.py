@@ -1,8 +1,12 @@
 """How long a plan will take on this host, from recorded or shipped figures."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+import psutil
 
 from inductor_rig.devices.cards import CPU
 from inductor_rig.engine.capacity import UNKNOWN_CARD_MEMORY, USABLE_SHARE
@@ -15,8 +19,8 @@ from inductor_rig.suites.launch import ResourceEstimate
 LEAST_ROUNDS = 3
 """In an A/B, each side of a timed job runs at least this often."""
 
-_COMMAND_SECONDS = 2.0
-"""For starting the command, and for its verdict and reports."""
+_REPORT_SECONDS = 1.0
+_LONGEST_COMMAND_START = 20.0
 _TIMING_CORES = 2
 
 
@@ -61,7 +65,7 @@ class Forecaster:
             side = [job for job in jobs if job in self._repeats and job.config.stack == stack]
             seconds += self._together(map(self._estimates.__getitem__, side), slots)
             seconds += (LEAST_ROUNDS - 1) * self._together(map(self._repeats.__getitem__, side), slots)
-        return _COMMAND_SECONDS + self._costs.start_up_seconds + seconds
+        return self._costs.command_seconds + self._costs.start_up_seconds + seconds + _REPORT_SECONDS
 
     def _slots(self, jobs: Sequence[Job]) -> int:
         cores = self._resources.machine.cores
@@ -88,6 +92,18 @@ class Forecaster:
             return 0.0
         room = USABLE_SHARE * min(card.memory or UNKNOWN_CARD_MEMORY for card in self._gpus)
         return sum(each.seconds * share(each, room) for each in estimates) / len(self._gpus)
+
+
+@contextmanager
+def recording_command_start() -> Iterator[None]:
+    """How long the command took to get here. It is saved afterwards, so that this run matches its dry run."""
+    seconds = time.time() - psutil.Process().create_time()
+    yield
+    # A process that is much older has done other work first, as nox may have.
+    if 0 <= seconds < _LONGEST_COMMAND_START:
+        costs = Costs()
+        costs.learn_command(seconds)
+        costs.save()
 
 
 def forecast(plan: Plan, resources: Resources) -> Forecast:

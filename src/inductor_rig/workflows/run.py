@@ -19,7 +19,7 @@ from inductor_rig.suites import plans
 from inductor_rig.suites.planning import make_plan, requirements_for
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.budget import within_budget
-from inductor_rig.workflows.forecast import forecast
+from inductor_rig.workflows.forecast import forecast, recording_command_start
 from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import MachineOptions, ResolvedTarget, resolve
@@ -94,7 +94,7 @@ def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
 def run(spec: RunSpec, progress: Progress) -> GateReport:
     resolved, selection = spec.resolved, spec.selection
     note_new_run()
-    with RunSession(resolved.resources, progress) as session:
+    with recording_command_start(), RunSession(resolved.resources, progress) as session:
         built = resolved.open(requirements_for(selection), session, progress.say)
         session.add_stacks(built, spec.plan.jobs if spec.plan else ())
         plan = plan_in(spec, session.environments)
