@@ -20,3 +20,15 @@ def test_particulars_do_not_split_a_cause_and_the_commonest_is_first():
 
 def test_digits_that_name_something_are_kept():
     assert grouped(x="float16 is not supported", y="float64 is not supported") == [["x"], ["y"]]
+
+
+def test_wrong_values_are_left_out_of_a_cause():
+    def wrong(model, count, value):
+        reason = (
+            f"output differs in {count} of 8,000 elements: at [6, 3] the compiled model gives {value}; "
+            f"the kernel cpp_fused_sin_1 in act is wrong: {count} of 9,000 elements differ; it gives {value}"
+        )
+        return replace(result(model, "fail_accuracy"), reason=reason)
+
+    [cause] = causes(run(wrong("x", "1,004", -0.2), wrong("y", "7", "nan")).outcomes)
+    assert cause.reason == "output differs; the kernel <kernel> in act is wrong"

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from inductor_rig.results.records import Outcome, Result, StatusClass
 
 _PARTICULARS = (
+    # How many elements are wrong, and their values.
+    (re.compile(r" is wrong: [\d,]+ of [\d,]+ elements differ.*"), " is wrong"),
+    (re.compile(r" differs in [\d,]+ of [\d,]+ elements?:[^;]*"), " differs"),
     (re.compile(r"(?<![\w.])(?:/[\w.+@~-]+){2,}/?"), "<path>"),
     (re.compile(r"\b0x[0-9a-fA-F]+\b"), "<address>"),
     (re.compile(r"\b(?=[a-z]*\d)(?=\d*[a-z])[0-9a-z]{16,}\b"), "<hash>"),

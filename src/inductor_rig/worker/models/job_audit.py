@@ -68,7 +68,7 @@ class JobAudit:
             return ""
         first, *rest = self._audit.findings
         others = len({each.kernel for each in rest} - {first.kernel})
-        return _described(first) + (f" (and {others} more kernels)" if others else "")
+        return _described(first) + (f" (the first of {others + 1} wrong kernels)" if others else "")
 
     def _notes(self) -> Iterator[str]:
         audit = self._audit
