@@ -55,7 +55,7 @@ class Event:
     changes: tuple[Change, ...]
     """The largest first."""
     models: Mapping[Config, int]
-    """How many models each configuration that it touches had in that run."""
+    """How many models each configuration that it touches had in that run, or in all if it was narrowed."""
     stack_changes: tuple[StackChange, ...]
     position: int
     """Of the run within the history."""
@@ -172,6 +172,8 @@ def trend(
             step = changes[0].step
             moved = changed_facts(runs[step.previous.position].stack, runs[step.point.position].stack)
             sizes = {c.series.config: runs[c.step.point.position].sizes[c.config.series] for c in changes}
+            if runs[position].left_out.chooses_models:
+                sizes = {config: sum(each.config == config for each in series) for config in sizes}
             changes.sort(key=lambda each: -abs(math.log(each.step.ratio or 1)))
             events.append(
                 Event(len(events) + 1, kind, runs[position].name, tuple(changes), sizes, moved, position)

@@ -37,6 +37,11 @@ class LeftOut:
     jobs: tuple[Job, ...] = ()
     """Left out one by one, as those that do not fit a budget are. Their settings are not stored."""
 
+    @property
+    def chooses_models(self) -> bool:
+        """Whether the run is of some chosen models or jobs, and so stands for no whole night."""
+        return bool(self.models or self.jobs)
+
     def has_config(self, config: Config) -> bool:
         """A field that `config` does not state, as in an outside table, fits any choice."""
         return any(getattr(config, name) not in ("", *values) for name, values in self.only.items())

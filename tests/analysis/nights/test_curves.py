@@ -38,3 +38,10 @@ def test_the_pass_rate_counts_no_skip_and_no_run_of_a_few_models():
     runs[2] = replace(runs[2], plan=replace(runs[2].plan, left_out=LeftOut(models=("b",))))
     history = history_of([survey(runs)])
     assert pass_rate(history, *history.series).values == {0: 100, 1: 50}
+
+
+def test_runs_of_a_few_models_neither_move_the_geomean_nor_set_its_level():
+    runs = nights(a=[1, 1, *[4] * 10], b=[64, 64, *[None] * 10])
+    runs[2:] = [replace(each, plan=replace(each.plan, left_out=LeftOut(models=("a",)))) for each in runs[2:]]
+    assert latency(runs).values == pytest.approx({0: 8, 1: 8})
+    assert list(latency(runs[2:]).values.values()) == pytest.approx([4] * 10)

@@ -42,7 +42,8 @@ def test_a_model_that_the_user_left_out_keeps_its_last_status():
     runs[2] = replace(runs[2], plan=replace(runs[2].plan, left_out=LeftOut(models=("chosen",))))
     found = history(runs)
     assert [(each.job.model, each.status) for each in broken_now(found)] == [("bad", "OOM")]
-    assert (last_moves(found), list(found.trends["latency"].vanished)) == ([], [])
+    assert [(each.job.model, each.kind) for each in last_moves(found)] == [("bad", "broke")]
+    assert not found.trends["latency"].vanished
 
 
 def test_a_move_must_exceed_the_models_own_noise():
@@ -59,3 +60,22 @@ def test_a_move_must_exceed_the_models_own_noise():
 def test_a_night_may_be_several_runs_and_a_configuration_may_fall_behind(kinds, latest, late):
     found = history([run(name=f"r{n}", m="pass" if kind == "a" else 10) for n, kind in enumerate(kinds)])
     assert (list(last_night(found)), [each.scenario for each in overdue(found)]) == (latest, late)
+
+
+def narrowed(made, *models):
+    return replace(made, plan=replace(made.plan, left_out=LeftOut(models=models)))
+
+
+def test_running_a_model_again_in_the_morning_hides_nothing_of_the_night():
+    runs = nights(again=[10, 10, 20, 20], other=[10, 10, 15, None])
+    found = history([*runs[:3], narrowed(runs[3], "again")])
+    assert list(last_night(found)) == [2, 3]
+    assert [(each.job.model, each.ratio) for each in last_moves(found)] == [("again", 2), ("other", 1.5)]
+
+
+def test_all_the_models_of_a_narrowed_run_are_not_the_whole_suite():
+    slow, steady = [10] * 8 + [20] * 8, [10] * 8 + [None] + [10] * 7
+    runs = nights(**dict.fromkeys("abc", slow), **dict.fromkeys("defgh", steady))
+    runs[8] = narrowed(runs[8], *"abc")
+    [event] = history(runs).trends["latency"].events
+    assert (event.run, len(event.changes), event.whole_suites) == ("night8", 3, [])

@@ -34,16 +34,12 @@ class Curve:
 
 
 def pass_rate(history: History, config: Config) -> Curve:
-    """A skip is no pass. Runs of some chosen models count only where there are no others."""
+    """A skip is no pass."""
     totals, passes = Counter[int](), Counter[int]()
     for point in (point for each in history.series[config] for point in each.points):
         totals[history.night_of[point.position]] += 1
         passes[history.night_of[point.position]] += point.status == PASS
-    nights = history.nights_with[config]
-    whole = [
-        at for at in nights if not (history.nights[at].left_out.models or history.nights[at].left_out.jobs)
-    ]
-    rates = {at: passes[at] / totals[at] for at in whole or nights}
+    rates = {at: passes[at] / totals[at] for at in sorted(history.whole_nights_with[config])}
     # One model more or less is the everyday change, and is listed elsewhere.
     smallest = max(0.025, 1.5 / max(totals.values()))
     return Curve(
@@ -65,7 +61,7 @@ def geomean(history: History, config: Config, scale: Scale) -> Curve | None:
                     math.log(value),
                     scale.conditions(point),
                 )
-    if not (order := sorted(nights)):
+    if not (order := sorted(nights.keys() & history.whole_nights_with[config])):
         return None
     most = max(len(nights[at]) for at in order[-_RECENT:])
     anchor = next(nights[at] for at in reversed(order) if len(nights[at]) >= _NEARLY_ALL * most)

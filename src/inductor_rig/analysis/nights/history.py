@@ -1,7 +1,7 @@
 """The nights of a history, and each configuration's models over them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,14 @@ class History:
         return {
             config: sorted({self.night_of[point.position] for each in models for point in each.points})
             for config, models in self.series.items()
+        }
+
+    @cached_property
+    def whole_nights_with(self) -> Mapping[Config, Set[int]]:
+        """The same without the runs of some chosen models, unless there are no others."""
+        return {
+            config: {at for at in nights if not self.nights[at].left_out.chooses_models} or set(nights)
+            for config, nights in self.nights_with.items()
         }
 
 

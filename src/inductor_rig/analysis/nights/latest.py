@@ -96,13 +96,16 @@ def _absences(history: History) -> dict[Job, int]:
 
 
 def last_night(history: History) -> range:
-    """The last run, with the runs of other configurations just before it, as of accuracy and then timings."""
+    """The last run, with the runs of other configurations just before it, as of accuracy and then timings.
+
+    A run of some chosen models adds to the night before it, and does not take its place.
+    """
     nights, seen = history.nights, set[Config]()
     for at in reversed(range(len(nights))):
         own = {config for config, ran in history.nights_with.items() if at in ran[-REMEMBERED:]}
         if own & seen or (nights[-1].started or 0) - (nights[at].started or 0) > _DAY:
             return range(at + 1, len(nights))
-        seen |= own
+        seen |= {config for config in own if at in history.whole_nights_with[config]}
     return range(len(nights))
 
 
@@ -137,14 +140,15 @@ def last_moves(history: History) -> list[Move]:
             if absent.get(job, -1) in latest:
                 moves.append(Move(job, "vanished", last.status, ABSENT))
             elif night in latest and len(series.points) > 1:
-                moves += _moves(job, series)
+                earlier = sum(history.night_of[each.position] < latest.start for each in series.points)
+                moves += _moves(job, series, series.points[: earlier or 1])
             elif night in latest and night != history.nights_with[config][0]:
                 moves.append(Move(job, "new", ABSENT, last.status))
     return sorted(moves, key=lambda each: -abs(math.log(each.ratio or 1)))
 
 
-def _moves(job: Job, series: Series) -> Iterator[Move]:
-    before, after = series.points[-2:]
+def _moves(job: Job, series: Series, earlier: Sequence[Point]) -> Iterator[Move]:
+    before, after = earlier[-1], series.points[-1]
     if before.status != after.status:
         kind = "fixed" if after.status == PASS else "broke" if before.status == PASS else "changed"
         yield Move(job, kind, before.status, after.status)
@@ -153,7 +157,7 @@ def _moves(job: Job, series: Series) -> Iterator[Move]:
             if (old := scale.read(before)) and (new := scale.read(after)):
                 ratio = old / new if scale.higher_is_better else new / old
                 alike = scale.conditions(before) == scale.conditions(after)
-                if alike and abs(math.log(ratio)) > _margin(series.points[-REMEMBERED - 1 : -1], scale):
+                if alike and abs(math.log(ratio)) > _margin(earlier[-REMEMBERED:], scale):
                     yield Move(job, scale.kind_of(ratio), old, new, scale, ratio)
                 break
     for note in counter_rises(job.model, before.overhead, after.overhead):
