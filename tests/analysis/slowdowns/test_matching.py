@@ -76,3 +76,11 @@ def test_a_library_that_moves_calls_to_another_kernel_gives_one_change():
 )
 def test_what_a_name_says(name, operator):
     assert operators_of(kernel(name, 1)) == (operator,)
+
+
+def test_a_kernel_that_takes_less_time_is_not_named_for_a_slowdown():
+    base = [kernel("cpp_fused_gelu_0", 16, calls=8)]
+    slow = [kernel(f"cpp_fused_gelu_{n}", 7 + n, calls=2, code=f"slow{n}") for n in (1, 2, 3)]
+    assert changes(base, [kernel("cpp_fused_gelu_0", 4, calls=2), *slow]) == {
+        "cpp_fused_gelu_3": (15, "other code")
+    }

@@ -32,12 +32,13 @@ class KernelChange:
 
     @property
     def main(self) -> KernelTime:
-        """The one whose code has gained the most time, or else lost it."""
+        """The one whose code has gained the most time, or in a change for the better, has moved the most."""
         gains: defaultdict[str, float] = defaultdict(float)
         for sign, side in ((-1, self.base), (1, self.head)):
             for each in side:
                 gains[_identity(each)] += sign * each.milliseconds
-        return max(self.head or self.base, key=lambda each: (abs(gains[_identity(each)]), each.milliseconds))
+        moved = {code: gain if self.change > 0 else abs(gain) for code, gain in gains.items()}
+        return max(self.head or self.base, key=lambda each: (moved[_identity(each)], each.milliseconds))
 
     @property
     def difference(self) -> str:
