@@ -79,10 +79,14 @@ class ExportedModel:
 
     def _export(self, call: _Call, tensors: tuple[Any, ...], strict: bool) -> Any:
         shapes = tuple(dict.fromkeys(_open_sizes(each), torch.export.Dim.AUTO) for each in tensors)
-        with self._job.gpu_lock.away():
-            program = torch.export.export(
-                call, (tensors,), dynamic_shapes=(shapes,) if any(shapes) else None, strict=strict
-            )
+        try:
+            with self._job.gpu_lock.away():
+                program = torch.export.export(
+                    call, (tensors,), dynamic_shapes=(shapes,) if any(shapes) else None, strict=strict
+                )
+        except Exception:
+            self._job.report.details["export_refused"] = True
+            raise
         self._seen(program.graph_module)
         return program
 

@@ -142,3 +142,18 @@ def test_an_exported_job_gets_a_reproducer_that_exports(mode, stage):
     finding, tried = investigate(result(WRONG, "cuda", compile_mode=mode), {stage: WRONG})
     assert finding.stage == stage
     assert tried["reproducer"].explain["export_mode"] == mode
+
+
+def test_a_model_that_export_refuses_is_not_blamed_on_aot_inductors_kernels():
+    failure = replace(result(RAISES, "cuda", compile_mode="aot-inductor"), details={"export_refused": True})
+    finding, tried = investigate(failure, {"dynamo": RAISES, "kernel": RAISES})
+    assert (finding.stage, tried["dynamo"].settings) == ("dynamo", {})
+    assert tried["reproducer"].explain["export_mode"] == "aot-inductor"
+
+
+@pytest.mark.parametrize("status", ["not_run", "timeout", "OOM", "infra_error"])
+def test_a_stage_is_not_the_first_if_the_trial_before_it_did_not_finish(status):
+    unfinished = dict.fromkeys(("dynamo", "aot_autograd"), (status, "", None))
+    finding, _ = investigate(result(WRONG), {"kernel": WRONG, "inductor_passes": WRONG, **unfinished})
+    assert finding.stage == "unknown"
+    assert "wrong by inductor_passes" in finding.notes[0]

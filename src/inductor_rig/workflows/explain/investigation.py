@@ -6,7 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from inductor_rig.analysis.causes import signature
-from inductor_rig.analysis.explainable import WITHOUT_THE_COMPILER, audited_kernel, eager_moved
+from inductor_rig.analysis.explainable import (
+    OF_THE_COMPILER,
+    WITHOUT_THE_COMPILER,
+    audited_kernel,
+    eager_moved,
+)
 from inductor_rig.devices.discovery import torch_device
 from inductor_rig.results.findings import Finding, Stage, TrialOutcome
 from inductor_rig.results.records import Result
@@ -68,7 +73,8 @@ class Investigation:
         self._earlier = earlier
         self._options = options = CompileOptions.of(failure.job.settings)
         self._is_exported = options.compile_mode in (EXPORT, AOT_INDUCTOR)
-        self._backend = backend = "eager" if options.compile_mode == EXPORT else options.backend
+        ends_at_export = options.compile_mode == EXPORT or failure.details.get("export_refused")
+        self._backend = backend = "eager" if ends_at_export else options.backend
         self._is_inductor = backend == "inductor"
         on_cuda = torch_device(failure.job.config.device) == "cuda"
         self._last = _LAST_STAGES.get(backend, Stage.BACKEND)
@@ -110,8 +116,12 @@ class Investigation:
         if not self._is_right(Stage.INDUCTOR_PASSES):
             earlier = [Stage.DYNAMO, Stage.AOT_AUTOGRAD] if self._is_inductor else [Stage.DYNAMO]
             yield from self._try(*(stage for stage in earlier if stage not in self._results))
-            if found := next(filter(self._is_wrong, (*earlier, Stage.INDUCTOR_PASSES)), None):
-                return found
+            for before, stage in zip((None, *earlier), (*earlier, Stage.INDUCTOR_PASSES), strict=True):
+                if self._is_wrong(stage):
+                    if before is None or self._has_finished(before):
+                        return stage
+                    self._notes.append(f"It is wrong by {stage}, but the trial of {before} did not finish.")
+                    return Stage.UNKNOWN
         if not self._is_inductor:
             return self._last if self._is_right(Stage.DYNAMO) else Stage.UNKNOWN
         if self._last is Stage.CUDAGRAPHS:
@@ -165,6 +175,9 @@ class Investigation:
 
     def _is_right(self, stage: Stage) -> bool:
         return stage in self._results and self._results[stage].status == PASS
+
+    def _has_finished(self, stage: Stage) -> bool:
+        return self._results[stage].status in (PASS, *OF_THE_COMPILER)
 
     def _is_wrong(self, stage: Stage) -> bool:
         """In the way that the job was. Any other ending says nothing about this failure."""
