@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 from .compare import Fault, compare
+from .supervise import mark_compiling
 
 
 class Case(NamedTuple):
@@ -36,6 +37,7 @@ def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int, aliasing:
     floats = [each.dtype for each in eager.values() if each.is_floating_point()] + [case.autocast]
     floor = 0.0 if exact else max([1e-4] + [torch.finfo(each).eps for each in floats if each])
     faults = []
+    mark_compiling()
     for _ in range(runs):
         try:
             actual, shared = observe(case, compiler)
