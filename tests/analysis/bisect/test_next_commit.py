@@ -75,3 +75,15 @@ def test_a_slowdown_is_found_under_noise_and_never_pinned_on_another(noise):
 def test_noise_and_gradual_drift_have_no_culprit(slope):
     draw = random.Random(4)
     assert {search(lambda n: (1 + slope * n) * draw.gauss(1, 0.02))[0].culprit for _ in range(50)} == {None}
+
+
+@pytest.mark.parametrize("trouble", ["timeout", "raised_OSError"])
+def test_a_reproducers_occasional_trouble_makes_no_commit_bad(trouble):
+    at_the_bad_end = iter([trouble])
+
+    def attempt(n):
+        if n == 63:
+            return next(at_the_bad_end, "reproduced")
+        return trouble if 28 <= n <= 36 else "pass" if n < 50 else "reproduced"
+
+    assert search(attempt)[0].culprit == "50"

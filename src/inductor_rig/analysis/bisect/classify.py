@@ -9,6 +9,7 @@ from functools import cached_property
 
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE, timing_change
 from inductor_rig.results.records import Result, StatusClass
+from inductor_rig.worker.protocol import REPRODUCED
 
 CONFIRMATIONS = 3
 _RUNS_TO_RATE_FLAKINESS = 8
@@ -44,7 +45,9 @@ class Evidence:
 
     @cached_property
     def _symptoms(self) -> set[str]:
-        return {each.status for each in self._at(self.bad) if each.status_class is StatusClass.FAILED}
+        found = {each.status for each in self._at(self.bad) if each.status_class is StatusClass.FAILED}
+        # A script that has said what the fault is may still hang or raise now and then, at any commit.
+        return {REPRODUCED} if REPRODUCED in found else found
 
     def _failures(self, point: str) -> int:
         return sum(each.status in self._symptoms for each in self._at(point))

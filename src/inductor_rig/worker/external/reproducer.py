@@ -8,9 +8,8 @@ import subprocess
 import sys
 
 from ..job import RunningJob
-from ..protocol import PASS, SKIP, ScriptParameters
+from ..protocol import PASS, REPRODUCED, SKIP, ScriptParameters
 
-_REPRODUCED = "reproduced"
 _LONGEST_REASON = 400
 
 
@@ -44,4 +43,4 @@ def _verdict(code: int, exception: str) -> tuple[str, str]:
     # Python exits with 1 on any exception. A search takes only the bad end's status for the fault.
     if exception:
         return "raised_" + exception.partition(":")[0].rpartition(".")[2], exception
-    return _REPRODUCED, "the reproducer exited with code 1"
+    return REPRODUCED, "the reproducer exited with code 1"
