@@ -39,7 +39,8 @@ class TemplateChoice:
 
     def __init__(self, report: JobReport) -> None:
         self._report = report
-        self._has_products = False
+        self._products: list[bool] = []
+        """Whether each has been given a template."""
         report.details["templates"] = 0
         if not patch(_CHOOSER, self._choose):
             raise Failure(NOT_COMPILED, "this torch is too old to be made to run its templates")
@@ -55,7 +56,8 @@ class TemplateChoice:
         **kwargs: Any,
     ) -> Any:
         templates = [each for each in choices if type(each).__name__ in _TEMPLATES]
-        self._has_products |= name in _PRODUCTS
+        if name in _PRODUCTS:
+            self._products.append(bool(templates))
         if templates:
             sizes = repr([[str(size) for size in each.get_size()] for each in input_nodes])
             first = zlib.crc32(sizes.encode()) % len(templates)
@@ -64,7 +66,8 @@ class TemplateChoice:
         return choose(cache, name, choices, input_nodes, *args, **kwargs)
 
     def require_one(self) -> None:
-        if self._has_products and not self._report.details["templates"]:
+        """FlexAttention has a template in every mode, so its own does not count."""
+        if self._products and not any(self._products):
             raise Failure(
                 NOT_COMPILED, "Inductor offered no Triton template for any matrix product on this GPU"
             )
