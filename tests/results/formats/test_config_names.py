@@ -46,3 +46,9 @@ def test_names(stem, expected):
 def test_a_comment_keeps_any_configuration():
     config = Config("", "my suite/ü", "float32", "", "cpu", "accuracy", "a=b,c")
     assert config_in_comments(["# other", config_comment(config)]) == config
+
+
+@pytest.mark.parametrize("variant", ["prefill", "max_autotune_decode", "env_0a1b2c_decode"])
+def test_the_phase_of_a_timed_llm_is_part_of_the_variant(variant):
+    config = Config("", "llm", "bfloat16", "inference", "cuda", "performance", variant)
+    assert config_in_name(config.stem) == config

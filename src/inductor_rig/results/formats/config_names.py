@@ -25,6 +25,8 @@ _VARIANTS = (
     *("no_cudagraphs", "with_cudagraphs", "cudagraphs", "dynamic", "freezing", "max_autotune"),
     *("cpp_wrapper", "aot_inductor", "aot_eager", "export"),
 )
+_UP_TO_A_PHASE = r"(.*_)?(prefill|decode)_(?=llm$)"
+"""The variant of a timed job of the llm suite ends with its phase."""
 _SERIAL = re.compile(r"\d*|(shard|part|partition|card)\d*|\d+of\d+", re.IGNORECASE)
 _CUT = "|"
 
@@ -48,7 +50,7 @@ def config_in_name(stem: str) -> Config:
     if said["suite"] and said["mode"]:
         return Config("", **said, variant=free)
     if said["dtype"] and said["mode"] and said["scenario"]:
-        said["suite"] = re.sub(rf"^(({'|'.join(_VARIANTS)})_)+", "", free)
+        said["suite"] = re.sub(rf"^({_UP_TO_A_PHASE}|(({'|'.join(_VARIANTS)})_)+)", "", free)
         return Config("", **said, variant=free.removesuffix(said["suite"]).rstrip("_"))
     return Config("", **said, variant=known)
 
