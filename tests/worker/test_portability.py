@@ -17,7 +17,7 @@ from unittest import mock
 # No torch for Python 3.8 is at hand, and what is tested here is our own code.
 for name in sys.argv[2:]:
     sys.modules[name] = mock.MagicMock()
-sys.modules["torch"].nn.Module = sys.modules["transformers"].Cache = object
+sys.modules["torch"].nn.Module = sys.modules["transformers"].Cache = type("Base", (), {})
 spec = importlib.util.spec_from_file_location("worker", pathlib.Path(sys.argv[1], "__init__.py"))
 sys.modules["worker"] = importlib.util.module_from_spec(spec)
 for file in pathlib.Path(sys.argv[1]).rglob("*.py"):
