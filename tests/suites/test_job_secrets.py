@@ -1,15 +1,22 @@
 import json
+import math
 import tarfile
+from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from inductor_rig.errors import InputError
+from inductor_rig.results.findings import Finding, folder_of
 from inductor_rig.results.records import Job, Result
+from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.credentials import Scrubber
 from inductor_rig.stacks.install.variables import inherited
 from inductor_rig.suites import job_secrets
-from support.nights import ACCURACY
+from inductor_rig.workflows.explain.trials import TrialRunner
+from support import simulated
+from support.nights import ACCURACY, written
 from support.reported import CONFIG, stored
 
 
@@ -67,3 +74,39 @@ def test_what_the_first_release_stored_is_scrubbed_on_its_way_out(task, tmp_path
     everything = shown + "".join(each.read_text() for each in Path("out").rglob("*") if each.is_file())
     assert "mirror.example" in everything and "URLPW123" not in everything and "SEKRET7" not in everything
     assert task("gate", "--run", "out/unpacked").code == 4
+
+
+def test_a_secret_that_the_stack_passes_reaches_the_job_and_no_log_or_result():
+    job = simulated.job("m", ["fail_with_variable", "HF_TOKEN"], device="cpu")
+    [result] = simulated.run_all([job], simulated.resources(), HF_TOKEN="SEKRET7", AWS_OUTPUT="refused")
+    log = Path("run", result.log).read_text()
+    assert result.details["length"] == 7
+    assert all("(secret) was refused" in each and "SEKRET7" not in each for each in (log, result.reason))
+
+
+def test_a_secret_that_a_build_prints_is_not_in_its_log():
+    log = BuildLog.begin("test")
+    log.run("failed", ["/bin/sh", "-c", "echo got $HF_TOKEN"], {"HF_TOKEN": "SEKRET7"})
+    assert log.tail() == ["got (secret)"]
+
+
+@pytest.mark.parametrize("ending", [None, KeyboardInterrupt])
+def test_the_files_of_explain_lose_their_secrets_however_it_ends(ending):
+    job = Job(CONFIG, "m", {"variables": {"A_KEY": "SEKRET8"}})
+    folder = folder_of(Path("run"), job)
+
+    def steps():
+        written(folder / "inner" / "repro.py", "SEKRET7 SEKRET8")
+        written(folder / "inputs.pt", "\0SEKRET7")
+        if ending:
+            raise ending
+        return Finding(CONFIG, "m", "fail_to_run", "", "eager")
+        yield
+
+    session = Mock(environments={CONFIG.stack: Mock(variables={"HF_TOKEN": "SEKRET7"})})
+    session.resources.jobs = 1
+    investigation = Mock(steps=steps, failure=Result(job, "fail_to_run"))
+    with suppress(KeyboardInterrupt):
+        list(TrialRunner(session, Path("run"), math.inf).findings([investigation]))
+    assert (folder / "inner" / "repro.py").read_text() == "(secret) (secret)"
+    assert (folder / "inputs.pt").read_text() == "\0SEKRET7"

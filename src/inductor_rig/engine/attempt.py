@@ -19,6 +19,7 @@ from inductor_rig.engine.queue import QueueEntry
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import result_from
 from inductor_rig.results.records import PERFORMANCE, Interval, Result
+from inductor_rig.stacks.credentials import Scrubber
 from inductor_rig.suites.launch import CONTEXT_MEMORY, DEFAULT_TIMEOUT, Launch
 from inductor_rig.worker.protocol import (
     COOLED_FILE,
@@ -47,6 +48,7 @@ class Attempt:
         card: Card,
         lease: JobLease,
         worker_request: WorkerRequest,
+        scrubber: Scrubber,
     ) -> None:
         self.number = number
         self.request = entry.request
@@ -68,7 +70,8 @@ class Attempt:
         self.waited_for_memory = 0.0
         self.under_load = False
         self.foreign_processes = 0
-        self._log = JobLog(entry.folder, entry.request.job)
+        self._scrubber = scrubber
+        self._log = JobLog(entry.folder, entry.request.job, scrubber)
         self._channel = -1
         self._asked = 0.0
         self._unread = b""
@@ -190,11 +193,12 @@ class Attempt:
         dump = self.scratch / TRACEBACK_FILE
         tracebacks = dump.read_text(errors="replace")[:65536] if dump.exists() else ""
         self._log.close(f"{tracebacks}\n[inductor-rig] {result.status} {result.reason}".rstrip() + "\n")
-        details = dict(result.details)
+        details = self._scrubber.json(dict(result.details))
         if self.timed:
             details.update(compiled_under_load=self.under_load, other_programs=self.foreign_processes)
         return replace(
             result,
+            reason=self._scrubber.text(result.reason),
             details=details,
             started=self.started,
             finished=time.time(),

@@ -25,6 +25,7 @@ from inductor_rig.engine.scheduler import Placement, SchedulingRound
 from inductor_rig.engine.workspace import Workspace, remove
 from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.suites.job_secrets import scrubber_for
 from inductor_rig.suites.launch import CONTEXT_MEMORY, Launch, ResourceEstimate
 from inductor_rig.suites.registry import launch_for
 from inductor_rig.worker.protocol import INFRA_ERROR
@@ -203,7 +204,8 @@ class Host:
     def _start(self, entry: QueueEntry, launch: Launch, card: Card, lease: JobLease, threads: int) -> Attempt:
         number, request = next(self._numbers), entry.request
         scratch = self._workspace.scratch(number)
-        stack = self._environments[request.job.config.stack].record
+        environment = self._environments[request.job.config.stack]
+        stack, scrubber = environment.record, scrubber_for([request.job], environment.variables)
         worker_request = replace(
             launch.worker_request(card.device),
             variables={**self._workspace.job_variables(stack, scratch, request), **launch.variables},
@@ -215,7 +217,7 @@ class Host:
             card_lock=self._lease_table.lock_files(f"card-{card.id}"),
             timing_cpus=self._lease_table.own.timing_cpus.get(card.id, []),
         )
-        attempt = Attempt(number, entry, launch, card, lease, worker_request)
+        attempt = Attempt(number, entry, launch, card, lease, worker_request, scrubber)
         self._processes.start(attempt)
         return attempt
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.results.records import Job
-from inductor_rig.suites.job_secrets import scrubber_for
+from inductor_rig.stacks.credentials import Scrubber
 
 _HEAD = 256 * 1024
 _TAIL = 512 * 1024
@@ -17,7 +17,7 @@ _LONGEST_NAME = 120
 
 
 class JobLog:
-    def __init__(self, run_folder: Path, job: Job) -> None:
+    def __init__(self, run_folder: Path, job: Job, scrubber: Scrubber) -> None:
         """Each attempt gets a new file."""
         folder = run_folder / "logs" / job.config.stack / job.config.stem
         try:
@@ -33,7 +33,7 @@ class JobLog:
                 "Earlier results are safe. Free some space, then resume the run.",
             ) from error
         self.relative_path = str(path.relative_to(run_folder))
-        self._scrubber = scrubber_for([job])
+        self._scrubber = scrubber
         self._unfinished = b""
         self._size = 0
         self._tail = bytearray()

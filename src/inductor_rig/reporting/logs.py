@@ -5,9 +5,9 @@ from pathlib import Path
 
 from inductor_rig.reporting.text import printable
 from inductor_rig.results.journal import MANIFEST
-from inductor_rig.results.records import Job, Result
+from inductor_rig.results.records import Result
 from inductor_rig.results.runs import Run
-from inductor_rig.suites.job_secrets import scrubber_for
+from inductor_rig.suites.job_secrets import stored_scrubber
 
 EXCERPT_LINES = 25
 _EXCERPT_BYTES = 16 * 1024
@@ -35,11 +35,11 @@ def log_path(run: Run, result: Result) -> Path | None:
     return Path(path) if is_log and Path(path).is_file() else None
 
 
-def excerpt(path: Path, job: Job) -> str:
+def excerpt(path: Path, run: Run) -> str:
     """The end of a log, where a traceback or a stack dump is."""
     with path.open("rb") as file:
         start = file.seek(max(0, file.seek(0, os.SEEK_END) - _EXCERPT_BYTES))
-        ending = scrubber_for([job]).data(file.read(_EXCERPT_BYTES))
+        ending = stored_scrubber(run).data(file.read(_EXCERPT_BYTES))
     lines = printable(ending.decode(errors="replace")).strip("\n").split("\n")
     whole = lines[1:] if start and len(lines) > 1 else lines
     return "\n".join(line[:_LINE_LIMIT] for line in whole[-EXCERPT_LINES:])

@@ -14,7 +14,7 @@ from typing import IO
 
 from inductor_rig.errors import StackError
 from inductor_rig.locations import home
-from inductor_rig.stacks.credentials import redact
+from inductor_rig.stacks.credentials import Scrubber, redact, secrets_among
 
 Say = Callable[[str], None]
 Command = Sequence[str | Path]
@@ -62,6 +62,7 @@ class BuildLog:
         `watch` gets each line of its output, in another thread.
         """
         self.write(f"$ {shlex.join(map(str, command))}\n")
+        scrubber = Scrubber(secrets_among(variables))
         try:
             process = subprocess.Popen(
                 command,
@@ -75,7 +76,7 @@ class BuildLog:
         except OSError as error:
             self.write(f"{command[0]}: {error.strerror}\n")
             return 127
-        copier = threading.Thread(target=self._copy, args=(process.stdout, watch), daemon=True)
+        copier = threading.Thread(target=self._copy, args=(process.stdout, watch, scrubber), daemon=True)
         copier.start()
         with _supervised(process):
             try:
@@ -103,10 +104,10 @@ class BuildLog:
             lines = _NOISE.sub("", file.read().decode(errors="replace")).splitlines()
         return [line for line in lines if line.strip()][-TAIL_LINES:]
 
-    def _copy(self, stream: IO[bytes], watch: Say) -> None:
+    def _copy(self, stream: IO[bytes], watch: Say, scrubber: Scrubber) -> None:
         with stream:
             while line := stream.readline(_LINE_LIMIT):
-                text = line.decode(errors="replace")
+                text = scrubber.text(line.decode(errors="replace"))
                 watch(text)
                 # With the disk full the pipe must still be drained, or the program would hang.
                 with contextlib.suppress(OSError):

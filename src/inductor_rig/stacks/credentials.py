@@ -1,7 +1,8 @@
 """Recognising secrets, so that they reach no job, build, log or record."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -15,20 +16,41 @@ _QUERY_SECRET = re.compile(
 _SECRET_NAME = re.compile(
     r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|AUTH|JWT|WEBHOOK)(_|$)"
     r"|(_KEY|_PAT|_PASS|PASSWORD|TOKEN)$|(ACCESS|API|PRIVATE)_KEY"
-    r"|._PWD(_|$)|_PW$|PASSWD$|SECRET$|(^|_)(PEM|DSN|COOKIES?|BEARER|AUTHORIZATION|CONNECTION_STRING)(_|$)"
+)
+_LIKELY_SECRET_NAME = re.compile(
+    r"._PWD(_|$)|_PW$|PASSWD$|SECRET$|(^|_)(PEM|DSN|COOKIES?|BEARER|AUTHORIZATION|CONNECTION_STRING)(_|$)"
     r"|(SSH|GPG|SIGNING|DEPLOY|LICENSE|ENCRYPTION|SECRET|PRIVATE|ACCESS)_?KEY|_KEY_(B64|BASE64|JSON|DATA|FILE)$"
     r"|^SSHPASS$"
-    r"|^(AWS|AZURE|ACTIONS|CLOUDSDK|GIT_CONFIG)_|^(KUBECONFIG|GIT_ASKPASS|NETRC)$"
+)
+_PRIVATE_SETTING = re.compile(
+    r"^(AWS|AZURE|ACTIONS|CLOUDSDK|GIT_CONFIG)_|^(KUBECONFIG|GIT_ASKPASS|NETRC)$"
     # Whoever can write to these files runs code in the workflow's later steps.
     r"|^GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)$"
 )
 _SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off"}
+_SNIFFED = 8192
 _SHORTEST = 4
 """A shorter value would be found all over any text."""
 
 
 def is_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name.upper()))
+    return is_barred_from_stacks(name) or bool(_LIKELY_SECRET_NAME.search(name.upper()))
+
+
+def is_barred_from_stacks(name: str) -> bool:
+    """Stack files of release 0.1.0 may set the other secrets, so those are hidden instead."""
+    return bool(_SECRET_NAME.search(name.upper()) or _PRIVATE_SETTING.search(name.upper()))
+
+
+def secrets_among(environment: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Without settings such as AWS_DEFAULT_OUTPUT=json, whose values are ordinary words."""
+    return [
+        (name, value)
+        for name, value in environment.items()
+        if _SECRET_NAME.search(name.upper())
+        or _LIKELY_SECRET_NAME.search(name.upper())
+        or masked(value) != value
+    ]
 
 
 def redact(text: str) -> str:
@@ -76,6 +98,15 @@ class Scrubber:
         if not self._secrets and b"://" not in data:
             return data
         return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def folder(self, folder: Path) -> None:
+        """Rewrite the text files in it that hold a secret."""
+        for path in (each for each in folder.rglob("*") if each.is_file() and not each.is_symlink()):
+            with path.open("rb") as file:
+                content = file.read(_SNIFFED)
+                content = b"" if b"\0" in content else content + file.read()
+            if (clean := self.data(content)) != content:
+                path.write_bytes(clean)
 
     def json(self, value: Any) -> Any:
         if isinstance(value, dict):

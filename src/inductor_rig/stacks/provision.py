@@ -14,6 +14,7 @@ from inductor_rig.stacks.environment import IPEX_MODULE, Environment
 from inductor_rig.stacks.install.create_venv import assemble, environment_in
 from inductor_rig.stacks.install.variables import inherited, prepended
 from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.lock.secret_variables import hidden_in, require_secrets
 from inductor_rig.stacks.source.source_trees import changed, local_digest
 from inductor_rig.stacks.spec.schema import IPEX
 from inductor_rig.stacks.store import BYTECODE, COMPILE_CACHES, ENVIRONMENTS, Entry, digest_of
@@ -27,6 +28,7 @@ _INTERPRETER = "interpreter"
 @contextmanager
 def provide(locked: LockedStack, say: Say) -> Iterator[Environment]:
     """Build the environment or reuse it. While it is open, `clean` leaves it and its caches alone."""
+    require_secrets(locked.document())
     entry = Entry(ENVIRONMENTS, locked.digest)
     # The interpreter that it links to may have been uninstalled.
     python = entry.path / "venv" / "bin" / "python"
@@ -85,6 +87,12 @@ def reopen(record: StackRecord, say: Say) -> Iterator[Environment]:
         opened = in_use(environment)
     else:
         locked = LockedStack.from_document(record.source)
+        require_secrets(record.source)
+        if locked.digest != record.digest and (names := ", ".join(hidden_in(record.source))):
+            raise InputError(
+                f"The stack {record.name} had another value of {names}.",
+                "Set that value, or start a new run.",
+            )
         if locked.digest != record.digest:
             raise InputError(
                 f"The run's record of the stack {record.name} has been altered.", "Start a new run."

@@ -7,7 +7,9 @@ from typing import Any
 
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import Job
-from inductor_rig.stacks.credentials import HIDDEN, Scrubber, holds_secret, masked
+from inductor_rig.results.runs import Run
+from inductor_rig.stacks.credentials import HIDDEN, Scrubber, holds_secret, masked, secrets_among
+from inductor_rig.stacks.lock.secret_variables import variables_in
 
 _variables: dict[str, str] = {}
 """The values that this command was given, by name."""
@@ -68,6 +70,14 @@ def _with_addresses(value: Any) -> Any:
     return _addresses[value]
 
 
-def scrubber_for(jobs: Iterable[Job]) -> Scrubber:
-    """For what these jobs print, once they are revealed."""
-    return Scrubber({each for job in jobs for each in job.settings.get("variables", {}).items()})
+def scrubber_for(jobs: Iterable[Job], environment: Mapping[str, str] | None = None) -> Scrubber:
+    """For what these jobs print, once they are revealed. `environment` is what their stack gives them."""
+    own = {each for job in jobs for each in job.settings.get("variables", {}).items()}
+    return Scrubber([*own, *secrets_among(environment or {})])
+
+
+def stored_scrubber(run: Run) -> Scrubber:
+    """Release 0.1.0 stored the secrets that it was given, and whatever its jobs printed."""
+    of_stacks = (each for stack in run.stacks for each in variables_in(stack.source))
+    of_jobs = {each for job in run.plan.jobs for each in job.settings.get("variables", {}).items()}
+    return Scrubber([*of_jobs, *of_stacks])

@@ -10,6 +10,7 @@ from typing import Any
 
 from inductor_rig.errors import InputError
 from inductor_rig.locations import WORKER
+from inductor_rig.stacks.credentials import Scrubber, secrets_among
 from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.selection import Target
 from inductor_rig.worker.protocol import PASS, JobFinished, decode
@@ -50,6 +51,8 @@ def ask(
     if report.status != PASS:
         ending = done.stdout.decode(errors="replace").strip().splitlines()[-1:]
         reason = report.reason or f"it ended with code {done.returncode}. {''.join(ending)}"
+        given = [*secrets_among(target.environment.variables), *(variables or {}).items()]
+        reason = Scrubber(given).text(reason)
         raise InputError(
             f"Could not {what} in the stack {target.stack}: {reason}", "Correct it, or the stack."
         )

@@ -23,6 +23,7 @@ from inductor_rig.results.records import Job, Result
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.results.stored_plans import job_from
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.lock.secret_variables import with_secrets
 from inductor_rig.stacks.provision import reopen, verify
 from inductor_rig.stacks.store import Entry
 from inductor_rig.suites.registry import prepare
@@ -202,4 +203,5 @@ def task_for(
 ) -> dict[str, Any]:
     """Plain data, so that nothing depends on how either side pickles its classes."""
     how = {"alone": request.alone, "whole_host": request.whole_host, "cache": request.cache, "card": card}
+    stack = replace(stack, source=with_secrets(stack.source))
     return {"run": run, "warm": warm, "job": asdict(request.job), "stack": asdict(stack), "request": how}

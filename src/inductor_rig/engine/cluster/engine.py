@@ -24,6 +24,7 @@ from inductor_rig.results.journal import result_from
 from inductor_rig.results.records import PERFORMANCE, Job, Result, StatusClass
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import Entry
+from inductor_rig.suites.job_secrets import scrubber_for
 from inductor_rig.worker.protocol import INFRA_ERROR
 
 _MOST_HOSTS_TRIED = 3
@@ -196,7 +197,7 @@ class Cluster:
         result = result_from(attempt["result"], entry.request.job)
         if not result.log:
             return result
-        log = JobLog(entry.folder, result.job)
+        log = JobLog(entry.folder, result.job, scrubber_for([result.job]))
         log.close(attempt["log"].decode(errors="replace"))
         return replace(result, log=log.relative_path)
 

@@ -11,12 +11,12 @@ from inductor_rig.errors import InfrastructureError
 from inductor_rig.results.journal import MANIFEST, RESULTS, read_manifest
 from inductor_rig.results.load import result_files
 from inductor_rig.stacks.credentials import Scrubber
-from inductor_rig.suites.job_secrets import scrubber_for
+from inductor_rig.suites.job_secrets import stored_scrubber
 
 SUFFIX = ".tar.gz"
 HEADERS = {"ContentType": "application/gzip"}
 
-_TEXT = (".json", ".jsonl", ".log", ".md", ".xml", ".html", ".csv", ".tsv", ".txt")
+_TEXT = (".json", ".jsonl", ".log", ".md", ".xml", ".html", ".csv", ".tsv", ".txt", ".py")
 
 
 def contents(given: Sequence[Path]) -> dict[Path, Path]:
@@ -33,8 +33,7 @@ def pack(members: dict[Path, Path], archive: Path) -> None:
         with tarfile.open(archive, "w:gz", compresslevel=6) as packed:
             for path, name in members.items():
                 top = path.resolve()
-                # Release 0.1.0 stored the secrets that it was given, and whatever its jobs printed.
-                scrubber = scrubber_for(read_manifest(top).plan.jobs if top.is_dir() else ())
+                scrubber = stored_scrubber(read_manifest(top)) if top.is_dir() else Scrubber()
                 for each in (top, *sorted(top.rglob("*") if top.is_dir() else ())):
                     _add(packed, each, str(name / each.relative_to(top)), scrubber)
     except OSError as error:

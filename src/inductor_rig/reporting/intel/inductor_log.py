@@ -13,7 +13,7 @@ from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.text import file_name, one_line
 from inductor_rig.results.records import ACCURACY, COUNTERS, MODES, Config, Result, StatusClass
 from inductor_rig.results.runs import Run, StackRecord
-from inductor_rig.suites.job_secrets import scrubber_for
+from inductor_rig.suites.job_secrets import stored_scrubber
 
 NAME = "inductor_log"
 
@@ -111,14 +111,14 @@ def _cell(text: str) -> str:
 
 
 def _write_log(run: Run, config_totals: Totals, path: Path, add: bool) -> None:
+    scrubber = stored_scrubber(run)
     with path.open("ab" if add else "wb") as file:
         for outcome in config_totals.outcomes:
             for attempt in outcome.attempts or (outcome.result,):
                 status = f"{attempt.status} ({attempt.reason})" if attempt.reason else attempt.status
                 file.write(f"==== {one_line(f'{attempt.job.model}: {status}', limit=1000)}\n".encode())
                 if source := log_path(run, attempt):
-                    # Release 0.1.0 left secrets in its logs.
-                    file.write(scrubber_for([attempt.job]).data(source.read_bytes()) + b"\n")
+                    file.write(scrubber.data(source.read_bytes()) + b"\n")
 
 
 def _write_pass_counts(totals: Sequence[Totals], folder: Path, count_skips: bool) -> None:

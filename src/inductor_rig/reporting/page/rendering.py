@@ -69,7 +69,7 @@ def page(gate_report: GateReport, folder: Path) -> str:
         findings=StoredFindings(summary),
         OFFER=OFFER,
         link=link,
-        log_excerpt=lambda result: excerpt(log, result.job) if (log := log_path(run, result)) else "",
+        log_excerpt=lambda result: excerpt(log, run) if (log := log_path(run, result)) else "",
         style=Markup((_FILES / "page.css").read_text(encoding="utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from inductor_rig.errors import InputError
 from inductor_rig.stacks.credentials import redact
+from inductor_rig.stacks.lock.secret_variables import with_secrets, without_secrets
 from inductor_rig.stacks.source.recipes import recipe_for
 from inductor_rig.stacks.spec.schema import TORCH
 from inductor_rig.stacks.store import digest_of
@@ -87,7 +88,7 @@ class LockedStack:
     @cached_property
     def digest(self) -> str:
         components = {name: each.content() for name, each in self.components.items()}
-        return digest_of(replace(self, name="", public_indexes=(), components=components).document())
+        return digest_of(replace(self, name="", public_indexes=(), components=components)._contents())
 
     def wheel_key(self, name: str) -> str:
         """Names a source component's wheel by everything that affects it, and by nothing else."""
@@ -98,10 +99,14 @@ class LockedStack:
         oneapi = self.oneapi if recipe_for(name).uses_oneapi else None
         minor = ".".join(self.python.split(".")[:2])
         relevant = LockedStack("", minor, "", inputs, oneapi=oneapi and replace(oneapi, root=""))
-        return f"{name}-{digest_of([relevant.document(), platform.machine(), platform.libc_ver()])}"
+        return f"{name}-{digest_of([relevant._contents(), platform.machine(), platform.libc_ver()])}"
 
     def document(self) -> dict[str, Any]:
-        """Plain JSON without credentials. Defaults are left out, so a new field changes no old digest."""
+        """Plain JSON without secrets."""
+        return without_secrets(self._contents())
+
+    def _contents(self) -> dict[str, Any]:
+        """Defaults are left out, so a new field changes no old digest."""
         plain = _adapter().dump_python(self, mode="json", exclude_defaults=True)
         return {"format": FORMAT, **json.loads(json.dumps(plain), object_hook=_redacted)}
 
@@ -109,7 +114,7 @@ class LockedStack:
     def from_document(cls, document: Mapping[str, Any]) -> "LockedStack":
         try:
             if document.get("format") == FORMAT:
-                return _adapter().validate_python(document)
+                return _adapter().validate_python(with_secrets(document))
         except ValidationError:
             pass
         raise InputError(

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from inductor_rig.devices.vendors import DEVICES, FLAVOUR_PATTERN
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.stacks.credentials import has_credentials, is_secret, redact
+from inductor_rig.stacks.credentials import has_credentials, is_barred_from_stacks, redact
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.source.recipes import RECIPES
 from inductor_rig.stacks.spec.requirements import parse_requirement, specifier
@@ -73,7 +73,7 @@ def _check_variables(key: str, variables: Mapping[str, str]) -> None:
     for name, value in variables.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             raise InputError(f"{key}: {name[:80]!r} cannot name a variable.", "Use letters, digits and _.")
-        if is_secret(name) or has_credentials(value):
+        if is_barred_from_stacks(name) or has_credentials(value):
             raise InputError(
                 f"{key}.{name} looks like a secret, and every run's record would keep it.",
                 "Set it in the shell, and name it in pass_env.",

@@ -50,6 +50,20 @@ class TrialRunner:
     def findings(self, investigations: Sequence[Investigation]) -> Iterator[Finding]:
         """Few are begun at once, so that a time limit leaves some whole answers and not many halves."""
         waiting, underway = deque(investigations), list[_Underway]()
+        try:
+            yield from self._findings(waiting, underway)
+        finally:
+            if underway:
+                self.session.engine.stop()
+            for each in underway:
+                self._scrub(each.investigation.failure.job)
+
+    def _scrub(self, job: Job) -> None:
+        """The trials write their scripts and outputs themselves."""
+        environment = self.session.environments[job.config.stack].variables
+        scrubber_for([revealed(job)], environment).folder(folder_of(self.run_folder, job))
+
+    def _findings(self, waiting: deque[Investigation], underway: list[_Underway]) -> Iterator[Finding]:
         most = self.session.resources.jobs or self.session.resources.machine.cores
         while underway or (waiting and time.time() < self.deadline):
             while waiting and len(underway) < most and time.time() < self.deadline:
@@ -71,6 +85,7 @@ class TrialRunner:
             while not trials:
                 trials = each.steps.send([])
         except StopIteration as end:
+            self._scrub(job)
             finding: Finding = replace(end.value, cut_short=any(r.status == NOT_RUN for r in results))
             card = results[0].card if results else job.config.device
             self.session.progress.finished(
