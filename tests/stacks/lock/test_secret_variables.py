@@ -1,4 +1,5 @@
 import json
+import shutil
 import tarfile
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -52,10 +53,14 @@ def test_a_record_of_the_first_release_keeps_its_digest_and_loses_its_secret_on_
     source = {"format": 1, "name": "main", "python": "3.11", "device": "cpu", "env": {"DB_PW": "SEKRET7"}}
     stack = LockedStack.from_document(source)
     assert stack.digest == digest_of(source | {"name": ""})
-    run = nights.run(A="fail_to_run", stack=StackRecord("main", stack.digest, "cpu", source))
+    run = nights.run(A="fail_to_run", started=1e9, stack=StackRecord("main", stack.digest, "cpu", source))
     nights.stored(replace(run, results=(replace(run.results[0], log="a.log"),)))
     nights.written("run/a.log", "refused SEKRET7")
     task("summary", "--run", "run", "--to", "out")
+    nights.written("run/report.html", "refused SEKRET7")
+    shutil.copytree("run", "nights/1")
+    assert task("dashboard", "--history", "nights", "--to", "out/site").code == 0
+    assert list(Path("out/site").rglob("a.log"))
     task("publish", "--run", "run", "--format", "archive", "--to", "sent")
     with tarfile.open(next(Path("sent").iterdir())) as archive:
         archive.extractall("out/unpacked", filter="data")

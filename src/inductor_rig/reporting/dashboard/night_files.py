@@ -17,6 +17,7 @@ from inductor_rig.results.findings import Finding, read_finding
 from inductor_rig.results.journal import read_run
 from inductor_rig.results.load import result_files
 from inductor_rig.results.runs import Run
+from inductor_rig.suites.job_secrets import stored_scrubber
 from inductor_rig.worker.protocol import PASS
 
 BUDGET = 250 * MIB
@@ -49,6 +50,7 @@ def copy_night_files(history: History, target: Path, address: str) -> dict[int, 
             for file, copy in copies.items():
                 (target / copy).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target / copy)
+            stored_scrubber(run).folder(target / f"{at}-{number}")
             addresses = {file: quote(f"{address}/{copy}", errors="replace") for file, copy in copies.items()}
             reports += filter(None, [addresses.get(run.path / PAGE)])
             for finding in explained:
