@@ -12,6 +12,7 @@ from inductor_rig.publishing.origin import Origin
 from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.results.formats.data_js import PREFIX
 from inductor_rig.results.journal import read_run
+from inductor_rig.results.records import Metric
 from inductor_rig.results.rules import Rules
 from inductor_rig.workflows.gate import judge_run
 from inductor_rig.workflows.trend import find_trend
@@ -45,7 +46,7 @@ def verdict(run, **rules):
     return report.exit_code, " ".join(check.message for check in report.checks)
 
 
-@pytest.mark.parametrize("bert", [8, 14])
+@pytest.mark.parametrize("bert", [8, 10.5])
 def test_an_old_baseline_still_judges_all_but_the_timings_that_the_correction_moved(bert):
     baseline = str(nights.stored(night(0, 10, corrected=False)).resolve())
 
@@ -54,7 +55,7 @@ def test_an_old_baseline_still_judges_all_but_the_timings_that_the_correction_mo
     assert code == 0 and "another timing protocol: bert" in said and "none of 1 timings is slower" in said
     assert verdict(night(1, bert, resnet=14), baseline=baseline)[0] == 4
     assert verdict(night(1, "fail_to_run"), baseline=baseline)[0] == 4
-    assert verdict(night(1, bert), baseline=baseline, allow_unlike=True)[0] == (4 if bert > 10 else 0)
+    assert verdict(night(1, bert), baseline=baseline, allow_unlike=True)[0] == 0
     [compared] = compare(read_run(Path(baseline)), night(1, bert)).configs
     assert [each.model for each in compared.timings] == ["resnet"]
     assert compared.left_out == {"bert": "timing protocol 1 against 2"}
@@ -74,7 +75,30 @@ def test_a_history_starts_a_new_level_where_the_protocol_changed(kept):
 def test_the_first_night_after_the_correction_is_green_and_says_why(kept):
     history = str(kept([night(n, 10, corrected=False) for n in range(6)]))
 
-    code, said = verdict(night(9, 14), history=history)
+    code, said = verdict(night(9, 8), history=history)
 
     assert code == 0 and "another timing protocol: bert" in said
-    assert verdict(night(9, 14, resnet=14), history=history)[0] == 4
+    assert verdict(night(9, 8, resnet=14), history=history)[0] == 4
+
+
+@pytest.mark.parametrize("reference", ["baseline", "history"])
+def test_the_correction_hides_no_slowdown_and_voids_no_limit(reference):
+    def with_memory(run, gb):
+        peak = {"dynamo_peak_mem": Metric((gb,), "GB", "lower")}
+        bert, resnet = run.results
+        usual = {"dynamo_peak_mem": Metric((1,), "GB", "lower")}
+        results = (
+            replace(bert, metrics=bert.metrics | peak),
+            replace(resnet, metrics=resnet.metrics | usual),
+        )
+        return replace(run, results=results)
+
+    history = as_folders([with_memory(night(n, 10, corrected=False), 1) for n in range(6)])
+    earlier = {reference: str(history / "night00" if reference == "baseline" else history)}
+
+    code, said = verdict(night(9, 14), **earlier)
+
+    assert code == 5 and "worse than under another timing protocol" in said and "bert +40.0%" in said
+    assert verdict(night(9, 14), **earlier, allow_unlike=True)[0] == 4
+    assert [verdict(night(9, ms), **earlier, alert_threshold=2.0)[0] for ms in (14, 25)] == [0, 5]
+    assert [verdict(with_memory(night(9, 8), gb), **earlier, max_memory=1.05)[0] for gb in (1, 2)] == [0, 5]

@@ -173,14 +173,8 @@ def check(task, seed, layout, reference):
     write_night(tonight, layout, results, NIGHTS)
     assert verdicts() == {0}
     for name, changed in changed_results(chance, results, timings_count=reference != "baseline tables"):
-        # A plan that release 0.1.0 stored does not say whether tables of other configurations are for it.
-        unknowable = layout in ("first release", "old shards") and reference in (
-            "baseline tables",
-            "history data.js",
-        )
-        if name != "configuration removed" or not unknowable:
-            write_night(tonight, layout, changed, NIGHTS)
-            assert len(found := verdicts()) == 1 and found != {0}, (name, found)
+        write_night(tonight, layout, changed, NIGHTS)
+        assert len(found := verdicts()) == 1 and found != {0}, (name, found)
     for name, harm in damage(chance, tonight):
         write_night(tonight, layout, results, NIGHTS)
         harm()

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from inductor_rig.analysis.causes import Cause, causes
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
+from inductor_rig.analysis.gates.budget import budgeted_plan
 from inductor_rig.analysis.gates.judge import Check, GateReport
 from inductor_rig.analysis.overheads import OverheadChange
 from inductor_rig.analysis.stats.timing import TimingChange
@@ -93,7 +94,7 @@ class Summary:
             others[0] += (
                 " as expected" if known == counts[StatusClass.FAILED] else f" ({known:,} as expected)"
             )
-        if (plan := self.gate_report.run.plan).budget and plan.left_out.jobs:
+        if (plan := budgeted_plan(self.gate_report.run)).budget and plan.left_out.jobs:
             others.append(f"{len(plan.left_out.jobs):,} left out by the budget")
         return ", ".join(
             [f"{counts[StatusClass.PASSED]:,} of {counted(counts.total(), 'job')} passed", *others]

@@ -68,6 +68,9 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     has_suites = "suites" in table or defaults is MODEL_DEFAULTS
     if given.keys() & {"models", "skip", "budget"} or planned.budget or ("suites" in given and has_suites):
         rules = replace(rules, min_pass={})
+    if "budget" in given:
+        # The geomean of a few models says nothing of the whole plan's.
+        rules = replace(rules, min_speedup=None)
     if PERFORMANCE not in given["scenarios"] or (device == CPU and not _times_on_cpu(planned, given)):
         rules = replace(rules, min_speedup=None, alert_threshold=None, max_compile_time=None, max_memory=None)
     own_baseline = None if given.get("rules", Rules()).baseline else rules.baseline

@@ -10,7 +10,7 @@ from inductor_rig.files import write_atomically
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.expected_tables import ExpectedTable, open_table
 from inductor_rig.results.formats.harness_csv import FLAKY, as_expected
-from inductor_rig.results.merging import origin_of_config
+from inductor_rig.results.merging import origin_of_config, parts_of
 from inductor_rig.results.model_patterns import matching
 from inductor_rig.results.records import Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
@@ -59,6 +59,10 @@ def plan_updates(run: Run, folder: Path, acceptance: Acceptance) -> list[Update]
     known.update(model for table in tables.values() for model in table.rows)
     models = sorted(matching(acceptance.models, known, str(run.path)))
     acceptance = replace(acceptance, models=models)
+    if acceptance.prune and not models and any(part.plan.left_out.jobs for part in parts_of(run)):
+        raise InputError(
+            "--prune would retire the models that did not fit this run's budget.", "Prune by a whole run."
+        )
     return [
         _update(table, run.by_config[config], acceptance, origin_of_config(run, config))
         for config, table in tables.items()

@@ -166,3 +166,18 @@ def test_a_plans_baseline_need_not_exist_until_one_has(task, gate):
     second = planned("h/2", plan="mine")
     shutil.rmtree("exp")
     assert (gate(second), gate(planned("h/3", plan="mine"))) == (2, 5)
+
+
+def test_a_run_of_the_first_release_misses_a_configuration_of_its_tables_and_its_data_js(task, gate):
+    suite_file("A")
+    suite_file("A", path="other.py")
+    both = ("float32", "float16")
+    whole = as_first_release(planned("whole", dtypes=both))
+    other_plan = as_first_release(planned("other", suites=("other.py",)))
+    for run in (whole, other_plan):
+        task("accept", "--run", run, "--baseline", "exp")
+        task("publish", "--run", run, "--format", "data-js", "--to", "site", "--commit", "a" * 8)
+    same, less = (as_first_release(planned(f"n{len(each)}", dtypes=each)) for each in (both, both[:1]))
+    for reference in (("--baseline", "exp"), ("--history", "site")):
+        codes = [gate(same, *reference), gate(less, *reference), gate(less, *reference, "--partial")]
+        assert codes == [0, 4, 0], reference

@@ -8,7 +8,8 @@ from inductor_rig.analysis.gates.judge import judge
 from inductor_rig.analysis.gates.regressions import EarlierResults
 from inductor_rig.errors import InputError
 from inductor_rig.results.rules import Rules
-from support.nights import ACCURACY, PERFORMANCE, compiled, overhead_csv, run, written
+from inductor_rig.results.runs import Shard
+from support.nights import ACCURACY, PERFORMANCE, compiled, overhead_csv, performance_csv, run, written
 
 LIMITS = {"max_compile_time": 1.15, "max_memory": 1.05}
 LOADED = {"compiled_under_load": True}
@@ -102,3 +103,21 @@ def test_the_compression_ratio_stands_in_where_a_file_has_no_peak(rig):
 def test_a_plans_limit_is_a_ratio(limit):
     with pytest.raises((InputError, ValueError), match=r"1\.15 for 115%"):
         replace(Rules(), max_memory=limit)
+
+
+def test_a_true_first_night_is_green_if_it_records_what_the_limit_needs(task):
+    overhead_csv("nights/1", m=(30, 2, 0))
+    performance_csv("bare/1", m=10)
+    first, bare = (
+        task("gate", "--run", f"{each}/1", "--history", each, "--max-memory", "105%")
+        for each in ("nights", "bare")
+    )
+    assert (first.code, bare.code) == (0, 5) and "this is the first run" in first.out
+    overhead_csv("bare/2", m=(30, 2, 0))
+    assert task("gate", "--run", "bare/2", "--history", "bare", "--max-memory", "105%").code == 5
+
+
+def test_a_shard_that_holds_only_a_new_model_leaves_the_limit_to_the_whole():
+    shard = run(compiled("new", 30), shard=Shard(0, 2, {PERFORMANCE.stem: 2}))
+    rules = Rules(baseline="b", max_compile_time=1.15)
+    assert judge(shard, rules, EarlierResults(run(compiled("m", 30)))).exit_code == 0

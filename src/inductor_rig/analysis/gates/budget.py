@@ -1,12 +1,25 @@
 """What the verdict of a run with a time budget says about the jobs that it left out."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, astuple, replace
 from typing import Any
 
-from inductor_rig.results.runs import Plan
+from inductor_rig.results.merging import parts_of
+from inductor_rig.results.runs import Plan, Run
+from inductor_rig.results.scope import Budget, LeftOut
 
 _NAMES_SHOWN = 8
+
+
+def budgeted_plan(run: Run) -> Plan:
+    """Of merged runs, with their budgets added up, and the jobs that those left out and none of them ran."""
+    plans = [part.plan for part in parts_of(run)]
+    if not (budgets := [astuple(plan.budget) for plan in plans if plan.budget]):
+        return run.plan
+    held = set(run.plan.jobs)
+    left_out = dict.fromkeys(job for plan in plans for job in plan.left_out.jobs if job not in held)
+    budget = Budget(*map(sum, zip(*budgets, strict=True)))
+    return replace(run.plan, budget=budget, left_out=LeftOut(jobs=tuple(left_out)))
 
 
 def budget_notes(plan: Plan) -> Iterator[str]:

@@ -26,6 +26,10 @@ class Coverage:
     baseline: Run | None = None
     history: Sequence[Run] = ()
 
+    @property
+    def is_first_night(self) -> bool:
+        return self.baseline is None and not self.history
+
     def lost_models(
         self, config: Config, base: Mapping[str, Outcome], history: Mapping[str, Series]
     ) -> dict[str, str]:
@@ -88,6 +92,8 @@ class Coverage:
             return False
         if any(_plans_for(part, origin, outcomes) for part in parts_of(self.run) if part.is_ours):
             return True
+        if details.get(PLAN) == "" and self._may_share_plan(origin, outcomes):
+            return True
         if not self.run.collected:
             return False
         # No plan says what a folder should hold, so whatever the earlier ones held is expected of it.
@@ -96,6 +102,20 @@ class Coverage:
             return self._shares_with(config, has_files)
         of_absent_run = (config.series, outcomes[0].job.model) in self._jobs_of_absent_runs
         return has_files or of_absent_run
+
+    def _may_share_plan(self, origin: Run, outcomes: Sequence[Outcome]) -> bool:
+        """Release 0.1.0 named no plan in a table or a data.js, and stored no options with a run.
+
+        One plan is taken to have made a suite's configurations, and those that were published together.
+        """
+        together = (each for each in self.history if origin.started and each.started == origin.started)
+        was_with_ours = any(self._has(*own) for each in together for own in models_by_config(each).items())
+        return any(
+            (was_with_ours or outcomes[0].job.config.suite in {own.suite for own in part.by_config})
+            and not all(part.plan.left_out.has(each.job) for each in outcomes)
+            for part in parts_of(self.run)
+            if part.plan.inferred
+        )
 
     def _shares_with(self, config: Config, has_files: bool) -> bool:
         """Several plans and machines may write into one folder of tables, or into one data.js."""

@@ -3,21 +3,22 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from inductor_rig.analysis.gates.coverage import Coverage
 from inductor_rig.analysis.gates.overhead_limits import limits_in
 from inductor_rig.analysis.gates.regressions import Findings
 from inductor_rig.analysis.overheads import TITLES
 from inductor_rig.results.formats.config_names import DEVICES, UNSPECIFIED
 from inductor_rig.results.merging import parts_of
 from inductor_rig.results.records import ACCURACY, DTYPES, MODES, PERFORMANCE, Config
-from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 
 _WORDS = {"dtype": DTYPES, "mode": MODES, "device": DEVICES, "scenario": (ACCURACY, PERFORMANCE)}
 _LIMITS = {"graph_breaks": "max_new_graph_breaks", "calls_captured": "min_captured"}
 
 
-def idle_rules(run: Run, rules: Rules, found: Mapping[Config, Findings]) -> Iterator[tuple[str, bool]]:
+def idle_rules(coverage: Coverage, found: Mapping[Config, Findings]) -> Iterator[tuple[str, bool]]:
     """What to say of each, and whether that is excused. If it is not, the run is incomplete."""
+    run, rules = coverage.run, coverage.rules
     if run.plan.shard and run.plan.shard.count > 1:
         return
 
@@ -39,8 +40,12 @@ def idle_rules(run: Run, rules: Rules, found: Mapping[Config, Findings]) -> Iter
             message = "the baseline has no timing of these jobs, so the alert threshold was not applied"
             yield message, is_excused("alert_threshold")
     judged = {limit.kind for each in found.values() for limit in each.limits if limit.changes}
+    measured = {limit.kind for each in found.values() for limit in each.limits if limit.first}
     for kind in (kind for kind in limits_in(rules) if kind not in judged):
-        yield f"no {TITLES[kind]} was compared, so its limit was not applied", False
+        if coverage.is_first_night and kind in measured:
+            yield f"this is the first run, so the limit on {TITLES[kind]} applies from the next", True
+        else:
+            yield f"no {TITLES[kind]} was compared, so its limit was not applied", False
     recorded = [each.base_metrics for each in found.values() if each.base_metrics is not None]
     for counter, rule in _LIMITS.items():
         if getattr(rules, rule) is not None and recorded and not any(counter in each for each in recorded):

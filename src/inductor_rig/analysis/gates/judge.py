@@ -6,18 +6,18 @@ from typing import Any
 
 from inductor_rig.analysis.compare import StackChange, matrix_comparisons, stack_changes
 from inductor_rig.analysis.gates.baseline import Kind, StatusChange
-from inductor_rig.analysis.gates.budget import budget_as_json, budget_notes
+from inductor_rig.analysis.gates.budget import budget_as_json, budget_notes, budgeted_plan
 from inductor_rig.analysis.gates.coverage import Coverage
 from inductor_rig.analysis.gates.history import WINDOW
 from inductor_rig.analysis.gates.idle_rules import idle_rules
 from inductor_rig.analysis.gates.regressions import NO_REFERENCES, EarlierResults, Findings, findings
-from inductor_rig.analysis.overheads import OverheadChange
+from inductor_rig.analysis.overheads import TITLES, OverheadChange
 from inductor_rig.analysis.series import Series
 from inductor_rig.analysis.slowdowns.breakdown import Breakdown, breakdowns
 from inductor_rig.analysis.stats.timing import TimingChange
 from inductor_rig.analysis.totals import Totals, totals_of
 from inductor_rig.errors import ExitCode
-from inductor_rig.results.merging import files_of, gaps_in
+from inductor_rig.results.merging import files_of, gaps_in, parts_of
 from inductor_rig.results.records import PERFORMANCE, Config, Job, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
@@ -85,13 +85,13 @@ class GateReport:
             "notes": list(self.run.notes),
             "overheads": [each.as_json() for each in self.overheads],
             "stack_differences": [each.as_json() for each in matrix_comparisons(self.run)],
-            **budget_as_json(self.run.plan),
+            **budget_as_json(budgeted_plan(self.run)),
         }
 
 
 def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) -> GateReport:
     """A shard that has not been merged is judged alone."""
-    if run.plan.shard and run.plan.shard.count > 1:
+    if is_shard := bool(run.plan.shard and run.plan.shard.count > 1):
         # The geomean of a few models says nothing of the whole plan's.
         rules = replace(rules, min_speedup=None)
     by_config = totals_of(run)
@@ -102,7 +102,7 @@ def judge(run: Run, rules: Rules, references: EarlierResults = NO_REFERENCES) ->
         own = found.get(totals.config, Findings())
         checks += _count_checks(totals, rules, _floor(run, totals, rules), own.has_expectations)
         checks += _reference_checks(totals.config, own)
-        checks += _limit_checks(totals.config, own)
+        checks += _limit_checks(totals.config, own, is_shard or coverage.is_first_night)
     timings = tuple(timing for each in found.values() for timing in each.timings)
     earlier = [*references.history[-WINDOW:], *filter(None, [references.baseline])]
     return GateReport(
@@ -158,12 +158,16 @@ def _run_checks(
     yield from (Check(None, gap, ExitCode.INCOMPLETE) for gap in (*gaps_in(run), *references.gaps))
     if not run.plan.jobs and not run.plan.shard:
         yield Check(None, "the run has no jobs", ExitCode.INCOMPLETE)
-    for message, excused in idle_rules(run, coverage.rules, found):
+    for message, excused in idle_rules(coverage, found):
         yield Check(None, message, ExitCode.OK if excused else ExitCode.INCOMPLETE)
     for config, source, expected in coverage.absent_configs():
         how = "missing from this run" if expected else "was not asked for"
+        if expected and any(part.plan.inferred for part in parts_of(run)):
+            how += " (add --partial if its options left that out)"
         yield _gate(None, not expected, f"{config.label} is in the {source} but {how}")
-    yield from (Check(None, note, ExitCode.OK) for note in (*budget_notes(run.plan), *references.notes))
+    yield from (
+        Check(None, note, ExitCode.OK) for note in (*budget_notes(budgeted_plan(run)), *references.notes)
+    )
 
 
 def _floor(run: Run, totals: Totals, rules: Rules) -> int | None:
@@ -211,6 +215,9 @@ def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
     if found.restarted:
         message = f"not compared with timings of another timing protocol: {_listed(found.restarted)}"
         yield Check(config, message, ExitCode.OK)
+    if worse := [_rise(each) for each in found.worse_across_protocols]:
+        message = "worse than under another timing protocol (to accept it, renew the baseline or use --since)"
+        yield Check(config, f"{message}: {_listed(worse)}", ExitCode.INCOMPLETE)
     if found.untimed:
         message = f"no timing to compare with the earlier ones: {_listed(found.untimed)}"
         yield Check(config, message, ExitCode.INCOMPLETE)
@@ -220,8 +227,13 @@ def _reference_checks(config: Config, found: Findings) -> Iterator[Check]:
     yield from (Check(config, note, ExitCode.OK) for note in found.notes)
 
 
-def _limit_checks(config: Config, found: Findings) -> Iterator[Check]:
-    for exit_code, text, names in (check for limit in found.limits for check in limit.checks()):
+def _rise(change: TimingChange | OverheadChange) -> str:
+    measure = f" {TITLES[change.metric]}" if isinstance(change, OverheadChange) else ""
+    return f"{change.model}{measure} {change.ratio - 1:+.1%}"
+
+
+def _limit_checks(config: Config, found: Findings, may_be_new: bool) -> Iterator[Check]:
+    for exit_code, text, names in (check for limit in found.limits for check in limit.checks(may_be_new)):
         yield Check(config, f"{text}: {_listed(names)}" if names else text, exit_code)
 
 

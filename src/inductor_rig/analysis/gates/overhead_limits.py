@@ -34,8 +34,8 @@ class LimitFindings:
     first: Sequence[str]
     """The models that have a value, and no earlier one."""
 
-    def checks(self) -> Iterator[tuple[ExitCode, str, Sequence[str]]]:
-        """Each with the names that its text goes on to list."""
+    def checks(self, may_be_new: bool) -> Iterator[tuple[ExitCode, str, Sequence[str]]]:
+        """Each with the names that its text goes on to list. `may_be_new` is for all models at once."""
         title, limit = TITLES[self.kind], f"{100 * self.limit:g}%"
         if over := [each for each in self.changes if each.is_worse]:
             yield ExitCode.GATE_FAILED, f"{title} over {limit}", [f"{c.model} {c.ratio:.0%}" for c in over]
@@ -47,7 +47,7 @@ class LimitFindings:
             yield ExitCode.INCOMPLETE, f"{title} not comparable without --allow-unlike", self.unlike
         if self.first:
             # A new model must not stop a night, but a whole configuration must not go unjudged.
-            code = ExitCode.OK if self.changes else ExitCode.INCOMPLETE
+            code = ExitCode.OK if self.changes or may_be_new else ExitCode.INCOMPLETE
             yield code, f"no earlier {title} to apply its limit to", self.first
 
 

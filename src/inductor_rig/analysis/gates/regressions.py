@@ -18,6 +18,7 @@ from inductor_rig.analysis.gates.history import (
 from inductor_rig.analysis.gates.matching import models_by_config
 from inductor_rig.analysis.gates.overhead_limits import LimitFindings, counter_notes, limit_findings
 from inductor_rig.analysis.gates.protocols import same_protocol
+from inductor_rig.analysis.overheads import OverheadChange
 from inductor_rig.analysis.series import Series, point_of, series_for
 from inductor_rig.analysis.stats.timing import (
     SMALLEST_CHANGE,
@@ -71,6 +72,8 @@ class Findings:
     restarted: Sequence[str] = ()
     """The models whose earlier timings were all taken under another timing protocol."""
     limits: Sequence[LimitFindings] = ()
+    worse_across_protocols: Sequence[TimingChange | OverheadChange] = ()
+    """What would have been red for the `restarted`, and which the protocol alone may or may not explain."""
 
 
 def findings(coverage: Coverage, today: date) -> dict[Config, Findings]:
@@ -123,7 +126,18 @@ def _findings(
         {name for each in passes for name in each.metrics} if passes else None,
         restarted=same.restarted,
         limits=list(limit_findings(outcomes, same.base, same.history, rules)),
+        worse_across_protocols=_worse(
+            [o for o in outcomes if o.job.model in same.restarted], base, history, rules
+        ),
     )
+
+
+def _worse(
+    outcomes: Sequence[Outcome], base: Mapping[str, Outcome], history: Mapping[str, Series], rules: Rules
+) -> list[TimingChange | OverheadChange]:
+    timings, _ = _timings(outcomes, base, history, rules)
+    overheads = (each for limit in limit_findings(outcomes, base, history, rules) for each in limit.changes)
+    return [*(each for each in timings if each.direction == "slower"), *(o for o in overheads if o.is_worse)]
 
 
 def _unchecked(

@@ -1,0 +1,34 @@
+import json
+from dataclasses import replace
+
+from inductor_rig.results.records import Job
+from inductor_rig.results.scope import Budget, LeftOut, Purpose
+from support import nights
+
+
+def budgeted(folder, value, config):
+    run = nights.run(name=folder, config=config, started=1e9, A=value)
+    left_out = LeftOut(jobs=(Job(config, "B"),))
+    plan = replace(run.plan, purpose=Purpose.BUDGET, left_out=left_out, budget=Budget(60, 50, 1, 2, 0, 0))
+    return nights.stored(replace(run, plan=plan))
+
+
+def test_merged_runs_say_what_their_budgets_left_out(task):
+    budgeted("pr/accuracy", "pass", nights.ACCURACY)
+    budgeted("pr/performance", 10, nights.PERFORMANCE)
+    shown = task("gate", "--run", "pr").out
+    assert "the budget left out 2 of 4 jobs, of B" in shown and "2 left out by the budget" in shown
+    left_out = json.loads(task("gate", "--run", "pr", "--json").out)["budget"]["left_out"]
+    assert [(each["scenario"], each["model"]) for each in left_out] == [
+        ("accuracy", "B"),
+        ("performance", "B"),
+    ]
+
+
+def test_a_budgeted_run_retires_no_model(task):
+    task("accept", "--run", nights.stored(nights.run(A="pass", B="pass")), "--baseline", "exp")
+    done = task("accept", "--run", budgeted("short", "pass", nights.ACCURACY), "--baseline", "exp", "--prune")
+    assert done.code == 2 and "budget" in done.err
+    assert (
+        task("gate", "--run", nights.stored(nights.run(name="less", A="pass")), "--baseline", "exp").code == 4
+    )
