@@ -12,6 +12,12 @@ _COMPILING = (
     "torch._dynamo.convert_frame:_compile",
     "torch._inductor.compile_fx:fx_codegen_and_compile",
 )
+# In the midst of compiling, the C++ wrapper and AOTInductor launch every kernel at its real size, and
+# freezing computes with the weights.
+_COMPUTING = (
+    "torch._inductor.codegen.wrapper:PythonWrapperCodegen.generate_and_run_autotune_block",
+    "torch._inductor.freezing:freeze",
+)
 _BENCHMARKING = "torch._inductor.runtime.benchmarking"
 # Each tuple has the names that one private function has had in torch's versions, the newest first.
 _CHOOSER = ("torch._inductor.select_algorithm:AlgorithmSelectorCache.benchmark_choices",)
@@ -32,6 +38,8 @@ _GPU_TIMERS = (
 def release_gpu_while_compiling(job: RunningJob) -> None:
     for target in _COMPILING:
         patch(target, within(job.gpu_lock.away))
+    for target in _COMPUTING if job.device != "cpu" else ():
+        patch(target, within(job.gpu_lock.shared))
 
 
 def autotune_alone(job: RunningJob) -> None:

@@ -63,6 +63,11 @@ class GpuLock:
             yield
 
     @contextlib.contextmanager
+    def shared(self) -> Iterator[None]:
+        with self._while("alone" if self._hold == "alone" else "shared"):
+            yield
+
+    @contextlib.contextmanager
     def away(self) -> Iterator[None]:
         with self._while("alone" if self._hold == "alone" else "away"):
             yield
