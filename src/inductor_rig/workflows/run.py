@@ -49,9 +49,8 @@ class RunSpec:
     def headline(self) -> str:
         cards = self.resolved.resources.cards
         kinds = ", ".join(f"{count} × {name}" for name, count in Counter(card.name for card in cards).items())
-        place = (
-            f"the CPU ({self.resolved.resources.machine.cores} cores)" if cards[0].device == CPU else kinds
-        )
+        cores = counted(self.resolved.resources.machine.cores, "core")
+        place = f"the CPU ({cores})" if cards[0].device == CPU else kinds
         stacks = ", ".join(dict.fromkeys(target.stack for target in self.resolved.targets))
         scenarios = " and ".join(self.selection.scenarios)
         return f"Plan {self.selection.plan} ({scenarios}) on {place}, stack {stacks}."
