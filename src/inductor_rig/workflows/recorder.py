@@ -14,6 +14,7 @@ from inductor_rig.engine.host import Resources
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.reporting.reports import write_reports
+from inductor_rig.reporting.text import counted
 from inductor_rig.results.journal import Journal, read_run, write_manifest
 from inductor_rig.results.records import Job, Result
 from inductor_rig.results.rules import Rules
@@ -87,7 +88,8 @@ class Recorder:
             for requests in filter(None, rounds):
                 self.run(requests)
             if suspects := judge_run(read_run(self.folder), rules).suspects:
-                self.progress.say(f"Trying {len(suspects)} jobs again, alone and with a cold cache.")
+                jobs = counted(len(suspects), "job")
+                self.progress.say(f"Trying {jobs} again, alone and with a cold cache.")
                 self.run([JobRequest(job, alone=True, cache="cold") for job in suspects])
         except (KeyboardInterrupt, InfrastructureError):
             self.engine.stop()
