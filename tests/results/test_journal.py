@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.results.journal import open_journal, read_run
+from support import nights
 from support.nights import run, statuses, stored
 from support.planned import planned, suite_file
 
@@ -59,3 +60,20 @@ def test_a_small_run_is_judged_in_a_gigabyte_of_address_space(rig):
 
     command = [*rig.command, "gate", "--run", stored(run(A="pass"))]
     assert subprocess.run(command, preexec_fn=limit, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "details",
+    [
+        {"compile_wait_share": None},
+        {"compile_threads": [1]},
+        {"compiled_under_load": [1]},
+        {"commit": [1]},
+        {"expires": "soon"},
+        {"conflict": None},
+    ],
+)
+def test_an_edited_detail_is_named_and_is_never_green(task, details):
+    folder = nights.stored(nights.run(nights.compiled("m", 30, **details)))
+    done = task("gate", "--run", folder, "--baseline", folder, "--max-compile-time", "115%")
+    assert done.code in (2, 5) and "line 1" in done.out + done.err

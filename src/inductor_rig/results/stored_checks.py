@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from datetime import date
 from types import UnionType
 from typing import Any
 
@@ -12,7 +13,16 @@ from inductor_rig.results.runs import Plan, StackRecord
 
 _NUMBER = float | int | None
 _POSITIVE = ("latency", "eager_latency", "speedup")
-_DETAILS: dict[str, type | UnionType] = {"batch_size": float | int | str | None, "run": str}
+_DETAILS: dict[str, type | UnionType] = {
+    "batch_size": float | int | str | None,
+    "compile_wait_share": float | int,
+    "compiled_under_load": int | None,
+    "conflict": list,
+    "notes": list,
+    **dict.fromkeys(("compile_threads", "other_programs", "card_memory", "kept_card_memory"), _NUMBER),
+    **dict.fromkeys(("cache", "commit", "link", "expires"), str | None),
+    "run": str,
+}
 _MOST_SHARDS = 100_000
 
 
@@ -70,6 +80,8 @@ def checked(result: Result) -> Result:
             raise ValueError(f"{name} is not finite")
     for name in result.details.keys() & _DETAILS.keys():
         _require(_DETAILS[name], **{name: result.details[name]})
+    if expires := result.details.get("expires"):
+        date.fromisoformat(expires)
     if interval := result.details.get("speedup_interval"):
         _require(float | int, **dict(zip(("low", "high"), interval, strict=True)))
     if void := [name for name, metric in result.metrics.items() if not _is_measured(name, metric)]:
