@@ -2,11 +2,12 @@
 
 import shlex
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
+from inductor_rig.analysis.gates.budget import budgeted_plan
 from inductor_rig.analysis.gates.judge import GateReport, combined, judge
 from inductor_rig.analysis.gates.pairs import judge_pair
 from inductor_rig.analysis.gates.regressions import EarlierResults
@@ -17,6 +18,7 @@ from inductor_rig.results.merging import parts_of, planned_rules
 from inductor_rig.results.records import Config
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
+from inductor_rig.results.scope import LeftOut
 from inductor_rig.workflows.earlier_runs import Past, past_of
 from inductor_rig.workflows.history import remarks_on
 
@@ -49,10 +51,19 @@ def judge_run(run: Run, rules: Rules, defaults: Config = UNSPECIFIED) -> GateRep
     elif rules.baseline:
         baseline = open_run([Path(rules.baseline)], defaults)
         notes += remarks_on(baseline, "the baseline")
+        gaps += _gaps_in_baseline(baseline, run)
         if baseline.path == run.path:
             notes.append("the baseline is this run itself, so no failure can be new")
     references = EarlierResults(baseline, past.runs, date.today(), (*notes, *past.notes), tuple(gaps))
     return judge(run, rules, references)
+
+
+def _gaps_in_baseline(baseline: Run, run: Run) -> Iterator[str]:
+    """Such a baseline would pass any timing, as if the model were new."""
+    if baseline.is_ours and baseline.plan.jobs and not baseline.results:
+        yield "no job of the baseline has a verdict"
+    if unjudged := sum(map(LeftOut(jobs=budgeted_plan(baseline).left_out.jobs).has, run.plan.jobs)):
+        yield f"the baseline's budget left out {unjudged} of these jobs, so name a whole run as the baseline"
 
 
 def awaits_baseline(run: Run, rules: Rules) -> bool:

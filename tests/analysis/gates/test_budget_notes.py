@@ -32,3 +32,11 @@ def test_a_budgeted_run_retires_no_model(task):
     assert (
         task("gate", "--run", nights.stored(nights.run(name="less", A="pass")), "--baseline", "exp").code == 4
     )
+
+
+def test_a_budgeted_baseline_stands_only_for_the_jobs_that_it_ran(task):
+    base = budgeted("short", 10, nights.PERFORMANCE)
+    same, whole = nights.run(name="same", A=10), nights.run(name="whole", A=10, B=99)
+    assert [
+        task("gate", "--run", nights.stored(each), "--baseline", base).code for each in (same, whole)
+    ] == [0, 5]

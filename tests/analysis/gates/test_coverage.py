@@ -181,3 +181,22 @@ def test_a_run_of_the_first_release_misses_a_configuration_of_its_tables_and_its
     for reference in (("--baseline", "exp"), ("--history", "site")):
         codes = [gate(same, *reference), gate(less, *reference), gate(less, *reference, "--partial")]
         assert codes == [0, 4, 0], reference
+
+
+def test_earlier_runs_without_results_do_not_pass_a_timing(gate):
+    suite_file("A")
+    first, now = (planned(each, scenarios=BOTH) for each in ("h/1", "now"))
+    assert gate(first, "--history", "h", "--alert-threshold", "200%") == 0
+    written("h/1/results.jsonl", "")
+    assert (gate(now, "--baseline", first), gate(now, "--history", "h", "--alert-threshold", "200%")) == (
+        5,
+        5,
+    )
+
+
+def test_a_first_night_that_awaits_its_baseline_passes_the_plans_limits(gate):
+    suite_file("A")
+    written(
+        "plans.toml", '[mine]\nsuites = "m.py"\n[mine.gates.cpu]\nbaseline = "exp"\nalert_threshold = 2.0'
+    )
+    assert gate(planned("first", plan="mine", scenarios=BOTH)) == 0

@@ -34,11 +34,9 @@ def idle_rules(coverage: Coverage, found: Mapping[Config, Findings]) -> Iterator
     if rules.min_speedup is not None and not is_timed:
         yield "nothing was timed, so the minimum speedup was not applied", is_excused("min_speedup")
     if rules.alert_threshold is not None and not rules.against:
-        if not is_timed:
-            yield "nothing was timed, so the alert threshold was not applied", is_excused("alert_threshold")
-        elif rules.baseline and not rules.history and not any(each.timings for each in found.values()):
-            message = "the baseline has no timing of these jobs, so the alert threshold was not applied"
-            yield message, is_excused("alert_threshold")
+        why = _why_no_timings(coverage, found) if is_timed else "nothing was timed"
+        if why:
+            yield f"{why}, so the alert threshold was not applied", is_excused("alert_threshold")
     judged = {limit.kind for each in found.values() for limit in each.limits if limit.changes}
     measured = {limit.kind for each in found.values() for limit in each.limits if limit.first}
     for kind in (kind for kind in limits_in(rules) if kind not in judged):
@@ -50,6 +48,16 @@ def idle_rules(coverage: Coverage, found: Mapping[Config, Findings]) -> Iterator
     for counter, rule in _LIMITS.items():
         if getattr(rules, rule) is not None and recorded and not any(counter in each for each in recorded):
             yield f"the baseline records no {counter}, so its limit was not applied", is_excused(rule)
+
+
+def _why_no_timings(coverage: Coverage, found: Mapping[Config, Findings]) -> str:
+    """Empty if some were compared, or if this is the first night of these jobs."""
+    if any(each.timings or each.restarted for each in found.values()):
+        return ""
+    if any(each.series for config, each in found.items() if config.scenario == PERFORMANCE):
+        return "the history has no timing of these jobs"
+    is_first = coverage.rules.history or coverage.is_first_night
+    return "" if is_first else "the baseline has no timing of these jobs"
 
 
 def _is_left_out(run: Run, selector: str) -> bool:
