@@ -85,6 +85,15 @@ class Positions(nn.Module):
         return self.linear(self.norm(words) + self.places(torch.arange(len(tokens)) + 1))
 
 
+def in_parts(x, rows, weights):
+    """Half of `counts` is unwritten when the first kernel ends. The update is an optimizer's."""
+    counts = torch.empty(8, 64, dtype=torch.long)
+    counts[:4] = x[:4].long()
+    counts[rows] = 7
+    torch._foreach_add_(weights, [x.sin()], alpha=-0.1)
+    return counts
+
+
 def generated_code(function, *inputs):
     torch._dynamo.reset()
     [code] = run_and_get_code(torch.compile(function), *inputs)[1]
@@ -139,6 +148,10 @@ found["cancelling"] = audited(Cancelling(), torch.randn(4096, 16), backward=True
 # Each loop is then a launch of its own, as on a GPU.
 with mock.patch.object(CppScheduling, "MAX_FUSED_KERNEL_ARGS_NUM", 0):
     found["positions"] = audited(Positions(), torch.randint(20, (8,)), backward=True)
+# As in a job. Eager then fills an empty tensor with the largest integer.
+torch.use_deterministic_algorithms(True)
+found["in_parts"] = audited(in_parts, x, torch.arange(4, 8), [nn.Parameter(x.cos())])
+torch.use_deterministic_algorithms(False)
 with lowered_wrongly(aten.argmax.default, lambda result: lowering.floordiv(result, 2)):
     found["integers"] = audited(indices, x)
 Computation.run = lambda *_, **__: 1 / 0

@@ -27,6 +27,8 @@ def test_the_audit_on_many_small_graphs(stack_python, tmp_path):
     for honest in ("awkward", "cancelling", "positions"):
         assert found[honest]["wrong"] == []
         assert found[honest]["checked"] == found[honest]["kernels"] >= 2
+    assert found["in_parts"]["wrong"] == []
+    assert found["in_parts"]["checked"] == found["in_parts"]["kernels"] >= 1
     [wrong] = found["integers"]["wrong"]
     assert "argmax" in wrong["operators"] and "8 of 8 elements differ" in wrong["text"]
     assert found["own_fault"] == {"kernels": 1, "checked": 0, "wrong": []}

@@ -133,7 +133,7 @@ class Audit:
                 )
                 found = {name: _tensor(graph, name, variables) for name in plan.needed[launch]}
                 self._held[launch] = {
-                    name: self._copy(each, graph) for name, each in found.items() if each is not None
+                    name: self._copy(each, graph, name) for name, each in found.items() if each is not None
                 }
 
     def after(self, number: int, variables: dict[str, Any]) -> None:
@@ -181,8 +181,8 @@ class Audit:
         most = _MOST_LARGE if any(shape.numel() > _LARGE for shape in shapes) else _MOST_SMALL
         return self._repeats[key] <= most and len(self.findings) < _MOST_FINDINGS
 
-    def _copy(self, tensor: Any, graph: Graph) -> Any:
-        if isinstance(tensor, torch.nn.Parameter) and not graph.buffers.mutates_inputs:
+    def _copy(self, tensor: Any, graph: Graph, name: str) -> Any:
+        if isinstance(tensor, torch.nn.Parameter) and not graph.mutates(name):
             return tensor.detach()
         self._waiting_bytes += tensor.numel() * tensor.element_size()
         return tensor.detach().clone()
@@ -210,12 +210,13 @@ class Audit:
                 )
                 value = torch.full(shape, fill, dtype=like.dtype, device=like.device)
             inputs[node] = value
-        stored = {node: _tensor(launch.graph, name, variables) for name, node in region.outputs.items()}
+        stored = {name: _tensor(launch.graph, name, variables) for name in region.outputs}
         outputs = {
-            node: self._copy(each, launch.graph)
-            for node, each in stored.items()
+            region.outputs[name]: self._copy(each, launch.graph, name)
+            for name, each in stored.items()
             if each is not None and each.numel()
         }
+        outputs = computation.without_blanks(outputs)
         found = {node: Errors(errors.floor_of(each.dtype)) for node, each in outputs.items()}
         self._waiting.append(_Launched(region, computation, outputs, self._triton_calls, is_complete, found))
 

@@ -19,7 +19,6 @@ class BufferMap:
         """The nodes that no kernel recomputes, since they were in a buffer before anything used them."""
         self.mutated_by: dict[str, Any] = {}
         """By a mutated buffer's new name, the node that changed it."""
-        self.mutates_inputs = False
         self._latest: dict[str, str] = {}
         self._inlined: list[tuple[Any, Any]] = []
         self._results: dict[int, tuple[Any, Any]] = {}
@@ -55,5 +54,4 @@ class BufferMap:
                 self.nodes[name].append(node)
                 if name in self._latest:
                     self.stored_in[node] = name
-        self.mutates_inputs = bool(lowering.mutated_inputs)
         self._inlined, self._results = [], {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Collection, Mapping, Sequence
 
 import torch
@@ -99,6 +99,8 @@ class Computation:
     inputs: Mapping[Any, Any]
     symbols: Mapping[str, Any]
     """The dynamic sizes of this call, by name."""
+    blank: int = 0
+    """What an `empty` tensor of integers or booleans holds."""
 
     def run(
         self, wanted: Collection[Any], eager: bool = False, noise: Noise | None = None
@@ -121,11 +123,25 @@ class Computation:
                 if eager:
                     own[node] = _call(node, perturb(node, own, wide) if perturb else own)
                 wide[node] = _call_in_float64(node, wide)
+                if _is_empty(node):
+                    # Whatever then stays NaN is not judged.
+                    for each in (wide[node], own[node]) if eager else (wide[node],):
+                        each.fill_(float("nan") if each.is_floating_point() else self.blank)
             for source in node.all_input_nodes:
                 if last_use[source] is node and source not in wanted:
                     wide.pop(source, None)
                     own.pop(source, None)
         return wide, own
+
+    def without_blanks(self, outputs: dict[Any, Any]) -> dict[Any, Any]:
+        """With the expected values in the elements that come from unwritten integers, which have no NaN."""
+        if not any(_is_empty(node) and not node.meta["val"].is_floating_point() for node in self.nodes):
+            return outputs
+        expected, other = (each.run(outputs)[0] for each in (self, replace(self, blank=1)))
+        return {
+            node: torch.where((expected[node] != other[node]).to(each.device), expected[node].to(each), each)
+            for node, each in outputs.items()
+        }
 
     def size(self, value: Any) -> Any:
         if isinstance(value, (int, float)):
@@ -153,9 +169,12 @@ def _call(node: Any, values: Mapping[Any, Any], widen: bool = False) -> Any:
     if widen:
         args, kwargs = _widened(tuple(args)), {key: _widened(each) for key, each in kwargs.items()}
     result = node.target(*_within_bounds(name_of(node), list(args)), **kwargs)
-    if name_of(node).startswith("empty") and result.is_floating_point():
-        result.fill_(float("nan"))  # Whatever then stays NaN is not judged.
-    return result
+    # An in-place foreach operator returns nothing, yet the graph takes its results by index.
+    return args[0] if result is None and name_of(node).startswith("_foreach") else result
+
+
+def _is_empty(node: Any) -> bool:
+    return name_of(node).startswith("empty")
 
 
 def _call_in_float64(node: Any, values: Mapping[Any, Any]) -> Any:

@@ -55,6 +55,10 @@ class Graph:
     constants: dict[str, Any] = field(default_factory=dict)
     open: Launch | None = None
 
+    def mutates(self, name: str) -> bool:
+        """Whether any launch writes over this buffer."""
+        return self.variables.get(name, name) in self.variables.values()
+
 
 class Instrumentation:
     def __init__(self, hooks: Hooks) -> None:
