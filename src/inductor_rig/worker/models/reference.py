@@ -15,6 +15,7 @@ from .calls import Observation, changed, quiet_state, seed_call, take_calls
 from .liberties import CompilersLiberties
 from .load import LoadedModel
 from .scores import ErrorScorer, kind_of, not_finite, sizes
+from .state import reachable
 from .step import PRECISIONS, Precision, forward_of, named_inputs
 from .tensors import comparable, those_true
 
@@ -186,13 +187,24 @@ class EagerRuns:
                 print(f"no {higher.name} reference: it is not finite where eager is")
                 return []
         calls = self._expected(higher, eager, scale, like)
-        # A seed gives other random numbers at another precision. Such a reference is far from both
-        # sides, and would excuse any error.
-        errors = (call.scorer.relative_error("output") for call in calls)
-        if eager.random_calls and max(errors) >= 4 * _FLOORS_AGAINST_EAGER[self.precision.lowest]:
+        if self._draws_other_numbers(eager, [call.scorer for call in calls]):
             print(f"no {higher.name} reference: it draws other random numbers")
             return []
         return calls
+
+    def _draws_other_numbers(self, eager: _Run, scorers: list[ErrorScorer]) -> bool:
+        """A seed gives other numbers at another precision. Such a reference would excuse any error."""
+        loaded, floor = self.loaded, _FLOORS_AGAINST_EAGER[self.precision.lowest]
+        held = reachable([loaded.model, loaded.all_calls]) if loaded.is_users_own else ()
+        if not (eager.random_calls or any(isinstance(each, torch.Generator) for each in held)):
+            return False
+        if max(each.relative_error("output") for each in scorers) >= 4 * floor:
+            return True
+        # The numbers may reach only one result of several, as the sample beside its mean and variance.
+        errors = (
+            error for each in scorers for kind in ("output", "state") for error in each.relative_errors(kind)
+        )
+        return loaded.is_users_own and any(error >= 16 * floor for error in errors)
 
     def _expected(
         self, reference: _Run, eager: _Run, scale: float, like: Reference | None

@@ -11,15 +11,16 @@ import torch
 
 from ..protocol import FAIL_ACCURACY
 from ..report import Failure
-from .tensors import fetch, those_true
+from .fills import Fills
+from .tensors import STATE_SUFFIXES, fetch, those_true
 
 LIMIT = 3.0
-STATE_SUFFIXES = (".buffer", ".parameter", ".attribute")
-"""These end the names of what a step leaves behind, as `.grad` does a gradient's. The rest are outputs."""
 
 _FEW_ELEMENTS = 4096
 _PEAK_ALLOWANCE = 4.0
-_FILL = 9000.0
+_MANY_INTEGERS = 256
+_ONLY_ROUNDING = 10.0
+"""A tensor whose error is this many times its size is 0 on paper."""
 _MOST_GROWTH = 2.0
 
 Tensors = Mapping[str, Any]
@@ -107,9 +108,13 @@ class ErrorScorer:
             name: eager[name].float().masked_fill(eager[name].float().isfinite(), 0)
             for name in {*not_finite(reference), *not_finite(eager)}
         }
-        self._fills: dict[str, Any] = {}
+        self._fills: dict[str, Fills] = {}
+        self._units: dict[str, Size] = {}
         self.signals = self._signals(reference)
-        self._fills = _fills_in(self._ordinary, self.signals, self._dtypes)
+        for name, size in self.signals.items():
+            if size.peak >= Fills.LEAST and eager[name].is_floating_point() and kind_of(name) != "grad":  # noqa: SIM102
+                if fills := Fills.among(self._ordinary(name), eager[name], size.peak):
+                    self._fills[name] = fills
         self.signals.update(self._signals(self._fills))
         self._floor, self._like = floor, like
         self._runs: list[dict[str, Size]] = []
@@ -117,15 +122,15 @@ class ErrorScorer:
 
     def add_eager_run(self, tensors: Tensors) -> None:
         """Eager's error is pooled over all its runs."""
-        self._runs.append(self._errors(tensors))
+        self._runs.append(self._errors(tensors, is_eager=True))
         self.eager_errors = {
             name: _pooled([run[name] for run in self._runs if name in run]) for name in self._dtypes
         }
-        self._units: dict[str, Size] = self._error_units(self._floor, self._like)
+        self._units = self._error_units(self._floor, self._like)
 
     def move(self, to_host: bool) -> None:
         """Take every tensor to the host's memory, or back."""
-        for tensors in (self._reference, self._not_finite, self._fills):
+        for tensors in (self._reference, self._not_finite):
             for name, tensor in tensors.items():
                 tensors[name] = tensor.to("cpu" if to_host else self._devices[name])
 
@@ -133,25 +138,25 @@ class ErrorScorer:
         """The reference without what would dwarf every real error: NaN, infinities and fill values."""
         tensor = self._reference[name]
         tensor = tensor.nan_to_num(0, 0, 0) if name in self._not_finite else tensor
-        return tensor.masked_fill(self._fills[name] != 0, 0) if name in self._fills else tensor
+        return self._fills[name].removed_from(tensor) if name in self._fills else tensor
 
     def _signals(self, names: Iterable[str]) -> dict[str, Size]:
         return sizes((name, self._ordinary(name)) for name in names)
 
-    def _errors(self, tensors: Tensors) -> dict[str, Size]:
+    def _errors(self, tensors: Tensors, is_eager: bool = False) -> dict[str, Size]:
         fitting = (
             name
             for name, each in self._reference.items()
             if name in tensors and tensors[name].shape == each.shape
         )
-        return sizes((name, self._error(name, tensors[name])) for name in fitting)
+        return sizes((name, self._error(name, tensors[name], is_eager)) for name in fitting)
 
     def _unscaled(self, name: str, tensor: Any) -> Any:
         if not tensor.is_floating_point():
             return tensor
         return tensor.float() / self._scale if name.endswith(".grad") and self._scale != 1 else tensor.float()
 
-    def _error(self, name: str, tensor: Any) -> Any:
+    def _error(self, name: str, tensor: Any, is_eager: bool = False) -> Any:
         """Of each element. It is not finite where a NaN or an infinity is missing, extra or flipped."""
         reference, values = self._reference[name], self._unscaled(name, tensor)
         if not values.is_floating_point():
@@ -159,8 +164,8 @@ class ErrorScorer:
             return (values != reference).float()
         error = values - reference
         if name in self._fills:
-            signs = self._fills[name]
-            error = torch.where((signs != 0) & values.isfinite(), (values * signs < _FILL / 2) * _FILL, error)
+            share = math.inf if is_eager else self._units[name].rms / self.signals[name].rms
+            error = self._fills[name].error(values, reference, share, LIMIT * _PEAK_ALLOWANCE)
         if name in self._not_finite:
             expected = _same(values, self._not_finite[name]) | _same(values, reference)
             error = error.masked_fill(expected & ~values.isfinite(), 0)
@@ -172,12 +177,18 @@ class ErrorScorer:
 
     def relative_error(self, kind: str) -> float:
         """Eager's typical error among the tensors of a kind, as a share of their size."""
-        ratios = [
+        ratios = self.relative_errors(kind)
+        if ratios and statistics.median_high(ratios) > _ONLY_ROUNDING:
+            ratios = [each for each in ratios if each <= _ONLY_ROUNDING]
+        return statistics.median_high(ratios) if ratios else 0.0
+
+    def relative_errors(self, kind: str) -> list[float]:
+        """Eager's error on each floating-point tensor of a kind, as a share of its size."""
+        return [
             self.eager_errors[name].rms / signal.rms
             for name, signal in self.signals.items()
             if kind_of(name) == kind and signal.rms and self._dtypes[name].is_floating_point
         ]
-        return statistics.median_high(ratios) if ratios else 0.0
 
     def _error_units(self, floor: float, like: ErrorScorer | None) -> dict[str, Size]:
         typical = {kind: self.relative_error(kind) for kind in ("output", "grad", "state")}
@@ -188,6 +199,9 @@ class ErrorScorer:
             # Among a few elements eager can be nearly exact by luck, so its peers speak for it.
             if share and self._reference[name].numel() < _FEW_ELEMENTS:
                 share = max(share, typical[kind_of(name)])
+            if not share and self._reference[name].numel() >= _MANY_INTEGERS and error.rms**2 < 0.5:
+                # Where eager has a ninth of the integers wrong, three times its error is all of them.
+                error = Size(min(error.rms, math.sqrt((1 + error.rms**2) / 2) / LIMIT), error.peak)
             candidates = [error, Size(share * signal.rms, share * signal.peak)]
             if share and like and name in like.signals and like.signals[name].rms:
                 growth = min(self.signals[name].rms / like.signals[name].rms, _MOST_GROWTH)
@@ -272,18 +286,6 @@ def _sentence(name: str, shape: Any, source: str, count: int, place: int, found:
 
 def _same(these: Any, those: Any) -> Any:
     return (these == those) | (these.isnan() & those.isnan())
-
-
-def _fills_in(reference: Any, signals: Mapping[str, Size], dtypes: Mapping[str, Any]) -> dict[str, Any]:
-    """The sign of each element that holds a mask's fill value, whose rounding would hide every real error."""
-    fills = {}
-    for name, size in signals.items():
-        if size.peak >= _FILL and dtypes[name].is_floating_point and not name.endswith(".grad"):
-            tensor = reference(name)
-            filled = tensor.abs() > size.peak / 2
-            if 0 < tensor.masked_fill(filled, 0).abs().max() < size.peak / 100:
-                fills[name] = tensor.sign() * filled
-    return fills
 
 
 def _pooled(errors: list[Size]) -> Size:

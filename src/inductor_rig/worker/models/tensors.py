@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import logging
+import sys
 import types
 from collections import defaultdict, deque
 from typing import Any, Callable, Iterable, Mapping, TypeVar
@@ -11,26 +13,42 @@ from typing import Any, Callable, Iterable, Mapping, TypeVar
 import torch
 
 _DEEPEST = 8
+STATE_SUFFIXES = (".buffer", ".parameter", ".attribute")
+"""These end the names of what a step leaves behind, as `.grad` does a gradient's. The rest are outputs."""
 
 Key = TypeVar("Key")
 
 
 def named_values(value: Any, name: str, owners: tuple[int, ...] = ()) -> dict[str, Any]:
-    """The tensors and Python's own numbers in `value`, each under the path that leads to it."""
+    """The tensors and Python's own numbers in `value`, each under the path that leads to it.
+
+    NumPy's arrays, whose operations are compiled too, are copied into tensors.
+    """
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
+        # Torch has no tensors of strings or objects, for example.
+        with contextlib.suppress(TypeError, ValueError):
+            return {name: torch.from_numpy(numpy.array(value))}
     if isinstance(value, (torch.Tensor, int, float)):
         return {name: value}
     if len(owners) > _DEEPEST or id(value) in owners:
         return {}
     if isinstance(value, Mapping):
-        parts = {f"{name}.{key}": part for key, part in value.items()}
+        parts = {_path(name, key): part for key, part in value.items()}
     elif isinstance(value, (tuple, list, deque)):
         parts = {f"{name}[{index}]": part for index, part in enumerate(value)}
     else:
         # Any other object, such as a cache or a distribution, is what its attributes hold.
         is_code = callable(value) and not dataclasses.is_dataclass(value)
-        parts = {} if is_code else {f"{name}.{key}": part for key, part in attributes(value).items()}
+        parts = {} if is_code else {_path(name, key): part for key, part in attributes(value).items()}
     inner = (named_values(part, key, (*owners, id(value))) for key, part in parts.items())
     return {key: leaf for found in inner for key, leaf in found.items()}
+
+
+def _path(name: str, key: Any) -> str:
+    """An output that the model calls `grad` must not be taken for a gradient."""
+    path = f"{name}.{key}"
+    return f"{name}[{key!r}]" if path.endswith((".grad", *STATE_SUFFIXES)) else path
 
 
 def named_tensors(value: Any, name: str) -> dict[str, Any]:
