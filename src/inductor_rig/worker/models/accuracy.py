@@ -16,7 +16,7 @@ from ..compiler import Compiler
 from ..job import RunningJob
 from ..protocol import FAIL_ACCURACY, FAIL_TO_RUN, PASS, ModelParameters, is_oom
 from ..report import Failure
-from .comparison import Comparison, Verdict
+from .comparison import Comparison, WorstTensor
 from .job_audit import JobAudit
 from .load import switch_off_dropout
 from .reference import EagerRuns, Reference
@@ -118,7 +118,7 @@ class _Check:
         """The GPU memory that the compiled side needs."""
         return int(1.25 * self.reference.eager_peak)
 
-    def verdict(self, cases: list[tuple[EagerRuns, Reference]]) -> Verdict:
+    def verdict(self, cases: list[tuple[EagerRuns, Reference]]) -> WorstTensor:
         """One compiled model takes all the cases, each from the first state."""
         eager = cases[0][0]
         loaded, compiler = eager.loaded, self.compiler
@@ -147,11 +147,11 @@ class _Check:
             verdicts = (side.judge(reference, scores) for (side, reference), scores in zip(sides, scored))
             return max(verdicts, key=lambda each: each.score)
         except Mismatch as mismatch:
-            return Verdict.of(mismatch)
+            return WorstTensor.of(mismatch)
         finally:
             self._record([side for side, _ in sides], cases[0][1])
 
-    def with_dropout(self, eager: EagerRuns, rates: list[tuple[Any, str, float]]) -> Verdict:
+    def with_dropout(self, eager: EagerRuns, rates: list[tuple[Any, str, float]]) -> WorstTensor:
         """The model is compiled anew, and draws eager's random numbers."""
         for owner, name, rate in rates:
             setattr(owner, name, rate)

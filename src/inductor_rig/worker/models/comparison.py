@@ -24,8 +24,8 @@ Scores = Dict[Tuple[int, str], Score]
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """The worst tensor."""
+class WorstTensor:
+    """The tensor with the highest score, which decides the job."""
 
     score: float
     tensor: str
@@ -34,7 +34,7 @@ class Verdict:
     """Empty for a pass."""
 
     @classmethod
-    def of(cls, mismatch: Mismatch) -> Verdict:
+    def of(cls, mismatch: Mismatch) -> WorstTensor:
         return cls(math.inf, mismatch.tensor, mismatch.call, mismatch.reason)
 
 
@@ -53,12 +53,12 @@ class Comparison:
     """Differences that do not fail."""
     trials: int = 1
 
-    def verdict(self, reference: Reference) -> Verdict:
+    def verdict(self, reference: Reference) -> WorstTensor:
         """`scores` and then `judge`, with a Mismatch as a verdict too."""
         try:
             return self.judge(reference, self.scores(reference))
         except Mismatch as mismatch:
-            return Verdict.of(mismatch)
+            return WorstTensor.of(mismatch)
 
     def scores(self, reference: Reference) -> Scores:
         """Each tensor's worst score over identical rounds. What no rounding can explain is a Mismatch."""
@@ -83,7 +83,7 @@ class Comparison:
                 raise self._mismatch(name, f"{score.difference}. {remark}", call)
         return worst
 
-    def judge(self, reference: Reference, scores: Scores) -> Verdict:
+    def judge(self, reference: Reference, scores: Scores) -> WorstTensor:
         """Retrials move the model's weights, and leave every reference that was made before them stale."""
         over = {key: score for key, score in scores.items() if score.value > LIMIT}
         certain = {
@@ -114,16 +114,16 @@ class Comparison:
             and any(each.is_floating_point() for each in loaded.model.parameters())
         )
 
-    def _worst(self, scores: Scores) -> Verdict:
+    def _worst(self, scores: Scores) -> WorstTensor:
         """Of a failure, the first call that is wrong, since the later ones start from its state."""
         first = min((call for (call, _), score in scores.items() if score.value > LIMIT), default=None)
         (call, name), score = max(
             (item for item in scores.items() if first in (None, item[0][0])), key=lambda item: item[1].value
         )
         if score.value <= LIMIT:
-            return Verdict(score.value, name, call)
+            return WorstTensor(score.value, name, call)
         measure = f" (score {score.value:,.1f}, limit {LIMIT:g})" if math.isfinite(score.value) else ""
-        return Verdict(score.value, name, call, self._mismatch(name, score.difference + measure, call).reason)
+        return WorstTensor(score.value, name, call, self._mismatch(name, score.difference + measure, call).reason)
 
     def _mismatch(self, name: str, reason: str, call: int) -> Mismatch:
         loaded = self.eager.loaded
