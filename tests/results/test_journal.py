@@ -71,9 +71,24 @@ def test_a_small_run_is_judged_in_a_gigabyte_of_address_space(rig):
         {"commit": [1]},
         {"expires": "soon"},
         {"conflict": None},
+        {"kept_card_memory": 7},
     ],
 )
 def test_an_edited_detail_is_named_and_is_never_green(task, details):
     folder = nights.stored(nights.run(nights.compiled("m", 30, **details)))
     done = task("gate", "--run", folder, "--baseline", folder, "--max-compile-time", "115%")
     assert done.code in (2, 5) and "line 1" in done.out + done.err
+
+
+def test_the_details_that_only_a_gpu_job_records_are_read():
+    on_an_h200 = {
+        "card_memory": 6211764224,
+        "kept_card_memory": [270532608, 847249408],
+        "compile_threads": 8,
+        "compile_wait_share": 0.108,
+        "compiled_under_load": True,
+        "other_programs": 1,
+        "cache": "cold",
+    }
+    folder = nights.stored(nights.run(nights.compiled("m", 30, **on_an_h200)))
+    assert on_an_h200.items() <= read_run(Path(folder)).results[0].details.items()

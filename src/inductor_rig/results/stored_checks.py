@@ -18,8 +18,8 @@ _DETAILS: dict[str, type | UnionType] = {
     "compile_wait_share": float | int,
     "compiled_under_load": int | None,
     "conflict": list,
-    "notes": list,
-    **dict.fromkeys(("compile_threads", "other_programs", "card_memory", "kept_card_memory"), _NUMBER),
+    "kept_card_memory": list | None,
+    **dict.fromkeys(("compile_threads", "other_programs", "card_memory"), _NUMBER),
     **dict.fromkeys(("cache", "commit", "link", "expires"), str | None),
     "run": str,
 }
