@@ -15,7 +15,7 @@ LEFT_OUT = LeftOut({"mode": ("training",)}, ("Bert*", "t[1]"), ("BertQ",), (Job(
 
 def test_a_plan_comes_back_as_it_was_stored():
     jobs, others = (Job(ACCURACY, "BertA"),), (Job(ACCURACY, "BertB"), Job(PERFORMANCE, "BertA"))
-    plan = Plan(jobs, "n", Rules(), Shard(0, 2), Purpose.BUDGET, LEFT_OUT, others, {"/m.py": "d"}, True)
+    plan = Plan(jobs, "n", Rules(), Shard(0, 2), Purpose.BUDGET, LEFT_OUT, None, others, {"/m.py": "d"}, True)
     assert plan_from(json.loads(json.dumps(stored_plan(plan)))) == plan
 
 
