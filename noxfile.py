@@ -1,7 +1,8 @@
 # /// script
 # dependencies = [
-#   "annotated-types", "invoke>=3.0", "jinja2", "nox>=2026.10.20", "nvidia-ml-py", "packaging",
-#   "pandas>=2.2,<3", "psutil", "pydantic>=2.9", "pyyaml", "rich", "styleframe>=4.2,<5", "uv>=0.13",
+#   "annotated-types", "charset-normalizer>=3.4", "invoke>=3.0", "jinja2", "nox>=2026.10.20", "nvidia-ml-py",
+#   "packaging", "pandas>=2.2,<3", "psutil", "pydantic>=2.9", "pyyaml", "rich", "styleframe>=4.2,<5",
+#   "uv>=0.13",
 # ]
 # ///
 """The Nox sessions. `nox -l` names them; bare `nox` runs the project's own checks."""

@@ -9,7 +9,8 @@ from inductor_rig.cli.program import main
 from inductor_rig.stacks.catalogue import named_stacks
 
 # Nox shows every logger's debug lines, and Invoke's hold the command line, with any password in a URL.
-logging.getLogger("invoke").setLevel(logging.WARNING)
+for _library in ("invoke", "charset_normalizer"):
+    logging.getLogger(_library).setLevel(logging.WARNING)
 
 
 def _register(name: str, summary: str, *words: str) -> None:
