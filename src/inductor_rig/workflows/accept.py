@@ -72,7 +72,7 @@ def plan_updates(run: Run, folder: Path, acceptance: Acceptance) -> list[Update]
 def write_updates(updates: Sequence[Update]) -> None:
     for update in updates:
         try:
-            if update.changed:
+            if update.changed or (update.old.rows and update.new.plan != update.old.plan):
                 write_atomically(update.new.path, update.new.text())
         except OSError as error:
             cause = f"Cannot write {update.new.path}: {error.strerror}."

@@ -200,3 +200,17 @@ def test_a_first_night_that_awaits_its_baseline_passes_the_plans_limits(gate):
         "plans.toml", '[mine]\nsuites = "m.py"\n[mine.gates.cpu]\nbaseline = "exp"\nalert_threshold = 2.0'
     )
     assert gate(planned("first", plan="mine", scenarios=BOTH)) == 0
+
+
+def test_accept_names_the_plan_in_the_tables_of_the_first_release(task, gate):
+    suite_file("A")
+    plan = '[mine]\nsuites = "m.py"\nmodes = "inference"\ndtypes = {}'
+    written("plans.toml", plan.format(["float32", "float16"]))
+    task("accept", "--run", as_first_release(planned("old", plan="mine")), "--baseline", "exp")
+    whole = planned("whole", plan="mine")
+    written("plans.toml", plan.format(["float32"]))
+    less = planned("less", plan="mine")
+
+    assert "float16" in task("gate", "--run", less, "--baseline", "exp").out
+    task("accept", "--run", whole, "--baseline", "exp")
+    assert (gate(whole, "--baseline", "exp"), gate(less, "--baseline", "exp")) == (0, 4)

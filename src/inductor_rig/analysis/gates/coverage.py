@@ -79,8 +79,9 @@ class Coverage:
                 models = {each.job.model for each in outcomes}
                 if config in reference.by_config and not self._has(config, models):
                     expected = not self._is_partial and self._wants_config(origin, outcomes)
-                    # An outside table covers more than any one run does, which needs no remark.
-                    if expected or "expected" not in outcomes[0].result.details:
+                    details = outcomes[0].result.details
+                    # An outside table, or another plan's, covers more than this run does by design.
+                    if expected or "expected" not in details or details.get(PLAN) == "":
                         yield replace(config, stack=""), expected
 
     def _has(self, config: Config, models: Collection[str]) -> bool:
