@@ -123,7 +123,9 @@ class Comparison:
         if score.value <= LIMIT:
             return WorstTensor(score.value, name, call)
         measure = f" (score {score.value:,.1f}, limit {LIMIT:g})" if math.isfinite(score.value) else ""
-        return WorstTensor(score.value, name, call, self._mismatch(name, score.difference + measure, call).reason)
+        return WorstTensor(
+            score.value, name, call, self._mismatch(name, score.difference + measure, call).reason
+        )
 
     def _mismatch(self, name: str, reason: str, call: int) -> Mismatch:
         loaded = self.eager.loaded
