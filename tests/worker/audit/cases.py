@@ -85,6 +85,12 @@ class Positions(nn.Module):
         return self.linear(self.norm(words) + self.places(torch.arange(len(tokens)) + 1))
 
 
+def pooled(x, weights):
+    """The pool's backward takes its input only for the shape, and it is freed before that kernel runs."""
+    inner = x @ x
+    return F.avg_pool2d(inner, 2) + (inner @ weights)[..., :4, :4]
+
+
 def in_parts(x, rows, weights):
     """Half of `counts` is unwritten when the first kernel ends. The update is an optimizer's."""
     counts = torch.empty(8, 64, dtype=torch.long)
@@ -148,6 +154,8 @@ found["cancelling"] = audited(Cancelling(), torch.randn(4096, 16), backward=True
 # Each loop is then a launch of its own, as on a GPU.
 with mock.patch.object(CppScheduling, "MAX_FUSED_KERNEL_ARGS_NUM", 0):
     found["positions"] = audited(Positions(), torch.randint(20, (8,)), backward=True)
+    with lowered_wrongly(aten.avg_pool2d_backward.default, lambda result: lowering.mul(result, 1.1)):
+        found["pooled"] = audited(pooled, *torch.randn(2, 2, 3, 8, 8, requires_grad=True), backward=True)
 # As in a job. Eager then fills an empty tensor with the largest integer.
 torch.use_deterministic_algorithms(True)
 found["in_parts"] = audited(in_parts, x, torch.arange(4, 8), [nn.Parameter(x.cos())])

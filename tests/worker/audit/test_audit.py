@@ -29,6 +29,8 @@ def test_the_audit_on_many_small_graphs(stack_python, tmp_path):
         assert found[honest]["checked"] == found[honest]["kernels"] >= 2
     assert found["in_parts"]["wrong"] == []
     assert found["in_parts"]["checked"] == found["in_parts"]["kernels"] >= 1
+    [wrong] = found["pooled"]["wrong"]
+    assert "avg_pool2d_backward" in wrong["operators"]
     [wrong] = found["integers"]["wrong"]
     assert "argmax" in wrong["operators"] and "8 of 8 elements differ" in wrong["text"]
     assert found["own_fault"] == {"kernels": 1, "checked": 0, "wrong": []}

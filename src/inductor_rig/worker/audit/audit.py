@@ -43,8 +43,8 @@ class _Launched:
     computation: Computation
     outputs: dict[Any, Any]
     triton_calls: list[Any]
-    is_complete: bool
-    """If not, it had to make up an input that no kernel read, and can clear a kernel but not blame it."""
+    made_up: list[Any]
+    """Inputs that no kernel read and that were not at hand. No result that depends on one blames a kernel."""
     errors: dict[Any, Errors] = field(default_factory=dict)
 
     def doubtful(self) -> list[Any]:
@@ -200,7 +200,7 @@ class Audit:
         computation = Computation(
             launch.graph.module, region.nodes, inputs, dict(self._symbols[launch.graph])
         )
-        is_complete = all(name in self._held[launch] for name in region.unread.values())
+        made_up = [node for node, name in region.unread.items() if name not in self._held[launch]]
         for node, name in region.unread.items():
             like = node.meta["val"]
             if (value := self._held[launch].get(name)) is None:
@@ -218,7 +218,7 @@ class Audit:
         }
         outputs = computation.without_blanks(outputs)
         found = {node: Errors(errors.floor_of(each.dtype)) for node, each in outputs.items()}
-        self._waiting.append(_Launched(region, computation, outputs, self._triton_calls, is_complete, found))
+        self._waiting.append(_Launched(region, computation, outputs, self._triton_calls, made_up, found))
 
     def _judge_waiting(self) -> None:
         """Most buffers are within one rounding of float64. Only the rest are set against eager."""
@@ -257,8 +257,15 @@ class Audit:
             launched.errors.pop(node, None)
         return {}
 
+    def _rests_on_made_up_inputs(self, launched: _Launched) -> bool:
+        if not (launched.made_up and launched.doubtful()):
+            return False
+        with self._guarded(launched.region.launches[-1], {}):
+            return launched.computation.depends_on(launched.made_up, launched.doubtful())
+        return True
+
     def _conclude(self, launched: _Launched) -> None:
-        if not launched.errors or (not launched.is_complete and launched.doubtful()):
+        if not launched.errors or self._rests_on_made_up_inputs(launched):
             return
         region, computation = launched.region, launched.computation
         if any(not each.is_blind for each in launched.errors.values()):

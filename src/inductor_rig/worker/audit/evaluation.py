@@ -133,6 +133,18 @@ class Computation:
                     own.pop(source, None)
         return wide, own
 
+    def depends_on(self, inputs: Collection[Any], wanted: Collection[Any]) -> bool:
+        """Whether the values of these inputs matter. A pool's backward, for example, takes only a shape."""
+        if not all(self.inputs[node].is_floating_point() for node in inputs):
+            return True
+        expected = self.run(wanted)[0]
+        for value in (float("inf"), float("-inf"), 0.0):
+            filled = {node: torch.full_like(self.inputs[node], value) for node in inputs}
+            other = replace(self, inputs={**self.inputs, **filled}).run(wanted)[0]
+            if not all(torch.allclose(expected[n], other[n], 1e-9, 0, equal_nan=True) for n in wanted):
+                return True
+        return False
+
     def without_blanks(self, outputs: dict[Any, Any]) -> dict[Any, Any]:
         """With the expected values in the elements that come from unwritten integers, which have no NaN."""
         if not any(_is_empty(node) and not node.meta["val"].is_floating_point() for node in self.nodes):
