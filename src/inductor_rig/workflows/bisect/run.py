@@ -12,6 +12,7 @@ from inductor_rig.analysis.bisect.classify import Evidence
 from inductor_rig.analysis.bisect.next_commit import Conclusion, History, Measure, next_step
 from inductor_rig.engine.host import Resources
 from inductor_rig.files import write_atomically
+from inductor_rig.reporting.text import counted
 from inductor_rig.results.records import Job, Result
 from inductor_rig.stacks.lock import derive
 from inductor_rig.stacks.lock.locked import LockedStack
@@ -154,8 +155,8 @@ class _Walk:
                     or (step.point in own.candidates and step.point not in self.results(job))
                 ]
                 is_end = step.point in (self.history.good, self.history.bad)
-                left = f"{len(step.candidates)} candidates, about {step.steps_left} more steps"
-                purpose = "one of the ends" if is_end else left if step.steps_left else "to make sure"
+                left = f"{len(step.candidates)} candidates, about {counted(step.steps_left, 'more step')}"
+                purpose = "the good or the bad end" if is_end else left if step.steps_left else "to make sure"
                 progress.say(f"Measuring {_short(step.point)}: {purpose}")
                 measurements.measure(stack, riders, is_end)
             self.seen[step.point] = measurements.stored(stack)
