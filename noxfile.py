@@ -33,8 +33,8 @@ def _pytest(session: nox.Session, *arguments: str) -> None:
 
 @nox.session(venv_backend="uv", reuse_venv=True)
 def tests(session: nox.Session) -> None:
-    """Run the tests and report coverage. Arguments after `--` go to pytest instead of `-n 2 --cov`."""
-    _pytest(session, *(session.posargs or ["-n", "2", "--cov"]))
+    """Run the tests and report coverage. Arguments after `--` go to pytest instead of the usual ones."""
+    _pytest(session, *(session.posargs or ["-n", "2", "--dist", "worksteal", "--cov"]))
 
 
 @nox.session(venv_backend="uv", reuse_venv=True, default=False)

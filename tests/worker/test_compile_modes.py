@@ -8,7 +8,12 @@ SUITE = ("--suite", MODELS / "compile_modes.py", "--dtypes", "float32", "--out",
 
 
 @pytest.mark.parametrize(
-    "mode", ["export", "aot-inductor", "max-autotune", pytest.param("cpp-wrapper", marks=pytest.mark.heavy)]
+    "mode",
+    [
+        "export",
+        "max-autotune",
+        *(pytest.param(mode, marks=pytest.mark.heavy) for mode in ("aot-inductor", "cpp-wrapper")),
+    ],
 )
 def test_an_honest_model_passes_and_a_planted_fault_fails(on_torch, mode):
     # On the CPU, Inductor has a template only for a product with constant weights.

@@ -147,6 +147,7 @@ def test_a_tie_is_no_failure_when_the_weights_are_frozen(on_torch):
     assert (result.details["trials"], result.value("unique_graphs")) == (5, 1)
 
 
+@pytest.mark.heavy
 def test_five_percent_on_the_activations_of_a_full_size_model_fails_in_both_modes(on_torch, tmp_path):
     (tmp_path / "wrong.py").write_text(
         f"import sys\nsys.path.append({str(MODELS)!r})\nimport planted\n"

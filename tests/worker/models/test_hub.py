@@ -64,7 +64,8 @@ def refusing_hub(tmp_path):
         server.shutdown()
 
 
-@pytest.mark.parametrize("backend", ["eager", pytest.param("inductor", marks=pytest.mark.heavy)])
+@pytest.mark.heavy
+@pytest.mark.parametrize("backend", ["eager", "inductor"])
 def test_a_pretrained_model_passes_and_its_revision_is_recorded(on_torch, backend):
     model = ("--models", "distilbert/distilgpt2", "--modes", "inference")
     done = on_torch("accuracy", *HUB, *model, "--backend", backend)

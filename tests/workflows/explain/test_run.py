@@ -31,25 +31,30 @@ def exit_code(python, finding, folder, **variables):
     return subprocess.run([python, "reproducer.py"], cwd=folder, env=os.environ | variables).returncode
 
 
-def test_faults_in_one_block_of_a_deep_model(on_torch, rig):
-    found = explained(on_torch, DEEP, "--skip", "PassRaises*")
-    planted = {
-        "WrongDecomposition": ("aot_autograd", "softplus"),
-        "WrongPass": ("inductor_passes", "sin"),
-        "WrongLowering": ("kernel", "atan"),
-    }
+@pytest.mark.parametrize(
+    "planted",
+    [
+        {"WrongLowering": ("kernel", "atan")},
+        pytest.param(
+            {"WrongDecomposition": ("aot_autograd", "softplus"), "WrongPass": ("inductor_passes", "sin")},
+            marks=pytest.mark.heavy,
+        ),
+    ],
+)
+def test_faults_in_one_block_of_a_deep_model(on_torch, rig, planted):
+    found = explained(on_torch, DEEP, "--models", ",".join(planted))
     assert found.keys() == planted.keys()
     for model, (stage, operator) in planted.items():
         assert (found[model]["stage"], found[model]["module"]) == (stage, "blocks.7.act")
         assert operator in found[model]["operators"] and len(found[model]["operators"]) <= 15
-    assert found["WrongLowering"]["kernel"].startswith("cpp_fused")
+        assert stage != "kernel" or found[model]["kernel"].startswith("cpp_fused")
     for finding in found.values():
         file, _, line = finding["source"].rpartition(":")
         assert "self.function(x)" in Path(file).read_text().splitlines()[int(line) - 1]
         report = Path(finding["report"]).read_text()
         assert all(word in report for word in ("def forward", "expected", "| torch |", "deep_planted.py"))
     for name in ("summary.md", "report.html"):
-        assert Path("run", name).read_text().count("reproducer.py") == 3
+        assert Path("run", name).read_text().count("reproducer.py") == len(planted)
     screen = rig("summary", "--run", "run").stdout
     assert "blocks.7.act" in screen
     assert "explain --run" not in screen
