@@ -40,7 +40,8 @@ def tests(session: nox.Session) -> None:
 @nox.session(venv_backend="uv", reuse_venv=True, default=False)
 def quick(session: nox.Session) -> None:
     """Run the tests that need no torch, packaging or cluster. Arguments after `--` go to pytest."""
-    _pytest(session, "-m", "not (heavy or torch or integration)", *(session.posargs or ["-n", "2"]))
+    spread = ["-n", "2", "--dist", "worksteal"]
+    _pytest(session, "-m", "not (heavy or slow or torch or integration)", *(session.posargs or spread))
 
 
 @nox.session(venv_backend="uv", reuse_venv=True)

@@ -60,6 +60,7 @@ def test_a_folder_that_cannot_be_written_names_the_remedy(tmp_path):
         write_reports(judged(tmp_path / "run", [result("Bert")]), tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_ten_thousand_jobs_take_linear_time_and_fit_a_step_summary(tmp_path):
     def cost(count):
         spelled = (str(n).translate(str.maketrans("0123456789", "abcdefghij")) for n in range(count))

@@ -30,6 +30,7 @@ def places_in(document, path=()):
 
 
 @pytest.mark.parametrize("name", ["results.jsonl", "run.json"])
+@pytest.mark.slow
 def test_any_edited_value_is_shown_or_refused_in_words(task, name):
     suite_file("A")
     file = planned("run", scenarios=("performance",)) / name

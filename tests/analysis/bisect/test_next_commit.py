@@ -72,6 +72,7 @@ def test_a_slowdown_is_found_under_noise_and_never_pinned_on_another(noise):
 
 
 @pytest.mark.parametrize("slope", [0, 0.004])
+@pytest.mark.slow
 def test_noise_and_gradual_drift_have_no_culprit(slope):
     draw = random.Random(4)
     assert {search(lambda n: (1 + slope * n) * draw.gauss(1, 0.02))[0].culprit for _ in range(50)} == {None}
