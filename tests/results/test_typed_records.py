@@ -76,8 +76,9 @@ def test_a_misspelt_or_mistyped_setting_is_an_error(old, new, message):
     ("runner", "known"),
     [
         ("accuracy", "recipe"),
-        ("kernels", "cool_down"),
-        ("tritonbench", "cool_down"),
+        ("kernels", "celsius"),
+        ("tritonbench", "celsius"),
+        ("inventory", "models_in"),
         ("script", "arguments"),
         ("reproducer", "arguments"),
         ("pytest_benchmarks", "arguments"),
@@ -125,40 +126,68 @@ def test_no_attempt_hides_a_worse_one(statuses, counted):
     assert Outcome(JOB, attempts).result.status == counted
 
 
-def reads_by_key(source):
-    """The lines that look into `.settings` or `.details` as into a dictionary, or make one of either."""
+RECORDS = ("settings", "details", "job.parameters", "launch.parameters", "request.parameters", "recipe")
+# These have settings of another kind under the plain name: a GPU's clocks, git's, uv's and torch's.
+OTHER_SETTINGS = ("devices/clocks.py", "source/git.py", "install/index_config.py", "files/snippets.py")
+
+
+def reads_by_key(source, records=RECORDS):
+    """The lines that look into one of the records as into a dictionary."""
 
     def is_record(node):
-        # Other classes have settings of their own, such as torch's.
+        match node:
+            case ast.Call(func=ast.Name(id="to_json" | "asdict" | "dict" | "vars"), args=[inner]):
+                return is_record(inner)
+            case ast.Attribute(value=inner, attr="other" | "row" | "__dict__"):
+                return is_record(inner)
         name = ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else ""
-        return name == "details" or (name.endswith((".settings", ".details")) and name != "self.settings")
+        return any(re.search(rf"(^|[._]){record}$", name) for record in records)
 
     def is_text(node):
         return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
     for node in ast.walk(ast.parse(source)):
         match node:
-            case ast.Subscript(value=record) if is_record(record):
-                yield node.lineno
-            case ast.Attribute(value=ast.Attribute(attr="other", value=record)) if is_record(record):
-                yield node.lineno
-            case ast.Subscript(value=ast.Attribute(attr="other", value=record)) if is_record(record):
-                yield node.lineno
-            case ast.Attribute(value=record, attr="get" | "keys" | "items") if is_record(record):
-                yield node.lineno
-            case ast.Compare(left=key, comparators=[record]) if is_text(key) and is_record(record):
-                yield node.lineno
-            case ast.Call(func=ast.Name(id="getattr" | "hasattr" | "vars"), args=[record, *_]):
-                if is_record(record):
-                    yield node.lineno
+            case ast.Subscript(value=record, slice=key) if not isinstance(key, ast.Slice):
+                pass
+            case ast.Attribute(value=record, attr="get" | "pop" | "setdefault" | "keys" | "items"):
+                pass
+            case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()], comparators=[record]) if is_text(key):
+                pass
+            case ast.Call(func=ast.Name(id="getattr" | "hasattr"), args=[record, *_]):
+                pass
+            case _:
+                continue
+        if is_record(record):
+            yield node.lineno
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        'a.details["x"]',
+        'b.settings.get("x")',
+        'settings["x"]',
+        'job_settings.pop("x")',
+        '"x" not in details',
+        'getattr(c.details, "x")',
+        'd.details.other["x"]',
+        'to_json(result.details)["x"]',
+        'vars(job.settings).get("x")',
+        'self._job.parameters["x"]',
+        '"x" in recipe',
+        'job.settings.recipe.row["x"]',
+    ],
+)
+def test_a_read_by_a_key_is_noticed(read):
+    assert list(reads_by_key(read)) == [1]
 
 
 def test_no_settings_or_details_are_read_by_a_key():
-    planted = (
-        'a.details["x"]\nb.settings.get("x")\n"x" in details\ngetattr(c.details, "x")\nd.details.other["x"]'
-    )
-    assert sorted(reads_by_key(planted)) == [1, 2, 3, 4, 5]
-    modules = [*ROOT.glob("src/**/*.py"), *ROOT.glob("scripts/*.py")]
-    assert not [f"{path}:{line}" for path in modules for line in reads_by_key(path.read_text())]
+    found = []
+    for path in (*ROOT.glob("src/**/*.py"), *ROOT.glob("scripts/*.py")):
+        records = ("job.settings", *RECORDS[1:]) if str(path).endswith(OTHER_SETTINGS) else RECORDS
+        found += [f"{path}:{line}" for line in reads_by_key(path.read_text(), records)]
+    assert not found
     by_key = re.compile(r"\.(settings|details)(\[|\.get\b)|\bin [\w.]*\.(settings|details)\b")
     assert not [path for path in ROOT.glob("src/**/*.html") if by_key.search(path.read_text())]

@@ -71,6 +71,7 @@ def test_imports_leave_the_xpu_driver_alone_and_autotuning_takes_the_gpu(stack_p
     variables = os.environ | {"PYTHONPATH": str(WORKER.parents[2])}
     printed = subprocess.check_output([stack_python, "-c", ON_AN_XPU_BUILD], env=variables)
     found = json.loads(printed.splitlines()[-1])
+    assert b"not preloaded: inductor_rig" not in printed
     assert "torch._inductor.runtime.benchmarking:Benchmarker.benchmark_cpu" in found.pop("unpatched")
     assert found == {
         "transformers sees it": True,

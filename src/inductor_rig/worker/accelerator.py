@@ -77,5 +77,5 @@ class Accelerator:
         return int(self._api.max_memory_reserved()) if self._api else 0
 
     def most_reserved(self) -> int:
-        """The same over the life of the process."""
+        """The most that the allocator has taken from the GPU over the life of the process."""
         return max(self._earlier_peak, self.peak_reserved())

@@ -17,7 +17,10 @@ failures: list[str] = []
 
 @functools.lru_cache(maxsize=None)
 def supervise() -> None:
-    """Inductor takes any output that exists for finished, even one that a killed compiler left."""
+    """Watch over Inductor's C++ builds, so that none leaves an unfinished output.
+
+    Inductor takes any output that exists for finished, even one that a killed compiler left.
+    """
     torch_names.RUN_CPP_COMPILER.patch(_build_then_rename)
 
 

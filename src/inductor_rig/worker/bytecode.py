@@ -28,7 +28,10 @@ _MARKER = "compiled-ahead"
 
 @contextlib.contextmanager
 def compiling_ahead(cores: int) -> Iterator[None]:
-    """Once for each folder of bytecode. The processes end with the block, before any job is timed."""
+    """Compile bytecode in other processes during the block, once for each folder of bytecode.
+
+    The processes end with the block, before any job is timed.
+    """
     compilers = []
     if cores >= _LEAST_CORES and _is_first():
         files, count = list(_sources()), min(cores - 1, _MOST_PROCESSES)

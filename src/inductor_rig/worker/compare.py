@@ -23,11 +23,11 @@ class ErrorFloors(NamedTuple):
     """The relative errors that one dtype is always allowed, even where eager happens to have none."""
 
     model: float
-    """About one rounding in the half precisions. In float32 it leaves room for faster functions."""
+    """The floor of a whole model: about one rounding, and in float32 also room for faster functions."""
     kernel: float
-    """Of one generated kernel, whose approximate functions are not averaged with anything."""
+    """The floor of one generated kernel, whose approximate functions are not averaged with anything."""
     against_eager: float
-    """Where there is no higher precision, and eager's own result stands for the exact one."""
+    """The floor where there is no higher precision, and eager's own result stands for the exact one."""
     operator: float
     """The limit for each element of a hand-written kernel: a few roundings, or the error of a long sum."""
 
@@ -42,6 +42,8 @@ _PEAK_ALLOWANCE = 4.0
 _LARGE_ALLOWANCE = 2.0
 _BULK_ALLOWANCE = 2.0
 _UPDATE_FLOOR = 4e-3
+# As shares of an element's update: how far off it is when it counts as wrong, and when it counts as inexact.
+_WRONG_UPDATE, _INEXACT_UPDATE = 0.1, 0.025
 _LEAST_FILL = 900.0
 _LARGEST = 1e38
 _CHUNK = 1 << 24
@@ -52,12 +54,17 @@ _INEXACT = tuple(f"inexact_{rung}" for rung in range(_RUNGS))
 _FIGURES = (
     *("size", "integers", "values_peak", "update_peak", "large_peak", "values_norm", "update_norm"),
     *("values_signal", "update_signal", "judged", "mismatches", "departures", *_INEXACT),
-    *("bulk_logarithms", "nonzero"),
+    *("bulk_logarithms", "nonzero", "overshoots", "undershoots", "inexact_updates"),
 )
 
-MISMATCHES, VALUES, LARGE, DIGITS, UPDATE, BULK = "mismatches", "values", "large", "digits", "update", "bulk"
-"""The rules by which a tensor can be wrong."""
-_REMARKS = {DIGITS: ", whose digits eager keeps", UPDATE: ", which is far off for so small an update"}
+# The rules by which a tensor can be wrong.
+MISMATCHES, VALUES, LARGE, DIGITS, BULK = "mismatches", "values", "large", "digits", "bulk"
+UPDATE, RATE = "update", "rate"
+_REMARKS = {
+    DIGITS: ", whose digits eager keeps",
+    UPDATE: ", which is far off for so small an update",
+    RATE: ", and no rounding of the right update gives that",
+}
 
 
 def error_floors(*dtypes: Any) -> ErrorFloors:
@@ -102,6 +109,8 @@ def identical(these: Any, those: Any) -> Any:
 
 
 class Tolerance(NamedTuple):
+    """How strict a caller of the comparer is."""
+
     floor: float
     """The relative error that counts as eager's, where eager's own is less."""
     peak_allowance: float = _PEAK_ALLOWANCE
@@ -119,22 +128,13 @@ class Tolerance(NamedTuple):
 
     @property
     def update_floor(self) -> float:
-        """The same as `floor`, for the error of an update as a share of the update."""
+        """The error of an update, as a share of the update, that counts as eager's where that is less."""
         return max(_UPDATE_FLOOR, 4 * self.floor)
 
     @property
     def judges_bulk(self) -> bool:
-        """In a half precision the rule for digits begins at too large an error to do this job."""
+        """Whether the bulk rule applies. It does in the half precisions, where the digits rule is coarse."""
         return self.digits and not self.is_fixed and self.floor >= _ERROR_FLOORS[torch.float16].model
-
-    def judges_change_of(self, name: str) -> bool:
-        """Whether a tensor that a step writes to is also judged by its change.
-
-        A running statistic moves by the difference of two nearly equal terms, so in a half precision one
-        rounding of the new term may be most of its change.
-        """
-        is_statistic = "running_mean" in name or "running_var" in name
-        return not (is_statistic and self.floor >= error_floors(torch.float16).model)
 
 
 class Spread(NamedTuple):
@@ -151,27 +151,33 @@ class Errors(NamedTuple):
     """One tensor's errors against the exact values."""
 
     judged: float = 0
-    """How many elements."""
+    """How many elements were compared."""
     mismatches: float = 0
     """How many integers, NaNs, infinities and fill values are neither the exact ones nor eager's."""
     departures: float = 0
     """How many of those are not the exact ones, whatever eager has there."""
     size: float = 0.0
-    """Of a typical exact element."""
+    """The size of a typical exact element."""
     values: Spread = Spread(0.0, 0.0)
     update: Spread = Spread(0.0, 0.0)
-    """Relative to what the step has changed."""
+    """The errors as shares of what the step has changed."""
     large: float = 0.0
-    """The largest among the elements that dwarf the rest, such as a mask's fill values."""
+    """The largest error among the elements that dwarf the rest, such as a mask's fill values."""
     inexact: Sequence[float] = (0,) * _RUNGS
     """For each rung, how many elements are further off than that, relative to themselves."""
     bulk: float = 0.0
     """The mean of log(1 + an element's own relative error in floors), which a few elements hardly move."""
     are_integers: bool = False
+    wrong_updates: float = 0
+    """How many elements the step has moved clearly too far or too little, even allowing for rounding."""
+    one_sided_updates: float = 0
+    """How many more of those are off to one side than to the other."""
+    inexact_updates: float = 0
+    """How many elements it has moved even slightly too far or too little."""
 
     @classmethod
     def of(cls, row: Sequence[float]) -> Errors:
-        """From the figures that `Expected.measure` gives."""
+        """The errors for the figures that `Expected.measure` gives."""
         found = dict(zip(_FIGURES, row))
 
         def spread(name: str) -> Spread:
@@ -189,6 +195,9 @@ class Errors(NamedTuple):
             inexact=[found[name] for name in _INEXACT],
             bulk=found["bulk_logarithms"] / (found["nonzero"] or 1),
             are_integers=bool(found["integers"]),
+            wrong_updates=found["overshoots"] + found["undershoots"],
+            one_sided_updates=abs(found["overshoots"] - found["undershoots"]),
+            inexact_updates=found["inexact_updates"],
         )
 
     def widened(self, other: Errors) -> Errors:
@@ -200,6 +209,8 @@ class Errors(NamedTuple):
             large=max(self.large, other.large),
             inexact=list(map(max, self.inexact, other.inexact)),
             bulk=max(self.bulk, other.bulk),
+            one_sided_updates=max(self.one_sided_updates, other.one_sided_updates),
+            inexact_updates=max(self.inexact_updates, other.inexact_updates),
         )
 
     @property
@@ -210,9 +221,10 @@ class Errors(NamedTuple):
 
 
 class RuleScore(NamedTuple):
+    """A score, and the rule that gave it."""
+
     value: float
     rule: str
-    """The one that gives this value."""
     allowed: Spread
     """The relative errors that would score 1 by that rule."""
 
@@ -232,13 +244,15 @@ def score(
     if not tolerance.is_fixed:
         large = max(large, yardstick.large)
     scores.append(RuleScore(errors.large / large, LARGE, Spread(large, large)))
-    # Where eager itself cannot tell the update from rounding, only the new values are judged.
-    if scores[0].value <= LIMIT and yardstick.update.rms <= BLIND:
+    # Where eager itself cannot tell the update from rounding, the size of its error says nothing.
+    if scores[0].value <= LIMIT and yardstick.update.rms <= _WRONG_UPDATE:
         allowed = Spread(tolerance.update_floor, tolerance.update_floor).at_least(yardstick.update)
         scores.append(RuleScore(_ratio(errors.update, allowed, tolerance), UPDATE, allowed))
     if scores[0].value <= LIMIT:
         scores += _lost_digits(errors, yardstick, tolerance)
         scores += _bulk_score(errors, yardstick, tolerance, least.rms)
+    if max(scores).value <= LIMIT:
+        scores.append(_rate_score(errors, yardstick))
     return max(scores)
 
 
@@ -248,7 +262,7 @@ def _ratio(errors: Spread, allowed: Spread, tolerance: Tolerance) -> float:
 
 
 def _integer_score(errors: Errors, yardstick: Errors, tolerance: Tolerance) -> float:
-    """Near a tie either side may flip, so integers may be wrong about as often as eager's are."""
+    """The score of integers. Near a tie either side may flip, so they may be wrong as often as eager's."""
     if not errors.mismatches:
         return 0.0
     if errors.mismatches == errors.judged:
@@ -261,8 +275,11 @@ def _integer_score(errors: Errors, yardstick: Errors, tolerance: Tolerance) -> f
 
 
 def _rungs(tolerance: Tolerance) -> list[float]:
+    """The relative errors at which the digits rule counts elements."""
+    if not tolerance.digits:
+        return []
     rungs = (LIMIT * tolerance.floor * _RUNG_STEP**index for index in range(_RUNGS))
-    return [rung for rung in rungs if tolerance.digits and rung < 1]
+    return [rung for rung in rungs if rung < 1]
 
 
 def _lost_digits(errors: Errors, yardstick: Errors, tolerance: Tolerance) -> list[RuleScore]:
@@ -292,6 +309,17 @@ def _bulk_score(errors: Errors, yardstick: Errors, tolerance: Tolerance, least: 
     return [RuleScore(ours / allowed, BULK, Spread(allowed, allowed))]
 
 
+def _rate_score(errors: Errors, yardstick: Errors) -> RuleScore:
+    """A score for an update that is too large or too small throughout, even if it is below one rounding.
+
+    A wrong rate takes elements to the neighbouring number, all on one side. Noise takes them to both sides.
+    """
+    eagers = max(yardstick.one_sided_updates, yardstick.inexact_updates / LIMIT)
+    by_chance = math.sqrt(1 + errors.wrong_updates - errors.one_sided_updates)
+    allowed = Spread(_WRONG_UPDATE / LIMIT, _WRONG_UPDATE / LIMIT)
+    return RuleScore(errors.one_sided_updates / (eagers + by_chance), RATE, allowed)
+
+
 class _Deviations(NamedTuple):
     """How far each element of one chunk is off. The errors are 0 where an element is a departure."""
 
@@ -319,9 +347,13 @@ class Expected:
             None if tensor is None else tensor.to(device) for tensor in (self.exact, self.eager, self.before)
         )
 
-    def measure(self, values: Any) -> Any:
-        """The figures for `Errors.of`. They stay on the device, so that many cost one synchronisation."""
-        rows = [self._figures(*chunk) for chunk in self._chunks(values)]
+    def measure(self, values: Any, start: Any = None) -> Any:
+        """The figures for `Errors.of`. They stay on the device, so that many cost one synchronisation.
+
+        `start` is what `values` held before the step, where the roundings of earlier steps have made that
+        differ from `before`.
+        """
+        rows = [self._figures(*chunk) for chunk in self._chunks(values, start)]
         if len(rows) == 1:
             return rows[0]
         table = torch.stack(rows)
@@ -330,15 +362,17 @@ class Expected:
         norms = (table[:, 5:7] * table[:, 2:4].div(maxima[2:4]).nan_to_num(0)).square().sum(0).sqrt()
         return torch.cat([maxima, norms, table[:, 7:].sum(0)])
 
-    def worst(self, values: Any, found: RuleScore) -> list[Any]:
+    def worst(self, values: Any, found: RuleScore, start: Any = None) -> list[Any]:
         """The fields of a `Difference`, as tensors on the device, for values whose score is too high."""
-        badness = torch.cat([self._badness(found.rule, *chunk).flatten() for chunk in self._chunks(values)])
-        many = (badness > LIMIT * found.allowed.rms / 2).sum()
-        few = (badness > LIMIT * found.allowed.peak).sum()
+        chunks = self._chunks(values, start)
+        badness = torch.cat([self._badness(found.rule, *chunk).flatten() for chunk in chunks])
+        beyond_rms = (badness > LIMIT * found.allowed.rms / 2).sum()
+        beyond_peak = (badness > LIMIT * found.allowed.peak).sum()
         if found.rule == MISMATCHES:
-            many = few = (badness > 0).sum()
+            beyond_rms = beyond_peak = (badness > 0).sum()
         # Honest rounding leaves a few elements beyond the usual error, which must not add to a lone fault.
-        is_lone = (few > 0) & (many - few < len(badness) / 20 + 3) | (found.rule == DIGITS)
+        is_lone = (beyond_peak > 0) & (beyond_rms - beyond_peak < len(badness) / 20 + 3)
+        count = beyond_peak if found.rule in (DIGITS, RATE) else torch.where(is_lone, beyond_peak, beyond_rms)
         place = badness.argmax(0, keepdim=True)
 
         def element(tensor: Any) -> Any:
@@ -347,10 +381,10 @@ class Expected:
         wanted = element(self.exact)
         if self.eager is not None and has_rounding(self.dtype):
             wanted = torch.where(element(self.eager).isfinite(), wanted, element(self.eager))
-        return [torch.where(is_lone, few, many).clamp(min=1), place[0], element(values), wanted]
+        return [count.clamp(min=1), place[0], element(values), wanted]
 
-    def _chunks(self, values: Any) -> list[Any]:
-        """Matching parts of the four tensors, as matrices. A language model's embedding takes gigabytes."""
+    def _chunks(self, values: Any, start: Any) -> list[Any]:
+        """Matching parts of the five tensors, as matrices. A language model's embedding takes gigabytes."""
         exact = computable(self.exact)
         by_rows = self.tolerance.by_rows and exact.dim() and exact.numel()
         shape = (-1, exact.shape[-1]) if by_rows else (1, exact.numel())
@@ -361,10 +395,10 @@ class Expected:
                 return [None] * count
             return computable(tensor).to(exact.device).reshape(shape).tensor_split(count, 0 if by_rows else 1)
 
-        chunks = zip(*map(parts, (values, exact, self.eager, self.before)))
-        return [chunk for index, chunk in enumerate(chunks) if chunk[0].numel() or not index]
+        chunks = zip(*map(parts, (values, exact, self.eager, self.before, start)))
+        return [chunk for index, chunk in enumerate(chunks) if chunk[0].numel() or index == 0]
 
-    def _figures(self, values: Any, exact: Any, eager: Any, before: Any) -> Any:
+    def _figures(self, values: Any, exact: Any, eager: Any, before: Any, start: Any) -> Any:
         found = self._deviations(values, exact, eager)
         wide = torch.float64 if exact.dtype == torch.float64 else torch.float32
         zero = exact.new_zeros((), dtype=wide)
@@ -381,6 +415,10 @@ class Expected:
             figures.update(_spread("values", found.errors, sizes, typical, is_ordinary))
             if before is not None:
                 figures.update(_spread("update", *self._update(found, exact, before)))
+                overshoot = self._overshoot(values, exact, before, start)
+                figures["overshoots"] = (overshoot > _WRONG_UPDATE).sum(dtype=wide)
+                figures["undershoots"] = (overshoot < -_WRONG_UPDATE).sum(dtype=wide)
+                figures["inexact_updates"] = (overshoot.abs() > _INEXACT_UPDATE).sum(dtype=wide)
             own_errors = _own_errors(found, sizes)
             figures["large_peak"] = own_errors.masked_fill(is_ordinary, 0).amax()
             for name, rung in zip(_INEXACT, _rungs(self.tolerance)):
@@ -391,7 +429,8 @@ class Expected:
                 figures["nonzero"] = (found.sizes > 0).sum(dtype=wide)
         return torch.stack(list(figures.values()))
 
-    def _badness(self, rule: str, values: Any, exact: Any, eager: Any, before: Any) -> Any:
+    def _badness(self, rule: str, values: Any, exact: Any, eager: Any, before: Any, start: Any) -> Any:
+        """Each element's error, as that rule measures it."""
         found = self._deviations(values, exact, eager)
         if rule == MISMATCHES:
             return found.mismatches.float()
@@ -401,6 +440,8 @@ class Expected:
             return _own_errors(found, sizes)
         if rule == LARGE:
             return _own_errors(found, sizes) * (found.sizes > largest)
+        if rule == RATE:
+            return self._overshoot(values, exact, before, start).abs()
         if rule == UPDATE:
             errors, sizes, typical, is_changed = self._update(found, exact, before)
             return errors / (sizes + typical) * is_changed
@@ -434,7 +475,7 @@ class Expected:
 
     @property
     def least(self) -> float:
-        """Below about this size a number is rounded coarsely, or may be flushed to 0."""
+        """The size below which a number is rounded coarsely, or may be flushed to 0."""
         smallest = float(torch.finfo(self.dtype).tiny)
         if smallest > 1e-30:
             return smallest
@@ -450,6 +491,22 @@ class Expected:
         # One rounding of the new value is as much as the floor allows, however small the change is.
         sizes = changes + rounding / (2 * self.tolerance.update_floor) + self.least
         return [found.errors, sizes, _typical_size(changes)[0], is_changed]
+
+    def _overshoot(self, values: Any, exact: Any, before: Any, start: Any) -> Any:
+        """The error of each element's change beyond one rounding, as a share of it. A lag is below 0."""
+        epsilon, wide = torch.finfo(self.dtype).eps, torch.promote_types(exact.dtype, torch.float32)
+        is_exact_rounded_too = torch.finfo(exact.dtype).eps >= epsilon
+        values, exact = values.to(wide), exact.to(wide)
+        sizes = torch.maximum(values.abs(), exact.abs()).clamp_(min=self.least)
+        spacing = sizes.log2_().floor_().exp2_() * epsilon
+        rounding = spacing * (1.5 if is_exact_rounded_too else 0.5) + self.least * self.tolerance.floor
+        change = (exact - before.to(wide)).nan_to_num_(0, 0, 0)
+        error = values - (before if start is None else start).to(wide) - change
+        shares = (error.abs() - rounding).clamp_(min=0) * error.sign() / change
+        shares.masked_fill_(change.abs() <= spacing / 4, 0)
+        # An element that should stay as it is has only the others' change to be set against.
+        strays = (error.abs() - LIMIT * spacing - rounding).clamp_(min=0) / _typical_size(change.abs())[0]
+        return torch.where(change == 0, strays, shares).nan_to_num_(0, 0, 0)
 
 
 def _as_near_as(eager: Any, values: Any, exact: Any) -> Any:
@@ -500,9 +557,9 @@ class Difference(NamedTuple):
     """Where a wrong tensor is wrong."""
 
     wrong: int
-    """How many elements."""
+    """How many elements are wrong."""
     place: int
-    """The worst one, in the flattened tensor."""
+    """The index of the worst one in the flattened tensor."""
     found: Any
     wanted: Any
 
@@ -511,7 +568,7 @@ class Difference(NamedTuple):
 
     def texts(self, rule: str) -> list[str]:
         """Both values, with enough digits to show what the rule has found."""
-        digits = ".9g" if rule == UPDATE else ".7g"
+        digits = ".9g" if rule in (UPDATE, RATE) else ".7g"
         values = (self.found, self.wanted)
         return [
             str(value) if isinstance(value, int) else format(value, digits).replace("nan", "NaN")
@@ -519,7 +576,7 @@ class Difference(NamedTuple):
         ]
 
     def describe(self, shape: Sequence[int], rule: str, subject: str, source: str) -> str:
-        """Such as " in 2 of 6 elements: at [1, 1] `subject` gives 5, and `source` gives 4"."""
+        """The words after "differs", as " in 2 of 6 elements: at [1] `subject` gives 5, and `source`..."."""
         found, wanted = self.texts(rule)
         values = f"{subject} gives {found}, and {source} gives {wanted}{_REMARKS.get(rule, '')}"
         if math.prod(shape) == 1:

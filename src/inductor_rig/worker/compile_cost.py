@@ -52,7 +52,7 @@ def descendant_seconds() -> float:
 
 
 def record(report: JobReport, eager: CpuUse, compiled: CpuUse, threads: int) -> None:
-    """From the same number of steps on each side, as upstream's `compilation_latency` is.
+    """Record what compiling has cost, from the same number of steps on each side, as upstream does.
 
     The pool starts while the model loads, so it counts whole: any part of it would depend on the load.
     """

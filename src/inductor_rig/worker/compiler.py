@@ -133,7 +133,7 @@ class Compiler:
 
 
 def _keep_triton_out_of_eager() -> None:
-    """From torch 2.13 some eager operators are Triton kernels, so a bad Triton could spoil the reference."""
+    """Switch off the Triton kernels that eager has from torch 2.13, which could spoil the reference."""
     if native := getattr(torch.backends, "python_native", None):
         native.triton.enabled = False
 

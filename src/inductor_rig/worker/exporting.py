@@ -46,7 +46,7 @@ class _FlatCall(_Call):
 
 
 class ExportedModel:
-    """Is called as a compiled model is. Each new set of input shapes is exported once."""
+    """An exported model, called as a compiled one is. Each new set of input shapes is exported once."""
 
     def __init__(
         self,

@@ -21,7 +21,10 @@ class TorchAllocator(Protocol):
 
 
 class GpuMemory:
-    """`GpuLock` calls it as the job's hold changes. Until `follow_phases`, a job keeps its whole lease."""
+    """The GPU memory that is leased to a job.
+
+    `GpuLock` calls it as the job's hold changes. Until `follow_phases`, a job keeps its whole lease.
+    """
 
     def __init__(
         self, send: Callable[[JobEvent], None], wait_for_answer: Callable[[], None], leased: int, on_gpu: bool

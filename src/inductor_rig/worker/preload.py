@@ -14,12 +14,13 @@ from typing import Any
 
 from . import builds, torch_names
 from .private_name import PrivateName
+from .protocol import RUNNERS
 
 _OTHER_MODULES = (
     "sympy.tensor.tensor",
     "sympy.physics.units",
-    f"{__package__}.models.accuracy",
-    f"{__package__}.models.performance",
+    f"{__package__}.{RUNNERS['accuracy']}",
+    f"{__package__}.{RUNNERS['performance']}",
 )
 
 
@@ -70,8 +71,9 @@ def _warm_up(device: str) -> None:
 
 
 def _hold_back_compile_pool(torch: Any, undo: contextlib.ExitStack) -> None:
-    """Before 2.4, torch and IPEX each start a pool on import, which never answers in a forked process.
+    """Keep torch and IPEX from starting a compile pool on import.
 
+    Before 2.4, torch and IPEX each start a pool on import, which never answers in a forked process.
     With one thread they start none, and each job starts its own. torch 2.0 has no variable for this.
     """
     inductor = Path(torch.__file__).with_name("_inductor")
@@ -80,8 +82,9 @@ def _hold_back_compile_pool(torch: Any, undo: contextlib.ExitStack) -> None:
 
 
 def _count_xpus_without_driver(device: str, undo: contextlib.ExitStack) -> None:
-    """transformers asks on import, and torch has no check for XPUs that is always safe before a fork.
+    """Answer how many XPUs there are without asking the driver.
 
+    transformers asks on import, and torch has no check for XPUs that is always safe before a fork.
     The answer is known, as the mask leaves one GPU and the stack has been verified on such a GPU.
     """
     if torch_names.XPU_DEVICE_COUNT.exists:

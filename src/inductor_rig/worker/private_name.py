@@ -69,7 +69,7 @@ class PrivateName:
         return default
 
     def get(self) -> Any:
-        """Its value. If this torch lacks it, the job has no verdict, since the fault is not the model's."""
+        """Its value. If this torch lacks it, the job is `infra_error`, since the fault is not the model's."""
         value = self.find(_MISSING)
         if value is _MISSING:
             raise Failure(INFRA_ERROR, self.absence())
@@ -85,7 +85,7 @@ class PrivateName:
         setattr(_value_at(f"{module}:{owner}"), last, value)
 
     def is_class_of(self, value: Any) -> bool:
-        """False if this torch has no such class."""
+        """Whether the value is an instance of this class. False if this torch has no such class."""
         return isinstance(value, self.find(()))
 
     def patch(self, wrapper: Callable[..., Any]) -> Callable[[], None] | None:
@@ -120,7 +120,10 @@ def _value_at(path: str) -> Any:
 
 
 def _instances_have(owner: type, attribute: str) -> bool:
-    """No instance is at hand, so an attribute also counts if the class declares it or a method names it."""
+    """Whether the class's instances have this attribute.
+
+    No instance is at hand, so an attribute also counts if the class declares it or a method names it.
+    """
     if hasattr(owner, attribute):
         return True
     for base in owner.__mro__:

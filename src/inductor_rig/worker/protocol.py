@@ -13,7 +13,7 @@ SKIP = "pass_due_to_skip"
 NOT_RUN = "not_run"
 INFRA_ERROR = "infra_error"
 NOT_AUDITED = "not_audited"
-"""The model looks right, but the kernel audit should have applied and did not work. That is no verdict."""
+"""The model looks right, but the kernel audit should have applied and did not work. It is not judged."""
 FAIL_ACCURACY = "fail_accuracy"
 FAIL_TO_RUN = "fail_to_run"
 EAGER_FAIL_TO_RUN = "eager_fail_to_run"
@@ -84,7 +84,7 @@ def is_oom(status: str) -> bool:
 
 
 def is_device_lost(reason: str) -> bool:
-    """Some of Intel's GPUs report this both for a real fault and when their memory runs out."""
+    """Whether the error is a lost device, which some of Intel's GPUs also report when memory runs out."""
     return "ERROR_DEVICE_LOST" in reason
 
 
@@ -145,7 +145,8 @@ class Record:
 
         `misspelt_keys` finds those that belong to none.
         """
-        return cls(**{name: values[name] for name in cls.field_names() if name in values})
+        names = {stored_key(record_field): record_field.name for record_field in fields(cls)}
+        return cls(**{name: values[key] for key, name in names.items() if key in values})
 
     @classmethod
     def field_names(cls) -> list[str]:
@@ -194,9 +195,37 @@ class CompileOptions(Record):
 
 
 @dataclass(frozen=True)
+class WorkerRecipe(Record):
+    """What a model is built from: its row of a table in `suites/models`, which explains the fields."""
+
+    source: str
+    """`file` for a user's model, or else the library that builds it."""
+    class_name: str = field(default="", metadata=stored_as("class"))
+    path: str = ""
+    """The file of a user's model."""
+    form: str = ""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    batch: int = 0
+    length: int = 0
+    optimizer: str = "adam"
+    no_autocast: str = ""
+    prompt: int = 0
+    positions: int = 0
+    attention: str = "sdpa"
+    phase: str = ""
+    format: str = ""
+    library: str = ""
+    # With these, a recipe of the `hub` suite holds the fields of a `HubModel`.
+    name: str = ""
+    folder: str | None = None
+    revision: str | None = None
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True)
 class ModelParameters(Record):
     recipe: Mapping[str, Any]
-    """A row of a model table, or the path and class of a user's model."""
+    """The fields of a `WorkerRecipe`."""
     dtype: str
     mode: str
 
@@ -213,6 +242,16 @@ class HubModel(Record):
     revision: str | None = None
     """The hub's commit. Without one, the newest is taken."""
     trust_remote_code: bool = False
+
+
+@dataclass(frozen=True)
+class InventoryParameters(Record):
+    """What to list. With neither file, it is torch's backends."""
+
+    models_in: str = ""
+    """A file to import, for its model classes."""
+    compiled_in: str = ""
+    """A script to run, for what it compiles."""
 
 
 @dataclass(frozen=True)
@@ -277,7 +316,10 @@ class MemoryKept(Record):
 
 @dataclass(frozen=True)
 class CoolDown(Record):
-    """The engine answers by writing `COOLED_FILE`, once the GPU is this cool or the seconds have passed."""
+    """A request to let the GPU cool.
+
+    The engine answers by writing `COOLED_FILE`, once the GPU is this cool or the seconds have passed.
+    """
 
     celsius: float
     seconds: float
@@ -335,7 +377,7 @@ _EVENTS: dict[str, type[Record]] = {
     "memory": MemoryNeeded,
     "kept": MemoryKept,
     "cool": CoolDown,
-    "verdict": JobFinished,
+    "finished": JobFinished,
     "ready": ServerReady,
     "start": StartJob,
     "signal": SignalJob,
@@ -348,13 +390,14 @@ _MODEL_KEYS = (*ModelParameters.field_names(), *CompileOptions.field_names())
 _PARAMETER_KEYS = {
     "accuracy": _MODEL_KEYS,
     "performance": _MODEL_KEYS,
-    "kernels": (*KernelParameters.field_names(), *CompileOptions.field_names(), "cool_down"),
-    "tritonbench": (*TritonbenchParameters.field_names(), "cool_down"),
+    "kernels": (*KernelParameters.field_names(), *CompileOptions.field_names(), *CoolDown.field_names()),
+    "tritonbench": (*TritonbenchParameters.field_names(), *CoolDown.field_names()),
     "script": ScriptParameters.field_names(),
     "reproducer": ScriptParameters.field_names(),
     "pytest_benchmarks": PytestParameters.field_names(),
+    "inventory": InventoryParameters.field_names(),
 }
-"""By runner of a plan's jobs, the parameters that it reads."""
+"""By runner, the parameters that it reads."""
 
 
 def misspelt_keys(request: Mapping[str, Any]) -> list[str]:
@@ -371,6 +414,6 @@ def encode(event: JobEvent | ServerMessage) -> str:
 
 
 def decode(line: str | bytes) -> Record:
-    """Raises ValueError, KeyError or TypeError for a line that `encode` did not write."""
+    """The event in a line. Raises ValueError, KeyError or TypeError if `encode` did not write it."""
     values = json.loads(line)
     return _EVENTS[values["event"]].of(values)

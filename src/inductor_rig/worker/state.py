@@ -235,7 +235,7 @@ def _rekey(table: dict[Any, Any], memo: dict[int, Any]) -> None:
 
 
 def _cannot_be_copied(value: Any) -> bool:
-    """A lock or an open file, for example. The copy then shares it."""
+    """Whether it is a lock or an open file, for example, which the copy then shares."""
     if isinstance(value, (torch.Tensor, torch.nn.Module, dict, weakref.ref, *_CONTAINERS, *_METHODS)):
         return False
     try:

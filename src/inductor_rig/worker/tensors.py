@@ -73,7 +73,10 @@ def _members(value: Any) -> dict[str, Any]:
 
 
 def _optimizer_members(optimizer: Any) -> dict[str, Any]:
-    """Its weights, state and rates. Dynamo rightly sets flags on it, and moves each `step` to the GPU."""
+    """An optimizer's weights, state and rates.
+
+    Dynamo rightly sets flags on it, and moves each `step` to the GPU.
+    """
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     states = [dict(optimizer.state.get(parameter, {})) for parameter in parameters]
     for state in states:
@@ -127,7 +130,7 @@ def unwrapped(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _path(name: str, key: Any) -> str:
-    """An output that the model calls `grad` must not be taken for a gradient."""
+    """The name of a part. One that the model calls `grad` gets brackets, as it is no gradient."""
     path = f"{name}.{key}"
     return f"{name}[{key!r}]" if path.endswith((".grad", *STATE_SUFFIXES)) else path
 

@@ -11,7 +11,7 @@ _RESAMPLES = 1000
 
 
 def record(report: JobReport, eager: list[float], compiled: list[float]) -> None:
-    """Both in milliseconds. The intervals are 95% bootstrap intervals over the pairs."""
+    """Record both sides' times, in milliseconds, with 95% bootstrap intervals over the pairs."""
     report.measure("eager_latency", eager, "ms", "lower")
     report.measure("latency", compiled, "ms", "lower")
     report.measure("speedup", median(eager) / median(compiled), "x", "higher")

@@ -73,6 +73,6 @@ def _unused_instructions(chosen: str) -> str:
 
 
 def _has_amx() -> bool:
-    """Older kernels and some sandboxes do not let a process use it."""
+    """Whether this process may use AMX, which older kernels and some sandboxes do not allow."""
     is_supported, permit = torch_names.HAS_AMX.find(), torch_names.INIT_AMX.find()
     return bool(is_supported and permit and is_supported() and permit())

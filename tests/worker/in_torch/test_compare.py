@@ -149,6 +149,33 @@ def test_an_update_that_is_a_fifth_too_large_fails_at_any_rate_that_moves_the_we
             assert outcome(wrong.to(before), exact, eager, before).is_wrong, rate
 
 
+@pytest.mark.parametrize("name", ["float32", "float16", "bfloat16"])
+def test_an_update_of_about_one_rounding_must_have_the_right_rate(name):
+    dtype = getattr(torch, name)
+    for seed, roundings in enumerate([0.2, 0.5, 1, 3] * 5):
+        torch.manual_seed(seed)
+        before = (torch.rand(4096) + 1).to(dtype)
+        update = torch.randn(4096).double() * roundings * torch.finfo(dtype).eps
+        eager, right, *wrong = (
+            (before + update * (factor + torch.randn(4096) / 100)).to(dtype) for factor in (1, 1, 1.2, 0.8)
+        )
+        assert outcome(right, before + update, eager, before).score <= 2
+        assert all(outcome(values, before + update, eager, before).is_wrong for values in wrong)
+
+
+def test_a_small_update_may_not_reach_elements_that_should_stay():
+    torch.manual_seed(0)
+    before, update = torch.rand(16, 8) + 1, 3e-6 * torch.randn(16, 8).double()
+    exact = before + update * (torch.arange(16) < 8)[:, None]
+    assert outcome((before + update).float(), exact, exact.float(), before).is_wrong
+
+
+def test_updates_that_eager_rounds_away_too_leave_a_margin():
+    before = torch.linspace(1, 1.9, 4096).double()
+    eager = (before - 0.006).bfloat16()
+    assert outcome(eager, before + 0.003, eager, before).score <= 1
+
+
 @pytest.mark.parametrize("count", [1, 2, 8, 100, 1000])
 def test_integers_that_are_all_wrong_fail_whatever_eager_got(count):
     exact = torch.arange(count)

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from inductor_rig.worker.roundings import OtherRoundings
+from inductor_rig.worker.accuracy.other_roundings import OtherRoundings
 
 ROWS = torch.tensor([3, 0, 3, 1, 3, 2])
 FUNCTIONS = {

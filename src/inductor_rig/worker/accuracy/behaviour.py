@@ -17,9 +17,9 @@ class Behaviour:
     overlaps: frozenset[tuple[str, str]]
     """The pairs of tensors that share memory."""
     strides: Mapping[str, tuple[int, ...]]
-    """Of the outputs."""
+    """The strides of the outputs."""
     missing_gradients: frozenset[str]
-    """The names of those that are None."""
+    """The names of the gradients that are None."""
     python_values: Mapping[str, str]
     """In words, the texts, sets, lengths and Nones in the outputs and the state."""
     variables: frozenset[str]
@@ -32,7 +32,10 @@ def plain_name(name: str) -> str:
 
 
 def require_same_gradients_missing(compiled: Behaviour, eager: Behaviour, allows_zeros: bool) -> None:
-    """An optimizer leaves a weight alone whose gradient is None, and decays one whose gradient is zero."""
+    """Raise a Mismatch unless the same gradients are None.
+
+    An optimizer leaves a weight alone whose gradient is None, and decays one whose gradient is zero.
+    """
     if lost := compiled.missing_gradients - eager.missing_gradients:
         name = min(lost)
         raise Mismatch(name, f"{name} is None, and in eager it is a tensor", symptom=MISSING_GRADIENT)
@@ -42,7 +45,10 @@ def require_same_gradients_missing(compiled: Behaviour, eager: Behaviour, allows
 
 
 def require_same_python_values(compiled: Behaviour, eager: Behaviour, reference: Behaviour) -> None:
-    """A value that differs between eager and the reference depends on rounding, and is left out."""
+    """Raise a Mismatch unless Python's own state is as in eager.
+
+    A value that differs between eager and the reference depends on rounding, and is left out.
+    """
     if created := compiled.variables - eager.variables - reference.variables:
         name = min(created)
         raise Mismatch(name, f"the compiled model creates {name}, and eager does not", symptom=PYTHON_STATE)
@@ -54,7 +60,7 @@ def require_same_python_values(compiled: Behaviour, eager: Behaviour, reference:
 
 
 def require_same_overlaps(compiled: Behaviour, eager: Behaviour, reference: Behaviour) -> None:
-    """Tensors share memory if and only if they do in eager, with the exceptions that the comments give."""
+    """Raise a Mismatch unless the same tensors share memory as in eager, or a copy is allowed."""
     for pair in sorted(compiled.overlaps - eager.overlaps):
         name, other = sorted(pair, key=lambda name: (name.startswith(EARLIER), kind_of(name) != "output"))
         # Two outputs of the previous call were judged in that call.

@@ -24,11 +24,13 @@ from .behaviour import EARLIER, Behaviour
 from .scores import kind_of
 
 _MOST_OF_A_LATER_GRADIENT = 2**18
-"""In elements. Whole sets of reference gradients for each call would not fit beside the largest models."""
+"""How many elements are kept. Whole gradients for each call would not fit beside the largest models."""
 
 
 @dataclass(frozen=True)
 class Observation:
+    """All that a caller can see after one step."""
+
     tensors: dict[str, Any]
     """The outputs, buffers and inputs themselves, which the next call may change, and the gradients."""
     quiet: dict[str, Any]
@@ -46,7 +48,7 @@ def take_calls(
     cudagraphs: bool = False,
     around: Callable[[int], ContextManager[object]] = contextlib.nullcontext,
 ) -> Iterator[Observation]:
-    """Each step runs inside `around(index)`. With `training`, that is a call and a backward pass."""
+    """What each step leaves. It runs inside `around(index)`, and with `training` has a backward pass."""
     step = ModelStep(loaded, forward, training, projection, loss_scale)
     earlier: dict[str, Any] = {}
     for index, inputs in enumerate(loaded.all_calls):

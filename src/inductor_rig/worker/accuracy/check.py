@@ -121,7 +121,7 @@ def _refusals(
 def _failure_without_calls(
     job: RunningJob, compiler: Compiler, loaded: LoadedModel, precision: Precision
 ) -> Failure:
-    """Eager raises in every call. Unless the compiled model hides that, the model is simply broken."""
+    """The failure of a model that raises in every call, unless the compiled model hides that."""
     compiled = compiler.compile(forward_of(loaded.model, precision, job.device), loaded)
     _refusals(job, loaded, precision, compiled)
     return Failure(EAGER_FAIL_TO_RUN, loaded.refused_calls[0].reason)
@@ -157,7 +157,7 @@ class _Check:
     compiler: Compiler
     audit: JobAudit
     reference: Reference
-    """That of the model's own calls, without dropout."""
+    """The reference of the model's own calls, without dropout."""
     compiling_calls: int | None
     compiled: list[Callable[..., Any]] = field(default_factory=list)
     """The model, each time that it has been compiled."""
@@ -168,7 +168,7 @@ class _Check:
         return int(1.25 * self.reference.eager_peak)
 
     def compare_cases(self, cases: list[tuple[EagerRuns, Reference]]) -> WorstTensor:
-        """One compiled model takes all the cases, each from the first state."""
+        """The worst tensor of one compiled model that takes all the cases, each from the first state."""
         eager = cases[0][0]
         loaded, compiler = eager.loaded, self.compiler
         if loaded.policy.uses_graph_caches:
@@ -207,7 +207,7 @@ class _Check:
             self._record([side for side, _ in sides], cases[0][1])
 
     def with_dropout(self, eager: EagerRuns, rates: list[tuple[Any, str, float]]) -> WorstTensor:
-        """The model is compiled anew, and draws eager's random numbers."""
+        """The worst tensor with these dropout rates. The model is compiled anew, and draws eager's masks."""
         for owner, name, rate in rates:
             setattr(owner, name, rate)
         self.compiler.record_counters()
@@ -220,7 +220,7 @@ class _Check:
 
     @contextlib.contextmanager
     def _first_execution(self, call: int) -> Iterator[None]:
-        """Around the first compiled step of each call, forward and backward."""
+        """Audit and time the first compiled step of a call, forward and backward."""
         job = self.job
         # The first call is the one that compiles, and meanwhile the neighbours can use the memory.
         makes_room = call == 0 and not job.alone

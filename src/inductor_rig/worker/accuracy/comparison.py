@@ -21,7 +21,7 @@ from .behaviour import (
 from .calls import Observation, take_calls
 from .reference import EagerRuns, ExpectedCall, Reference
 from .retrials import Trials, movable_weights, move_weights
-from .scores import Mismatch, Score
+from .scores import Mismatch, Score, Tensors
 from .yardstick import MOST_RUNS, MOST_RUNS_IN_A_RETRIAL, Scores, doubtful, with_other_roundings
 
 # After the first round, which the audit runs outside any CUDA graph, cudagraphs warm up in one step and
@@ -48,7 +48,10 @@ class WorstTensor:
 
 @dataclass
 class CompiledCheck:
-    """`forward` calls `eager.loaded.model` itself, whose state is put back after each round of the calls."""
+    """The check of one compiled model against its eager runs.
+
+    `forward` calls `eager.loaded.model` itself, whose state is put back after each round of the calls.
+    """
 
     eager: EagerRuns
     forward: Callable[..., Any]
@@ -162,11 +165,11 @@ class CompiledCheck:
         return may_jump and not score.is_beyond_rounding and bool(movable_weights(loaded.model))
 
     def _worst(self, scores: Scores) -> WorstTensor:
-        """Of a failure, the first call that is wrong, since the later ones start from its state."""
-        first = min((call for (call, _), score in scores.items() if score.value > LIMIT), default=None)
-        (call, name), score = max(
-            (item for item in scores.items() if first in (None, item[0][0])), key=lambda item: item[1].value
-        )
+        """The highest score. In a failure it is of the first wrong call, whose state the others inherit."""
+        if wrong_calls := [call for (call, _), score in scores.items() if score.value > LIMIT]:
+            first = min(wrong_calls)
+            scores = {(call, name): score for (call, name), score in scores.items() if call == first}
+        (call, name), score = max(scores.items(), key=lambda item: item[1].value)
         if score.value <= LIMIT:
             return WorstTensor(score.value, name, call)
         reason = self._mismatch(name, score.difference + score_remark(score.value), call).reason
@@ -209,13 +212,15 @@ class CompiledCheck:
         steps = take_calls(
             loaded, self.forward, self.eager.training, reference.loss_scale, self.cudagraphs, around
         )
+        starts: Tensors = {}
         try:
             for index, seen in enumerate(steps):
                 try:
-                    found = self._compare(reference.calls[index], seen, is_first)
+                    found = self._compare(reference.calls[index], seen, starts, is_first)
                 except Mismatch as mismatch:
                     raise self._mismatch(mismatch.tensor, mismatch.reason, index, mismatch.symptom) from None
                 scores.update({(index, name): score for name, score in found.items()})
+                starts = reference.starts_after(index, seen)
                 is_last = index + 1 == len(reference.calls)
                 if untouched and (is_last or loaded.policy.checks_state_after_each_call):
                     self._require_untouched(untouched, index)
@@ -232,7 +237,9 @@ class CompiledCheck:
             self.before_eager_runs()
         return with_other_roundings(self.eager, reference, scores, most_runs)
 
-    def _compare(self, expected: ExpectedCall, seen: Observation, take_notes: bool) -> dict[str, Score]:
+    def _compare(
+        self, expected: ExpectedCall, seen: Observation, starts: Tensors, take_notes: bool
+    ) -> dict[str, Score]:
         written = {
             name: comparable(seen.quiet[name]) for name in sorted(expected.written) if name in seen.quiet
         }
@@ -241,7 +248,7 @@ class CompiledCheck:
         allows_zeros = self.eager.loaded.has_loss
         require_same_gradients_missing(seen.behaviour, expected.eager, allows_zeros)
         require_same_python_values(seen.behaviour, expected.eager, expected.reference)
-        scores = expected.scorer.score(tensors)
+        scores = expected.scorer.score(tensors, starts)
         # Wrong values say more than the overlap that may have caused them.
         if all(score.value <= LIMIT or expected.scorer.may_jump(name) for name, score in scores.items()):
             require_same_overlaps(seen.behaviour, expected.eager, expected.reference)
@@ -301,7 +308,7 @@ def _how_often(key: tuple[int, str], rounds: list[Scores]) -> str:
 
 
 def _table(reference: Reference, scores: Scores) -> str:
-    """For the log. The errors are relative, and `allowed` is the largest of any eager run."""
+    """The log's table of scores. The errors are relative, and `allowed` is the largest of any eager run."""
     columns = (
         "score",
         "size",

@@ -10,7 +10,7 @@ from typing import Callable, Iterator, TypeVar
 import torch
 
 from .. import torch_names
-from ..audit import Audit, KernelFinding
+from ..audit import Audit, KernelScore
 from ..compare import BLIND
 from ..details.protocol import AuditedKernel, AuditSummary
 from ..job import RunningJob
@@ -18,7 +18,7 @@ from ..private_name import OLDEST_TORCH, torch_is_at_least
 from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, FAIL_TO_RUN, NOT_AUDITED, CompileOptions
 from ..report import Failure, failure_of, may_be_out_of_memory
 
-_FINDINGS_RECORDED = 5
+_WRONG_RECORDED = 5
 
 Checked = TypeVar("Checked")
 
@@ -59,7 +59,7 @@ class JobAudit:
         try:
             checked = check()
         except Exception as error:
-            may_be_ours = audit.has_changed_code and not audit.judge.findings
+            may_be_ours = audit.has_changed_code and not audit.judge.wrong
             if not (may_be_ours and _is_failure_to_run(error)):
                 raise
             checked = self._without_audit(audit, check, error)
@@ -105,29 +105,31 @@ class JobAudit:
             exempt=counts.exempt,
             seconds=round(audit.seconds, 2),
             worst=_stored_form(judge.worst) if judge.worst else None,
-            wrong=[_stored_form(finding) for finding in judge.findings[:_FINDINGS_RECORDED]],
+            wrong=[_stored_form(scored) for scored in judge.wrong[:_WRONG_RECORDED]],
             fingerprints=sorted(audit.fingerprints),
         )
         print(f"the audit checked {counts.checked} of {counts.generated} kernels")
-        for finding in judge.findings:
-            print(f"wrong, with a score of {finding.score:.3g}: {_described(finding)}")
+        for kernel in audit.unchecked_kernels():
+            print(f"{'exempt' if kernel.is_exempt else 'unchecked'}: {kernel.name}: {kernel.reason}")
+        for scored in judge.wrong:
+            print(f"wrong, with a score of {scored.score:.3g}: {_described(scored)}")
 
     def failure(self) -> str:
         """Why the job fails, if it does."""
         return self._wrong_kernels() if self._mode == "on" else ""
 
     def require_complete(self) -> None:
-        """Leave a job that would otherwise pass without a verdict, if its kernels were not really audited."""
+        """Raise `not_audited` for a job that would pass, if its kernels were not really audited."""
         # A model that failed once must not pass, even where the audit only reports.
         if self._gap and (self._mode == "on" or self._was_withdrawn):
             reason = f"the kernel audit did not work: {self._gap}. --audit off judges the model without it"
             raise Failure(NOT_AUDITED, reason)
 
     def _wrong_kernels(self) -> str:
-        if not (self._audit and self._audit.judge.findings):
+        if not (self._audit and self._audit.judge.wrong):
             return ""
-        first, *rest = self._audit.judge.findings
-        others = len({finding.kernel for finding in rest} - {first.kernel})
+        first, *rest = self._audit.judge.wrong
+        others = len({scored.kernel for scored in rest} - {first.kernel})
         return _described(first) + (f" (the first of {others + 1} wrong kernels)" if others else "")
 
     def _notes(self) -> Iterator[str]:
@@ -142,7 +144,7 @@ class JobAudit:
             yield f"Of {counts.generated} kernels, {counts.exempt} are of a kind that the audit cannot judge."
 
     def _doubt_about_a_pass(self) -> str:
-        """Says so if neither the end-to-end check nor the audit could have seen a fault."""
+        """Why a pass proves little, if neither the end-to-end check nor the audit could have seen a fault."""
         eager_error = self._job.report.metrics.get("eager_error", {"samples": [0]})["samples"][0]
         if eager_error <= BLIND or (self._audit and self._audit.judge.checked):
             return ""
@@ -171,20 +173,20 @@ def _is_failure_to_run(error: Exception) -> bool:
     return not may_be_out_of_memory(error)
 
 
-def _described(finding: KernelFinding) -> str:
-    place = f" in {finding.module}" if finding.module else ""
-    kind = "backward kernel" if finding.backward else "kernel"
-    return f"the {kind} {finding.kernel}{place} is wrong: {finding.description}"
+def _described(scored: KernelScore) -> str:
+    place = f" in {scored.module}" if scored.module else ""
+    kind = "backward kernel" if scored.backward else "kernel"
+    return f"the {kind} {scored.kernel}{place} is wrong: {scored.description}"
 
 
-def _stored_form(finding: KernelFinding) -> AuditedKernel:
-    score = round(finding.score, 2) if math.isfinite(finding.score) else None
+def _stored_form(scored: KernelScore) -> AuditedKernel:
+    score = round(scored.score, 2) if math.isfinite(scored.score) else None
     return AuditedKernel(
-        finding.kernel,
+        scored.kernel,
         score,
-        finding.operators,
-        finding.module,
-        finding.source,
-        finding.backward,
-        finding.description,
+        scored.operators,
+        scored.module,
+        scored.source,
+        scored.backward,
+        scored.description,
     )

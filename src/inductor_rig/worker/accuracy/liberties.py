@@ -6,13 +6,15 @@ from typing import Any, Callable
 
 import torch
 
+from ..roundings import HALVES
+
 _CASTS = ("to", "type", "type_as", "half", "bfloat16")
-_HALVES = (torch.float16, torch.bfloat16)
 
 
 class CompilersLiberties(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Inductor computes in float32 across a cast to a half precision (see its `emulate_precision_casts`).
+    """While it is entered, casts to a half precision are skipped, and a dropout never returns its input.
 
+    Inductor computes in float32 across such a cast, unless `emulate_precision_casts` is set.
     A dropout that is switched off also gives a copy once it is compiled, where eager gives its very input.
     """
 
@@ -27,7 +29,7 @@ class CompilersLiberties(torch.overrides.TorchFunctionMode):  # type: ignore[mis
         name, source = getattr(function, "__name__", ""), args[0] if args else None
         if not (isinstance(result, torch.Tensor) and isinstance(source, torch.Tensor)):
             return result
-        if name in _CASTS and result.dtype in _HALVES and source.dtype in (torch.float32, torch.float64):
+        if name in _CASTS and result.dtype in HALVES and source.dtype in (torch.float32, torch.float64):
             self.dropped_casts.add(str(result.dtype).replace("torch.", ""))
             return source.to(result.device, copy=True)
         return result.clone() if "dropout" in name and result is source else result

@@ -20,7 +20,7 @@ from ..tensors import comparable, those_true
 from .behaviour import Behaviour
 from .calls import Observation, take_calls
 from .liberties import CompilersLiberties
-from .scores import ErrorScorer, kind_of, not_finite
+from .scores import ErrorScorer, Tensors, kind_of, not_finite
 
 _LOSS_SCALES = [2.0**power for power in range(18, -12, -2)]
 _MOST_KEPT_WIDE = 1 << 16
@@ -40,7 +40,7 @@ class ExpectedCall:
 
 @dataclass(frozen=True)
 class Reference:
-    """It holds every tensor that the compiled side is compared with. None is read during a compiled step."""
+    """All that the compiled side is compared with. No tensor of it is read during a compiled step."""
 
     calls: Sequence[ExpectedCall]
     name: str
@@ -57,6 +57,12 @@ class Reference:
         for call in self.calls:
             call.scorer.move(to_host)
 
+    def starts_after(self, index: int, seen: Observation) -> Tensors:
+        """Copies of what call `index` has left in the state that the next call changes further."""
+        if index + 1 == len(self.calls):
+            return {}
+        return self.calls[index + 1].scorer.starts_in({**seen.quiet, **seen.tensors})
+
 
 @dataclass(frozen=True)
 class _Run:
@@ -70,18 +76,18 @@ class _Run:
 
 @dataclass(frozen=True)
 class EagerRuns:
-    """Every run is on a copy of the whole state, so `loaded` stays as it is."""
+    """The eager runs of one model. Each is on a copy of the whole state, so `loaded` stays as it is."""
 
     loaded: LoadedModel
     precision: Precision
     training: bool
     device: str
     alone: bool = True
-    """Otherwise, running out of memory may be a neighbour's doing and is no reason for a lower reference."""
+    """Whether the job has the GPU alone. If not, running out of memory does not lower the reference."""
 
     @blamed_as(EAGER_FAIL_TO_RUN)
     def reference(self, loss_scale: float | None = None, like: Reference | None = None) -> Reference:
-        """`like` is the reference of the same calls with another dropout rate."""
+        """What each call should give. `like` is the reference of the same calls without dropout."""
         accelerator, higher_runs = Accelerator(self.device), self._higher_runs()
         # The widest run comes first, while nothing else is held.
         higher = next(higher_runs, None)
@@ -128,12 +134,11 @@ class EagerRuns:
         return run
 
     def _higher_runs(self) -> Iterator[_Run]:
-        """From each precision above its own at which the model runs, the highest first."""
+        """A run at each precision above the job's at which the model works, the highest first."""
         for name in ("float64",) if self.precision.name == "float32" else ("float64", "float32"):
             liberties = CompilersLiberties()
-            if run := self._try(
-                name, liberties if self.loaded.policy.allows_liberties else contextlib.nullcontext()
-            ):
+            context = liberties if self.loaded.policy.allows_liberties else contextlib.nullcontext()
+            if run := self._try(name, context):
                 run.notes.extend(liberties.notes())
                 yield run
             if liberties.dropped_casts and (run := self._try(name, contextlib.nullcontext())):
@@ -150,7 +155,7 @@ class EagerRuns:
             return None
 
     def _loss_scale(self) -> float:
-        """Small gradients vanish in float16 unless the loss is scaled up."""
+        """The factor for the loss, without which small gradients would vanish in float16."""
         if self.training and self.precision.lowest == torch.float16:
             for scale in _LOSS_SCALES:
                 if self._survives(self.loaded.copy(), scale):
@@ -209,6 +214,7 @@ class EagerRuns:
         self, reference: _Run, eager: _Run, scale: float, like: Reference | None
     ) -> list[ExpectedCall]:
         calls: list[ExpectedCall] = []
+        previous: Tensors = {}
         for index, (theirs, ours) in enumerate(zip(reference.calls, eager.calls)):
             first = quiet_state(self.loaded, self.loaded.all_calls[index])
             # What only one side has changed still has its first value on the other.
@@ -222,16 +228,20 @@ class EagerRuns:
             )
             exact = {name: _narrowed(comparable(wanted[name])).clone() for name in sorted(written)}
             exact = {**theirs.tensors, **exact}
+            eagers = {**ours.tensors, **{name: comparable(found[name]) for name in sorted(written)}}
+            before, carried_over = self._before(exact, calls)
             scorer = ErrorScorer(
                 exact,
-                {**ours.tensors, **{name: comparable(found[name]) for name in sorted(written)}},
+                eagers,
                 self.precision.lowest,
                 precision=reference.name,
                 loss_scale=scale,
-                before=self._before(exact, calls),
+                before=before,
+                starts={name: previous[name] for name in carried_over},
                 like=self._similar_scorer(like, calls),
             )
             calls.append(ExpectedCall(scorer, written, ours.behaviour, theirs.behaviour))
+            previous = eagers
         return calls
 
     def _similar_scorer(self, like: Reference | None, done: list[ExpectedCall]) -> ErrorScorer | None:
@@ -243,29 +253,31 @@ class EagerRuns:
         is_added_call = index >= len(self.loaded.calls)
         return done[0].scorer if is_added_call else None
 
-    def _before(self, exact: dict[str, Any], done: list[ExpectedCall]) -> dict[str, Any]:
-        """What the floating-point state that a call changes held after the calls that are `done`."""
+    def _before(self, exact: dict[str, Any], done: list[ExpectedCall]) -> tuple[Tensors, set[str]]:
+        """What the floating-point state that a call changes held after the calls that are `done`.
+
+        With it come the names of the tensors that it takes over from the last of those calls.
+        """
 
         def state_for(inputs: Any) -> dict[str, Any]:
             return {**quiet_state(self.loaded, inputs), **buffers_and_inputs(self.loaded, inputs)}
 
         untouched = state_for(self.loaded.all_calls[len(done)])
-        before = dict(untouched)
+        carried_over = {}
         if done:
             # An input that the call before did not share starts afresh.
             earlier = state_for(self.loaded.all_calls[len(done) - 1])
             for name, expected in done[-1].scorer.expected.items():
                 if kind_of(name) == "state" and untouched.get(name) is earlier.get(name):
-                    before[name] = expected.exact
+                    carried_over[name] = expected.exact
         before = {
             name: comparable(value)
-            for name, value in before.items()
+            for name, value in {**untouched, **carried_over}.items()
             if name in exact and torch.is_tensor(value) and value.is_floating_point()
         }
         before = {name: tensor for name, tensor in before.items() if tensor.shape == exact[name].shape}
-        return {
-            name: before[name].clone() for name in changed(before, {name: exact[name] for name in before})
-        }
+        names = changed(before, {name: exact[name] for name in before})
+        return {name: before[name].clone() for name in names}, carried_over.keys() & names
 
     def _require_something_to_compare(self, seen: Observation, index: int) -> None:
         def require(is_met: object, reason: str) -> None:

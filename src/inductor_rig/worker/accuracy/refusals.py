@@ -18,7 +18,7 @@ from ..report import Failure, JobReport, failure_of, may_be_out_of_memory
 def require_refusals(
     loaded: LoadedModel, eager: Callable[..., Any], compiled: Callable[..., Any], report: JobReport
 ) -> list[str]:
-    """Both functions call `loaded.model`. Returns a note for each call in which both raise."""
+    """A note for each call in which both functions raise, or else a Failure. Both call `loaded.model`."""
     notes = []
     for refused in loaded.refused_calls:
         wanted = _error_in(loaded, refused, eager)

@@ -14,13 +14,13 @@ from .. import compare
 from ..compare import BLIND, LIMIT, Difference, Errors, Expected, Spread, Tolerance, computable, error_floors
 from ..protocol import FAIL_ACCURACY
 from ..report import Failure
-from ..tensors import STATE_SUFFIXES, fetch, those_true
+from ..tensors import STATE_SUFFIXES, comparable, fetch, those_true
 
 _FEW_ELEMENTS = 4096
 _ONLY_ROUNDING = 10.0
 """A tensor whose error is this many times its size is 0 on paper."""
 _MOST_FROM_PEERS = 256
-"""In error floors. A peer that is further off than this has cancelled, and says nothing of the others."""
+"""A peer that is off by more error floors than this has cancelled, and says nothing of the others."""
 _MANY_PEERS = 8
 """The median of fewer tensors' errors may be that of one odd tensor."""
 _MOST_GROWTH = 2.0
@@ -35,7 +35,7 @@ class Mismatch(Failure):
         super().__init__(FAIL_ACCURACY, reason, symptom)
         self.tensor = tensor
         self.call = call
-        """Counted from 0."""
+        """The index of the call that was wrong."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Score:
 
 
 def not_finite(tensors: Tensors) -> list[str]:
-    """The names of those that hold a NaN or an infinity."""
+    """The names of the tensors that hold a NaN or an infinity."""
     floats = {name: computable(tensor) for name, tensor in tensors.items() if tensor.is_floating_point()}
     # A sum is the cheapest way to clear nearly all of them.
     sums = fetch({name: tensor.sum(dtype=torch.float32) for name, tensor in floats.items()})
@@ -61,7 +61,7 @@ def not_finite(tensors: Tensors) -> list[str]:
 
 
 def kind_of(name: str) -> str:
-    """`output`, `grad` or `state`."""
+    """The kind of the tensor with this name: `output`, `grad` or `state`."""
     if name.endswith(".grad"):
         return "grad"
     return "state" if name.endswith(STATE_SUFFIXES) else "output"
@@ -79,27 +79,29 @@ class ErrorScorer:
         precision: str = "float64",
         loss_scale: float = 1.0,
         before: Tensors | None = None,
+        starts: Tensors | None = None,
         like: ErrorScorer | None = None,
     ) -> None:
         """`lowest` is the job's least precise dtype, and `precision` the reference's, or `eager`.
 
         Gradients other than the reference's are `loss_scale` times too large. `before` has what the
-        tensors that the call writes to held until then. `like` scores a similar call, whose errors are
-        allowed here too.
+        tensors that the call writes to held until then. `starts` has the same from eager, for those that
+        the previous call left. `like` scores a similar call, whose errors are allowed here too.
         """
         self._precision, self._loss_scale, self._like = precision, loss_scale, like
         self._devices = {name: tensor.device for name, tensor in reference.items()}
+        self._dtypes = {name: eager[name].dtype for name in reference}
         self.expected: dict[str, Expected] = {}
         for name, exact in reference.items():
             tolerance = self._tolerance(lowest, eager[name].dtype)
             dtype = torch.float32 if self._is_scaled(name) else eager[name].dtype
-            earlier = before.get(name) if before and tolerance.judges_change_of(name) else None
+            earlier = before.get(name) if before else None
             self.expected[name] = Expected(exact, dtype, tolerance, before=earlier)
-        self._dtypes = {name: eager[name].dtype for name in reference}
-        self.eager_errors = self._errors(eager)
-        """Those of the plain eager run."""
+        self._carried_over = frozenset(starts or ())
+        self.eager_errors = self._errors(eager, starts or {})
+        """Each tensor's errors in the plain eager run."""
         self.yardsticks = dict(self.eager_errors)
-        """The largest of all eager runs."""
+        """Each tensor's largest errors in any eager run."""
         self.other_runs: Counter[str] = Counter()
         """For each tensor, how many runs with other roundings its yardstick takes in."""
         # Eager's own tensor takes memory, and is needed only where it has other integers or infinities.
@@ -116,9 +118,17 @@ class ErrorScorer:
             return Tolerance(floors.against_eager, digits=False)
         return Tolerance(floors.model)
 
-    def add_eager_run(self, tensors: Tensors) -> None:
+    def starts_in(self, previous: Tensors) -> Tensors:
+        """Copies of those tensors of the previous call that this call changes further."""
+        return {
+            name: comparable(previous[name]).clone()
+            for name in self._carried_over
+            if torch.is_tensor(previous.get(name))
+        }
+
+    def add_eager_run(self, tensors: Tensors, starts: Tensors) -> None:
         """Widen the yardsticks of these tensors to the errors of a run with other roundings."""
-        for name, errors in self._errors(tensors).items():
+        for name, errors in self._errors(tensors, starts).items():
             self.yardsticks[name] = self.yardsticks[name].widened(errors)
 
     def move(self, to_host: bool) -> None:
@@ -132,9 +142,9 @@ class ErrorScorer:
     def _unscaled(self, name: str, tensor: Any) -> Any:
         return tensor.float() / self._loss_scale if self._is_scaled(name) else tensor
 
-    def _errors(self, tensors: Tensors) -> dict[str, Errors]:
+    def _errors(self, tensors: Tensors, starts: Tensors) -> dict[str, Errors]:
         rows = {
-            name: expected.measure(self._unscaled(name, tensors[name]))
+            name: expected.measure(self._unscaled(name, tensors[name]), starts.get(name))
             for name, expected in self.expected.items()
             if name in tensors and tensors[name].shape == expected.exact.shape
         }
@@ -164,7 +174,7 @@ class ErrorScorer:
         return self.eager_errors[name].values.rms > most
 
     def _may_be_zero_on_paper(self, name: str) -> bool:
-        """A tensor that is merely small is not, since eager has all its digits."""
+        """Whether it may be 0 in exact arithmetic. One that is merely small has all its digits in eager."""
         is_too_small_to_tell = self.eager_errors[name].size <= self.expected[name].least
         return is_too_small_to_tell or self._precision == "eager" or self._has_cancelled(name)
 
@@ -205,8 +215,9 @@ class ErrorScorer:
             errors, self.yardsticks[name], self.expected[name].tolerance, self._at_least(name)
         )
 
-    def score(self, compiled: Tensors) -> dict[str, Score]:
+    def score(self, compiled: Tensors, starts: Tensors | None = None) -> dict[str, Score]:
         """Each tensor's score. Other names, shapes, dtypes or devices than eager's are a Mismatch."""
+        starts = starts or {}
         forms = {
             name: torch.empty(expected.exact.shape, dtype=self._dtypes[name], device="meta")
             for name, expected in self.expected.items()
@@ -215,11 +226,10 @@ class ErrorScorer:
         for name, tensor in compiled.items():
             if tensor.device != self._devices[name]:
                 raise Mismatch(name, f"{name} is {tensor.device}; eager gives {self._devices[name]}")
-        errors = self._errors(compiled)
+        errors = self._errors(compiled, starts)
         scores = {name: self._score(name, errors[name]) for name in errors}
-        texts = self._describe(
-            compiled, {name: found for name, found in scores.items() if found.value > LIMIT}
-        )
+        wrong = {name: found for name, found in scores.items() if found.value > LIMIT}
+        texts = self._describe(compiled, starts, wrong)
         return {name: Score(scores[name].value, errors[name], texts.get(name, "")) for name in scores}
 
     def rescored(self, name: str, score: Score) -> Score:
@@ -227,10 +237,12 @@ class ErrorScorer:
         value = min(self._score(name, score.errors).value, score.value)
         return replace(score, value=value, difference=score.difference if value > LIMIT else "")
 
-    def _describe(self, compiled: Tensors, wrong: Mapping[str, compare.RuleScore]) -> dict[str, str]:
+    def _describe(
+        self, compiled: Tensors, starts: Tensors, wrong: Mapping[str, compare.RuleScore]
+    ) -> dict[str, str]:
         facts = {}
         for name, found in wrong.items():
-            worst = self.expected[name].worst(self._unscaled(name, compiled[name]), found)
+            worst = self.expected[name].worst(self._unscaled(name, compiled[name]), found, starts.get(name))
             facts.update({(name, field): fact for field, fact in zip(Difference._fields, worst)})
         known, texts = fetch(facts), {}
         for name, found in wrong.items():

@@ -7,11 +7,11 @@ from typing import Dict, Tuple
 from ..compare import CLEARLY_RIGHT
 from ..models.step import forward_of
 from ..report import failure_of, may_be_out_of_memory
-from ..roundings import OtherRoundings
 from ..tensors import comparable
 from .calls import take_calls
+from .other_roundings import OtherRoundings, other_bias_corrections
 from .reference import EagerRuns, Reference
-from .scores import Score
+from .scores import Score, Tensors
 
 MOST_RUNS = 12
 MOST_RUNS_IN_A_RETRIAL = 3
@@ -68,7 +68,11 @@ def _run(eager: EagerRuns, reference: Reference, keys: list[Key], seed: int) -> 
         reference.loss_scale,
         around=lambda _: OtherRoundings(seed, eager.precision.lowest),
     )
-    for index, seen in enumerate(steps):
-        found = {**seen.quiet, **seen.tensors}
-        names = [name for call, name in keys if call == index and name in found]
-        reference.calls[index].scorer.add_eager_run({name: comparable(found[name]) for name in names})
+    starts: Tensors = {}
+    with other_bias_corrections(seed):
+        for index, seen in enumerate(steps):
+            found = {**seen.quiet, **seen.tensors}
+            names = [name for call, name in keys if call == index and name in found]
+            tensors = {name: comparable(found[name]) for name in names}
+            reference.calls[index].scorer.add_eager_run(tensors, starts)
+            starts = reference.starts_after(index, seen)

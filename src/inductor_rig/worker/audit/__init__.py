@@ -7,6 +7,6 @@ launch computes. `audit` copies each launch's tensors, and `judging` scores them
 
 from .audit import Audit
 from .counts import KernelCounts
-from .findings import KernelFinding, WrongLaunch
+from .kernel_scores import KernelScore, WrongLaunch
 
-__all__ = ["Audit", "KernelCounts", "KernelFinding", "WrongLaunch"]
+__all__ = ["Audit", "KernelCounts", "KernelScore", "WrongLaunch"]

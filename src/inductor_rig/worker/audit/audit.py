@@ -14,10 +14,10 @@ from typing import Any, Callable, Iterator
 import torch
 
 from .. import torch_names
-from .counts import GraphsThatRan, KernelCounts
-from .evaluation import Computation
-from .findings import WrongLaunch
-from .judging import CopiedLaunch, Judge, unchecked_on_error
+from .counts import UNNAMED, GraphsThatRan, KernelCounts, UncheckedKernel
+from .evaluation import Computation, is_known_kind, name_of
+from .judging import CopiedLaunch, Judge
+from .kernel_scores import WrongLaunch
 from .launches import CompiledLaunch, Instrumentation, LoweredGraph, is_compiling
 from .regions import Region, regions_of
 
@@ -28,7 +28,7 @@ _BATCH_BYTES = 256 << 20
 _LARGE_ELEMENTS = 1 << 18
 _LAUNCHES_IF_LARGE = 1
 _LAUNCHES_IF_SMALL = 4
-_MOST_FINDINGS = 20
+_MOST_WRONG = 20
 _SIZE_SYMBOL = re.compile(r"(s|u|z[fu]*)\d+")
 
 
@@ -41,15 +41,11 @@ class _GraphPlan:
     """The buffers to keep, of those that each launch reads."""
     last_use: dict[CompiledLaunch, CompiledLaunch] = field(default_factory=dict)
     """After which launch those copies can go."""
-    exempt: set[str] = field(default_factory=set)
-    """The fingerprints of the kernels whose results eager cannot repeat."""
 
     @classmethod
-    def of(cls, graph: LoweredGraph) -> _GraphPlan:
+    def of(cls, regions: dict[CompiledLaunch, Region]) -> _GraphPlan:
         plan = cls()
-        for launch, region in regions_of(graph).items():
-            if region.is_unrepeatable:
-                plan.exempt.update(region.kernels.values())
+        for launch, region in regions.items():
             if not region.outputs:
                 continue
             plan.regions[launch] = region
@@ -68,15 +64,16 @@ class Audit:
     ) -> None:
         """Install the hooks. Unless the job is `alone` on its GPU, the engine retries a lack of memory."""
         self.judge = Judge(alone)
-        self.fingerprints: set[str] = set()
-        """Of the kernels that it has seen run."""
+        self.fingerprints: dict[str, str] = {}
+        """By fingerprint, a name of each kernel that it has seen run."""
         self.seconds = 0.0
         self._device = device
         self._on_wrong = on_wrong
-        self._alone = alone
         self._is_watching = False
         self._names_seen: set[str] = set()
         self._unknown_launches: set[CompiledLaunch] = set()
+        self._unknown_nodes: dict[str, Any] = {}
+        """By fingerprint, a node of an unknown kind in a kernel, which then counts as missed."""
         self._plans: dict[LoweredGraph, _GraphPlan] = {}
         self._sizes: dict[LoweredGraph, dict[str, Any]] = {}
         self._inputs: dict[CompiledLaunch, dict[str, Any]] = {}
@@ -116,25 +113,46 @@ class Audit:
         self._instrumentation.problem = problem
 
     def counts(self) -> KernelCounts:
+        unseen = len(self._unseen_kernels())
+        return KernelCounts(
+            generated=len(self.fingerprints) + unseen,
+            seen=len(self.fingerprints),
+            checked=len(self.judge.checked - self._unknown_nodes.keys()),
+            exempt=sum(kernel.is_exempt for kernel in self.unchecked_kernels()),
+            unrecognised=unseen + len(self._unknown_nodes.keys() & self.fingerprints.keys()),
+        )
+
+    def unchecked_kernels(self) -> list[UncheckedKernel]:
+        """The kernels that ran and were not judged, or not wholly, each with the reason."""
+        judge = self.judge
+        found = [UncheckedKernel(name, "its launch was not recognised") for name in self._unseen_kernels()]
+        for fingerprint, name in self.fingerprints.items():
+            if node := self._unknown_nodes.get(fingerprint):
+                found.append(UncheckedKernel(name, f"its node {node} is of an unknown kind"))
+            elif fingerprint in judge.checked:
+                if fingerprint in judge.missed:
+                    found.append(UncheckedKernel(name, f"in part, as {judge.missed[fingerprint]}"))
+            elif fingerprint in judge.exempt:
+                found.append(UncheckedKernel(name, judge.exempt[fingerprint], is_exempt=True))
+            else:
+                reason = judge.missed.get(fingerprint, "no node of the graph was found for what it stores")
+                found.append(UncheckedKernel(name, reason))
+        return found
+
+    def _unseen_kernels(self) -> list[str]:
+        """The names of the kernels that ran without the hooks seeing them."""
         accounted_for = set(self._names_seen)
         if self._plans:
             # The hooks do work, so a kernel of a subgraph that they never met is in a branch not taken.
             for launch in self._instrumentation.launches:
                 if launch.graph.is_subgraph:
                     accounted_for.update(launch.kernels)
-        unseen = len(self._unknown_launches)
+        in_code = []
         if self._graphs:
             with self._instrumentation.guarded():
                 in_code = self._graphs.kernels_other_than(accounted_for, hooks_ran=bool(self._plans))
-                # The code's count is the better one, since it takes the copies of a kernel as one.
-                unseen = in_code or unseen
-        exempt = self.judge.exempt.union(*(plan.exempt for plan in self._plans.values()))
-        return KernelCounts(
-            generated=len(self.fingerprints) + unseen,
-            seen=len(self.fingerprints),
-            checked=len(self.judge.checked),
-            exempt=len((exempt & self.fingerprints) - self.judge.checked),
-        )
+        # The code's count is the better one, since it takes the copies of a kernel as one.
+        return in_code or [UNNAMED] * len(self._unknown_launches)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -173,7 +191,7 @@ class Audit:
         began = time.perf_counter()
         try:
             no_autocast = torch.autocast(self._device, enabled=False)
-            with unchecked_on_error(launch, self._alone), torch.no_grad(), no_autocast:
+            with self.judge.unchecked_on_error(launch.kernels), torch.no_grad(), no_autocast:
                 yield
         finally:
             # The frame keeps what `locals()` gave, and with it every buffer that the wrapper has freed.
@@ -182,13 +200,13 @@ class Audit:
 
     def _keep_inputs(self, launch: CompiledLaunch, variables: dict[str, Any]) -> None:
         graph = launch.graph
-        self.fingerprints.update(launch.kernels.values())
+        self.fingerprints.update({fingerprint: name for name, fingerprint in launch.kernels.items()})
         self._names_seen.update(launch.kernels)
         if launch.has_unknown_kernel:
             self._unknown_launches.add(launch)
         self._triton_calls = []
         if graph not in self._plans:
-            self._plans[graph] = _GraphPlan.of(graph)
+            self._plans[graph] = self._plan_for(graph)
         if launch is graph.launches[0] or graph not in self._sizes:
             self._sizes[graph] = {}
         plan = self._plans[graph]
@@ -206,8 +224,22 @@ class Audit:
             name: self._copy(tensor, graph, name) for name, tensor in tensors.items() if tensor is not None
         }
 
+    def _plan_for(self, graph: LoweredGraph) -> _GraphPlan:
+        """Plan the graph's launches, and record which of their kernels cannot be evaluated."""
+        regions = regions_of(graph)
+        for region in regions.values():
+            for node in region.obstacles:
+                if is_known_kind(node):
+                    self.judge.excuse(region.kernels, f"eager cannot repeat its {name_of(node)}")
+                else:
+                    self._unknown_nodes.update(dict.fromkeys(region.kernels.values(), node))
+        return _GraphPlan.of(regions)
+
     def _is_due(self, region: Region, variables: dict[str, Any]) -> bool:
         """Whether to judge this launch, which may repeat one that this step has judged already."""
+        if len(self.judge.wrong) >= _MOST_WRONG:
+            self.judge.miss(region.kernels, f"{_MOST_WRONG} wrong launches had been found already")
+            return False
         graph = region.launches[-1].graph
         tensors = (_tensor(graph, name, variables) for _, name in region.inputs.values())
         shapes = tuple(tensor.shape for tensor in tensors if tensor is not None)
@@ -215,7 +247,7 @@ class Audit:
         self._repeats[key] += 1
         is_large = any(shape.numel() > _LARGE_ELEMENTS for shape in shapes)
         most = _LAUNCHES_IF_LARGE if is_large else _LAUNCHES_IF_SMALL
-        return self._repeats[key] <= most and len(self.judge.findings) < _MOST_FINDINGS
+        return self._repeats[key] <= most
 
     def _keep_outputs(self, launch: CompiledLaunch, variables: dict[str, Any]) -> None:
         plan = self._plans[launch.graph]
@@ -243,12 +275,15 @@ class Audit:
             else:
                 inputs[node] = _stand_in_for(node, computation)
                 made_up.append(node)
+        # A C++ kernel of several loops may write over one of its own buffers, which then has another name.
         stored = {name: _tensor(graph, name, variables) for name in region.outputs}
         outputs = {
             region.outputs[name]: self._copy(tensor, graph, name)
             for name, tensor in stored.items()
             if tensor is not None
         }
+        if not outputs:
+            self.judge.miss(region.kernels, "the wrapper holds no dense tensor for what it stores")
         return CopiedLaunch.of(region, computation, outputs, self._triton_calls, made_up)
 
     def _copy(self, tensor: Any, graph: LoweredGraph, name: str) -> Any:

@@ -9,8 +9,18 @@ from .. import torch_names
 from ..fingerprints import fingerprint
 from ..wrapper_code import generated_kernels
 
+UNNAMED = "a kernel of unknown name"
 _MOST_MISSED = 0.25
-"""The share of the kernels that may go unchecked for no known reason."""
+"""The share of the kernels that may be recognised and yet go unchecked, as when a buffer is not at hand."""
+
+
+@dataclass(frozen=True)
+class UncheckedKernel:
+    """A kernel that ran, and that was not judged or not wholly."""
+
+    name: str
+    reason: str
+    is_exempt: bool = False
 
 
 @dataclass(frozen=True)
@@ -23,12 +33,14 @@ class KernelCounts:
     checked: int
     exempt: int
     """Those that the audit is known to be unable to judge, such as one that draws random numbers."""
+    unrecognised: int = 0
+    """Those with a launch or a node of an unknown kind, which shows that torch has changed."""
 
     @property
     def shortfall(self) -> str:
-        """Says so if too many kernels were missed for the audit to vouch for the job."""
+        """Why the audit cannot vouch for the job, if it has not recognised a kernel or has missed many."""
         due = self.generated - self.exempt
-        if due - self.checked <= _MOST_MISSED * due:
+        if not self.unrecognised and due - self.checked <= _MOST_MISSED * due:
             return ""
         return f"it checked only {self.checked} of the {due} kernels that it should have"
 
@@ -51,16 +63,16 @@ class GraphsThatRan:
                 self._wrappers.add(getattr(graph, "source_code", ""))
         return call(graph, *args, **kwargs)
 
-    def kernels_other_than(self, names: Collection[str], hooks_ran: bool) -> int:
-        """How many distinct kernels those graphs launch, besides the named ones."""
+    def kernels_other_than(self, names: Collection[str], hooks_ran: bool) -> list[str]:
+        """One name for each distinct kernel that those graphs launch, besides the named ones."""
         wrappers = list(filter(None, self._wrappers))
         others = {
-            fingerprint(name, source)
+            fingerprint(name, source): name
             for wrapper in wrappers
             for name, source in generated_kernels(wrapper).items()
             if name not in names
         }
         if others or names or (wrappers and hooks_ran):
-            return len(others)
+            return sorted(others.values())
         # This count may have failed along with the hooks, and only Inductor's own rough one is left.
-        return int(torch_names.GENERATED_KERNEL_COUNT.get() - self._count_at_start)
+        return [UNNAMED] * (torch_names.GENERATED_KERNEL_COUNT.get() - self._count_at_start)

@@ -42,6 +42,10 @@ _CHOOSING = {
     "cummin",
     "_low_memory_max_pool_with_offsets",
 }
+_KEEPING_VALUES = {
+    *("convert_element_type", "_to_copy", "clone", "alias"),
+    *("view", "reshape", "permute", "expand", "squeeze", "unsqueeze", "slice", "select"),
+}
 # The bits of their arguments matter, or they exist only for float8, so they cannot be widened.
 _OWN_PRECISION_ONLY = {"nextafter", "frexp", "view.dtype", "_scaled_mm"}
 # Their results depend on strides or on a seed, which differ in a second run.
@@ -137,7 +141,7 @@ class Computation:
         return wide, own
 
     def _fill_blank(self, *tensors: Any) -> None:
-        """Whatever then stays NaN is not judged."""
+        """Fill the results of `empty`. Whatever then stays NaN is not judged."""
         for tensor in tensors:
             if tensor is not None:
                 tensor.fill_(float("nan") if tensor.is_floating_point() else self.blank)
@@ -213,7 +217,7 @@ def _is_pointwise(node: Any) -> bool:
 
 
 def _within_bounds(name: str, args: list[Any]) -> list[Any]:
-    """Noise may push an index out of bounds, and the assertion would cost the GPU's context."""
+    """The arguments with their indices clamped. Noise may push one out, which costs the GPU's context."""
     if name in ("index", "_unsafe_index", "index_put", "_unsafe_index_put"):
         if all(index is None or index.dtype in (torch.int32, torch.int64) for index in args[1]):
             args[1] = [
@@ -225,6 +229,15 @@ def _within_bounds(name: str, args: list[Any]) -> list[Any]:
     elif name in ("gather", "index_select", "scatter", "scatter_add", "scatter_reduce") and args[0].dim():
         args[2] = args[2].clamp(0, args[0].shape[args[1]] - 1)
     return args
+
+
+def _dtype_of(node: Any) -> Any:
+    return getattr(node.meta.get("val"), "dtype", None)
+
+
+def _only_widens_or_moves(node: Any) -> bool:
+    """Whether the node gives the very values of its first argument, in float32."""
+    return name_of(node) in _KEEPING_VALUES and _dtype_of(node) == torch.float32
 
 
 class _Perturbation:
@@ -245,7 +258,7 @@ class _Perturbation:
             for source, value in values.items():
                 if source is mutated or not torch.is_tensor(value):
                     continue
-                if is_elementwise and self._skips_rounding(source, node):
+                if self._skips_rounding(source, node):
                     values[source] = wide[source].to(value.device, torch.float32)
                 else:
                     values[source] = self._moved(name, value, None if moves_all else wide[source])
@@ -257,9 +270,18 @@ class _Perturbation:
         Inductor keeps such a value in float32 inside a kernel, and rounds it only to store it. So one reader
         may take its mean unrounded while another subtracts that from the stored values.
         """
-        dtypes = [getattr(node.meta.get("val"), "dtype", None) for node in (source, reader)]
-        is_widened = dtypes[0] in _HALVES and dtypes[1] == torch.float32
-        return is_widened and source not in self._inputs and self._coin.random() < 0.5
+        if _only_widens_or_moves(reader):
+            # Each of its own readers chooses.
+            return False
+        half = source
+        while half not in self._inputs and _dtype_of(half) not in _HALVES and _only_widens_or_moves(half):
+            half = half.args[0]
+        if half in self._inputs or _dtype_of(half) not in _HALVES:
+            return False
+        reads_it_widened = half is not source or (
+            _is_pointwise(reader) and _dtype_of(reader) == torch.float32
+        )
+        return reads_it_widened and self._coin.random() < 0.5
 
     def _moved(self, name: str, value: Any, exact: Any) -> Any:
         """Each element moved by about as much as it may have been rounded, unless it equals `exact`'s."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass, replace
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 import torch
 
@@ -13,8 +13,7 @@ from ..report import is_out_of_memory
 from . import errors
 from .errors import BufferErrors
 from .evaluation import Computation, Noise
-from .findings import KernelFinding, WrongLaunch, finding_for
-from .launches import CompiledLaunch
+from .kernel_scores import KernelScore, WrongLaunch, kernel_score_for
 from .regions import Region
 
 _NOISY_RUNS = 12
@@ -71,29 +70,40 @@ class CopiedLaunch:
         return [node for node, error in self.errors.items() if error.score > CLEARLY_RIGHT]
 
 
-@contextlib.contextmanager
-def unchecked_on_error(launch: CompiledLaunch, alone: bool) -> Iterator[None]:
-    """An error of the audit's own leaves the launch unchecked, and never fails a model."""
-    try:
-        yield
-    except Exception as error:
-        if is_out_of_memory(error) and not alone:
-            raise
-        print(f"not audited: {', '.join(launch.kernels) or 'a library call'}: {error!r:.300}")
-
-
 class Judge:
     """Scores launches, and keeps what it has found in all of them."""
 
     def __init__(self, alone: bool) -> None:
-        self.findings: list[KernelFinding] = []
+        self.wrong: list[KernelScore] = []
         """The wrong kernels, in the order in which they ran."""
-        self.worst: KernelFinding | None = None
+        self.worst: KernelScore | None = None
         self.checked: set[str] = set()
         """The fingerprints of the kernels that it has judged."""
-        self.exempt: set[str] = set()
-        """Those of the kernels that stored nothing, or where eager is too far off to be a yardstick."""
+        self.exempt: dict[str, str] = {}
+        """By fingerprint, why a kernel is of a kind that cannot be judged."""
+        self.missed: dict[str, str] = {}
+        """By fingerprint, what first kept a launch of a kernel, or one of its outputs, from being judged."""
         self._alone = alone
+
+    def excuse(self, kernels: Mapping[str, str], reason: str) -> None:
+        """Record that these kernels, given as fingerprints by name, are exempt."""
+        self.exempt.update(dict.fromkeys(kernels.values(), reason))
+
+    def miss(self, kernels: Mapping[str, str], reason: str) -> None:
+        """Record that these kernels should have been judged, and were not."""
+        for fingerprint in kernels.values():
+            self.missed.setdefault(fingerprint, reason)
+
+    @contextlib.contextmanager
+    def unchecked_on_error(self, kernels: Mapping[str, str]) -> Iterator[None]:
+        """An error of the audit's own leaves these kernels unchecked, and never fails a model."""
+        try:
+            yield
+        except Exception as error:
+            if is_out_of_memory(error) and not self._alone:
+                raise
+            print(f"not audited: {', '.join(kernels) or 'a library call'}: {error!r:.300}")
+            self.miss(kernels, f"the audit raised {error!r:.200}")
 
     def wrong_among(self, launches: Sequence[CopiedLaunch]) -> list[WrongLaunch]:
         """Judge the launches, and return the wrong ones that were not known before."""
@@ -101,7 +111,7 @@ class Judge:
             self._score([launch for launch in launches if launch.doubtful()], yardstick)
         wrong_launches = []
         for launch in launches:
-            with unchecked_on_error(launch.region.launches[-1], self._alone):
+            with self.unchecked_on_error(launch.region.kernels):
                 if wrong := self._conclude(launch):
                     wrong_launches.append(wrong)
         return wrong_launches
@@ -127,7 +137,7 @@ class Judge:
             has_few_elements = any(launch.outputs[node].numel() < _FEW_ELEMENTS for node in nodes)
             noise = Noise(yardstick.noise_seed, half=has_integers or has_few_elements, ties=has_integers)
         rows = {}
-        with unchecked_on_error(launch.region.launches[-1], self._alone):
+        with self.unchecked_on_error(launch.region.kernels):
             expected, eager = launch.computation.run(nodes, eager=yardstick.eager, noise=noise)
             rows = {
                 node: errors.figures(launch.outputs[node], expected[node], eager.get(node))
@@ -136,6 +146,7 @@ class Judge:
             }
         for node in nodes:
             if node not in rows:
+                self.miss(launch.region.kernels, f"its buffer does not have the shape of the node {node}")
                 del launch.errors[node]
         return rows
 
@@ -143,39 +154,44 @@ class Judge:
         """Count the launch's kernels and keep its score. Returns the launch if it is newly found wrong."""
         region = launch.region
         if launch.is_empty:
-            self.exempt.update(region.kernels.values())
-        if not launch.errors or _rests_on_made_up_inputs(launch):
+            self.excuse(region.kernels, "it stores only empty tensors")
+        if not launch.errors:
+            return None
+        if _rests_on_made_up_inputs(launch):
+            self.miss(region.kernels, f"it needs {launch.made_up}, whose buffers were not at hand")
             return None
         node = _output_to_report(launch)
         found = launch.errors[node]
         is_wrong = found.score > LIMIT
-        is_checked = is_wrong or not all(error.is_blind for error in launch.errors.values())
-        (self.checked if is_checked else self.exempt).update(region.kernels.values())
-        is_known = any(finding.node is node for finding in self.findings)
+        if not is_wrong and all(error.is_blind for error in launch.errors.values()):
+            self.excuse(region.kernels, "eager is too far off on it, or gives only NaN")
+        else:
+            self.checked.update(region.kernels.values())
+        is_known = any(scored.node is node for scored in self.wrong)
         is_worst = self.worst is None or found.score > self.worst.score
         if is_known or not (is_wrong or is_worst):
             return None
         kernel, backward = list(region.kernels)[-1], region.launches[-1].graph.backward
-        finding = KernelFinding(kernel, found.score, (), None, None, backward, node)
+        scored = KernelScore(kernel, found.score, (), None, None, backward, node)
         wrong = None
         # A wrong kernel fails the job even if it cannot be described.
-        with unchecked_on_error(region.launches[-1], self._alone):
-            finding = finding_for(kernel, found.score, node, region.nodes, backward)
+        with self.unchecked_on_error(region.kernels):
+            scored = kernel_score_for(kernel, found.score, node, region.nodes, backward)
             if is_wrong:
-                wrong = _described(finding, launch)
-                finding = wrong.finding
+                wrong = _described(scored, launch)
+                scored = wrong.scored
         if is_wrong:
-            self.findings.append(finding)
+            self.wrong.append(scored)
         if is_worst:
-            self.worst = finding
+            self.worst = scored
         return wrong
 
 
-def _described(finding: KernelFinding, launch: CopiedLaunch) -> WrongLaunch:
-    node, computation = finding.node, launch.computation
+def _described(scored: KernelScore, launch: CopiedLaunch) -> WrongLaunch:
+    node, computation = scored.node, launch.computation
     actual, expected, found = launch.outputs[node], computation.run([node])[0][node], launch.errors[node]
     return WrongLaunch(
-        replace(finding, description=errors.describe(actual, expected, found)),
+        replace(scored, description=errors.describe(actual, expected, found)),
         computation.module,
         computation.nodes,
         computation.inputs,

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from .evaluation import can_evaluate, is_known_kind, is_symbolic
+from .evaluation import can_evaluate, is_symbolic
 from .launches import CompiledLaunch, LoweredGraph
 
-_MOST_LAUNCHES = 8
+_MOST_LAUNCHES = 65
+"""Inductor fuses up to 64 operations into a kernel, and each may finish another launch's split reduction."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Region:
     """In the graph's order."""
     outputs: dict[str, Any]
     """By buffer, the node whose value it should hold."""
-    is_unrepeatable: bool
-    """An output was left out, because eager would not give the same result a second time."""
+    obstacles: tuple[Any, ...]
+    """The nodes that cannot be evaluated. The outputs that need one are left out."""
 
     @property
     def kernels(self) -> dict[str, str]:
@@ -96,18 +97,16 @@ class _RegionFinder:
         mutations = [mutated_by[name] for name in self._written if name in mutated_by]
         used: set[Any] = set()
         outputs = {}
-        is_unrepeatable = False
+        obstacles: set[Any] = set()
         for name in self._group[-1].stores:
             if (output := self._node_held_by(name)) is None:
                 continue
             needed = self._needed_for([output, *mutations])
-            obstacles = [node for node in needed if not (self._is_given(node) or can_evaluate(node))]
-            if not obstacles:
+            in_the_way = {node for node in needed if not (self._is_given(node) or can_evaluate(node))}
+            obstacles |= in_the_way
+            if not in_the_way:
                 outputs[name] = output
                 used |= needed
-            elif any(map(is_known_kind, obstacles)):
-                # A kind of node that is new to us excuses nothing: its kernel counts as missed.
-                is_unrepeatable = True
         computed = [node for node in used if not self._is_given(node)]
         return Region(
             self._group,
@@ -115,7 +114,7 @@ class _RegionFinder:
             {node: name for node, name in self._unread.items() if node in used},
             tuple(sorted(computed, key=self._order.__getitem__)),
             outputs,
-            is_unrepeatable,
+            tuple(sorted(obstacles, key=self._order.__getitem__)),
         )
 
     def _is_given(self, node: Any) -> bool:

@@ -8,15 +8,16 @@ from .. import torch_names
 from ..job import RunningJob, load_file
 from ..models.files.snippets import compiled_subjects
 from ..models.users_code import compile_replaced
-from ..protocol import PASS
+from ..protocol import PASS, InventoryParameters
 
 
 def run(job: RunningJob) -> None:
-    if path := job.parameters.get("compiled_in"):
-        job.report.details.names = list(compiled_subjects(path))
-    elif path := job.parameters.get("models_in"):
+    wanted = InventoryParameters.of(job.parameters)
+    if wanted.compiled_in:
+        job.report.details.names = list(compiled_subjects(wanted.compiled_in))
+    elif wanted.models_in:
         with compile_replaced():
-            module = load_file(path)
+            module = load_file(wanted.models_in)
         job.report.details.names = [
             name
             for name, value in vars(module).items()

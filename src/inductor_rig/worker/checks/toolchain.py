@@ -38,7 +38,7 @@ def run(job: RunningJob) -> None:
 
 
 def require_toolchain(device: str) -> None:
-    """Raise unless it can. Only the CPU's kernels need OpenMP."""
+    """Raise unless this machine's compiler can build for `device`. Only the CPU's kernels need OpenMP."""
     openmp = ["-fopenmp"] if device == "cpu" else []
     compiler = os.environ.get("CXX") or "g++"
     try:

@@ -33,7 +33,7 @@ REBUILD = "If it is a built stack, `invoke clean --stack NAME` has it built anew
 
 
 class Problem(Exception):
-    """Its arguments are what is wrong, and the remedy."""
+    """A fault of the stack. Its arguments are what is wrong, and the remedy."""
 
 
 def text_of(path: Path) -> str:

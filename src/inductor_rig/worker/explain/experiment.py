@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import itertools
+import operator
 import time
 from dataclasses import replace
 from typing import Any, Iterator
@@ -14,7 +14,7 @@ import torch
 
 from .. import torch_names
 from ..accelerator import Accelerator
-from ..audit.findings import WrongLaunch
+from ..audit.kernel_scores import WrongLaunch
 from ..job import RunningJob
 from ..models.files.build import FunctionModel
 from ..models.job_model import load
@@ -38,7 +38,7 @@ _NEIGHBOURHOODS = (6, 24)
 
 
 def run(job: RunningJob) -> None:
-    wanted = ExplainParameters.of(job.parameters["explain"])
+    wanted = ExplainParameters.of(job.parameters)
     wanted = replace(wanted, deadline=min(wanted.deadline, time.time() + wanted.seconds))
     register_final_graph_backend()
     if wanted.step == "reduce":
@@ -61,14 +61,15 @@ def _audit(job: RunningJob, wanted: ExplainParameters) -> None:
         _run_the_job(replace(job, on_wrong_kernel=stop), wanted, audit="on")
     except Exception:
         # Autograd may have passed the failure on as another exception.
-        if not wrong.finding:
+        if not wrong.scored:
             raise
-    if wrong.finding:
+    if wrong.scored:
         job.report.details.evidence = wrong.evidence()
-        raise Failure(FAIL_ACCURACY, f"the kernel {wrong.finding.kernel} is wrong")
+        raise Failure(FAIL_ACCURACY, f"the kernel {wrong.scored.kernel} is wrong")
 
 
 def _run_the_job(job: RunningJob, wanted: ExplainParameters, **changes: Any) -> None:
+    """Run the failed job, with `changes` to its `CompileOptions`."""
     runner = importlib.import_module(f"..{RUNNERS[wanted.runner]}", __package__)
     runner.run(replace(job, parameters={**job.parameters, **changes}))
 
@@ -96,8 +97,9 @@ def _record(job: RunningJob, wanted: ExplainParameters) -> tuple[list[Graph], li
                 settings[:] = current_settings(job)
                 nodes = list(module.graph.nodes)
                 values = dict(zip((node for node in nodes if node.op == "placeholder"), args))
-                for node in (node for node in nodes if node.op == "get_attr"):
-                    values[node] = functools.reduce(getattr, node.target.split("."), module)
+                for node in nodes:
+                    if node.op == "get_attr":
+                        values[node] = operator.attrgetter(node.target)(module)
                 graphs[module] = graph_of(nodes, values, torch.is_grad_enabled())
             return module(*args)
 
@@ -146,7 +148,7 @@ def _whole_model(job: RunningJob, reducer: Reducer, dynamic: bool) -> Evidence:
     reproducer = replace(reducer.reproducer(reducer.wanted.symptom), export_mode=reducer.wanted.export_mode)
 
     def from_file() -> Iterator[tuple[Reproducer, Script]]:
-        if "path" in parameters.recipe:
+        if reproducer.recipe.path:
             yield reproducer, reproducer.for_file(case, dynamic, job.device, precision.weights)
 
     def saved() -> Iterator[tuple[Reproducer, Script]]:

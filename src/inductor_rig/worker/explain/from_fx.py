@@ -12,7 +12,7 @@ import torch
 import torch.fx
 
 from ..audit.evaluation import name_of
-from ..audit.findings import module_of, source_of
+from ..audit.kernel_scores import module_of, source_of
 from .graph import Graph, Operation, snapshot
 
 _SYMBOLS = {
@@ -88,8 +88,9 @@ class _Speller:
             self._gradients = bool(node.args[0])
         else:
             code = self._statement(node, label)
-            mode = ["torch.enable_grad()" if self._gradients else "torch.no_grad()"]
-            contexts = (*self._autocasts, *(mode if self._gradients != self._training else ()))
+            contexts = tuple(self._autocasts)
+            if self._gradients != self._training:
+                contexts += ("torch.enable_grad()" if self._gradients else "torch.no_grad()",)
             example = _example(node)
             gives_tensors = (
                 isinstance(example, (torch.Tensor, tuple, list)) and type(example) is not torch.Size

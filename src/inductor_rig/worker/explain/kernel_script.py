@@ -14,7 +14,7 @@ import torch
 
 from .. import torch_names
 from ..audit.errors import tolerance_of
-from ..audit.findings import WrongLaunch
+from ..audit.kernel_scores import WrongLaunch
 from ..compare import identical, other_form
 from .protocol import ALWAYS, KERNEL_FILE, RACE, SOME_CONFIGS, UNWRITTEN_MEMORY, Evidence, ExplainParameters
 from .scripts import Script
@@ -119,7 +119,9 @@ def _hazard_in(source: str) -> str:
     for line in source.splitlines():
         if again := stored.intersection(re.findall(r"tl\.load\((\w+)", line)):
             return f"it loads {min(again)} after storing to it, with no barrier in between"
-        stored = set() if "tl.debug_barrier" in line else {*stored, *re.findall(r"tl\.store\((\w+)", line)}
+        stored.update(re.findall(r"tl\.store\((\w+)", line))
+        if "tl.debug_barrier" in line:
+            stored.clear()
     return ""
 
 

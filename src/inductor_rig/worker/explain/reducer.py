@@ -11,14 +11,14 @@ import torch
 
 from .. import torch_names
 from ..job import RunningJob, load_file
-from ..protocol import ModelParameters
+from ..protocol import ModelParameters, WorkerRecipe
 from .graph import Graph, Operation
 from .protocol import ALWAYS, SOMETIMES, Evidence, ExplainParameters
 from .reduce import Reduction
 from .reproducer import RUNS, Reproducer
 from .settings import Setting, apply
 from .standalone.compiled import Fault, find_faults
-from .standalone.verdict import WRONG_RESULTS, is_same_symptom
+from .standalone.conclusion import WRONG_RESULTS, is_same_symptom
 
 _SECONDS_ON_A_GPU = 20
 _SECONDS_ON_THE_CPU = 40
@@ -40,7 +40,7 @@ class Reducer:
     _is_steady: bool = True
 
     def reproducer(self, symptom: str) -> Reproducer:
-        recipe = ModelParameters.of(self.job.parameters).recipe
+        recipe = WorkerRecipe.of(ModelParameters.of(self.job.parameters).recipe)
         return Reproducer(self.wanted, recipe, self.wanted.reproducer_backend, self.settings, symptom)
 
     def among(self, graphs: Iterable[Graph]) -> Evidence | None:

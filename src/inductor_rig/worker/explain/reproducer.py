@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Sequence
 
 from .. import torch_names
 from ..job import load_file
 from ..models.files.build import FunctionModel
-from ..protocol import AOT_INDUCTOR, SNIPPET
+from ..protocol import AOT_INDUCTOR, SNIPPET, WorkerRecipe
 from .graph import Graph
 from .protocol import CRASH, REPRODUCER_FILE, Evidence, ExplainParameters
 from .scripts import Script, ScriptRun
@@ -24,7 +24,7 @@ _RUNS_OF_A_MODEL = 2
 @dataclass(frozen=True)
 class Reproducer:
     wanted: ExplainParameters
-    recipe: Mapping[str, Any]
+    recipe: WorkerRecipe
     backend: str
     settings: Sequence[Setting]
     symptom: str
@@ -49,7 +49,7 @@ class Reproducer:
             script = self._script([], subject, f"Case({model}, {arguments})", dynamic, _RUNS_OF_A_MODEL, True)
             script.write((saved, case.calls))
         except Exception as error:
-            if "path" not in self.recipe:
+            if not self.recipe.path:
                 raise
             print(f"the model is built anew, as it cannot be pickled: {error!r}")
             model = f"restored(model.train({case.training}), saved[0])"
@@ -71,14 +71,17 @@ class Reproducer:
 
     def confirmed_cut(self, graph: Graph) -> Evidence | None:
         """The evidence from a cut's script. It holds the user's files only if the fault needs them."""
-        is_backend_in_a_file = ":" in self.backend
-        for with_files in sorted({is_backend_in_a_file, bool(self._files)}):
+        choices = [False, True] if self._files else [False]
+        if ":" in self.backend:
+            # The backend itself is in a file.
+            choices = [True]
+        for with_files in choices:
             if run := self.confirmed(self.for_graph(graph, with_files)):
                 return self.evidence(run, graph.source, with_files)
         return None
 
     def confirmed(self, script: Script) -> ScriptRun | None:
-        """The script's run, if it fails as it stands and passes with the compiler off. Or it is removed."""
+        """The script's run, if it fails as it is and passes with the compiler off. If not, it is removed."""
         run = script.run(self.wanted.deadline)
         if run.code == 1 and script.run(self.wanted.deadline, TORCHDYNAMO_DISABLE="1").code == 0:
             return run
@@ -110,7 +113,7 @@ class Reproducer:
         path, _, name = self.backend.rpartition(":")
         backend = f"files[{Path(path).name!r}].{name}" if path else repr(name)
         call = f"torch.compile(function, backend={backend}{', dynamic=True' if dynamic else ''})"
-        modules = ["compiled", "verdict"]
+        modules = ["compiled", "conclusion"]
         if with_files and self._script_file:
             modules.append("from_file")
         if self.export_mode:
@@ -132,13 +135,13 @@ class Reproducer:
 
     @property
     def _files(self) -> list[Path]:
-        paths = (self.recipe.get("path"), self.backend.rpartition(":")[0])
+        paths = (self.recipe.path, self.backend.rpartition(":")[0])
         return [Path(path) for path in dict.fromkeys(paths) if path and path.endswith(".py")]
 
     @property
     def _script_file(self) -> Path | None:
         """The suite file, if it is a script that calls `torch.compile`. Importing it would run that."""
-        return Path(self.recipe["path"]) if self.recipe.get("form") == SNIPPET else None
+        return Path(self.recipe.path) if self.recipe.form == SNIPPET else None
 
     def _sources(self) -> dict[str, str]:
         """The user's files, and the neighbours that they have imported."""
@@ -159,14 +162,14 @@ class Reproducer:
         imported = [file for file in self._files if file != self._script_file]
         modules = {file.name: load_file(str(file)).__name__ for file in imported}
         lines += ["}", f"MODULES = {modules!r}", "files = import_sources(SOURCES, MODULES)"]
-        if "path" in self.recipe:
+        if self.recipe.path:
             lines += ["\n", "def build(files):", *(f"    {line}" for line in self._building_code()), "\n"]
             lines += ["# The constructor, too, may change how torch compiles.", "model = build(files)[1]"]
         return "\n".join(lines)
 
     def _building_code(self) -> list[str]:
         """The body of a function that gives the suite file's module, and the model or function in it."""
-        path, name = Path(self.recipe["path"]), self.recipe["class"]
+        path, name = Path(self.recipe.path), self.recipe.class_name
         if self._script_file:
             return [f"return compiled_in(SOURCES[{path.name!r}], {name!r})"]
         file = load_file(str(path))
@@ -185,6 +188,6 @@ def _room_for_graphs(case: Case) -> str:
 
 
 def _options_of(case: Case) -> str:
-    """Its options, as keyword arguments of `Case`."""
+    """The case's options, as keyword arguments of `Case`."""
     options = {name: getattr(case, name) for name in Case._field_defaults}
     return ", ".join(f"{name}={value}" for name, value in options.items() if value or name == "training")

@@ -55,7 +55,9 @@ def apply(code: str) -> None:
 def _changed_in(name: str) -> list[Setting]:
     config = importlib.import_module(name)
     settings = []
-    for line in getattr(config, "codegen_config", str)().splitlines():
+    if not hasattr(config, "codegen_config"):
+        return []
+    for line in config.codegen_config().splitlines():
         target, _, value = line.partition(" = ")
         key = target[len(name) + 1 :]
         # Anything but a literal, such as a custom pass, comes with the user's file that set it.

@@ -11,7 +11,7 @@ import torch
 
 from .. import torch_names
 from ..audit.evaluation import Computation, is_symbolic
-from ..audit.findings import KernelFinding, WrongLaunch
+from ..audit.kernel_scores import KernelScore, WrongLaunch
 from ..compare import computable
 from ..job import RunningJob
 from .from_fx import graph_of
@@ -27,20 +27,20 @@ class WrongKernel:
 
     def __init__(self, job: RunningJob, wanted: ExplainParameters) -> None:
         self._job, self._wanted = job, wanted
-        self.finding: KernelFinding | None = None
+        self.scored: KernelScore | None = None
         self._graphs: list[Graph] = []
         self._launch: KernelLaunch | None = None
 
     def keep(self, wrong: WrongLaunch) -> None:
         """The audit calls this in the middle of a step, so it only takes copies."""
-        if self.finding:
+        if self.scored:
             return
-        self.finding = wrong.finding
+        self.scored = wrong.scored
         computation = Computation(wrong.graph_module, wrong.nodes, wrong.inputs, wrong.symbols)
         # The kernel's name is worth reporting, whatever else goes wrong.
         try:
             with torch.no_grad(), torch.autocast(self._job.device, enabled=False):
-                eager = computation.run([wrong.finding.node], eager=True)[1][wrong.finding.node]
+                eager = computation.run([wrong.scored.node], eager=True)[1][wrong.scored.node]
                 # Then the graph hangs on one rounding, as when it compares a recomputed value with a saved
                 # one. A cut of it would stay wrong after the fix, so the search starts from Dynamo's graph.
                 is_finite = computable(eager).isfinite().to(wrong.expected.device)
@@ -52,7 +52,7 @@ class WrongKernel:
             traceback.print_exc()
 
     def evidence(self) -> Evidence:
-        if not (finding := self.finding):
+        if not (scored := self.scored):
             return Evidence()
         launch = self._launch
         # The audit saw the kernel go wrong outside any CUDA graph, whose memory pool could hide a stale read.
@@ -61,7 +61,7 @@ class WrongKernel:
         with ThreadPoolExecutor() as pool:
             alone = pool.submit(_or_nothing, lambda: launch.evidence(self._wanted) if launch else None)
             cut = _or_nothing(lambda: reducer.among(graph.portable() for graph in self._graphs))
-        return Evidence.merged(alone.result(), cut, Evidence.of(vars(finding)))
+        return Evidence.merged(alone.result(), cut, Evidence.of(vars(scored)))
 
 
 def _or_nothing(step: Callable[[], Evidence | None]) -> Evidence:

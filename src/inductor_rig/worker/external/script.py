@@ -48,7 +48,7 @@ def run(job: RunningJob) -> None:
     if logged and job.alone:
         raise Failure(OOM, "the harness ran out of memory for its reference, so it checked only the cosine")
     if (logged or allocator.get("num_ooms")) and not job.alone:
-        raise Failure(OOM, "the harness ran out of memory beside other jobs, so its verdict is not used")
+        raise Failure(OOM, "the harness ran out of memory beside other jobs, so its result is not used")
 
 
 def _logged_shortages() -> list[str]:
@@ -102,12 +102,15 @@ def share_out_compile_threads(job: RunningJob) -> None:
 
 
 def leave_no_bytecode() -> None:
-    """A user's checkout gets no `__pycache__`. With a prefix, the bytecode goes elsewhere anyway."""
+    """Keep `__pycache__` out of a user's checkout. With a prefix, the bytecode goes elsewhere anyway."""
     sys.dont_write_bytecode = sys.dont_write_bytecode or not sys.pycache_prefix
 
 
 def forbid_installs() -> None:
-    """Several harnesses pip-install whatever fails to import, which would change the stack under test."""
+    """Refuse any command that installs a package.
+
+    Several harnesses pip-install whatever fails to import, which would change the stack under test.
+    """
     os.environ["PIP_NO_INDEX"] = "1"
     start, system = subprocess.Popen.__init__, os.system
 

@@ -90,7 +90,7 @@ class OperatorCheck:
             raise Failure(NOT_COMPILED, "no operation reached the compiler")
 
     def record(self) -> None:
-        """The last shape gives the job's own latency and speedup."""
+        """Time every provider at every shape. The last shape gives the job's own latency and speedup."""
         report, compilations = self._job.report, self._compiler.compilations()
         flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=self._job.device)
         for shape in self.shapes:
@@ -164,7 +164,7 @@ def _copies_of(inputs: list[Any]) -> list[Any]:
 
 @contextlib.contextmanager
 def _empty_tensors_poisoned() -> Iterator[None]:
-    """Fill them with NaN: the allocator would hand a kernel that skips elements an earlier, right answer."""
+    """Fill new tensors with NaN, or a kernel that skips elements could get an earlier, right answer."""
     before = torch.are_deterministic_algorithms_enabled()
     torch.use_deterministic_algorithms(True, warn_only=True)
     try:

@@ -21,18 +21,18 @@ def interpreting() -> Iterator[None]:
 
 
 def _interpret(_call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
-    """Triton's own functions, such as `tl.sum`, were defined before the fork and so for the compiler."""
+    """Interpret a function such as `tl.sum`, which was defined before the fork and so for the compiler."""
     return importlib.import_module(_INTERPRETER).InterpretedFunction(function.fn)(*args, **kwargs)
 
 
 def _allow_variable_loops(prepare: Any, tensor: Any, *args: Any) -> None:
-    """Triton 3.6 calls `int` on an array of one element, which NumPy 2.4 refuses."""
+    """Let a tensor bound a loop. Triton 3.6 calls `int` on an array, which NumPy 2.4 refuses."""
     prepare(tensor, *args)
     tensor.__index__ = lambda self: int(self.handle.data.item())
 
 
 def _dot_in_float32(dot: Any, builder: Any, a: Any, b: Any, *args: Any) -> Any:
-    """NumPy has no bfloat16, and the interpreter would multiply its bit patterns as integers."""
+    """The product with bfloat16 widened. NumPy lacks it, and would multiply its bits as integers."""
     wide = importlib.import_module("triton.language").float32
     operands = (builder.cast_impl(side, wide) if side.dtype.is_bf16() else side for side in (a, b))
     return dot(builder, *operands, *args)

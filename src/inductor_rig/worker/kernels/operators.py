@@ -21,13 +21,13 @@ SUM_BLOCK = 16384
 
 
 def tuned(*choices: Tuple[int, int]) -> Any:
-    """Over pairs of a block size and a number of warps."""
+    """A decorator that tunes a kernel over pairs of a block size and a number of warps."""
     configs = [triton.Config({"BLOCK": block}, num_warps=warps) for block, warps in choices]
     return triton.autotune(configs, key=["length"])
 
 
 def tuned_by_rows(kernel: Any) -> Any:
-    """A row is held in registers, so the warps that are tried give a thread 16 to 64 elements."""
+    """The kernel, tuned over the numbers of warps that give a thread 16 to 64 elements of a row."""
 
     def fitting(configs: Any, arguments: Any, **constants: Any) -> Any:
         block = triton.next_power_of_2(arguments["length"])

@@ -41,7 +41,7 @@ def run(job: RunningJob) -> None:
 
 
 def _import_from_checkouts(checkouts: Sequence[str]) -> None:
-    """Helion's runner deletes its own copy of Tritonbench and clones another if this import fails."""
+    """Import Tritonbench first. If that failed in Helion's runner, it would replace its checkout."""
     script.leave_no_bytecode()
     sys.path[:0] = checkouts
     with blamed_as(FAIL_TO_RUN):
@@ -60,7 +60,7 @@ def _check_install(job: RunningJob, wanted: TritonbenchParameters) -> None:
 
 
 def _with_traceback(run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Of a backend's error, the runner keeps only the message."""
+    """Call `run`, and print the traceback of its error, of which the runner keeps only the message."""
     try:
         return run(*args, **kwargs)
     except Exception:

@@ -40,7 +40,7 @@ def tuning(job: RunningJob, helion: bool = False) -> Iterator[None]:
 
 @contextlib.contextmanager
 def beside_other_jobs(job: RunningJob) -> Iterator[None]:
-    """Triton compiles inside its first trial of a configuration, and would hold the GPU meanwhile."""
+    """Let other jobs have the GPU while Triton compiles, as it does in a configuration's first trial."""
 
     def time_once_compiled(timer: Callable[..., Any], call: Any, *args: Any, **kwargs: Any) -> Any:
         call()
@@ -68,7 +68,7 @@ def recording(job: RunningJob, helion: bool = False) -> Iterator[None]:
     with job.gpu_lock.alone(), wrapped(_TRITON_TRIAL, refuse) as found:
         if not found and job.device != "cpu":
             note_unpatched(job.report, _TRITON_TRIAL)
-        wanted = CoolDown.of(job.parameters["cool_down"])
+        wanted = CoolDown.of(job.parameters)
         job.cool_down(wanted.celsius, wanted.seconds)
         with wrapped(_HELION_CACHE, cached) if helion else contextlib.nullcontext(True) as found:
             if not found:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..accelerator import Accelerator
 from ..job import RunningJob
-from ..protocol import EAGER_FAIL_TO_RUN, INFRA_ERROR, MODEL_FAIL_TO_LOAD, ModelParameters
+from ..protocol import EAGER_FAIL_TO_RUN, INFRA_ERROR, MODEL_FAIL_TO_LOAD, ModelParameters, WorkerRecipe
 from ..report import Failure, blamed_as
 from .load import LoadedModel, build
 from .rehearsal import Rehearsal
@@ -21,7 +21,7 @@ def load(job: RunningJob, accelerator: Accelerator, timed: bool = False) -> Load
     wanted = ModelParameters.of(job.parameters)
     precision = PRECISIONS[wanted.dtype]
     with blamed_as(MODEL_FAIL_TO_LOAD):
-        loaded = build(wanted.recipe, job.device, wanted.training)
+        loaded = build(WorkerRecipe.of(wanted.recipe), job.device, wanted.training)
         loaded = (loaded.first_calls(1) if timed else loaded).converted(precision.weights)
     job.report.details.revision = loaded.revision
     job.report.details.batch_size = loaded.batch_size

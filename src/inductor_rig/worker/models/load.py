@@ -11,6 +11,7 @@ from torch.nn.parameter import is_lazy
 
 from .. import torch_names
 from ..accelerator import reseed
+from ..protocol import WorkerRecipe
 from ..snapshot import Snapshot
 from ..state import TensorCopier, deep_copy, reachable, replace_tensors, tensors_in
 from ..tensors import named_tensors
@@ -171,8 +172,8 @@ def _not_to_convert(holders: Any, inputs: Any, optimizers: Sequence[Any]) -> set
     return (set(map(id, tensors_in(holders))) - moving) | set(map(id, [*counters, *rates]))
 
 
-def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
-    builder = importlib.import_module(f".{_BUILDERS[recipe['source']]}", __package__)
+def build(recipe: WorkerRecipe, device: str, training: bool) -> LoadedModel:
+    builder = importlib.import_module(f".{_BUILDERS[recipe.source]}", __package__)
     reseed()
     loaded: LoadedModel = builder.build(recipe, device, training)
     loaded.model.train(training)
@@ -220,5 +221,5 @@ def batch_norms(model: Any) -> list[Any]:
 
 
 def added_call_count(model: Any, training: bool) -> int:
-    """For a shipped model with one call. Its only state is what batch norms keep in training."""
+    """How many calls to add to a shipped model's one. Its only state is what batch norms keep in training."""
     return (CALLS_WITH_STATE if training and batch_norms(model) else CALLS_WITHOUT_STATE) - 1

@@ -108,7 +108,7 @@ def python_values(loaded: LoadedModel, inputs: Inputs, output: Any = None) -> di
 
 
 def _in_words(value: Any) -> str:
-    """Nothing for what is compared in another way, or not at all."""
+    """The value in words, or nothing for one that is compared in another way or not at all."""
     for kind in (Mapping, list, tuple, deque):
         if isinstance(value, kind):
             return f"a {'dict' if kind is Mapping else kind.__name__} of {len(value)}"

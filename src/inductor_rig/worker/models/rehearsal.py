@@ -97,7 +97,7 @@ class Rehearsal:
         return type(in_float32.error) is type(error) and in_float32.failed_call == seen.failed_call
 
     def _with_something_to_differentiate(self, loaded: LoadedModel, seen: _Seen) -> LoadedModel:
-        """In training, the job runs backward unless the step does, or there can be no gradient."""
+        """The model as it is trained: the job runs backward unless the step does, or there is no gradient."""
         if seen.runs_backward:
             return replace(loaded, needs_backward=False)
         if seen.has_differentiable_output:
@@ -176,7 +176,10 @@ def _sample(tensor: Any) -> Any:
 
 
 def _require_repeatable_outputs(first: _Seen, second: _Seen) -> None:
-    """A reference that differs from eager by chance would excuse any error of the compiler."""
+    """Fail a model whose eager outputs differ between two runs.
+
+    A reference that differs from eager by chance would excuse any error of the compiler.
+    """
     these, those = (torch.cat([torch.zeros(0), *seen.samples]) for seen in (first, second))
     if these.shape == those.shape and (these - those).norm() <= _MOST_DRIFT * these.norm():
         return
@@ -212,7 +215,7 @@ def _fails_in_a_given_call(loaded: LoadedModel, seen: _Seen) -> bool:
 
 
 def _without_call(loaded: LoadedModel, seen: _Seen) -> LoadedModel:
-    """The call that failed is set apart. The added calls are like the last one, so they go with it."""
+    """The model with the failed call set apart. The added calls are like the last one, and go with it."""
     assert seen.error is not None
     index = seen.failed_call
     refused = RefusedCall(

@@ -27,7 +27,7 @@ from ..models.step import (
     mean,
 )
 from ..profiling import kernel_times
-from ..protocol import EAGER_FAIL_TO_RUN, FAIL_TO_RUN, PASS, ModelParameters
+from ..protocol import EAGER_FAIL_TO_RUN, FAIL_TO_RUN, PASS, ModelParameters, WorkerRecipe
 from ..report import Failure, blamed_as
 from ..snapshot import Snapshot
 from .sanity_check import OutputSample, require_close_to_eager
@@ -82,7 +82,7 @@ class Side:
         return OutputSample.of(self.step.observed(self.step(inputs), inputs))
 
     def free_gradients(self) -> None:
-        """Those of a step that runs backward itself are its state, and stay."""
+        """Drop the gradients, unless the step runs backward itself and so has them as its state."""
         if self.step.training:
             self.step.loaded.model.zero_grad(set_to_none=True)
 
@@ -118,8 +118,8 @@ def _sides(
 ) -> tuple[Side, Side]:
     forward = forward_of(loaded.model, precision, job.device)
     # As upstream: weights are updated on `cuda` only, and only Adam's step is compiled.
-    recipe = ModelParameters.of(job.parameters).recipe
-    kind = recipe.get("optimizer", "adam") if training and job.device == "cuda" else "none"
+    recipe = WorkerRecipe.of(ModelParameters.of(job.parameters).recipe)
+    kind = recipe.optimizer if training and job.device == "cuda" else "none"
     optimizer = _optimizer(kind, loaded.model, precision)
 
     def update() -> None:

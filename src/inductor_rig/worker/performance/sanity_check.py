@@ -59,7 +59,10 @@ class OutputSample:
 
 
 def require_close_to_eager(compiled: OutputSample, eager: OutputSample, variation: OutputSample) -> None:
-    """Eager's values stand for the exact ones, and their distance from the variation's is the yardstick."""
+    """Raise a Failure if the compiled step is plainly wrong.
+
+    Eager's values stand for the exact ones, and their distance from the variation's is the yardstick.
+    """
     require_same_forms(compiled.forms, eager.forms)
     outputs = [name for name in eager.values if kind_of(name) != "grad"]
     gradient_scores, lone_scores = [], []
@@ -89,7 +92,7 @@ def require_close_to_eager(compiled: OutputSample, eager: OutputSample, variatio
 def _require_close_lone_numbers(
     compiled: OutputSample, eager: OutputSample, variation: OutputSample, outputs: list[str]
 ) -> None:
-    """A lone number, such as a loss, has no spread of its own. It may vary as much as any output does."""
+    """Raise a Failure for a lone number, such as a loss, that varies far more than any output does."""
     yardsticks = {name: _errors(variation, eager, variation, name) for name in outputs}
     widest = max((yardstick.values.rms for yardstick in yardsticks.values()), default=0.0)
     for name, yardstick in yardsticks.items():
@@ -118,7 +121,7 @@ def _score(compiled: OutputSample, eager: OutputSample, variation: OutputSample,
 
 
 def _size_score(compiled: Any, eager: Any, variation: Any, yardstick: Errors) -> float:
-    """Other dropout masks move every value, and so excuse much, but hardly the size of a large tensor."""
+    """The score of the tensor's norm, which other dropout masks hardly move, unlike its values."""
     is_finite = computable(eager).isfinite()
     ours, eagers, others = (
         float(computable(tensor)[is_finite].double().nan_to_num(0, 0, 0).norm())

@@ -25,7 +25,7 @@ def apply_timing_settings() -> None:
 
 
 def record_protocol(report: JobReport, precision: Precision, operations: Iterable[str]) -> None:
-    """A timing that the change cannot have moved still compares with those of version 1."""
+    """Record the timing protocol's version, and the oldest one under which this job ran the same."""
     has_attention = any(word in name.lower() for name in operations for word in _ATTENTION)
     changed = _CAN_SET_ATTENTION and has_attention and precision.lowest in (torch.float16, torch.bfloat16)
     report.details.timing_protocol = TIMING_PROTOCOL

@@ -1,4 +1,4 @@
-"""Profiling a few more steps of a job that has passed. Nothing that goes wrong here changes its verdict."""
+"""Profiling a few more steps of a job that has passed. Nothing that goes wrong here changes its status."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def record(job: RunningJob, prepare_step: Callable[[], Step]) -> None:
     if reason := _obstacle(job):
         details.kernel_times = KernelTimes(missing=reason)
         return
-    # The engine keeps the last verdict that it was sent.
+    # The engine keeps the last report that it was sent.
     details.kernel_times = KernelTimes(missing="the process crashed or hung under the profiler")
     job.gpu_lock.memory.record_in(details)
     job.channel.send(job.report.as_event())

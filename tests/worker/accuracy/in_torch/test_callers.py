@@ -95,7 +95,7 @@ def audit(compiled, eager, exact):
     node = graph.call_function(by_precision(eager, exact), (source,), name="result")
     judge = judged(Computation(None, [node], {source: torch.ones(4)}, {}), compiled)
     assert judge.checked or not compiled.numel()
-    return bool(judge.findings)
+    return bool(judge.wrong)
 
 
 def reproducer(compiled, eager, exact):

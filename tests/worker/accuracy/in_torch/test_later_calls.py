@@ -83,3 +83,18 @@ def test_a_call_that_is_wrong_only_sometimes_is_named_with_its_count():
     verdict, _ = compare(plain, racing, [(torch.randn(16, 8),) for _ in range(2)])
     assert verdict.reason.startswith("in call 2, ")
     assert verdict.reason.endswith("It is wrong in only 1 of 2 identical steps")
+
+
+def test_a_wrong_rate_in_the_third_call_is_not_hidden_by_the_roundings_of_the_first_two():
+    def step(third_rate):
+        def update(_, weight, gradient, number):
+            weight.sub_(gradient, alpha=third_rate if number == 3 else 1e-3)
+            return gradient + 1
+
+        return update
+
+    torch.manual_seed(0)
+    weight = torch.rand(32, 32) / 2 + 0.25
+    calls = [(weight, torch.randn(32, 32), number) for number in (1, 2, 3)]
+    assert reason(step(1e-3), None, calls, dtype="bfloat16") == ""
+    assert reason(step(1e-3), step(1.2e-3), calls, dtype="bfloat16").startswith("in call 3, input[0].buffer")

@@ -27,3 +27,21 @@ def test_small_values_without_a_correct_digit_fail():
 def test_an_update_that_is_a_fifth_too_large_fails():
     report = report_of(in_file("reported/wrong/planted_update.py", "UpdateTwentyPercentOff"))
     assert report.reason.startswith("weight.parameter differs") and "so small an update" in report.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "tensor"),
+    [
+        ("TrainedNorm", "amp_bf16", "running_"),
+        ("TrainedNorm", "bfloat16", "running_"),
+        ("SmallSteps", "bfloat16", "weight.parameter"),
+    ],
+)
+def test_a_rate_that_is_a_fifth_too_large_fails_in_a_half_precision(name, dtype, tensor):
+    assert report_of(in_file("own/updates.py", name), dtype=dtype).status == "pass"
+    assert report_of(in_file("own/updates.py", f"Wrong{name}"), dtype=dtype).reason.startswith(tensor)
+
+
+def test_a_compiled_optimizer_may_compute_its_bias_correction_in_float32():
+    report = report_of(in_file("own/updates.py", "AdamFromZero"))
+    assert report.status == "pass" and report.metrics["score"]["samples"][0] <= CLEARLY_RIGHT

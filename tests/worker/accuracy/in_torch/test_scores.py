@@ -82,21 +82,3 @@ def test_retrials_keep_a_frequent_fault_and_clear_a_rare_kink():
 
     assert chance_of_failing(1) == 1 > chance_of_failing(2 / 3) > 0.96
     assert chance_of_failing(0.1) < 3e-5
-
-
-@pytest.mark.parametrize(
-    ("name", "lowest", "is_wrong"),
-    [
-        ("norm.running_var.buffer", "bfloat16", False),
-        ("norm.running_var.buffer", "float32", True),
-        ("head.weight.parameter", "bfloat16", True),
-    ],
-)
-def test_a_running_statistic_is_not_judged_by_its_change_in_a_half_precision(name, lowest, is_wrong):
-    """The errors are those of visformer_small on an H200, with a change that is smaller still."""
-    torch.manual_seed(0)
-    before = torch.full([192], 1.1)
-    exact = before.double() + 1e-3 * torch.randn(192)
-    eager, compiled = ((exact + error * torch.randn(192)).float() for error in (2.7e-5, 2.5e-4))
-    scorer = ErrorScorer({name: exact}, {name: eager}, getattr(torch, lowest), before={name: before})
-    assert (scorer.score({name: compiled})[name].value > LIMIT) == is_wrong

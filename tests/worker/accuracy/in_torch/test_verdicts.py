@@ -10,6 +10,7 @@ from torch import nn
 
 from inductor_rig.worker.models.load import build
 from inductor_rig.worker.models.policy import SHIPPED_MODEL, USERS_MODEL
+from inductor_rig.worker.protocol import WorkerRecipe
 
 
 def stateful(model, x, cache):
@@ -200,7 +201,7 @@ class NoCalls(Fixed):
 
 def test_the_second_call_of_a_users_model_has_other_valid_values():
     def built(name):
-        loaded = build({"source": "file", "path": __file__, "class": name}, "cpu", False)
+        loaded = build(WorkerRecipe.of({"source": "file", "path": __file__, "class": name}), "cpu", False)
         return loaded.inputs[0], loaded.added_calls[0][0]
 
     first, (whole, tail, positions, number) = built("Fixed")

@@ -49,6 +49,40 @@ def test_reordering_a_sum_never_fails(order):
         assert reason(lambda _, x: x.sum(0), lambda _, x: ORDERS[order](x), calls) == "", (kind, shape)
 
 
+def welford(terms):
+    """The unbiased variance over the first dimension, as one loop gives it."""
+    rows = terms.numpy()
+    mean, squares = 0 * rows[0], 0 * rows[0]
+    for count, row in enumerate(rows, 1):
+        distance = row - mean
+        mean = mean + distance / count
+        squares = squares + distance * (row - mean)
+    return torch.from_numpy(squares / (len(rows) - 1))
+
+
+@pytest.mark.parametrize("kind", ["normal", "positive", "saturated", "offset", "over decades"])
+def test_a_variance_may_be_taken_in_one_loop(kind):
+    torch.manual_seed(0)
+    terms = TERMS[kind](8000, 2)
+    for calls in ([(terms,)], [(terms.sort(0).values,)]):
+        assert reason(lambda _, x: x.var(0), lambda _, x: welford(x), calls) == ""
+
+
+@pytest.mark.parametrize("function", ["var", "std", "var_mean"])
+def test_a_biased_variance_of_8000_terms_is_no_other_order(function):
+    def step(correction):
+        return lambda _, x: getattr(torch, function)(x, 0, correction=correction)
+
+    torch.manual_seed(0)
+    assert reason(step(1), step(0), [(torch.randn(8000, 2),)]).startswith("output")
+
+
+def test_a_dropped_term_among_65001_signed_ones_is_no_other_order():
+    torch.manual_seed(0)
+    terms = torch.randn(65001).index_fill(0, torch.tensor(65000), 0.7)
+    assert reason(lambda _, x: x.sum(), lambda _, x: x[:-1].sum(), [(terms,)]).startswith("output differs")
+
+
 class ScaledGradient(torch.autograd.Function):
     @staticmethod
     def forward(context, values, factor):

@@ -7,8 +7,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch._inductor import config, lowering
+from torch._inductor import config, ir, lowering
 from torch._inductor.codegen.cpp import CppScheduling
+from torch._inductor.graph import GraphLowering
 from torch._inductor.utils import run_and_get_code
 
 from inductor_rig.worker.accuracy.job_audit import JobAudit
@@ -42,7 +43,7 @@ def audited(function, *inputs, backward=False, **options):
 
 def assert_all_checked_and_right(audit, at_least):
     counts = audit.counts()
-    assert audit.judge.findings == []
+    assert audit.judge.wrong == []
     assert counts.checked == counts.seen == counts.generated >= at_least
 
 
@@ -63,8 +64,8 @@ def test_a_long_sum_of_like_terms_may_be_added_one_by_one():
 
 def test_a_kernel_that_loses_the_digits_of_small_elements_is_wrong(monkeypatch):
     lower_wrongly(monkeypatch, aten.sin.default, lambda result: lowering.sub(lowering.add(result, 1.0), 1.0))
-    [finding] = audited(lambda x: x.sin(), torch.logspace(-9, 0, 64)).judge.findings
-    assert "gives 0 for" in finding.description
+    [scored] = audited(lambda x: x.sin(), torch.logspace(-9, 0, 64)).judge.wrong
+    assert "gives 0 for" in scored.description
 
 
 def matrix():
@@ -164,8 +165,28 @@ def test_a_wrong_kernel_is_found_although_an_input_that_only_gives_a_shape_is_go
     launch_each_loop_alone(monkeypatch)
     lower_wrongly(monkeypatch, aten.avg_pool2d_backward.default, lambda result: lowering.mul(result, 1.1))
     torch.manual_seed(0)
-    [wrong] = audited(pooled, *torch.randn(2, 2, 3, 8, 8, requires_grad=True), backward=True).judge.findings
+    [wrong] = audited(pooled, *torch.randn(2, 2, 3, 8, 8, requires_grad=True), backward=True).judge.wrong
     assert "avg_pool2d_backward" in wrong.operators
+
+
+def test_a_sum_over_twelve_split_reductions_is_checked(monkeypatch):
+    """As the gradient of a weight that all of Albert's layers share is, on a GPU."""
+
+    def split(*args, **kwargs):
+        hint, parts = usual(*args, **kwargs)
+        return hint, 16 if args[7] == 256 else parts
+
+    def total(x, weights):
+        sums = []
+        for _ in range(12):
+            x = x @ weights
+            sums.append(x.sum(0))
+        return sum(sums)
+
+    usual = ir.Reduction.num_splits
+    monkeypatch.setattr(ir.Reduction, "num_splits", staticmethod(split))
+    launch_each_loop_alone(monkeypatch)
+    assert_all_checked_and_right(audited(total, torch.randn(256, 16), torch.randn(16, 16) / 4), 2)
 
 
 def test_the_unwritten_part_of_an_empty_tensor_is_not_judged():
@@ -181,15 +202,33 @@ def test_the_unwritten_part_of_an_empty_tensor_is_not_judged():
 
 def test_wrong_indices_are_found(monkeypatch):
     lower_wrongly(monkeypatch, aten.argmax.default, lambda result: lowering.floordiv(result, 2))
-    [wrong] = audited(lambda x: x.argmax(-1) + 1, matrix()).judge.findings
+    [wrong] = audited(lambda x: x.argmax(-1) + 1, matrix()).judge.wrong
     assert "argmax" in wrong.operators and "8 of 8 elements differ" in wrong.description
 
 
 def test_an_error_while_judging_blames_no_kernel_and_leaves_the_audit_short(monkeypatch):
     monkeypatch.setattr(Computation, "run", lambda *_, **__: 1 / 0)
     audit = audited(small, matrix())
-    assert audit.judge.findings == []
+    assert audit.judge.wrong == []
     assert audit.counts().shortfall == "it checked only 0 of the 1 kernels that it should have"
+    assert "ZeroDivisionError" in audit.unchecked_kernels()[0].reason
+
+
+def test_a_kernel_is_missed_if_even_one_of_its_outputs_has_a_node_of_an_unknown_kind(monkeypatch):
+    def sine(x):
+        return x.sin()
+
+    def lower_with_sine(self, module, *args, **kwargs):
+        for node in module.graph.find_nodes(op="call_function", target=aten.sin.default):
+            node.target = sine
+        create(self, module, *args, **kwargs)
+
+    create = GraphLowering.__init__
+    monkeypatch.setitem(lowering.lowerings, sine, lowering.lowerings[aten.sin.default])
+    monkeypatch.setattr(GraphLowering, "__init__", lower_with_sine)
+    audit = audited(lambda x: (x.sin(), x.cos()), matrix())
+    assert audit.judge.checked and audit.counts().shortfall
+    assert [kernel.reason for kernel in audit.unchecked_kernels()] == ["its node sin is of an unknown kind"]
 
 
 def test_a_kernel_that_draws_random_numbers_is_exempt():
@@ -241,7 +280,11 @@ def test_an_audit_that_only_reports_says_when_it_does_not_work(monkeypatch):
 
 @pytest.mark.parametrize(
     ("generated", "checked", "exempt", "is_short"),
-    [(0, 0, 0, False), (1, 0, 0, True), (40, 20, 0, True), (58, 50, 0, False), (40, 20, 20, False)],
+    [(0, 0, 0, False), (1, 0, 0, True), (40, 29, 0, True), (40, 30, 0, False), (40, 20, 20, False)],
 )
 def test_more_than_a_quarter_of_the_kernels_must_not_be_missed(generated, checked, exempt, is_short):
     assert bool(KernelCounts(generated, generated, checked, exempt).shortfall) == is_short
+
+
+def test_one_kernel_that_is_not_recognised_is_one_too_many():
+    assert KernelCounts(58, 57, 57, 0, unrecognised=1).shortfall

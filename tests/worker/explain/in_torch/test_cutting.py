@@ -121,3 +121,19 @@ def test_a_reproducer_judges_a_written_input_by_its_change():
     assert find_faults(case, lambda function: function, runs=1) == []
     [fault] = find_faults(case, lambda _: update(1.2e-6), runs=1)
     assert fault.description.startswith("input[0] differs") and "so small an update" in fault.description
+
+
+def test_a_reproducer_sees_float64_that_was_computed_in_float32():
+    case = Case(torch.sin, [((torch.linspace(0, 3, 256, dtype=torch.float64),), {})])
+    assert find_faults(case, lambda _: lambda x: x.float().sin().double(), runs=1)
+    assert not find_faults(case, lambda _: lambda x: x.sin() * (1 + 1e-15), runs=1)
+
+
+def test_an_error_in_a_call_that_eager_takes_is_not_a_wrong_result():
+    def broken(_):
+        raise OSError("no compiler")
+
+    case = Case(lambda x: x[2], [((torch.ones(size),), {}) for size in (4, 1)], may_raise=True)
+    assert find_faults(case, lambda function: function, 1, "lost_exception") == []
+    for symptom in ("values", "lost_exception"):
+        assert [fault.symptom for fault in find_faults(case, lambda _: broken, 1, symptom)] == ["OSError"]

@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import constants
+from whole_jobs import in_file, report_of
 
 from inductor_rig.worker.models.hub.download import files_of
 from inductor_rig.worker.models.llm.experts import make_checkable
@@ -42,6 +43,14 @@ def test_a_lasting_refusal_of_the_hub_is_the_models(monkeypatch, tmp_path, code,
             files_of(HubModel("org/model", revision="a" * 40))
         server.shutdown()
     assert raised.value.status == "model_fail_to_load"
+
+
+def test_the_eager_side_of_an_accuracy_job_does_not_use_the_triton_under_test():
+    from torch.backends import python_native
+
+    python_native.triton.enabled = True
+    report_of(in_file("own/awkward_modules.py", "SoundRouter"))
+    assert not python_native.triton.enabled
 
 
 @pytest.mark.parametrize("step", [1, -1])

@@ -64,7 +64,7 @@ def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int, symptom: 
     mark_compiling()
     for _ in range(runs):
         try:
-            compiled = observe(case, compiler)
+            compiled = observe(case, compiler, eager)
         except Exception as error:
             cause = getattr(error, "inner_exception", None) or error
             return [Fault(type(cause).__name__, math.inf, traceback.format_exc())]
@@ -78,27 +78,35 @@ def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int, symptom: 
 
 
 def worst_fault(compiled: Observed, eager: Observed, exact: dict[str, Any], autocast: Any) -> Fault | None:
-    """`exact` is empty where there is no run in float64."""
+    """The fault of the tensor with the highest score. `exact` is empty where there is no run in float64."""
     if odd := sorted(compiled.tensors.keys() ^ eager.tensors.keys()):
         return Fault("form", math.inf, f"{odd[0]} is {'extra' if odd[0] in compiled.tensors else 'missing'}")
-    lowest = autocast or torch.float32
-    floors = error_floors(lowest, *(tensor.dtype for tensor in eager.tensors.values()))
+    floors = error_floors(*(tensor.dtype for tensor in eager.tensors.values()))
+    # Where all tensors are float64, eager is as exact as any run, and float32's floor would hide a fault.
+    is_all_float64 = floors == error_floors(torch.float64)
+    lowest = autocast or (torch.float64 if is_all_float64 else torch.float32)
+    floors = max(floors, error_floors(lowest))
     faults = []
     for name, wanted in eager.tensors.items():
         found = compiled.tensors[name]
-        if exact:
+        if exact and not is_all_float64:
             reference, tolerance = exact[name], Tolerance(error_floors(lowest, wanted.dtype).model)
         else:
             reference, tolerance = wanted, Tolerance(floors.against_eager, digits=False)
-        before = eager.before.get(name) if tolerance.judges_change_of(name) else None
-        outcome = compare(found, wanted, reference, tolerance, before)
+        outcome = compare(found, wanted, reference, tolerance, eager.before.get(name))
         if outcome.is_wrong:
             symptom = "form" if other_form(found, wanted) else "values"
             faults.append(Fault(symptom, outcome.score, f"{name} {outcome.description}"))
     return max(faults, key=lambda fault: fault.score, default=None)
 
 
-def observe(case: Case, compiler: Callable[[Any], Any] | None = None, widen: bool = False) -> Observed:
+def observe(
+    case: Case,
+    compiler: Callable[[Any], Any] | None = None,
+    eager: Observed | None = None,
+    widen: bool = False,
+) -> Observed:
+    """Make the calls on a copy of the case. Given `eager`, only a call that raised there may raise."""
     dirty_free_memory(case)
     subject, calls = copy.deepcopy((case.subject, case.calls))
     if widen:
@@ -118,9 +126,10 @@ def observe(case: Case, compiler: Callable[[Any], Any] | None = None, widen: boo
             with torch.set_grad_enabled(case.training or case.keeps_autograd):
                 output = function(*args, **kwargs)
         except Exception:
-            if not case.may_raise:
+            raised = ("lost_exception", f"call {number + 1} raises an error")
+            if not case.may_raise or (eager and raised not in eager.facts):
                 raise
-            observed.facts.add(("lost_exception", f"call {number + 1} raises an error"))
+            observed.facts.add(raised)
             continue
         outputs, given = named_values(output, "output"), state_of(subject, args, kwargs)
         found = gradients(outputs, given) if case.training else {}
@@ -149,7 +158,7 @@ def state_of(subject: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 
 
 def tensors_in(value: Any) -> list[Any]:
-    """Each one once."""
+    """The tensors in `value`, each once."""
     found = named_values(value, "", is_data_or_module).values()
     return list({id(tensor): tensor for tensor in found if torch.is_tensor(tensor)}.values())
 
@@ -180,7 +189,10 @@ def python_facts(output: Any, subject: Any) -> list[str]:
 
 
 def as_views(calls: Any) -> Any:
-    """Copies of views only share memory, and the compiler treats the views of one tensor in another way."""
+    """The calls, with the tensors that share memory made views of one base again.
+
+    Copies of views only share memory, and the compiler treats the views of one tensor in another way.
+    """
     bases: dict[Any, Any] = {}
     for tensor in sorted(tensors_in(calls), key=torch.numel, reverse=True):
         if memory_of(tensor) and not tensor.requires_grad:
@@ -214,7 +226,10 @@ def gradients(outputs: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 
 
 def in_float64(case: Case, eager: dict[str, Any]) -> dict[str, Any]:
-    """Empty where that would be another computation: inputs that overlap, or other random numbers."""
+    """The tensors of a run in float64.
+
+    There are none where that would be another computation: inputs that overlap, or other random numbers.
+    """
     memories = list(filter(None, map(memory_of, tensors_in(case.calls))))
     if len(set(memories)) < len(memories):
         return {}
@@ -272,7 +287,7 @@ def memory_of(value: Any) -> int:
 
 
 def dirty_free_memory(case: Case) -> None:
-    """A GPU's allocator hands back blocks that hold the last run's right answer, which hides a stale read."""
+    """Overwrite the GPU's free blocks, which hold the last run's right answer and would hide a stale read."""
     tensors = [tensor for tensor in tensors_in(case.calls) if tensor.device.type != "cpu"]
     if tensors:
         device = tensors[0].device

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
-from typing import Any, Callable, Mapping
+from typing import Any, Callable
 
 import torch
 
 from ...accelerator import reseed
 from ...compare import identical
 from ...job import load_file
-from ...protocol import SNIPPET
+from ...protocol import SNIPPET, WorkerRecipe
 from ...state import tensors_in
 from ...tensors import comparable, named_tensors, unwrapped
 from ..inputs import LASTING, Inputs, copied_inputs, signature_of
@@ -50,12 +50,12 @@ class FunctionModel(torch.nn.Module):  # type: ignore[misc]
         return self
 
 
-def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
-    if recipe.get("form") == SNIPPET:
-        loaded = _from_snippet(recipe["path"], recipe["class"])
+def build(recipe: WorkerRecipe, device: str, training: bool) -> LoadedModel:
+    if recipe.form == SNIPPET:
+        loaded = _from_snippet(recipe.path, recipe.class_name)
     else:
         with compile_replaced():
-            loaded = _from_file(load_file(recipe["path"]), recipe["class"])
+            loaded = _from_file(load_file(recipe.path), recipe.class_name)
     for tensor in tensors_in(loaded.model):
         # No copy can have the history of a result that the constructor has kept.
         if tensor.grad_fn is not None and tensor._base is None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Any
 
 import torch
 import transformers
 
-from ...protocol import HubModel
+from ...protocol import HubModel, WorkerRecipe
 from ..load import LoadedModel, added_call_count
 from .download import IMAGE_CLASSIFIER, auto_class_of, files_of
 
@@ -15,8 +15,8 @@ _TOKENS = 256
 _IMAGE_SIZE = 224
 
 
-def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
-    wanted = HubModel.of(recipe)
+def build(recipe: WorkerRecipe, device: str, training: bool) -> LoadedModel:
+    wanted = HubModel.of(vars(recipe))
     folder = files_of(wanted)
     auto_class = auto_class_of(folder, wanted)
     model, loading = getattr(transformers, auto_class).from_pretrained(
@@ -28,7 +28,7 @@ def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel
     config.use_cache = False
     make = _images if auto_class == IMAGE_CLASSIFIER else _tokens
     first, *added = (
-        ((), {name: tensor.to(device) for name, tensor in make(config, recipe["batch"]).items()})
+        ((), {name: tensor.to(device) for name, tensor in make(config, recipe.batch).items()})
         for _ in range(1 + added_call_count(model, training))
     )
     revision = None if wanted.folder else folder.name

@@ -58,7 +58,9 @@ def files_of(model: HubModel) -> Path:
 
 def _download_weights(model: HubModel, folder: Path) -> None:
     for weights in _WEIGHTS:
-        patterns = [weights, "*.index.json", *(["*.py"] if model.trust_remote_code else [])]
+        patterns = [weights, "*.index.json"]
+        if model.trust_remote_code:
+            patterns.append("*.py")
         snapshot_download(model.name, revision=folder.name, allow_patterns=patterns)
         if _weights_in(folder):
             return

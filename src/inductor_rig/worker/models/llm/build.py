@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Any
 
 import torch
 import transformers
 
 from ... import torch_names
-from ...protocol import DECODE, PREFILL
+from ...protocol import DECODE, PREFILL, WorkerRecipe
 from ..inputs import Inputs
 from ..load import LoadedModel, vary_constants
 from .decoding import SpeechDecoder, TextDecoder
@@ -16,9 +16,9 @@ from .decoding import SpeechDecoder, TextDecoder
 _DECODING_STEPS = 8
 
 
-def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
+def build(recipe: WorkerRecipe, device: str, training: bool) -> LoadedModel:
     model = _model(recipe, device)
-    config, batch = model.config, recipe["batch"]
+    config, batch = model.config, recipe.batch
 
     def tokens(length: int) -> Any:
         return torch.randint(config.vocab_size, (batch, length), device=device)
@@ -29,37 +29,33 @@ def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel
     if training:
         names = ("decoder_input_ids" if speaks else "input_ids", "labels")
         heard = {"input_features": audio[0]} if speaks else {}
-        first, second = (
-            ((), {**heard, **{name: tokens(recipe["length"]) for name in names}}) for _ in range(2)
-        )
+        first, second = (((), {**heard, **{name: tokens(recipe.length) for name in names}}) for _ in range(2))
         return LoadedModel(model, [first], has_loss=True, added_calls=[second])
 
     def call(length: int, start: int, *others: Any) -> Inputs:
         return (tokens(length), torch.tensor(start, device=device), *others), {}
 
     _let_inductor_write_the_cache()
-    decoder = (SpeechDecoder if speaks else TextDecoder)(model, batch, recipe["positions"], device).eval()
-    prefill = call(recipe["prompt"], 0, *audio)
-    steps = [call(1, recipe["prompt"] + step) for step in range(_DECODING_STEPS)]
-    if recipe["phase"] == PREFILL:
+    decoder = (SpeechDecoder if speaks else TextDecoder)(model, batch, recipe.positions, device).eval()
+    prefill = call(recipe.prompt, 0, *audio)
+    steps = [call(1, recipe.prompt + step) for step in range(_DECODING_STEPS)]
+    if recipe.phase == PREFILL:
         return LoadedModel(decoder, [prefill])
-    if recipe["phase"] == DECODE:
+    if recipe.phase == DECODE:
         with torch.no_grad():
             decoder(*prefill[0])
         return LoadedModel(decoder, steps[:1])
     return LoadedModel(decoder, [prefill, *steps], compiling_calls=2)
 
 
-def _model(recipe: Mapping[str, Any], device: str) -> Any:
-    model_class = getattr(transformers, recipe["class"])
-    attention = recipe.get("attention", "sdpa")
+def _model(recipe: WorkerRecipe, device: str) -> Any:
+    model_class = getattr(transformers, recipe.class_name)
+    attention = recipe.attention
     if attention == "flex":
         from . import flex
 
         attention = flex.register()
-    config = model_class.config_class(
-        use_cache=False, attn_implementation=attention, **recipe.get("config", {})
-    )
+    config = model_class.config_class(use_cache=False, attn_implementation=attention, **recipe.config)
     with torch.device(device):
         model = model_class(config)
     if hasattr(config, "num_local_experts"):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Any
 
 import torch
 
-from ...protocol import SKIP
+from ...protocol import SKIP, WorkerRecipe
 from ...report import Failure, failure_of, may_be_out_of_memory
 from ..load import LoadedModel, vary_constants
 from . import networks
@@ -18,13 +18,13 @@ _LARGEST_ERROR = 0.15
 """Of one product, as a share of its size. Rounding both operands to float8 gives about 0.04."""
 
 
-def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel:
-    format_name, uses_torchao = recipe["format"], recipe.get("library") == "torchao"
+def build(recipe: WorkerRecipe, device: str, training: bool) -> LoadedModel:
+    format_name, uses_torchao = recipe.format, recipe.library == "torchao"
     # torchao's integer weights are turned back into floats before the product, so any device has those.
     if format_name.startswith("float8") or not uses_torchao:
         _require_format(format_name, device, training)
     with torch.device(device):
-        model = _NETWORKS[recipe["class"]]()
+        model = _NETWORKS[recipe.class_name]()
     vary_constants(model)
     if uses_torchao:
         from . import with_torchao
@@ -38,7 +38,7 @@ def build(recipe: Mapping[str, Any], device: str, training: bool) -> LoadedModel
     else:
         _replace_linear_layers(model, format_name, training)
         stop_rounding = _make_exact
-    first, second = (networks.tokens(recipe["batch"], recipe["length"], device) for _ in range(2))
+    first, second = (networks.tokens(recipe.batch, recipe.length, device) for _ in range(2))
     return LoadedModel(model, [((first,), {})], [((second,), {})], stop_rounding=stop_rounding)
 
 

@@ -51,6 +51,6 @@ def mlp() -> Any:
 
 
 def tokens(batch: int, length: int, device: str) -> Any:
-    """Each has a size of its own, so that a scale which is taken from the wrong row shows."""
+    """Embedded tokens of different sizes, so that a scale which is taken from the wrong row shows."""
     sizes = torch.rand(batch, length, 1, device=device).mul(3).sub(2).exp()
     return torch.randn(batch, length, WIDTH, device=device) * sizes

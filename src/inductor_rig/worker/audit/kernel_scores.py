@@ -13,7 +13,7 @@ _ONLY_VIEWS = {"getitem", "view", "reshape", "permute", "expand", "squeeze", "un
 
 
 @dataclass(frozen=True)
-class KernelFinding:
+class KernelScore:
     """The score of one output of a kernel, and where in the model that output is computed."""
 
     kernel: str
@@ -33,7 +33,7 @@ class KernelFinding:
 class WrongLaunch:
     """All that is needed to repeat a wrong launch."""
 
-    finding: KernelFinding
+    scored: KernelScore
     graph_module: Any
     nodes: Sequence[Any]
     """The nodes that it computes, in order."""
@@ -49,8 +49,10 @@ class WrongLaunch:
     """Each CachingAutotuner, with copies of its arguments from before the launch, and the arguments."""
 
 
-def finding_for(kernel: str, score: float, node: Any, nodes: Sequence[Any], backward: bool) -> KernelFinding:
-    """The finding for the output `node`. Of the kernel's `nodes`, only those that lead to it are named."""
+def kernel_score_for(
+    kernel: str, score: float, node: Any, nodes: Sequence[Any], backward: bool
+) -> KernelScore:
+    """The score of the output `node`. Of the kernel's `nodes`, only those that lead to it are named."""
     needed = {node}
     for earlier in reversed(nodes):
         if earlier in needed:
@@ -60,7 +62,7 @@ def finding_for(kernel: str, score: float, node: Any, nodes: Sequence[Any], back
     module = modules.most_common(1)[0][0] if modules else None
     lines = (source_of(source) for source in computing if module_of(source) == module)
     operators = tuple(dict.fromkeys(map(name_of, computing)))
-    return KernelFinding(kernel, score, operators, module, next(filter(None, lines), None), backward, node)
+    return KernelScore(kernel, score, operators, module, next(filter(None, lines), None), backward, node)
 
 
 def _computes(node: Any) -> bool:
