@@ -8,6 +8,8 @@ import pytest
 
 from inductor_rig.credentials import Masked, holds_secret, masked_arguments, redact, unmasked
 from inductor_rig.files import MIB
+from inductor_rig.results.run_secrets import secret_arguments
+from inductor_rig.results.settings import PytestSettings
 from inductor_rig.scrubbing import Scrubber
 from inductor_rig.stacks.install.index_config import sources_in, uv_settings
 from inductor_rig.stacks.install.variables import inherited
@@ -22,6 +24,12 @@ from inductor_rig.stacks.install.variables import inherited
         ("HF_TOKEN=SEKRET7 --env=DB_CREDS=SEKRET7", "HF_TOKEN=(secret) --env=DB_CREDS=(secret)"),
         ("--index https://bob:SEKRET7@host/", "--index https://(secret)@host/"),
         ("--header Authorization:SEKRET7", "--header Authorization:(secret)"),
+        ("--header=X-Api-Key:SEKRET7", "--header=X-Api-Key:(secret)"),
+        ("--hfToken SEKRET7 --db-pw=SEKRET7", "--hfToken (secret) --db-pw=(secret)"),
+        ("--set wandb.api_key=SEKRET7", "--set wandb.api_key=(secret)"),
+        ("--pass SEKRET7 --user me:SEKRET7", "--pass (secret) --user me:(secret)"),
+        ("--user=me:SEKRET7", "--user=me:(secret)"),
+        ('--config {"lr":1,"api_key":"SEKRET7"}', '--config {"lr":1,"api_key":(secret)'),
     ],
 )
 def test_a_secret_among_arguments_is_masked(given, stored):
@@ -32,7 +40,14 @@ def test_a_secret_among_arguments_is_masked(given, stored):
 
 def test_arguments_that_only_sound_secret_are_kept():
     given = ["--max-new-tokens", "512", "--tokenizer=gpt2", "--token-count", "64", "--use-auth-token", "--x"]
+    given += ["--compat", "old", "model.pad_token_id=3", "bench.py::test_token::case"]
+    given += ["--min-pass", "5", "--user", "me", '{"pad_token_id": 3, "tokenizer": "gpt2"}']
     assert masked_arguments(given) == given
+
+
+def test_a_secret_from_a_json_argument_is_masked_where_a_job_prints_it_alone():
+    settings = PytestSettings(arguments=("--config", '{"api_key": "SEKRET7", "lr": 1}'))
+    assert Scrubber(values=secret_arguments(settings)).text("the key is SEKRET7") == "the key is (secret)"
 
 
 def test_a_masked_text_keeps_its_secret_in_a_copy_and_gives_it_to_no_file():
@@ -48,6 +63,8 @@ def test_a_masked_text_keeps_its_secret_in_a_copy_and_gives_it_to_no_file():
         ("https://host/i?private_token=abc&id=1", "https://host/i?id=1"),
         ("https://host/i?id=1&jwt=abc", "https://host/i?id=1"),
         ("https://host/i#access_token=abc", "https://host/i"),
+        ("https://bob:a/b+c=@host/i?pat=abc", "https://host/i"),
+        ("https://host:8080/repo@main", "https://host:8080/repo@main"),
         ("ssh://git@host/repo?ref=main", "ssh://git@host/repo?ref=main"),
     ],
 )

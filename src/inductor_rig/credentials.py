@@ -6,23 +6,38 @@ from collections.abc import Iterator, Mapping, Sequence
 HIDDEN = "(secret)"
 """Stands where a secret was."""
 
-USERINFO = re.compile(r"(?<=://)(?!git@)[^/\s]*@")
+USERINFO = re.compile(
+    r"(?<=://)(?!git@)(?:[^/\s]*@"
+    r"|[\w.-]+:(?!\d+\b)[\w+=/-]{1,200}@)"  # A password in base64 may have a slash. A port is no password.
+)
+_SECRET_WORD = "token|secret|password|passwd|passphrase|credentials?|apikeys?|authorization"
+"""A name that ends in one of these is a secret's, as `hfToken` is."""
+_SHORT_SECRET_WORD = "key|api[-_]keys|pwd|pw|pat|auth|creds|jwt|bearer|cookie|webhook"
+"""These count only as a whole word, so `--compat` is not one."""
+_SECRET_LABEL = rf"(?:[\w.-]{{0,40}}(?:{_SECRET_WORD})|(?:[\w.-]{{0,40}}[-_.])?(?:{_SHORT_SECRET_WORD}))"
+"""The name of an option, a header or a URL's parameter that holds a secret."""
 _QUERY_SECRET = re.compile(
     r"(?i)(?P<mark>[?&#;])"  # HTML spells an ampersand with a semicolon at its end.
-    r"(?P<name>[\w-]{0,40}(token|signature|sig|secret|password|passwd|pwd|credential|key|auth|jwt))"
+    rf"(?P<name>{_SECRET_LABEL}|[\w-]{{0,40}}(signature|sig|pwd|key|auth|jwt)|pass)"
     r"=[^&\s\"'<>`]*"
 )
-_WEBHOOK_PATH = re.compile(r"(?<=://)(?P<place>hooks\.slack\.com/|discord\.com/api/webhooks/)[^\s\"'<>`]+")
+_WEBHOOK_PATH = re.compile(
+    r"(?<=://)(?P<place>hooks\.slack\.com/|discord(app)?\.com/api/webhooks/|[\w-]+\.webhook\.office\.com/)"
+    r"[^\s\"'<>`]+"
+)
 _SECRET_NAME = re.compile(
     r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|CREDS|APIKEY|AUTH|JWT|WEBHOOK"
     r"|PEM|DSN|COOKIES?|BEARER|AUTHORIZATION|CONNECTION_STRING)(_|$)"
     r"|(_KEY|_PAT|_PASS|_PW|PASSWORD|PASSWD|SECRET|TOKEN|^SSHPASS)$|._PWD(_|$)|API_KEY"
     r"|(SSH|GPG|SIGNING|DEPLOY|LICENSE|ENCRYPTION|SECRET|PRIVATE|ACCESS)_?KEY|_KEY_(B64|BASE64|JSON|DATA|FILE)$"
 )
-_SECRET_OPTION = re.compile(
-    r"(?i)--?([\w.-]*[-_.])?(token|password|passwd|passphrase|pwd|secret|key|apikey|auth|credentials?)"
-)
-_AUTHORIZATION_HEADER = re.compile(r"(?i)authorization: *(\w+ +)?(?=\S)")
+_SECRET_OPTION = re.compile(rf"(?i)--?({_SECRET_LABEL}|pass)")
+_LOGIN_OPTIONS = ("--user", "--proxy-user", "--login")
+"""Their values hold a secret where they are `NAME:PASSWORD`."""
+_SECRET_HEADER = re.compile(rf"(?i)(?<![\w./:\[-])(?P<name>{_SECRET_LABEL}):(?![:/]) *(\w+ +)?(?=\S)")
+"""As in `X-Api-Key: X` or `Authorization: Bearer X`, up to the secret."""
+_SECRET_IN_JSON = re.compile(rf"""(?i)["'](?P<name>{_SECRET_LABEL})["'] *: *(?=["'])""")
+"""As in `{"api_key": "X"}`, up to the secret's opening quote."""
 _ASSIGNMENT = re.compile(r"""(?<![\w-])(?=([\w-]+=(?:"[^"]*"|'[^']*'|\S+)))""")
 """It looks ahead, so that it also finds an assignment inside another one's value."""
 _ACCESS_SETTING = re.compile(
@@ -122,13 +137,15 @@ def secrets_by_argument(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
         name, _, value = argument.partition("=")
         if name.startswith("-") and not _SECRET_OPTION.fullmatch(name):
             name, _, value = value.partition("=")  # As in --env=HF_TOKEN=X.
-        names_secret = _SECRET_OPTION.fullmatch(name) or (
-            name.isidentifier() and _SECRET_NAME.search(name.upper())
-        )
+        is_secret_variable = name.isidentifier() and _SECRET_NAME.search(name.upper())
+        is_secret_setting = "." in name and _SECRET_OPTION.fullmatch(f"-{name}")  # As in wandb.api_key=X.
+        names_secret = _SECRET_OPTION.fullmatch(name) or is_secret_variable or is_secret_setting
         if _SECRET_OPTION.fullmatch(previous) and not argument.startswith("--"):
             name, value = previous, argument
-        elif header := _AUTHORIZATION_HEADER.search(argument):
-            name, value = "authorization", argument[header.end() :]
+        elif label := _SECRET_HEADER.search(argument) or _SECRET_IN_JSON.search(argument):
+            name, value = label["name"], argument[label.end() :]
+        elif previous in _LOGIN_OPTIONS or argument.partition("=")[0] in _LOGIN_OPTIONS:
+            name, value = "password", argument.partition(":")[2]
         elif not names_secret:
             value = ""
         yield ("", "") if value.lower() in _SWITCHES else (name.lstrip("-"), value)

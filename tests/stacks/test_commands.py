@@ -127,3 +127,12 @@ def test_doctor_gives_a_remedy_for_each_fault(rig, monkeypatch, tmp_path):
     assert done.returncode == 2
     assert {each["topic"] for each in findings} >= {"compiler", "devices", "disk", "oneapi", "stacks"}
     assert all(each["remedy"] for each in findings)
+
+
+def test_a_failed_step_is_seen_under_a_parent_that_ignores_its_children(rig, links):
+    make_wheel(links, "a", "1")
+    make_wheel(links, "pip", "25")
+    stack_file('[components.a]\nversion = "1"\npost_install = ["false"]')
+    command = ["bash", "-c", 'trap "" CHLD; exec "$@"', "bash", *rig.command, "env", "--stack", "mine"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "its post_install failed" in done.stderr) == (6, True), done.stderr

@@ -1,7 +1,7 @@
 """Real stacks from published wheels. Together they download several gigabytes."""
 
 import json
-import time
+from pathlib import Path
 
 import pytest
 
@@ -39,11 +39,20 @@ def test_the_pip_runtime_of_oneapi_loads():
         assert verify(environment, {}).versions["oneapi"].startswith("2025.1.")
 
 
-def test_a_stack_that_differs_in_one_cached_component_is_ready_in_15_seconds(rig, tmp_path):
+def test_a_stack_that_differs_in_one_cached_component_is_made_of_what_is_there(rig, tmp_path):
+    def torchs_bytecode(done):
+        assert done.returncode == 0, done.stderr
+        venv = Path(done.stdout.strip()).parents[1]
+        [path] = venv.glob("lib/*/site-packages/torch/__pycache__/__init__.*.pyc")
+        return path.read_bytes()
+
     repo = Repository(tmp_path / "triton")
     repo.commit(project("triton", "3.7.1", {"triton/__init__.py": ""}))
-    assert rig("env", "--stack", "cpu").returncode == 0
-    assert rig("build-triton", "--stack", "cpu", "--repo", repo).returncode == 0
-    start = time.monotonic()
-    assert rig("env", "--stack", "cpu", "--set", f"triton.repo={repo}").returncode == 0
-    assert time.monotonic() - start < 15
+    first = rig("env", "--stack", "cpu")
+    wheel = Path(rig("build-triton", "--stack", "cpu", "--repo", repo).stdout.strip())
+    built_at = wheel.stat().st_mtime_ns
+    second = rig("env", "--stack", "cpu", "--set", f"triton.repo={repo}")
+
+    assert second.stdout != first.stdout and wheel.stat().st_mtime_ns == built_at
+    # Bytecode names its source's path, so it is equal only if it was copied.
+    assert torchs_bytecode(second) == torchs_bytecode(first)

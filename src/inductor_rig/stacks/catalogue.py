@@ -8,6 +8,7 @@ from pathlib import Path
 
 from inductor_rig.errors import InputError
 from inductor_rig.locations import home
+from inductor_rig.stacks.lock.secret_variables import digestible
 from inductor_rig.stacks.spec.files import load_stacks, stack_files
 from inductor_rig.stacks.spec.schema import Component, Stack
 from inductor_rig.stacks.store import COMPILE_CACHES, ENVIRONMENTS, Entry, digest_of
@@ -38,18 +39,22 @@ def note_origin(stack: Stack, digest: str) -> None:
 
 def environments_of(stack: Stack) -> list[Entry]:
     digests = {path.name for path in _origins(stack).glob("*")}
-    entries = (entry for entry in Entry.all(ENVIRONMENTS) if entry.digest in digests)
-    return sorted(filter(Entry.facts, entries), key=Entry.last_used, reverse=True)
+    entries = [
+        entry
+        for entry in Entry.all(ENVIRONMENTS)
+        if (facts := entry.facts()) and facts.get("digest_before_builds", entry.digest) in digests
+    ]
+    return sorted(entries, key=Entry.last_used, reverse=True)
 
 
 def environments_named(name: str) -> list[Entry]:
     """The environments built under `name` whatever `--set` said, or the one listed as `name@digest`."""
     built = ((entry, facts["name"]) for entry in Entry.all(ENVIRONMENTS) if (facts := entry.facts()))
-    return [entry for entry, its in built if name in (its, f"{its}@{entry.digest[:8]}")]
+    return [entry for entry, label in built if name in (label, f"{label}@{entry.digest[:8]}")]
 
 
 def _origins(stack: Stack) -> Path:
-    return home() / _ORIGINS / digest_of(asdict(replace(stack, name="")))
+    return home() / _ORIGINS / digest_of(digestible(asdict(replace(stack, name=""))))
 
 
 def named_stacks() -> Iterator[tuple[str, Stack | InputError]]:

@@ -78,7 +78,7 @@ def _variables(variables: Mapping[str, str]) -> str:
 
 
 def _lock_of(record: StackRecord) -> LockedStack:
-    """An empty one for an interpreter of --python. A lock that cannot be read must not cost a report."""
+    """The record's lock. It is empty for --python, and if it cannot be read, so as not to cost a report."""
     try:
         return LockedStack.from_document(record.source)
     except InputError:

@@ -21,3 +21,5 @@ class Environment:
     """Modules that every job imports after torch, such as IPEX."""
     distributions: Mapping[str, str] = field(default_factory=dict)
     """What was installed when it was built or adopted, which `verify` expects to find again."""
+    is_temporary: bool = False
+    """It serves one step of a search, so the hosts of a cluster do not keep it."""

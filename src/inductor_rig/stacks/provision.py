@@ -13,6 +13,7 @@ from inductor_rig.stacks.build_log import Say, naming_stack
 from inductor_rig.stacks.environment import IPEX_MODULE, Environment
 from inductor_rig.stacks.install.create_venv import environment_in
 from inductor_rig.stacks.install.intact import intact_environment
+from inductor_rig.stacks.install.required_by_builds import completed
 from inductor_rig.stacks.install.variables import inherited, prepended
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.secret_variables import hidden_in, require_secrets
@@ -27,9 +28,25 @@ _INTERPRETER = "interpreter"
 
 
 @contextmanager
-def provide(locked: LockedStack, say: Say) -> Iterator[Environment]:
-    """Build the environment, or reuse it if intact. While it is open, `clean` leaves it and its caches."""
+def provide(locked: LockedStack, say: Say, beside: Environment | None = None) -> Iterator[Environment]:
+    """Build the environment, or reuse it if intact. While it is open, `clean` leaves it and its caches.
+
+    Its record has the completed lock. What its source builds require gets the versions that it has in
+    `beside`, with which it will be compared, wherever those fit.
+    """
     require_secrets(locked.document())
+    if beside and not locked.required_by_builds:
+        preferred = LockedStack.from_document(beside.record.source).required_by_builds
+        locked = replace(locked, required_by_builds=preferred)
+    with naming_stack(locked.name):
+        locked = completed(locked, say)
+    with _exactly(locked, say) as environment:
+        yield environment
+
+
+@contextmanager
+def _exactly(locked: LockedStack, say: Say) -> Iterator[Environment]:
+    """The environment of a lock to which nothing is added."""
     with ExitStack() as keep:
         with naming_stack(locked.name):
             folder, facts = keep.enter_context(intact_environment(locked, say))
@@ -103,7 +120,7 @@ def reopen(record: StackRecord, say: Say) -> Iterator[Environment]:
                 f"The run's record of the stack {record.name} has been altered.", "Start a new run."
             )
         require_unchanged_trees(locked)
-        opened = provide(locked, say)
+        opened = _exactly(locked, say)
     with opened as environment:
         yield replace(environment, record=replace(environment.record, name=record.name))
 

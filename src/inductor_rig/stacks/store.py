@@ -7,10 +7,10 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.files import write_atomically
@@ -27,7 +27,10 @@ Facts = Mapping[str, Any]
 
 
 class MissingInputError(InputError):
-    """A file or folder on this host that a stack is made from is gone, or is not what was locked."""
+    """This host lacks a file, folder or tool that a stack is made from or with, or has a changed one.
+
+    That says nothing about the stack's commits, so a search stops at it and skips none.
+    """
 
 
 def digest_of(content: object) -> str:
@@ -84,7 +87,8 @@ class Entry:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep `clean` away from it."""
-        with self._lock("use", fcntl.LOCK_SH):
+        with self._lock_file("use") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)  # filelock has no shared lock on a plain file.
             with suppress(OSError):
                 os.utime(self.path)
             yield
@@ -92,12 +96,12 @@ class Entry:
     @contextmanager
     def changing(self, say: Say = quiet) -> Iterator[None]:
         """Be the only one who writes to it."""
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(self._lock("build", fcntl.LOCK_EX | fcntl.LOCK_NB))
-            except BlockingIOError:
+        from filelock import lock_descriptor
+
+        with self._lock_file("build") as file:
+            if not lock_descriptor(file.fileno(), blocking=False):
                 say(f"Waiting for another command that is building {self.path}")
-                stack.enter_context(self._lock("build", fcntl.LOCK_EX))
+                lock_descriptor(file.fileno())
             yield
 
     @contextmanager
@@ -119,13 +123,10 @@ class Entry:
     @contextmanager
     def if_unused(self) -> Iterator[bool]:
         """Whether nobody holds it. If so, nobody can until the block ends."""
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(self._lock("use", fcntl.LOCK_EX | fcntl.LOCK_NB))
-                unused = True
-            except BlockingIOError:
-                unused = False
-            yield unused
+        from filelock import lock_descriptor
+
+        with self._lock_file("use") as file:
+            yield lock_descriptor(file.fileno(), blocking=False)
 
     def erase(self) -> None:
         # The marker goes first, so that an interrupted removal leaves nothing that looks ready.
@@ -149,17 +150,14 @@ class Entry:
             raise
         return facts
 
-    @contextmanager
-    def _lock(self, purpose: str, operation: int) -> Iterator[None]:
+    def _lock_file(self, purpose: str) -> IO[str]:
+        """The open file to lock. Closing it releases the lock."""
         # Lock files live apart and are never removed: a waiter would be left holding a deleted one.
         path = home() / "locks" / f"{self.kind}-{self.name}.{purpose}"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            file = path.open("a+")
+            return path.open("a+")
         except OSError as error:
-            raise InputError(
+            raise MissingInputError(
                 f"Cannot write in {home()}: {error.strerror}.", "Set INDUCTOR_RIG_HOME to a folder of yours."
             ) from error
-        with file:
-            fcntl.flock(file, operation)
-            yield

@@ -33,7 +33,7 @@ class Inventory:
     distributions: Mapping[str, str]
     """The version, then a space and a digest of the files, by name."""
     versions: Mapping[str, str]
-    """Under the names that records use."""
+    """The main packages' versions, under the names that records use."""
     triton_providers: Sequence[str]
     torch_source: str
     """A digest of torch's version.py, which notices a rebuilt editable install. Empty without torch."""

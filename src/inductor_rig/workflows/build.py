@@ -21,7 +21,7 @@ MAIN_SUITE = "huggingface"
 
 
 def choose_stacks(reference: str | None, overrides: Sequence[str], say: Say) -> tuple[Stack, ...]:
-    """A named stack needs no GPU here, so that one host can build for others."""
+    """The named stacks, or this host's default. Those need no GPU here, so one host can build for others."""
     try:
         reference = reference or select_gpus(None)[0].device
     except UnusableGpuError as error:
@@ -34,7 +34,7 @@ def choose_stacks(reference: str | None, overrides: Sequence[str], say: Say) -> 
 def build_environments(
     stacks: Sequence[Stack], requirements: Sequence[str] | None, say: Say
 ) -> Iterator[Environment]:
-    """By default with what the main job needs, so that it finds the same environment."""
+    """Each stack's environment, by default with the main job's packages, so that the main job reuses it."""
     if requirements is None:
         requirements = [MAIN_SUITE] if TORCH in stacks[0].components else []
     for locked in lock_matrix(stacks, requirements, say, for_jobs=False):
@@ -66,7 +66,10 @@ def build_wheels(stacks: Sequence[Stack], name: str, say: Say) -> Iterator[Path]
 
 
 def _check_import(alone: LockedStack, stack: Stack, say: Say) -> None:
-    """Some commits import what they do not declare, as Triton did torch in the summer of 2025."""
+    """Check that the wheel imports alone, or else beside torch and the stack's packages.
+
+    Some commits import what they do not declare, as Triton did torch in the summer of 2025.
+    """
     try:
         with provide(alone, say):
             return

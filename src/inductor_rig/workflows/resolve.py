@@ -109,7 +109,11 @@ class ResolvedTarget:
     def provide(self, locks: Sequence[LockedStack], keep: ExitStack, say: Say) -> dict[str, Environment]:
         if self.adopted:
             return {self.adopted.record.name: keep.enter_context(in_use(self.adopted))}
-        return {locked.name: keep.enter_context(provide(locked, say)) for locked in locks}
+        environments: dict[str, Environment] = {}
+        for locked in locks:
+            first = next(iter(environments.values()), None)
+            environments[locked.name] = keep.enter_context(provide(locked, say, beside=first))
+        return environments
 
 
 def resolve(machine_options: MachineOptions) -> ResolvedTarget:

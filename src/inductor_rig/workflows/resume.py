@@ -101,7 +101,9 @@ def _own_stacks(run: Run, options: MachineOptions, session: RunSession) -> dict[
         given = [named.adopted.record.digest] if named.adopted else [locked.digest for locked in locks]
         if digests.issuperset(given):
             return named.provide(locks, session, say)
-        # An earlier release had another digest for the same stack, and the run goes on with its own lock.
+        # The run goes on with its own lock, which its builds have completed or an earlier release has hashed.
+        documents = [record.source for record in run.stacks if "components" in record.source]
+        digests |= {LockedStack.from_document(document).digest_before_builds for document in documents}
         if named.adopted or not all(any(map(locked.has_digest, digests)) for locked in locks):
             raise InputError(
                 f"That is not the stack which {run.path} began with.",

@@ -1,5 +1,6 @@
 """A lock names bytes, and an index that is down changes nothing about it."""
 
+import hashlib
 import json
 import shutil
 import socket
@@ -17,8 +18,19 @@ from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.lock.swaps import swaps_between
 from inductor_rig.stacks.provision import provide, reopen
+from inductor_rig.stacks.source.source_trees import require_unchanged_trees
 from inductor_rig.stacks.spec.files import load_stacks
-from support.packages import evaluate, locked, make_torch, make_triton, make_wheel, publish, serve
+from support.packages import (
+    Repository,
+    evaluate,
+    locked,
+    make_torch,
+    make_triton,
+    make_wheel,
+    project,
+    publish,
+    serve,
+)
 
 CPU = '[components.torch]\nversion = "2.13.0"\n'
 
@@ -132,6 +144,64 @@ def test_a_change_of_the_users_constraints_is_heeded(links, monkeypatch, variabl
     for version in "21":
         Path("constraints.txt").write_text(f"a<={version}")
         assert locked('packages = ["a"]').packages == {"a": version}
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("UV_OVERRIDE", "a==2", "a: 2 was installed, where the lock says 1"),
+        ("UV_EXCLUDE", "a", "a: nothing was installed"),
+        ("UV_NO_VERIFY_HASHES", "", "a==1 is not the file that was locked"),
+    ],
+)
+def test_no_setting_of_uv_gets_past_a_lock(links, monkeypatch, variable, value, message):
+    make_wheel(links, "a", "1")
+    stack = locked('packages = ["a"]')
+    make_wheel(links, "a", "2")
+    make_wheel(links, "a", "1", {"a.py": "other = 'bytes'"})
+    on_another_host(monkeypatch)
+    Path("setting.txt").write_text(value)
+    monkeypatch.setenv(variable, "setting.txt" if value else "1")
+    with pytest.raises(UnavailableError, match=message):
+        provide(stack, print).__enter__()
+
+
+def test_a_file_that_a_working_tree_links_to_is_part_of_the_stack(links, tmp_path):
+    (tree := tmp_path / "tree").mkdir()
+    (outside := tmp_path / "kernel.py").write_text("first")
+    (tree / "kernel.py").symlink_to(outside)
+    text = f'[components.bench]\npath = "{tree}"'
+    first = locked(text)
+    outside.write_text("second")
+    assert locked(text).digest != first.digest
+    with pytest.raises(InputError, match="has changed"):
+        require_unchanged_trees(first)
+
+    of_old_release = hashlib.sha256(f"kernel.py\0{outside}\0".encode()).hexdigest()
+    bench = replace(first.components["bench"], sha256=of_old_release)
+    require_unchanged_trees(replace(first, components={"bench": bench}))
+
+
+def test_a_folder_that_a_working_tree_links_to_is_part_of_the_stack(links, tmp_path):
+    (tree := tmp_path / "tree").mkdir()
+    (outside := tmp_path / "kernels").mkdir()
+    (outside / "kernel.py").write_text("first")
+    (outside / "back").symlink_to(tree)
+    (tree / "kernels").symlink_to(outside)
+    text = f'[components.bench]\npath = "{tree}"'
+    first = locked(text)
+    (outside / "kernel.py").write_text("second")
+    assert locked(text).digest != first.digest
+
+
+def test_a_run_is_not_resumed_with_another_harness_in_the_tree_of_an_installed_project(links, tmp_path):
+    tree = Repository(tmp_path / "bench")
+    tree.commit(project("bench", "1", {"bench.py": ""}) | {"benchmarks/run.py": "first"})
+    with provide(locked(f'[components.bench]\npath = "{tree}"'), print) as environment:
+        assert environment.checkouts["bench"] == tree.path
+    tree.write({"benchmarks/run.py": "second"})
+    with pytest.raises(InputError, match="has changed"):
+        reopen(environment.record, print).__enter__()
 
 
 def with_post_install(command, more=""):

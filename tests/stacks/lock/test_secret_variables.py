@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.errors import InputError
+from inductor_rig.locations import home
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack
-from inductor_rig.stacks.provision import reopen
+from inductor_rig.stacks.provision import provide, reopen
 from inductor_rig.stacks.store import digest_of
 from support import nights
 from support.packages import locked, make_torch
@@ -17,11 +18,48 @@ from support.packages import locked, make_torch
 TORCH = '[components.torch]\nversion = "2.13.0"\n'
 
 
-@pytest.mark.parametrize("name", ["HF_TOKEN", "MYSQL_PWD", "DB_CREDS", "SENTRY_DSN", "AWS_REGION"])
-def test_a_stack_file_may_hold_no_secret(name):
-    with pytest.raises(InputError, match=f"env.{name} looks like a secret") as refusal:
-        locked(f'env = {{ {name} = "SEKRET7" }}\n{TORCH}')
-    assert "SEKRET7" not in str(refusal.value)
+ALWAYS_REFUSED = {"HF_TOKEN": "SEKRET7", "AWS_REGION": "SEKRET7", "DB": "https://me:SEKRET7@db.invalid"}
+ONCE_ACCEPTED = {"MYSQL_PWD": "SEKRET7", "DB_CREDS": "SEKRET7", "CHAT": "https://hooks.slack.com/SEKRET7"}
+
+
+@pytest.mark.parametrize(("name", "value"), {**ALWAYS_REFUSED, **ONCE_ACCEPTED}.items())
+def test_a_new_stack_may_hold_no_secret(name, value):
+    variables = f'env = {{ {name} = "{value}" }}\n'
+    stacks = [
+        (f"format = 2\n{variables}{TORCH}",),
+        (f'format = 2\n[components.a]\npath = "."\nbuild_{variables}',),
+        (TORCH, f"env.{name}={value}"),
+        (TORCH, "torch.commit=main", f"torch.build_env.{name}={value}"),
+    ]
+    if name in ALWAYS_REFUSED:
+        stacks.append((variables + TORCH,))
+    for stack in stacks:
+        with pytest.raises(InputError, match=f"{name} looks like a secret") as refusal:
+            locked(*stack)
+        assert "SEKRET7" not in str(refusal.value)
+
+
+def test_a_file_of_format_1_keeps_its_secrets_for_its_jobs_and_nothing_stores_them(links, monkeypatch):
+    make_torch(links, "2.13.0+cpu")
+    text = TORCH + "[env]\n" + "".join(f'{name} = "{value}"\n' for name, value in ONCE_ACCEPTED.items())
+    with provide(locked(text), print) as environment:
+        assert environment.variables.items() >= ONCE_ACCEPTED.items()
+    stored = json.dumps(asdict(environment.record))
+    assert "SEKRET7" not in stored
+    assert locked(text.replace("SEKRET7", "SEKRET8")).digest == environment.record.digest
+    assert len(list(home().glob("origins/*"))) == 1
+
+    for name, value in ONCE_ACCEPTED.items():
+        monkeypatch.setenv(name, value)
+    with reopen(StackRecord(**json.loads(stored)), print) as resumed:
+        assert resumed.variables.items() >= ONCE_ACCEPTED.items()
+
+
+def test_a_lock_that_an_earlier_release_stored_with_a_webhook_in_the_clear_opens_whole():
+    source = {"format": 1, "name": "", "python": "3.11", "device": "cpu", "env": ONCE_ACCEPTED}
+    stack = LockedStack.from_document(source)
+    assert stack.has_digest(digest_of(source))
+    assert LockedStack.from_document(stack.document()).env == ONCE_ACCEPTED
 
 
 def test_a_stored_lock_with_a_secret_opens_with_its_value_from_the_environment(links, monkeypatch):

@@ -65,3 +65,8 @@ def test_a_killed_compiler_outranks_a_probe_and_gets_a_remedy():
     assert found == ["FAILED: a.o", killed]
     assert "MAX_JOBS" in remedy_for(found)
     assert first_error(["error: Failed to build `triton`"]) == []
+
+
+def test_the_words_of_a_commits_own_code_do_not_blame_the_host():
+    error = ["a.cc:7:1: error: 'isKilled' was not declared", '    7 |   isKilled("CUDA out of memory");']
+    assert remedy_for(error) == ""

@@ -92,7 +92,7 @@ def test_variables_may_be_numbers_and_switches():
     ("text", "message"),
     [
         ("", "describes no stack"),
-        (f"format = 2\n{TORCH}", "format 2"),
+        (f"format = 3\n{TORCH}", "format 3"),
         (f'devcie = "cpu"\n{TORCH}', "Did you mean device"),
         (f'device = "cdua"\n{TORCH}', "Did you mean cuda"),
         (f'device = ["cpu", "cuda"]\n{TORCH}', "device cannot be"),

@@ -6,6 +6,7 @@ already compiled is copied.
 """
 
 import hashlib
+import math
 import os
 import tempfile
 from collections.abc import Collection, Iterator
@@ -91,7 +92,7 @@ def _copied(path: str, source: str, donor: FileList, files: FileList) -> bool:
 
 def _compile(folder: Path, sources: Collection[str], log: BuildLog) -> None:
     paths = sorted(f"{folder}/{source}" for source in sources)
-    count = min(this_machine().cores, _MOST_PROCESSES, -(-len(paths) // 100))
+    count = min(this_machine().cores, _MOST_PROCESSES, math.ceil(len(paths) / 100))
     # With -S no package's .pth file runs, which would import modules and write bytecode of its own.
     command: list[str | Path] = [
         folder / "venv/bin/python",

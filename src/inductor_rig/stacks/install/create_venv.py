@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_version
+
 from inductor_rig.stacks.build_log import BuildLog, Say
 from inductor_rig.stacks.environment import IPEX_MODULE, Environment
 from inductor_rig.stacks.install import oneapi
 from inductor_rig.stacks.install.bytecode import compile_bytecode, site_packages
 from inductor_rig.stacks.install.file_list import CHECKOUTS, FileList
+from inductor_rig.stacks.install.required_by_builds import distributions_of, supplied_by_components
 from inductor_rig.stacks.install.uv import Installer, create_venv
 from inductor_rig.stacks.install.variables import extended, inside
 from inductor_rig.stacks.install.wheel_records import departures_from_records
@@ -27,7 +30,7 @@ from inductor_rig.stacks.verification import inventory, verify_build
 
 
 def environment_in(folder: Path, stack: LockedStack, facts: Facts) -> Environment:
-    """`facts` are those that `assemble` returned, or empty while it is at work."""
+    """The environment in `folder`. `facts` are those that `assemble` returned, or empty until it has."""
     venv, variables = folder / "venv", stack.inherited_variables()
     if stack.oneapi or stack.device == "xpu":
         variables = oneapi.activate(stack.oneapi, venv, variables)
@@ -71,6 +74,7 @@ def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
     return {
         "name": stack.name,
         "device": stack.device,
+        "digest_before_builds": stack.digest_before_builds,
         "versions": record.versions,
         "commits": record.commits,
         "distributions": distributions,
@@ -79,7 +83,7 @@ def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
 
 
 def _trees(folder: Path, stack: LockedStack) -> dict[str, Path]:
-    """The trees of torch, Triton and IPEX are large, and so kept only when something needs them."""
+    """The working trees that it keeps. Those of torch, Triton and IPEX are large, and kept only if needed."""
     return {
         name: Path(locked.path) if locked.path and not locked.patches else folder / CHECKOUTS / name
         for name, locked in stack.components.items()
@@ -88,7 +92,7 @@ def _trees(folder: Path, stack: LockedStack) -> dict[str, Path]:
 
 
 def _lacks_setuptools(site: Path) -> bool:
-    """Whether it is imported and not installed.
+    """Whether setuptools is imported and not installed.
 
     Triton 2.1 to 3.1 do not declare it. Nor does torch 2.10 before Python 3.12, whose Inductor imports it.
     """
@@ -110,16 +114,12 @@ class _Assembly:
         self.environment = environment_in(folder, stack, {})
         self.files = FileList(folder)
         self._edited_in_cache: set[str] = set()
-        self.distributions = {
-            name: name_of(wheels[name].name.split("-")[0]) if name in wheels else locked.distribution
-            for name, locked in stack.components.items()
-            if locked.install
-        }
+        self.distributions = distributions_of(stack, wheels)
 
     def install(self) -> None:
         triton = self.distributions.get(TRITON)
-        pins = [pin(name, version) for name, version in self.stack.packages.items() if name != triton]
-        locked = [self.stack.requirement(name) for name in self.stack.packages if name != triton]
+        pins = [pin(name, release.version) for name, release in self.stack.releases.items() if name != triton]
+        locked = [self.stack.requirement(name) for name in self.stack.releases if name != triton]
         self.installer.install("packages: the locked versions", locked, "--no-deps")
         for name, wheel in self.wheels.items():
             if name != TRITON:
@@ -127,6 +127,7 @@ class _Assembly:
         self._install_triton()
         self._install_what_they_require(pins)
         self._replace_edited_files()
+        self._require_locked_versions()
         for name, tree in self.environment.checkouts.items():
             if not tree.exists():
                 source_trees.materialise(name, self.stack.components[name], tree, self.installer.log)
@@ -134,7 +135,7 @@ class _Assembly:
             self._post_install()
 
     def _install_triton(self) -> None:
-        """Any other distribution goes first: they share files, so a later removal would break ours."""
+        """Install the stack's Triton, having removed any other. They share files, so the order matters."""
         if TRITON not in self.distributions:
             return
         seen = inventory(self.installer.python, self.environment.variables)
@@ -149,10 +150,8 @@ class _Assembly:
             self.installer.install(TRITON, [self.stack.requirement(triton)], "--no-deps", cached=is_sound)
 
     def _install_what_they_require(self, pins: list[str]) -> None:
-        """What a source build requires is not in the lock. What a wheel or Triton does is checked here."""
-        without = set(self.distributions.values())
-        without.update(TRITON_DISTRIBUTIONS if TRITON in self.distributions else ())
-        without.update(oneapi.displaced(self.stack.oneapi))
+        """Check that our wheels and Triton have what they require. A lock of up to 0.2.0 lacks some of it."""
+        without = supplied_by_components(self.stack, self.wheels)
         late = {
             self.distributions[name]: name
             for name in self.distributions
@@ -178,13 +177,24 @@ class _Assembly:
         edited = {name: version for name, version in departures.distributions.items() if name not in own}
         self._edited_in_cache = set(edited)
         requirements = [
-            self.stack.requirement(name) if name in self.stack.packages else pin(name, version)
+            self.stack.requirement(name) if name in self.stack.releases else pin(name, version)
             for name, version in edited.items()
         ]
         if edited:
             self.installer.log.write(f"uv's cache has changed files of {', '.join(edited)}.\n")
         what = "packages: those whose files have changed in uv's cache"
         self.installer.install(what, requirements, "--no-deps", "--reinstall", cached=False)
+
+    def _require_locked_versions(self) -> None:
+        """uv lets the user's overrides and exclusions win over any pin and its hashes, without a word."""
+        installed = inventory(self.installer.python, self.environment.variables).distributions
+        for name in sorted(self.stack.releases.keys() - supplied_by_components(self.stack, self.wheels)):
+            locked, found = self.stack.releases[name].version, installed.get(name, "").partition(" ")[0]
+            if not found or canonicalize_version(found) != canonicalize_version(locked):
+                raise self.installer.log.unavailable(
+                    f"{name}: {found or 'nothing'} was installed, where the lock says {locked}.",
+                    "Remove it from uv's overrides and exclusions, such as UV_OVERRIDE and UV_EXCLUDE.",
+                )
 
     def _post_install(self) -> None:
         python, log = self.installer.python, self.installer.log

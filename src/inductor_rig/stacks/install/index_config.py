@@ -24,12 +24,13 @@ _SAME_IN_UV = {
     "keyring-provider": "UV_KEYRING_PROVIDER",
 }
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
-# These would send an installation elsewhere, or to an index that nobody chose for this stack.
+# These would send an installation elsewhere or to an index that nobody chose, or have it check no hashes.
 _IGNORED = (
     "UV_PYTHON",
     "UV_SYSTEM_PYTHON",
     "UV_TORCH_BACKEND",
     "UV_COMPILE_BYTECODE",
+    "UV_NO_VERIFY_HASHES",
     "PYTHONPATH",
     "PYTHONHOME",
 )

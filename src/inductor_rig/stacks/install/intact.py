@@ -39,7 +39,7 @@ def _held_if_intact(entry: Entry, keep: ExitStack) -> Facts | None:
 
 
 def _built(entry: Entry, locked: LockedStack, keep: ExitStack, say: Say) -> Facts | None:
-    """None if the folder is damaged and in use."""
+    """Build the environment, and give its facts. None if the folder is damaged and in use."""
     with entry.changing(say):
         with entry.held():
             _list_files_of_earlier_release(entry, locked)
@@ -78,7 +78,7 @@ def _damage(entry: Entry) -> str:
 
 
 def _remove_compile_cache(locked: LockedStack) -> None:
-    """Jobs that ran while the stack was damaged may have filled it."""
+    """Remove the stack's compile cache, which jobs may have filled while the stack was damaged."""
     cache = Entry(COMPILE_CACHES, locked.digest)
     with cache.if_unused() as unused:
         if unused:

@@ -6,11 +6,13 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from inductor_rig.errors import InputError, StackError
+from inductor_rig.errors import InputError
 from inductor_rig.programs import ask
+from inductor_rig.stacks.build_log import UnavailableError
 from inductor_rig.stacks.install.variables import prepended
 from inductor_rig.stacks.lock.locked import OneApi
 from inductor_rig.stacks.spec.schema import IPEX, ONEAPI, TORCH, Component, Stack
+from inductor_rig.stacks.store import MissingInputError
 
 _MKL_PARTS = ("blas", "dft", "lapack", "rng", "sparse", "stats", "vm", "datafitting")
 _PIP_RUNTIME = (
@@ -126,7 +128,7 @@ def _scripts(oneapi: OneApi) -> list[Path]:
     if scripts := _find_scripts(oneapi):
         return scripts
     installed = [version for root in _roots(oneapi) for version in toolkit_versions(root)]
-    raise InputError(
+    raise MissingInputError(
         f"oneAPI {oneapi.version} is not in {' or '.join(map(str, _roots(oneapi)))}.",
         f"Installed there: {', '.join(installed) or 'none'}. Install it, or set oneapi.path to its root.",
     )
@@ -174,6 +176,8 @@ def _sourced(scripts: list[Path], variables: Mapping[str, str]) -> dict[str, str
     reply = ask(command, variables)
     if not reply.ok or not reply.stdout:
         output = reply.complaint[-2000:]
-        raise StackError(f"oneapi: activation through {scripts[0]} failed.\n{output}", "Repair that toolkit.")
+        raise UnavailableError(
+            f"oneapi: activation through {scripts[0]} failed.\n{output}", "Repair that toolkit."
+        )
     found = dict(os.fsdecode(entry).partition("=")[::2] for entry in reply.stdout.split(b"\0") if entry)
     return {name: value for name, value in found.items() if name not in _SHELL_OWN}

@@ -46,7 +46,9 @@ def find_python(version: str, log: BuildLog) -> Path:
     log.attempt(uv("python", "install", "--no-bin", version), os.environ)
     if found := _found_by_uv(version):
         return found
-    raise log.error(f"python: {version} is not installed, and could not be downloaded.", "Put one on PATH.")
+    raise log.unavailable(
+        f"python: {version} is not installed, and could not be downloaded.", "Put one on PATH."
+    )
 
 
 def _found_by_uv(version: str) -> Path | None:
@@ -65,7 +67,8 @@ def _found_by_pyenv(version: str) -> Path | None:
 def create_venv(folder: Path, version: str, log: BuildLog) -> Path:
     command = uv("venv", "--no-project", "--relocatable", "--python", find_python(version, log), folder)
     variables = {name: value for name, value in os.environ.items() if name != "UV_VENV_SEED"}
-    log.run(f"python: no environment could be made with {version}.", command, variables)
+    if log.attempt(command, variables):
+        raise log.unavailable(f"python: no environment could be made with {version}.")
     return folder / "bin" / "python"
 
 
@@ -96,15 +99,21 @@ class Installer:
         *options: str,
         without: Collection[str] = (),
         preferred: Collection[str] = (),
+        pins: Collection[str] = (),
     ) -> dict[str, str] | None:
-        """The version of every package needed, keeping to the `preferred` pins wherever they fit.
+        """The version of every package needed, keeping to `pins`, and to the `preferred` ones that fit.
 
         None if every source has answered and they cannot be had. The reason is then at the end of the log.
         """
-        pins = self._compile(requirements, indexes, options, without, preferred)
-        if pins is None:
+        with _files(pins=pins) as folder:
+            if pins:
+                # The option takes the place of the variable that names the user's own constraints.
+                files = [str(folder / "pins"), *uv_settings()[1].get("UV_CONSTRAINT", "").split()]
+                options += tuple(f"--constraints={file}" for file in files)
+            listing = self._compile(requirements, indexes, options, without, preferred)
+        if listing is None:
             return None
-        return {name_of(name): version for name, version in re.findall(r"(?m)^(\S+?)===?([^\s;]+)", pins)}
+        return {name_of(name): version for name, version in re.findall(r"(?m)^(\S+?)===?([^\s;]+)", listing)}
 
     def require_access(self, package: str, indexes: Indexes, must_list_it: Indexes) -> None:
         """Ask each extra index alone for `package`, as uv passes over one of several that refuses it.

@@ -51,7 +51,7 @@ def departures_from_records(files: FileList) -> Departures:
 
 
 def _fits(sha256: str | None, recorded: str) -> bool:
-    """A RECORD may give no hash for a file, as for itself, or one of another kind."""
+    """Whether a file is as its RECORD says, which may give no hash for it, or one of another kind."""
     if sha256 is None or not recorded.startswith("sha256="):
         return sha256 is not None
     encoded = base64.urlsafe_b64encode(bytes.fromhex(sha256)).decode().rstrip("=")

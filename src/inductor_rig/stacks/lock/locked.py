@@ -45,11 +45,11 @@ class InputFiles:
 class LockedComponent:
     distribution: str
     version: str = ""
-    """For one from an index."""
+    """Set only for a component from an index."""
     wheel: str = ""
     path: str = ""
     sha256: str = ""
-    """Of the wheel, or of the files under the path."""
+    """The hash of the wheel, or of the files under the path."""
     repo: str = ""
     commit: str = ""
     submodules: Mapping[str, str] = field(default_factory=dict)
@@ -83,6 +83,14 @@ class LockedComponent:
 
 
 @dataclass(frozen=True)
+class Release:
+    """A package's version, with the hashes of its files."""
+
+    version: str
+    hashes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class OneApi:
     version: str
     toolkit: bool
@@ -111,9 +119,11 @@ class LockedStack:
     packages: Mapping[str, str] = field(default_factory=dict)
     """The version of everything that comes from an index."""
     hashes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By package, those of the files of that release. Locks of releases up to 0.2.0 have none."""
+    """By package, the hashes of that release's files. Locks of releases up to 0.2.0 have none."""
+    required_by_builds: Mapping[str, Release] = field(default_factory=dict)
+    """The further packages that its wheels from source require. They are added once those are built."""
     request: Request | None = None
-    """It is no part of the digest. Locks of releases up to 0.2.0 have none."""
+    """What was asked for, which is no part of the digest. Locks of releases up to 0.2.0 have none."""
     oneapi: OneApi | None = None
     indexes: tuple[str, ...] = ()
     public_indexes: tuple[str, ...] = ()
@@ -126,12 +136,19 @@ class LockedStack:
     def digest(self) -> str:
         return digest_of(digestible(self._identity()))
 
+    @property
+    def digest_before_builds(self) -> str:
+        """The digest that locking its stack file gives, which builds nothing."""
+        return replace(self, required_by_builds={}).digest
+
     def has_digest(self, digest: str) -> bool:
         """Whether a record with `digest` is of this stack.
 
         Releases up to 0.2.0 hashed its secrets too, and neither its wheels nor what `post_install` reads.
         """
-        components = {name: replace(its, post_install_inputs=()) for name, its in self.components.items()}
+        components = {
+            name: replace(locked, post_install_inputs=()) for name, locked in self.components.items()
+        }
         forms = (self, replace(self, components=components, hashes={}))
         return any(digest in (form.digest, digest_of(form._identity())) for form in forms)
 
@@ -151,10 +168,18 @@ class LockedStack:
     def has_post_install(self) -> bool:
         return any(component.post_install for component in self.components.values())
 
+    @cached_property
+    def releases(self) -> dict[str, Release]:
+        """Every package that it takes from an index."""
+        locked = {
+            name: Release(version, self.hashes.get(name, ())) for name, version in self.packages.items()
+        }
+        return {**self.required_by_builds, **locked}
+
     def requirement(self, package: str) -> str:
         """The line of a requirements file that only the locked files of `package` satisfy."""
-        hashes = (f"--hash={digest}" for digest in self.hashes.get(package, ()))
-        return " ".join([pin(package, self.packages[package]), *hashes])
+        release = self.releases[package]
+        return " ".join([pin(package, release.version), *(f"--hash={digest}" for digest in release.hashes)])
 
     def wheel_key(self, name: str) -> str:
         """Names a source component's wheel by everything that affects it, and by nothing else."""
@@ -163,7 +188,8 @@ class LockedStack:
         hashes = {}
         if component.needs_torch and (torch := self.components.get(TORCH)):
             inputs[TORCH] = torch.without_post_install().content()
-            hashes = {package: its for package, its in self.hashes.items() if package == torch.distribution}
+            if torch.distribution in self.hashes:
+                hashes[torch.distribution] = self.hashes[torch.distribution]
         oneapi = self.oneapi if recipe_for(name).uses_oneapi else None
         minor = ".".join(self.python.split(".")[:2])
         relevant = LockedStack(
@@ -182,9 +208,9 @@ class LockedStack:
         return without_secrets(self._contents())
 
     def _contents(self) -> dict[str, Any]:
-        """Defaults are left out, so a new field changes no old digest."""
+        """Itself as JSON. Defaults are left out, so a new field changes no old digest."""
         plain = _adapter().dump_python(self, mode="json", exclude_defaults=True)
-        return {"format": FORMAT, **json.loads(json.dumps(plain), object_hook=_redacted)}
+        return {"format": FORMAT, **_redacted(plain)}
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "LockedStack":
@@ -199,13 +225,13 @@ class LockedStack:
         )
 
 
-def _redacted(table: dict[str, Any]) -> dict[str, Any]:
-    def clean(value: Any) -> Any:
-        if isinstance(value, list):
-            return [clean(item) for item in value]
-        return redact(value) if isinstance(value, str) else value
-
-    return {key: clean(value) for key, value in table.items()}
+def _redacted(value: Any) -> Any:
+    """Plain JSON without the credentials of addresses. A variable stays whole, to be masked as a whole."""
+    if isinstance(value, dict):
+        return {key: item if key in ("env", "build_env") else _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 @cache

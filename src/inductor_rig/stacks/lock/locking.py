@@ -30,7 +30,7 @@ __all__ = ["LockedStack", "Locker", "lock", "lock_matrix"]
 def lock(
     stack: Stack, requirements: Sequence[str] = (), say: Say = quiet, for_jobs: bool = True
 ) -> LockedStack:
-    """`requirements` names what the suites need. The stack's own packages and components win over them."""
+    """The stack's lock. `requirements` names what the suites need, over which its own packages win."""
     return lock_matrix([stack], requirements, say, for_jobs)[0]
 
 
@@ -118,6 +118,7 @@ class Locker:
             python=stack.python,
             device=stack.device,
             components={name: self.component(name) for name in names},
+            required_by_builds=self.held.lock.required_by_builds,
             request=Request(asked, self._requirements),
             oneapi=self.oneapi,
             indexes=stack.indexes,
@@ -128,13 +129,12 @@ class Locker:
         )
 
     def _lacks_triton(self) -> bool:
+        """Whether it builds torch for a GPU, and gets a Triton from nowhere."""
         components = self.stack.components
         torch = components.get(TORCH)
-        if (
-            self.stack.device == CPU
-            or TRITON in components
-            or not (torch and torch.from_source and torch.install)
-        ):
+        if self.stack.device == CPU or TRITON in components:
+            return False
+        if not (torch and torch.from_source and torch.install):
             return False
         before = self.held.lock.components.get(TORCH)
         variables = extended(inherited(), {**(before.build_env if before else {}), **torch.build_env})
@@ -164,6 +164,7 @@ class Locker:
         return self._origins[name]
 
     def _held_origin(self, name: str) -> LockedComponent | None:
+        """The component's origin in the held lock, if that still stands."""
         given, before = self.stack.components[name], self.held.component(self.stack, name, *ORIGIN_KEYS)
         is_pinned = given.commit == PINNED
         is_for_other_device = (given.version or is_pinned) and self.stack.device != self.held.lock.device
@@ -181,6 +182,7 @@ class Locker:
         return lock_origin(name, given, device, self.say)
 
     def _has_moved(self, name: str) -> bool:
+        """Whether the component has another origin than in the held lock."""
         before = self.held.lock.components.get(name)
         return before is None or origin_of(before) != self._origin(name)
 

@@ -62,6 +62,6 @@ def _of_commit(name: str, given: Component, base: LockedComponent, device: str, 
     for path in given.submodules.keys() - recorded.keys():
         raise unknown(f"submodule of {name}", path, recorded)
     submodules = {
-        path: git.resolve_ref(recorded[path][0], its, say) for path, its in given.submodules.items()
+        path: git.resolve_ref(recorded[path][0], wanted, say) for path, wanted in given.submodules.items()
     }
     return replace(base, repo=repo, commit=commit, submodules=submodules)

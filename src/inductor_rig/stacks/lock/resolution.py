@@ -116,11 +116,13 @@ def _resolution(request: ResolveRequest, say: Say) -> Resolution:
                 say(f"The newest nightly of {name}, {version}, is {days} days old")
         return resolution
     with entry.ready(lambda _folder: asdict(search()), say) as stored:
-        return Resolution(stored["versions"], {name: tuple(its) for name, its in stored["hashes"].items()})
+        return Resolution(
+            stored["versions"], {name: tuple(hashes) for name, hashes in stored["hashes"].items()}
+        )
 
 
 def _days_old(version: str) -> int:
-    """0 for a version that holds no date."""
+    """The age of a nightly's version, or 0 if it holds no date."""
     try:
         built = datetime.strptime(str(Version(version).dev), "%Y%m%d").replace(tzinfo=UTC)
     except ValueError:
@@ -214,7 +216,7 @@ def _needed_by_triton(
     triton = name_of(request.components[TRITON].distribution)
     components = [name_of(wanted.distribution) for wanted in request.components.values()]
     without = {*request.without, *components} - {triton}
-    preferred = [f"{name}=={its}" for name, its in {**request.preferred, **around}.items()]
+    preferred = [f"{name}=={kept}" for name, kept in {**request.preferred, **around}.items()]
     return installer.resolve([pin(triton, version)], indexes, without=without, preferred=preferred) or {}
 
 

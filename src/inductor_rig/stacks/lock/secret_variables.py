@@ -1,7 +1,7 @@
-"""Secrets in the `env` and `build_env` of a lock.
+"""Secrets in the `env` and `build_env` of a stack.
 
-A stack file may not hold one, but the locks of releases 0.1.0 and 0.2.0 can: the first stored the value,
-and the second a mask. Such a lock still opens, and its secret gets into no new record or digest.
+A stack file of format 1 can hold one, and so can the locks of releases 0.1.0 and 0.2.0: the first stored
+the value, and the second a mask. These still open, and their secrets get into no new record or digest.
 """
 
 import copy
@@ -10,11 +10,31 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from inductor_rig.credentials import HIDDEN, Masked, holds_secret, unmasked
+from inductor_rig.credentials import HIDDEN, USERINFO, Masked, holds_secret, unmasked
 from inductor_rig.errors import InputError
 
+# What releases 0.1.0 and 0.2.0 refused in a stack file. Never add to it: new names go in `credentials`.
+_NAME_BARRED_IN_FORMAT_1 = re.compile(
+    r"(?i)(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|AUTH|JWT|WEBHOOK)(_|$)"
+    r"|(_KEY|_PAT|_PASS|PASSWORD|TOKEN)$|(ACCESS|API|PRIVATE)_KEY|^(AWS|AZURE|ACTIONS|CLOUDSDK|GIT_CONFIG)_"
+    r"|^(KUBECONFIG|GIT_ASKPASS|NETRC|GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY))$"
+)
+_VALUE_BARRED_IN_FORMAT_1 = re.compile(
+    rf"(?i){USERINFO.pattern}|[?&][\w-]*(token|signature|sig|secret|password|credential|key)="
+)
 
-def is_literal_secret(name: str, value: str) -> bool:
+
+def refuse_secret(name: str, value: str, is_format_1: bool = False) -> None:
+    """Raise if a stack's variable is a secret, unless a file of format 1 has always been able to hold it."""
+    was_barred = _NAME_BARRED_IN_FORMAT_1.search(name) or _VALUE_BARRED_IN_FORMAT_1.search(value)
+    if _is_literal_secret(name, value) and (was_barred or not is_format_1):
+        raise InputError(
+            f"The value of {name[:80]} looks like a secret, which a stack may not hold.",
+            "Set it in the shell, and name it in pass_env.",
+        )
+
+
+def _is_literal_secret(name: str, value: str) -> bool:
     """Whether `value` is itself a secret. A file's path or a `${NAME}` only says where one is."""
     is_reference = re.fullmatch(r"\$\{\w+\}", value)
     is_path = os.sep in value and os.path.exists(os.path.expandvars(value))  # noqa: PTH110 (it never raises)
@@ -29,7 +49,7 @@ def without_secrets(document: Mapping[str, Any]) -> dict[str, Any]:
     """The document as it may be stored."""
 
     def stored_form(name: str, value: str) -> str:
-        return Masked.of(value) if is_literal_secret(name, value) else value
+        return Masked.of(value) if _is_literal_secret(name, value) else value
 
     return _changed(document, stored_form)
 

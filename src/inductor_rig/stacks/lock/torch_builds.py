@@ -13,7 +13,7 @@ from inductor_rig.stacks.spec.schema import IPEX, NIGHTLY, TORCH, TRITON, Compon
 
 ANY = "any"
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
-"""They are compiled against one another, so they must be of one flavour."""
+"""The packages that are compiled against one another, and so must be of one flavour."""
 _TRITON_NAMES = (
     "triton",
     "pytorch-triton",
@@ -23,7 +23,7 @@ _TRITON_NAMES = (
 # Each release of torch pins its own of these, so another release must be free to bring others.
 COMES_WITH_TORCH = re.compile(r"(nvidia|cuda|intel|onemkl|oneccl|impi|dpcpp|rocm|mkl|tbb|tcmlib|umf)(-.*)?")
 TRITON_DISTRIBUTIONS = tuple(filter(None, dict.fromkeys(_TRITON_NAMES)))
-"""All install the module `triton`, and overwrite one another."""
+"""The distributions that install the module `triton`, and so overwrite one another."""
 
 INDEX_VARIABLE, NO_INDEX = "INDUCTOR_RIG_TORCH_INDEX", "none"
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
@@ -31,6 +31,7 @@ _INTEL_INDEX = "https://pytorch-extension.intel.com/release-whl/stable/xpu/us/"
 
 
 def exact(component: Component) -> Version | None:
+    """The one release that it asks for, if it does."""
     return Version(component.version.lstrip("= ")) if component.version and not component.floats else None
 
 
@@ -68,6 +69,7 @@ def torch_flavour(stack: Stack) -> str:
 
 
 def suits(version: str, flavour: str, device: str) -> bool:
+    """Whether a build is of that flavour, or without one, for that device."""
     local = Version(version).local or ""
     if flavour:
         return flavour in (ANY, local)
@@ -77,7 +79,7 @@ def suits(version: str, flavour: str, device: str) -> bool:
 
 
 def _flavours(device: str) -> tuple[str, str]:
-    """The usual one, and a pattern for all."""
+    """The device's usual flavour, and a pattern for all its flavours."""
     if device == CPU:
         return CPU, CPU
     return VENDORS[device].torch.flavour, VENDORS[device].torch.flavour_pattern

@@ -53,9 +53,9 @@ def request_of(locked: LockedStack) -> Request:
             oneapi.version, path=oneapi.root, runtime="toolkit" if oneapi.toolkit else "pip"
         )
     # Its lack of a Triton of its own was allowed then, so the Triton among its packages was asked for.
-    from_source = TORCH in locked.components and locked.components[TORCH].from_source
-    tritons = locked.packages.keys() & torch_builds.TRITON_DISTRIBUTIONS if from_source else ()
-    return Request(components, tuple(sorted(tritons)))
+    if TORCH in locked.components and locked.components[TORCH].from_source:
+        return Request(components, tuple(sorted(locked.packages.keys() & torch_builds.TRITON_DISTRIBUTIONS)))
+    return Request(components)
 
 
 def followers_of(locked: LockedStack, name: str) -> set[str]:

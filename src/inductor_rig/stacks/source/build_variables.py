@@ -21,17 +21,14 @@ _BACKENDS_OF_2023 = {"xpu": "intel_xpu_backend", "rocm": "amd_hip_backend"}
 def shaping_variables(
     name: str, device: str, read: Read, given: Mapping[str, str], earlier: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """The recipe's for this tree, then the inherited ones that change the wheel, then the stack's.
+    """The variables that shape the wheel: the recipe's, then the inherited ones, then the stack's.
 
     Those of an `earlier` lock take the place of the inherited ones.
     """
     recipe = recipe_for(name)
     variables = dict(recipe.variables.get(device, {}))
-    if (
-        name == TRITON
-        and (backend := _BACKENDS_OF_2023.get(device))
-        and backend in (read(".gitmodules") or "")
-    ):
+    backend = _BACKENDS_OF_2023.get(device)
+    if name == TRITON and backend and backend in (read(".gitmodules") or ""):
         variables[f"TRITON_CODEGEN_{backend.upper()}"] = "1"
     if earlier is None:
         earlier = {key: value for key, value in inherited().items() if recipe.is_shaped_by(key)}
@@ -57,7 +54,7 @@ def without_device(name: str, device: str, variables: Mapping[str, str]) -> dict
 
 
 def variables_for(stack: LockedStack, name: str, work: Path) -> dict[str, str]:
-    """All that the build in the folder `work` gets."""
+    """The whole environment of the build in the folder `work`."""
     recipe, component, machine = recipe_for(name), stack.components[name], this_machine()
     # Today's values of what the lock fixed must not get in. What it could not record is a secret.
     secrets = inherited(stack.pass_env).keys() - inherited().keys()
@@ -95,7 +92,7 @@ def speed_variables(name: str, cores: int, memory: int) -> dict[str, str]:
 
 
 def _ccache(variables: Mapping[str, str]) -> dict[str, str]:
-    """CMake itself reads these, so they work for IPEX and for a Triton that has no switch for ccache."""
+    """The variables that turn ccache on. CMake itself reads them, so they need no switch in the project."""
     wanted = all(is_on(variables, switch, "1") for switch in ("TRITON_BUILD_WITH_CCACHE", "USE_CCACHE"))
     if not wanted or not shutil.which("ccache", path=variables["PATH"]):
         return {}

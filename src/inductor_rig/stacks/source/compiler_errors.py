@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import islice, takewhile
 
+from inductor_rig.devices.faults import without_quoted_source
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _NEXT_STEP = re.compile(r"\[ *\d+(/\d+|%)\] |FAILED: |ninja: |g?make(\[\d+\])?: ")
 _ERROR = re.compile(
@@ -13,14 +15,14 @@ _ERROR = re.compile(
 )
 _REMEDIES = {
     "No space left on device": "The disk is full: `invoke clean` frees some of it.",
-    r"Killed|signal 9\b|[Oo]ut of memory|Cannot allocate memory|code=137": (
+    r"\bKilled\b|signal:? 9\b|[Oo]ut of memory|Cannot allocate memory|code=137": (
         "The build seems to have run out of memory: lower MAX_JOBS."
     ),
     "urlopen error|Could not resolve host|Failed to clone": (
         "A download failed. Check the network and the proxy, or see docs/building.md for an offline build."
     ),
 }
-"""For the failures that are the host's, and say nothing about the sources."""
+"""By pattern, the remedies for failures that are the host's, and say nothing about the sources."""
 _LINES_BEFORE, _LINES_AFTER = 5, 9
 _LONGEST_STEP = 100_000
 
@@ -42,12 +44,13 @@ def first_error(log: Iterable[str]) -> list[str]:
 
 
 def remedy_for(error: Iterable[str]) -> str:
-    text = "\n".join(error)
+    """The remedy if the host is to blame for these lines of a log. Otherwise it is empty."""
+    text = without_quoted_source("\n".join(error))
     return next((remedy for sign, remedy in _REMEDIES.items() if re.search(sign, text)), "")
 
 
 def _around_error(output: list[str]) -> list[str]:
-    """Pages of warnings may come before the error. Without one, the end of the output says most."""
+    """The lines around the first error, which may follow pages of warnings. Without one, the last lines."""
     for position, line in enumerate(output):
         if _ERROR.match(line):
             return output[max(0, position - _LINES_BEFORE) : position + 1 + _LINES_AFTER]

@@ -15,15 +15,16 @@ from inductor_rig.stacks.build_log import UnavailableError
 from inductor_rig.stacks.source.recipes import GIB, RECIPES, Read, is_on
 from inductor_rig.stacks.source.toolchain import gpu_compiler, require_compiler
 from inductor_rig.stacks.spec.schema import TORCH, TRITON
+from inductor_rig.stacks.store import MissingInputError
 
 _LEAST_FREE_DISK = 2 * GIB
 _DESCRIBE = "import platform, sysconfig; print(platform.python_version(), sysconfig.get_path('include'))"
 
 
 def check_host(name: str, device: str, read: Read, python: Path, variables: Mapping[str, str]) -> None:
-    """`read` gives the files of the patched tree, and `python` is the build's own."""
+    """Raise if the host cannot build the patched tree that `read` gives. `python` is the build's own."""
     if not variables["MAX_JOBS"].isdecimal():
-        raise InputError(f"MAX_JOBS is {variables['MAX_JOBS'][:80]!r}.", "Give a number, or unset it.")
+        raise MissingInputError(f"MAX_JOBS is {variables['MAX_JOBS'][:80]!r}.", "Give a number, or unset it.")
     if name not in RECIPES:
         return
     require_compiler(variables)
@@ -44,10 +45,12 @@ def check_host(name: str, device: str, read: Read, python: Path, variables: Mapp
 def _check_python(name: str, read: Read, python: Path) -> None:
     reply = ask([python, "-I", "-S", "-c", _DESCRIBE])
     if not reply.ok:
-        raise InputError(f"{python} does not run: {reply.complaint}", "Repair it, or choose another Python.")
+        raise MissingInputError(
+            f"{python} does not run: {reply.complaint}", "Repair it, or choose another Python."
+        )
     version, headers = reply.text.strip().split(" ", 1)
     if not Path(headers, "Python.h").is_file():
-        raise InputError(
+        raise MissingInputError(
             f"{name} needs Python's headers, and {headers} has no Python.h.",
             f"Install python{version.rpartition('.')[0]}-dev, or your distribution's equivalent.",
         )
@@ -64,7 +67,7 @@ def _check_gpu_compiler(device: str, variables: Mapping[str, str]) -> None:
     if not torch.compiler or not is_on(variables, torch.switch):
         return
     if not gpu_compiler(device, variables):
-        raise InputError(
+        raise MissingInputError(
             f"There is no {torch.compiler}, so torch would be built without support for {device}.",
             f"Install the toolkit, and put its bin on PATH or set {torch.toolkit_variables[0]}.",
         )
@@ -74,23 +77,23 @@ def _check_triton(cmake: str, variables: Mapping[str, str]) -> None:
     if is_on(variables, "TRITON_BUILD_WITH_CLANG_LLD"):
         for program in ("clang", "clang++", "ld.lld"):
             if not shutil.which(program, path=variables["PATH"]):
-                raise InputError(
+                raise MissingInputError(
                     f"TRITON_BUILD_WITH_CLANG_LLD is set, and {program} is not on PATH.",
                     "Install clang and lld, or unset it.",
                 )
     for name, folder in variables.items():
         if name.endswith("_SYSPATH") and folder.startswith("/") and not Path(folder).is_dir():
-            raise InputError(f"{name} is {folder}, which is not a folder.", "Correct it, or unset it.")
+            raise MissingInputError(f"{name} is {folder}, which is not a folder.", "Correct it, or unset it.")
     llvm = variables.get("LLVM_SYSPATH")
     if not llvm and is_on(variables, "TRITON_OFFLINE_BUILD"):
-        raise InputError(
+        raise MissingInputError(
             "TRITON_OFFLINE_BUILD is set, and LLVM_SYSPATH is not.",
             "Set it to an LLVM with MLIR, built from the commit that Triton pins in its cmake folder. "
             "From Triton 3.9, also set TRITON_AMD_CODEGEN_PATH to AMD's code generator.",
         )
     elsewhere = "MLIR_DIR" in variables.get("TRITON_APPEND_CMAKE_ARGS", "") or "MLIR_DIR" in variables
     if llvm and "MLIR" in cmake and not elsewhere and not any(Path(llvm).glob("lib*/cmake/mlir")):
-        raise InputError(
+        raise MissingInputError(
             f"LLVM_SYSPATH is {llvm}, which has no lib/cmake/mlir.",
             "Give the full path of an LLVM that was built or installed with MLIR.",
         )

@@ -60,7 +60,7 @@ class Recipe:
     shaping_variables: str = ""
     """A pattern for the inherited variables that change the wheel, and so are part of its key."""
     variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """By device."""
+    """By device, the variables that the build gets."""
 
     def default_repo(self, device: str) -> str:
         return self.forks.get(device, TritonBuild()).repo or self.repo
@@ -140,7 +140,7 @@ def is_project(read: Read, folder: str) -> bool:
 
 
 def build_folder(name: str, read: Read) -> str:
-    """Triton's setup.py moved from python/ to the root, twice in one month, so no date tells the layout."""
+    """The folder that holds the project. Triton's moved from python/ to the root twice in one month."""
     return "python" if name == TRITON and read("setup.py") is None and is_project(read, "python") else ""
 
 
@@ -171,13 +171,15 @@ def mkl_for(name: str, read: Read, build_env: Mapping[str, str], build_requires:
 
 
 def is_cpu_only_ipex(read: Read) -> bool:
-    """IPEX's default branch and its `+cpu` tags have no code for GPUs."""
+    """Whether the tree has no code for GPUs, as on IPEX's default branch and its `+cpu` tags."""
     return read("csrc/cpu/CMakeLists.txt") is not None and read("csrc/gpu/CMakeLists.txt") is None
 
 
 def unused_submodules(name: str, build_env: Mapping[str, str]) -> list[str]:
-    """In 2023 Triton had a submodule for each outside backend, which only its own switch brings in."""
-    backends = ("intel_xpu_backend", "amd_hip_backend", "triton_shared") if name == TRITON else ()
+    """The submodules not to clone. In 2023 Triton had one for each outside backend, behind a switch."""
+    if name != TRITON:
+        return []
+    backends = ("intel_xpu_backend", "amd_hip_backend", "triton_shared")
     return [
         f"third_party/{backend}"
         for backend in backends

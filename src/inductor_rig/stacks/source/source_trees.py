@@ -14,14 +14,14 @@ from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack, Patches
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.source.git_program import query
-from inductor_rig.stacks.source.recipes import Read, unused_submodules
+from inductor_rig.stacks.source.recipes import RECIPES, Read, unused_submodules
 from inductor_rig.stacks.store import MissingInputError, file_digest
 
 _BY_PRODUCTS = ("__pycache__", ".git", ".venv", "*.egg-info")
 
 
 def reader(component: LockedComponent) -> Read:
-    """Reads its files as they are before any patch."""
+    """A function that reads the component's files as they are before any patch."""
     if component.path:
         return folder_reader(Path(component.path))
     return commit_reader(component.repo, component.commit)
@@ -50,24 +50,43 @@ def local_commit(root: Path) -> str:
     )
 
 
-def local_digest(root: Path) -> str:
+def local_digest(root: Path, with_link_targets: bool = True) -> str:
+    """The hash of a working tree's files, and of the files and folders outside it that it links to."""
     if not root.is_dir():
         raise MissingInputError(f"{root} is not a folder.", "Check the path.")
     digest = hashlib.sha256()
     for path in sorted(_local_files(root)):
         content = path.readlink() if path.is_symlink() else (file_digest(path), os.access(path, os.X_OK))
         digest.update(os.fsencode(f"{path.relative_to(root)}\0{content}\0"))
+        leads_outside = (
+            path.is_symlink() and path.exists() and not path.resolve().is_relative_to(root.resolve())
+        )
+        if with_link_targets and leads_outside:
+            if path.is_file():
+                digest.update(file_digest(path).encode())
+            elif path.is_dir():
+                # Its own links are not followed, since they may lead in a circle.
+                digest.update(local_digest(path, with_link_targets=False).encode())
     return digest.hexdigest()
 
 
+def _require_unchanged(component: LockedComponent) -> None:
+    """Refuse a working tree that is not as it was locked. Releases up to 0.2.0 hashed no link's target."""
+    root = Path(component.path)
+    if all(local_digest(root, with_link_targets) != component.sha256 for with_link_targets in (True, False)):
+        raise changed(component.path)
+
+
 def _local_files(root: Path) -> Iterator[Path]:
-    """What git would commit, or in a plain folder everything but the leavings of earlier builds."""
+    """What git would commit, or in a plain folder everything but what earlier builds have left."""
     if (root / ".git").exists() and (listing := query(root, "ls-files", "-zco", "--exclude-standard")):
         paths = [root / os.fsdecode(name) for name in set(listing.split(b"\0")) if name]
         paths = [path for path in paths if path.parent.name != "__pycache__"]
     else:
-        leavings = (*_BY_PRODUCTS, *(("build", "dist") if _is_project_root(root) else ()))
-        paths = [path for path in root.iterdir() if not any(map(path.match, leavings))]
+        left_out = list(_BY_PRODUCTS)
+        if _is_project_root(root):
+            left_out += ["build", "dist"]
+        paths = [path for path in root.iterdir() if not any(map(path.match, left_out))]
     for path in paths:
         if path.is_symlink() or path.is_file():
             yield path
@@ -113,10 +132,11 @@ def changed(what: str) -> MissingInputError:
 
 def require_unchanged_trees(stack: LockedStack) -> None:
     """Refuse a stored lock whose tree has changed. A tree that is used in place has no copy."""
-    for component in stack.components.values():
-        is_used_in_place = component.path and not component.install
-        if is_used_in_place and local_digest(Path(component.path)) != component.sha256:
-            raise changed(component.path)
+    for name, component in stack.components.items():
+        # A plain project, such as Helion, is installed as a wheel, but its harness is run from its tree.
+        is_used_in_place = not component.install or not (name in RECIPES or component.patches)
+        if component.path and is_used_in_place:
+            _require_unchanged(component)
 
 
 def materialise(name: str, component: LockedComponent, tree: Path, log: BuildLog) -> None:
@@ -149,5 +169,4 @@ def _copy(root: Path, tree: Path, component: LockedComponent, log: BuildLog) -> 
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(path, target, follow_symlinks=False)
     # Checked afterwards, so that an edit made during the copy is noticed as well.
-    if local_digest(root) != component.sha256:
-        raise changed(str(root))
+    _require_unchanged(component)

@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from inductor_rig.devices.vendors import VENDORS
-from inductor_rig.errors import InputError
 from inductor_rig.programs import ask
 from inductor_rig.stacks.source.recipes import is_on
 from inductor_rig.stacks.spec.schema import TORCH, TRITON
-from inductor_rig.stacks.store import digest_of
+from inductor_rig.stacks.store import MissingInputError, digest_of
 
 _LLVM_VERSION_FILES = ("include/llvm/Config/llvm-config.h", "include/llvm/Support/VCSRevision.h")
 
@@ -29,7 +28,7 @@ def toolchain_of(name: str, device: str, variables: Mapping[str, str]) -> str:
 
 
 def gpu_compiler(device: str, variables: Mapping[str, str]) -> str | None:
-    """The one that torch's build finds: in the toolkit that a variable names, else on PATH."""
+    """The GPU compiler that torch's build finds: in the toolkit that a variable names, else on PATH."""
     if device not in VENDORS or not (torch := VENDORS[device].torch).compiler:
         return None
     named = (f"{variables[name]}/bin" for name in torch.toolkit_variables if variables.get(name))
@@ -47,10 +46,12 @@ def require_compiler(variables: Mapping[str, str]) -> None:
     if compiler_version(variables):
         return
     if chosen := variables.get("CXX"):
-        raise InputError(
+        raise MissingInputError(
             f"CXX is {chosen[:200]!r}, which is not a working compiler.", "Correct it, or unset it."
         )
-    raise InputError("There is no C++ compiler: g++ is not on PATH.", "Install g++, or set CXX to another.")
+    raise MissingInputError(
+        "There is no C++ compiler: g++ is not on PATH.", "Install g++, or set CXX to another."
+    )
 
 
 def compiler_version(variables: Mapping[str, str]) -> str:

@@ -100,7 +100,7 @@ def _entry(download: _Download, read: Read, setup: str) -> Entry:
 
 
 def _save(folder: Path, entry: Entry, built: bool) -> None:
-    """Triton writes a download's address to version.txt once it is whole. Without one, only success tells."""
+    """Cache a download if it is whole: Triton has written its version.txt, or else the build succeeded."""
     addresses = sorted(
         {path.read_text() for path in (*folder.glob("version.txt"), *folder.glob("*/version.txt"))}
     )
@@ -122,7 +122,10 @@ def _link_tree(source: Path, target: Path) -> None:
 
 
 def _as_home(home: Path, variables: Mapping[str, str]) -> dict[str, str]:
-    """Before June 2024 Triton knows only HOME. git and ccache must still find their files there."""
+    """The variables that make `home` HOME, for a Triton from before June 2024, which knows no other.
+
+    The real one's files are linked into it, as git and ccache must still find theirs.
+    """
     real = Path(variables.get("HOME") or Path.home())
     for path in real.glob("*"):
         if path.name != ".triton":
@@ -131,7 +134,7 @@ def _as_home(home: Path, variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _through_mirrors(read: Read, variables: dict[str, str], held: ExitStack, say: Say) -> dict[str, str]:
-    """CMake clones these anew for every build, even an offline one."""
+    """`variables` that send to our mirrors the clones which CMake makes in every build, even offline."""
     with_unit_tests = _NO_UNIT_TESTS not in variables.get("TRITON_APPEND_CMAKE_ARGS", "")
     for repo, ref in _cloned_by_cmake(read, with_unit_tests):
         try:

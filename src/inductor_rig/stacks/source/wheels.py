@@ -35,7 +35,7 @@ _FAILED_TREES_KEPT = 3
 def wheels_of(stack: LockedStack, say: Say) -> Iterator[dict[str, Path]]:
     """The wheels of all the components that do not come from an index."""
     own = [name for name, locked in stack.components.items() if locked.install and not locked.version]
-    _rehearse(stack, say)
+    _check_other_trees(stack, say)
     with ExitStack() as held:
         # The given wheels come first, since one may have changed.
         own.sort(key=lambda name: stack.components[name].from_source)
@@ -63,7 +63,7 @@ def _wheel_of(stack: LockedStack, name: str, say: Say) -> Iterator[Path]:
         yield entry.path / facts["wheel"]
 
 
-def _rehearse(stack: LockedStack, say: Say) -> None:
+def _check_other_trees(stack: LockedStack, say: Say) -> None:
     """Before the first build, do for every other tree what can fail without compiling."""
     sources = {name: locked for name, locked in stack.components.items() if locked.from_source}
     unbuilt = [

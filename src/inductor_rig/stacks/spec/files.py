@@ -14,13 +14,15 @@ from inductor_rig import limits
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.locations import local_then_shipped
 from inductor_rig.settings_files import read_toml
+from inductor_rig.stacks.lock.secret_variables import refuse_secret, variables_in
 from inductor_rig.stacks.spec.overrides import MATRIX_KEYS, Table, anchored, apply_overrides
 from inductor_rig.stacks.spec.schema import Component, Stack
 from inductor_rig.stacks.spec.validation import validate
 
 __all__ = ["Component", "Stack", "load_stacks", "stack_files", "stacks_in"]
 
-FORMAT = 1
+FORMAT = 2
+"""It differs from format 1, that of a file which names none, only in refusing every secret."""
 
 
 def stack_files() -> dict[str, Path]:
@@ -72,10 +74,9 @@ def _members(files: dict[str, Path]) -> Iterator[tuple[Path, str, Table]]:
 
 def _read(path: Path) -> Table:
     table = read_toml(path)
-    if (version := table.pop("format", FORMAT)) != FORMAT:
-        raise InputError(
-            f"{path} has format {version!r:.40}; this release reads {FORMAT}.", "Upgrade the tool."
-        )
+    if (version := table.pop("format", 1)) not in (1, FORMAT):
+        remedy = "Upgrade the tool." if isinstance(version, int) else "Give a number, without quotes."
+        raise InputError(f"{path} has format {version!r:.40}; this release reads 1 and {FORMAT}.", remedy)
     if not table:
         raise InputError(f"{path} describes no stack.", "Give it a device and a [components.torch] table.")
     components = table.get("components", {})
@@ -85,13 +86,21 @@ def _read(path: Path) -> Table:
         )
     folder = path.resolve().parent
     components = {name: _with_text(anchored(keys, folder), "build_env") for name, keys in components.items()}
-    return _with_text(anchored(table, folder), "env") | {"components": components}
+    table = _with_text(anchored(table, folder), "env") | {"components": components}
+    try:
+        for name, value in variables_in(table):
+            refuse_secret(name, value, is_format_1=version == 1)
+    except InputError as error:
+        raise InputError(f"{path}: {error.cause}", error.remedy) from None
+    return table
 
 
 def _with_text(table: Table, key: str) -> Table:
     """Let people write MAX_JOBS = 8 or USE_CUDA = false in a table of variables."""
     if isinstance(variables := table.get(key), dict):
-        table[key] = {name: str(int(v)) if isinstance(v, int) else v for name, v in variables.items()}
+        table[key] = {
+            name: str(int(value)) if isinstance(value, int) else value for name, value in variables.items()
+        }
     return table
 
 

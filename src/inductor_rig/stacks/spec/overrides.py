@@ -8,6 +8,7 @@ from typing import Any
 from inductor_rig.credentials import redact
 from inductor_rig.errors import InputError, unknown
 from inductor_rig.settings_files import parse_toml
+from inductor_rig.stacks.lock.secret_variables import refuse_secret
 from inductor_rig.stacks.source.addresses import is_path
 from inductor_rig.stacks.source.recipes import RECIPES
 from inductor_rig.stacks.spec.schema import ONEAPI, split_patch
@@ -83,6 +84,8 @@ def _assign_to_component(name: str, component: Table, key: str, text: str) -> No
 def _assign(table: Table, key: str, text: str) -> None:
     field, _, entry = key.partition(".")
     if field in _TABLE_KEYS and entry and isinstance(table.setdefault(field, {}), dict):
+        if field != "submodules":
+            refuse_secret(entry, text)
         table[field][entry] = text
     elif field in _TABLE_KEYS or entry:
         raise InputError(f"--set cannot set {key[:80]}.", "Only tables have entries, as in env.NAME=VALUE.")

@@ -12,7 +12,6 @@ from pydantic import TypeAdapter, ValidationError
 from inductor_rig.credentials import redact
 from inductor_rig.devices.vendors import DEVICES, FLAVOUR_PATTERN
 from inductor_rig.errors import InputError, unknown
-from inductor_rig.stacks.lock.secret_variables import is_literal_secret
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.source.recipes import RECIPES
 from inductor_rig.stacks.spec.requirements import parse_requirement, specifier
@@ -71,14 +70,9 @@ def _check_keys(what: str, given: Iterable[str], known: tuple[str, ...]) -> None
 
 
 def _check_variables(key: str, variables: Mapping[str, str]) -> None:
-    for name, value in variables.items():
+    for name in variables:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             raise InputError(f"{key}: {name[:80]!r} cannot name a variable.", "Use letters, digits and _.")
-        if is_literal_secret(name, value):
-            raise InputError(
-                f"{key}.{name} looks like a secret, and every run's record would keep it.",
-                "Set it in the shell, and name it in pass_env.",
-            )
 
 
 def _check_component(name: str, component: Component, stack: Stack) -> None:
