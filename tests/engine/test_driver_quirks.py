@@ -73,7 +73,7 @@ def test_a_harness_with_its_own_pins_does_not_get_the_stacks_preloaded_ones(tmp_
 
     def launch(job, environment):
         packages = str(tmp_path / "harness") if job.model == "harness" else None
-        return Launch(str(tmp_path / "runner.py"), {"packages": packages}, preload=("pinned",))
+        return Launch(str(tmp_path / "runner.py"), {}, preload=("pinned",), packages=packages)
 
     monkeypatch.setitem(HARNESSES, "simulated", replace(HARNESSES["simulated"], launch=launch))
     jobs, results = [job("stack"), job("harness")], []

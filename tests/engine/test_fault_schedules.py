@@ -128,11 +128,12 @@ def test_no_result_is_lost_doubled_or_falsely_green_and_no_process_strays(seed, 
 
 def measured_run(folder, count):
     def measure():
-        began = time.monotonic()
+        # A forked process starts with pytest's memory, which depends on the tests that ran before.
+        began, inherited = time.monotonic(), psutil.Process().memory_info().rss / 2**20
         with suppress(SystemExit):
             run_or_resume(folder, [job(f"m{number}") for number in range(count)], resources(gpus(4), cores=2))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        Path(f"{folder}.figures").write_text(f"{time.monotonic() - began} {peak}")
+        Path(f"{folder}.figures").write_text(f"{time.monotonic() - began} {peak - inherited}")
 
     (process := FORK.Process(target=measure)).start()
     process.join()
@@ -149,8 +150,9 @@ def test_hundreds_of_jobs_are_each_run_once(tmp_path):
 def test_the_engines_own_cost_is_small_and_linear(tmp_path):
     few, many = 1000, 10_000
     (short, _), (long, megabytes) = (measured_run(tmp_path / f"run-{count}", count) for count in (few, many))
-    print(f"{few} jobs: {short:.1f} s; {many} jobs: {long:.1f} s and {megabytes:.0f} MB")
+    print(f"{few} jobs: {short:.1f} s; {many} jobs: {long:.1f} s and {megabytes:.0f} MB more")
     # Two run at once, so a job's own cost is twice its share of the wall time.
     assert 2 * long / many < 0.3
     assert long / many < 2 * short / few
-    assert megabytes < 300
+    # With the 60 MB of a command's imports, the controller stays below 300 MB.
+    assert megabytes < 240

@@ -1,7 +1,11 @@
 """Whose fault a failure is, by what a real worker process printed."""
 
+from pathlib import Path
+
 import pytest
 
+from inductor_rig.devices.machine import kills_at_memory_limit
+from inductor_rig.engine import attempt
 from support.simulated import gpus, job, resources, run_all
 
 SURVIVED = "Not caching the fonts: [Errno 30] Read-only file system: '/usr/share/fonts'"
@@ -58,3 +62,33 @@ def test_an_error_that_a_job_survived_does_not_excuse_its_failure():
 )
 def test_an_error_that_led_to_the_failure_does(steps):
     assert statuses({"m": steps}) == {"m": "infra_error"}
+
+
+@pytest.mark.parametrize(
+    ("membership", "limit", "events"),
+    [
+        ("0::/", "memory.max", "memory.events"),
+        ("4:memory:/docker/a", "memory/memory.limit_in_bytes", "memory/memory.oom_control"),
+    ],
+)
+def test_a_kill_at_the_containers_memory_limit_is_the_machines(monkeypatch, membership, limit, events):
+    """The control group is a stand-in, whose count the job raises as the kernel would."""
+    root = Path("root").resolve()
+    limit, events = (root / "sys/fs/cgroup" / name for name in (limit, events))
+    files = {
+        root / "proc/self/cgroup": membership,
+        limit: str(2**29),
+        events: "oom_kill_disable 0\noom_kill 7",
+    }
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    monkeypatch.setattr(attempt, "kills_at_memory_limit", lambda: kills_at_memory_limit(root))
+    count = (
+        f"n = int(open('{events}').read().split()[-1]); open('{events}', 'w').write(f'oom_kill {{n + 1}}')"
+    )
+
+    assert statuses({"m": [["execute", count], ["killed"]]}) == {"m": "infra_error"}
+    assert statuses({"m": [["killed"]]}) == {"m": "crashed"}
+    limit.write_text(str(2**63 - 4096))
+    assert kills_at_memory_limit(root) == 0

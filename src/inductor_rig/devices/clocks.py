@@ -10,10 +10,12 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+from filelock import lock_descriptor, unlock_descriptor
 
 from inductor_rig.devices.gpus import CPU, Gpu
 from inductor_rig.devices.leases import LeaseTable, lease_folder
@@ -84,7 +86,7 @@ class _Domain:
 
     @contextmanager
     def files(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-        """The one that holders share, and the one that is held while anything changes."""
+        """The lock files: one that holders share, and one that is held while anything changes."""
         with closing(LeaseTable()) as lease_table:
             holders, turnstile = map(Path, lease_table.lock_files(self._record.name))
         with holders.open("rb") as first, turnstile.open("rb") as second:
@@ -103,7 +105,7 @@ class _Domain:
                 return False
             finally:
                 # Within the turn: two commands that end together must not each leave it to the other.
-                fcntl.flock(holders, fcntl.LOCK_UN)
+                unlock_descriptor(holders.fileno())
 
     @property
     def _record(self) -> Path:
@@ -113,10 +115,10 @@ class _Domain:
         with _turn(turnstile):
             if _is_alone(holders):
                 # No hold is kept meanwhile, or the next command would take a failed lock for a good one.
-                fcntl.flock(holders, fcntl.LOCK_UN)
+                unlock_descriptor(holders.fileno())
                 self._restore()
                 self._lock()
-            fcntl.flock(holders, fcntl.LOCK_SH)
+            fcntl.flock(holders, fcntl.LOCK_SH)  # filelock has no shared lock on a plain file.
 
     def _lock(self) -> None:
         earlier: dict[str, str] = {}
@@ -161,7 +163,7 @@ class _Domain:
         self._record.chmod(0o644)
 
     def _remembered(self) -> dict[str, str]:
-        """Nothing once the host has restarted, which resets every clock."""
+        """The earlier values. There are none once the host has restarted, which resets every clock."""
         try:
             record = json.loads(self._record.read_bytes())
         except FileNotFoundError:
@@ -179,18 +181,15 @@ def _control(device: str) -> ClockControl:
 
 @contextmanager
 def _turn(turnstile: IO[bytes]) -> Iterator[None]:
-    fcntl.flock(turnstile, fcntl.LOCK_EX)
+    lock_descriptor(turnstile.fileno())
     try:
         yield
     finally:
-        fcntl.flock(turnstile, fcntl.LOCK_UN)
+        unlock_descriptor(turnstile.fileno())
 
 
 def _is_alone(holders: IO[bytes]) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(holders, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False
+    return lock_descriptor(holders.fileno(), blocking=False)
 
 
 def _boot() -> str:

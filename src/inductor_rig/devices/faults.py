@@ -29,16 +29,24 @@ class _Sign:
     remedy: str
 
 
-# The stack brings any other header, and generated code may well name one that does not exist.
+# Each is named, since a commit may mistype one. When a package is missing, the compiler stops at the first
+# of its headers, so those that torch and Triton begin with are enough.
 _SYSTEM_HEADER = (
-    r"(?:\w+|(?:bits|sys|gnu|linux|asm)/[\w+-]+\.h|level_zero/\w+\.h"
-    r"|(?:omp|crypt|features|limits|math|assert|errno|string|unistd|std\w+|\w*intrin|arm_\w+)\.h)"
+    r"(?:algorithm|array|atomic|chrono|complex|filesystem|functional|iostream|limits|map|memory|mutex|optional"
+    r"|sstream|stdexcept|string|string_view|tuple|type_traits|unordered_map|utility|vector"
+    r"|c(?:assert|limits|math|stddef|stdint|stdio|stdlib|string)"
+    r"|(?:omp|crypt|dlfcn|features|limits|math|assert|errno|string|unistd|std(?:arg|bool|def|int|io|lib)"
+    r"|immintrin|x86intrin|arm_neon|arm_sve|level_zero/ze_api|bits/(?:c\+\+config|libc-header-start|wordsize)"
+    r"|sys/(?:cdefs|types)|gnu/stubs(?:-32|-64)?|(?:linux|asm)/(?:errno|limits|types))\.h)"
 )
 _SYSTEM_LIBRARY = r"(?:-l(?:gomp|omp|stdc\+\+|gcc\w*|c|m|cuda|ze_loader)\b|-l:libcuda\S*|S?crt\w+\.o)"
 _MEMORY_REMEDY = "Free some memory, raise the limit of `ulimit -v` or of the container, or lower --jobs."
 
 FULL_DISK = MachineFault(
     "A disk is full.", "Free some space under TMPDIR and INDUCTOR_RIG_HOME, or set them to a larger disk."
+)
+CONTAINER_MEMORY = MachineFault(
+    "The kernel ended a process at the container's memory limit.", "Raise that limit, or lower --batch-size."
 )
 
 _SIGNS = (
@@ -91,7 +99,7 @@ _SIGNS = (
         "Set TMPDIR and INDUCTOR_RIG_HOME to folders that allow programs, or raise `ulimit -v`.",
     ),
     _Sign(
-        r"fatal error: '?(\S*(?:Python|pyconfig)\.h)'?(?::| file not found)",
+        r"fatal error: '?((?:\S*/)?(?:Python|pyconfig)\.h)'?(?::| file not found)",
         "The interpreter's headers are missing",
         "Install them, such as the python3-dev package, or use a Python that has them.",
     ),
@@ -117,7 +125,8 @@ _SIGNS = (
         "Install g++ and binutils, or correct CC and CXX.",
     ),
     _Sign(
-        r"CUDA_HOME environment variable is not set|fatal error: '?(cuda_runtime\w*\.h|crt/\w+\.h)",
+        r"CUDA_HOME environment variable is not set"
+        r"|fatal error: '?(cuda_runtime(?:_api)?\.h|crt/host_(?:config|defines)\.h)",
         "The CUDA toolkit, which C++ wrappers are built with, is missing",
         "Install it, and set CUDA_HOME.",
     ),
@@ -151,11 +160,17 @@ _SIGNS = (
 _OUT_OF_HOST_MEMORY = re.compile(r"\bMemoryError|[Cc]an(?:no|')t allocate memory|bad_alloc")
 # A warning may quote an error, and an error a warning. torch's logs begin one with W and the date.
 _WARNING = re.compile(r"(?im)^(?:(?!.*error).*warning|(?:(?!error).)*warning[:\]]|\[?W\d{4} ).*\n?")
+_QUOTED_SOURCE = re.compile(r"(?m)^ *\d+ \| .*")
+"""A line of code that a compiler shows with its error. torch's own code is full of the messages above."""
+
+
+def without_quoted_source(output: str) -> str:
+    return _QUOTED_SOURCE.sub("", output)
 
 
 def machine_fault(output: str) -> MachineFault | None:
     """The fault of the machine that `output` shows, if any. A mere warning shows none."""
-    output = _WARNING.sub("", output)
+    output = _WARNING.sub("", without_quoted_source(output))
     for sign in _SIGNS:
         if found := re.search(sign.pattern, output):
             quotation = found[found.lastindex or 0][:_LONGEST_QUOTATION]

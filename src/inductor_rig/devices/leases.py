@@ -4,15 +4,16 @@ Each command keeps one locked file in a folder that the whole host shares. The k
 the command dies, and its leases go with it.
 """
 
-import fcntl
 import json
 import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from filelock import lock_descriptor, unlock_descriptor
 
 from inductor_rig.errors import InfrastructureError, InputError
 
@@ -20,6 +21,8 @@ from inductor_rig.errors import InfrastructureError, InputError
 _DEFAULT_FOLDER = "/tmp/inductor-rig-leases"
 # A stopped command must not keep its place in the line.
 _PATIENCE_SECONDS = 3.0
+# A transaction takes about a millisecond, and an engine serves no job while it waits.
+_POLL_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class LeaseTable:
             self._guard = self._open(self._folder / "ledger.lock")
             with self._guarded():
                 self._file = self._open(self._path)
-                fcntl.flock(self._file, fcntl.LOCK_EX)
+                lock_descriptor(self._file)
         except OSError as error:
             raise InputError(
                 f"Cannot keep leases in {self._folder}: {error.strerror}.",
@@ -106,11 +109,11 @@ class LeaseTable:
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        fcntl.flock(self._guard, fcntl.LOCK_EX)
+        lock_descriptor(self._guard, poll_interval=_POLL_SECONDS)
         try:
             yield
         finally:
-            fcntl.flock(self._guard, fcntl.LOCK_UN)
+            unlock_descriptor(self._guard)
 
     @staticmethod
     def _open(path: Path) -> int:
@@ -121,12 +124,10 @@ class LeaseTable:
 
 
 def _live_command(path: Path) -> CommandLeases | None:
+    """The entry in an account's file. None if its command has died, and then the file is removed."""
     # In a sticky folder, another user's dead account cannot be removed. It holds nothing all the same.
-    with ExitStack() as stack, suppress(FileNotFoundError, PermissionError, ValueError):
-        file = stack.enter_context(path.open("rb"))
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    with suppress(FileNotFoundError, PermissionError, ValueError), path.open("rb") as file:
+        if not lock_descriptor(file.fileno(), blocking=False):
             return _command_from(json.load(file))
         path.unlink()
     return None

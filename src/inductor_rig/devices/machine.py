@@ -13,12 +13,11 @@ ROOT = Path("/")
 
 def this_machine(root: Path = ROOT) -> Machine:
     cpus = frozenset(os.sched_getaffinity(0))
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return Machine(
         name=platform.node(),
         processor=processor_name(root),
         cores=max(1, int(min([len(cpus), *_cpu_quotas(root)]))),
-        memory=min([installed, *_memory_limits(root)]),
+        memory=min([_installed_memory(), *_memory_limits(root)]),
         cpu_groups=_physical_cores(cpus, root),
     )
 
@@ -35,6 +34,22 @@ def cpus_near(address: str, root: Path = ROOT) -> frozenset[int]:
     if not _text(device / "numa_node").isdecimal():
         return frozenset()
     return _cpu_list(_text(device / "local_cpulist"))
+
+
+def kills_at_memory_limit(root: Path = ROOT) -> int:
+    """How many processes of this control group the kernel has ended for memory. 0 where it has no limit."""
+    if all(limit >= _installed_memory() for limit in _memory_limits(root)):
+        return 0
+    # The nearest group that counts them. Those above it also count the kills in other containers.
+    for folder in _cgroups("memory", root):
+        events = _text(folder / "memory.events") or _text(folder / "memory.oom_control")
+        if found := re.search(r"(?m)^oom_kill (\d+)", events):
+            return int(found[1])
+    return 0
+
+
+def _installed_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _physical_cores(cpus: frozenset[int], root: Path) -> tuple[frozenset[int], ...]:

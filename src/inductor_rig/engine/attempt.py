@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from inductor_rig.devices.gpus import Gpu, Reading
+from inductor_rig.devices.machine import kills_at_memory_limit
 from inductor_rig.engine.forkserver import ForkServer
 from inductor_rig.engine.job_lease import JobLease
 from inductor_rig.engine.logs import JobLog
@@ -67,7 +68,7 @@ class Attempt:
         self.started: float | None = None
         self.hold = "away"
         self.lease_changed = False
-        """Since the last round of scheduling."""
+        """Whether its lease has changed since the last round of scheduling."""
         self.waited_for_memory = 0.0
         self.under_load = False
         self.foreign_processes = 0
@@ -83,6 +84,7 @@ class Attempt:
         self._cooling: tuple[float, float, float] | None = None
         self._began = 0.0
         self._overdue_since: float | None = None
+        self._earlier_kills = kills_at_memory_limit()
 
     @property
     def timed(self) -> bool:
@@ -98,6 +100,10 @@ class Attempt:
     def output_ending(self) -> str:
         """The last of what it has printed, without secrets."""
         return self._log.ending()
+
+    def met_memory_limit(self) -> bool:
+        """Whether the kernel has ended a process at the container's memory limit since it was admitted."""
+        return kills_at_memory_limit() > self._earlier_kills
 
     def start(self, server: ForkServer) -> None:
         output, their_output = os.pipe()
@@ -186,7 +192,10 @@ class Attempt:
         return self.request.job.settings.timeout
 
     def finish(self, code: int | None, infra_error: str = "") -> Result:
-        """`code` is negative for a signal. With an `infra_error`, only a verdict already given stands."""
+        """Close the attempt, and give its result.
+
+        `code` is negative for a signal. With an `infra_error`, only a status already reported stands.
+        """
         for descriptor in self.readers:
             # Bounded, as a process that left the job's group could go on writing.
             for _ in range(64):

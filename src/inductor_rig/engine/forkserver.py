@@ -31,7 +31,7 @@ _SECONDS_TO_LEAVE = 10
 
 
 class ForkServer:
-    """One for each stack and GPU, so that the GPU's mask is in place before any library loads."""
+    """A process that forks jobs. Each stack and GPU has one, so the mask is set before any library loads."""
 
     def __init__(
         self, python: Path, variables: Mapping[str, str], preload: Mapping[str, Any] | None, log: Path

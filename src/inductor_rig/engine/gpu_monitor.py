@@ -18,7 +18,7 @@ class GpuMonitor:
         self._counted: dict[Gpu, tuple[Reading, int]] = {}
 
     def reading(self, gpu: Gpu) -> Reading:
-        """A recent one: some vendors' tools take a second, and the engine serves nothing meanwhile."""
+        """A recent reading. Some vendors' tools take a second, in which the engine serves nothing."""
         if gpu not in self._last or time.monotonic() >= self._last[gpu][0]:
             began, reading = time.monotonic(), read_gpu(gpu)
             pause = max(_SECONDS_BETWEEN_READINGS, 20 * (time.monotonic() - began))
@@ -41,9 +41,12 @@ def _foreign_processes(pids: Collection[int], known_jobs: int) -> int:
             variables = psutil.Process(pid).environ()
         except psutil.Error:
             variables = {}
-        # One that is ending, or is another user's, shows no variables.
-        unseen += not variables
-        ours += MARKER in variables
-        foreign_processes += bool(variables) and MARKER not in variables
+        if not variables:
+            # It is ending, or is another user's.
+            unseen += 1
+        elif MARKER in variables:
+            ours += 1
+        else:
+            foreign_processes += 1
     # In a container the driver gives the host's pids, and only counting is left.
     return foreign_processes + max(0, unseen - max(0, known_jobs - ours))

@@ -188,7 +188,7 @@ class Host:
 
     def _conclude(self, finished: FinishedAttempt) -> list[Result]:
         attempt = finished.attempt
-        result = rightly_blamed(finished.result, attempt.output_ending, attempt.scratch)
+        result = rightly_blamed(finished.result, attempt)
         if attempt.request.checks_machine:
             result = judged_as_check(result)
         finished = replace(finished, result=result)

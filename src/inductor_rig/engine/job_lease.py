@@ -24,13 +24,13 @@ class JobLease:
         return max(0, self.computing - self.held.gpu_memory)
 
     def keep(self, size: int) -> None:
-        """The job has given the rest back."""
+        """Shrink to `size`, as the job has given the rest back."""
         if self.held.gpu_memory < EVERYTHING:
             self.compiling, self.computing = size, max(size, self.computing)
             self.held = replace(self.held, gpu_memory=size)
 
     def need(self, size: int, waiting_since: float | None) -> None:
-        """A job that does not wait for an answer has taken the memory already, or needs less than before."""
+        """Note what the job needs. One that does not wait has taken it already, or needs less than before."""
         if self.held.gpu_memory < EVERYTHING:
             self.compiling, self.computing = min(size, self.compiling), size
         self.waiting_since = waiting_since

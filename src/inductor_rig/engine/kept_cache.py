@@ -23,6 +23,7 @@ class KeptCache:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self._is_trusted = True
+        # It is mostly held shared, which filelock cannot do on a plain file.
         self._lock = folder.with_name(f"{folder.name}.lock").open("a+")
         is_alone = self._try_to_have_alone()
         if not is_alone:
@@ -89,7 +90,7 @@ def _is_worth_keeping(name: str) -> bool:
 
 
 def _checksum(path: Path) -> str:
-    """Empty for a file that cannot be read. A CRC is quick, and precompiled headers are large."""
+    """The size and CRC, which is quick for large precompiled headers. Empty if the file cannot be read."""
     checksum = 0
     try:
         with path.open("rb") as file:

@@ -18,7 +18,7 @@ _LONGEST_NAME = 120
 
 class JobLog:
     def __init__(self, run_folder: Path, job: Job, scrubber: Scrubber) -> None:
-        """Each attempt gets a new file."""
+        """Open a new file for one attempt."""
         folder = run_folder / "logs" / job.config.stack / job.config.stem
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -39,7 +39,7 @@ class JobLog:
         self._tail = bytearray()
 
     def write(self, data: bytes) -> None:
-        """A line is held back until it ends, since a secret may arrive in two pieces."""
+        """Add output. A line is held back until it ends, since a secret may arrive in two pieces."""
         data = self._unfinished + data
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if len(data) - end > _LONGEST_LINE:

@@ -52,10 +52,11 @@ def launch_of_check(launch: Launch) -> Launch:
     """The machine check's launch, from that of the job that it stands in for."""
     return Launch(
         launch.machine_check,
-        {"packages": launch.packages},
+        {},
         launch.imports,
         variables=launch.variables,
         import_variables=launch.import_variables,
+        packages=launch.packages,
     )
 
 

@@ -86,7 +86,7 @@ class Processes:
     ) -> None:
         self.attempts: dict[int, Attempt] = {}
         self.start_up_seconds: float | None = None
-        """Of the latest fork server."""
+        """How long the latest fork server took to be ready."""
         self._environments = environments
         self._machine = machine
         self._workspace = workspace
@@ -97,7 +97,7 @@ class Processes:
         self._preloads: defaultdict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
         self._use_inductor: set[str] = set()
         self._cannot_fork: dict[str, str] = {}
-        """Why, by stack."""
+        """By stack, why preloading failed."""
         self._cpus: frozenset[int] | None = None
         self._ended: list[FinishedAttempt] = []
 

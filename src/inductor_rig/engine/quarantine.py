@@ -30,7 +30,7 @@ class GpuQuarantine:
     def __init__(self) -> None:
         self._held: dict[Gpu, list[FinishedAttempt]] = {}
         self.retired: dict[Gpu, str] = {}
-        """With the reason."""
+        """The GPUs that get no more jobs, each with the reason."""
 
     def is_open(self, gpu: Gpu) -> bool:
         return gpu not in self._held and gpu not in self.retired

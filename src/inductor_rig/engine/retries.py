@@ -5,8 +5,9 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
-from inductor_rig.devices.faults import FULL_DISK, MachineFault, machine_fault
+from inductor_rig.devices.faults import CONTAINER_MEMORY, FULL_DISK, MachineFault, machine_fault
 from inductor_rig.devices.gpus import CPU
+from inductor_rig.engine.attempt import Attempt
 from inductor_rig.engine.failure_output import failure_output
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.files import MIB
@@ -25,11 +26,14 @@ def blaming_the_machine(result: Result, fault: MachineFault) -> Result:
     return replace(result, status=INFRA_ERROR, reason=str(fault), details=details)
 
 
-def rightly_blamed(result: Result, output: str, scratch: Path) -> Result:
-    """`result`, or an `infra_error` if the job's output or its folder shows that the machine failed it."""
+def rightly_blamed(result: Result, attempt: Attempt) -> Result:
+    """`result`, or an `infra_error` if its output, folder or control group shows the machine's fault."""
     if result.status_class in (StatusClass.PASSED, StatusClass.SKIPPED) or result.status == FAIL_ACCURACY:
         return result
-    fault = _fault_of_folder(scratch) or machine_fault(f"{failure_output(result, output)}\n{result.reason}")
+    if attempt.met_memory_limit():
+        return blaming_the_machine(result, CONTAINER_MEMORY)
+    output = failure_output(result, attempt.output_ending)
+    fault = _fault_of_folder(attempt.scratch) or machine_fault(f"{output}\n{result.reason}")
     return blaming_the_machine(result, fault) if fault else result
 
 
@@ -41,7 +45,7 @@ def _fault_of_folder(scratch: Path) -> MachineFault | None:
 
 
 def was_killed(result: Result) -> bool:
-    """The engine's own SIGKILL gives a timeout, so this one is most likely the kernel's OOM killer."""
+    """Whether SIGKILL ended it, most likely from the OOM killer: the engine's own gives a timeout."""
     return result.details.exit_code == -signal.SIGKILL
 
 

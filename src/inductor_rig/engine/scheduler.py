@@ -17,7 +17,7 @@ from inductor_rig.suites.launch import EVERYTHING
 Placement = tuple[QueueEntry, Gpu, JobLease]
 
 _SOONEST_END = 1e-3
-"""Of a job that has outlasted its estimate."""
+"""The seconds that a job is taken to have left once it has outlasted its estimate."""
 
 
 @dataclass
@@ -126,7 +126,7 @@ class SchedulingRound:
         return self._capacity.free_memory(gpu) + held - taken
 
     def _reserve(self, lease: JobLease, gpu: Gpu) -> _Reservation:
-        """At the first moment at which it fits, or else when this command's jobs have all ended."""
+        """A reservation for when the job first fits, or else for when this command's jobs have all ended."""
         spare_memory = self._capacity.free_host_memory - lease.held.memory
         neighbours, seconds = self._on(gpu), 0.0
         for ending in sorted(self._running, key=lambda lease: lease.seconds_left):

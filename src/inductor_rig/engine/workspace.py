@@ -1,11 +1,12 @@
 """Scratch folders and compile caches, and the variables that point a worker at them."""
 
-import fcntl
 import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+
+from filelock import lock_descriptor
 
 from inductor_rig.devices.vendors import VENDORS
 from inductor_rig.engine.command_lines import compiler_scripts, plain_path
@@ -23,7 +24,7 @@ _IN_USE = "in-use"
 
 
 class Workspace:
-    """Lasts as long as one command. What a killed command left is removed by the next."""
+    """One command's scratch folders and caches. What a killed command left is removed by the next."""
 
     def __init__(self, warm_cache: bool) -> None:
         self._warm_cache = warm_cache
@@ -35,7 +36,7 @@ class Workspace:
         """Those of the running jobs, by their scratch folders."""
         # Locked before it has the name that others look for.
         self._lock = (self.root / "starting").open("w")
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        lock_descriptor(self._lock.fileno())
         (self.root / "starting").rename(self.root / _IN_USE)
 
     def close(self) -> None:
@@ -59,7 +60,7 @@ class Workspace:
             cache.close(files_may_change=True)
 
     def toolchain(self, stack: StackRecord) -> KeptCache:
-        """Trial builds and precompiled headers depend on no model, so they are kept with the stack."""
+        """The stack's cache of trial builds and precompiled headers, which depend on no model."""
         if stack.digest not in self._toolchains:
             self._toolchains[stack.digest] = KeptCache(_kept(stack) / "toolchain")
         return self._toolchains[stack.digest]
@@ -73,7 +74,10 @@ class Workspace:
         return compiler_scripts(variables, _kept(stack) / "compilers")
 
     def job_variables(self, stack: StackRecord, scratch: Path, request: JobRequest) -> dict[str, str]:
-        """Inductor's folder is always the job's own, as a cached graph would let another job's code run."""
+        """The variables that name a job's folders.
+
+        Inductor's folder is always the job's own, as a cached graph would let another job's code run.
+        """
         state = self.cache_state(request)
         own = kernels = scratch
         if state == "warm":
@@ -89,7 +93,7 @@ class Workspace:
         return {"TMPDIR": str(scratch), **caches, "TORCHINDUCTOR_CACHE_DIR": str(own / "inductor")}
 
     def cache_state(self, request: JobRequest) -> str:
-        """`shared` is empty when the command starts, and holds the kernels of all its jobs on that stack."""
+        """`cold`, `warm` or `shared`. The last starts empty, and has the kernels of the command's jobs."""
         if request.cache or self._warm_cache:
             return request.cache or "warm"
         # A compile time means nothing if a neighbour has already built some of the kernels.
@@ -131,7 +135,8 @@ def remove(folder: Path) -> None:
 
 
 def _sweep() -> None:
+    """Remove the scratch folders of commands that were killed."""
     for marker in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_IN_USE}"):
         with suppress(OSError), marker.open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            remove(marker.parent)
+            if lock_descriptor(file.fileno(), blocking=False):
+                remove(marker.parent)

@@ -16,6 +16,8 @@ from inductor_rig.engine.cluster.client import ClusterClient
 from inductor_rig.engine.cluster.engine import Cluster as Engine
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.results.journal import read_run
+from inductor_rig.results.records import on_stack
+from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.spec.files import load_stacks
@@ -276,3 +278,23 @@ def covered(spans):
         total += max(0, end - max(start, reached))
         reached = max(reached, end)
     return total
+
+
+def test_a_host_keeps_only_the_last_environments_of_a_search(stand_in_stack, cluster):
+    cluster.add_workers(["only"], "--gpus", "none")
+    with closing(ClusterClient(Address.parse(cluster.address, cluster.tls))) as client:
+        resources = client.resources(("cpu",), False)
+    with provide(lock(load_stacks("mine")[0]), print) as built:
+        stack = LockedStack.from_document(built.record.source)
+    steps, counts = {}, []
+    with Engine(resources, steps) as engine:
+        for name in ("end", "a", "b", "c", "d"):
+            record = replace(stack, name=name, env={"STEP": name}).record()
+            steps[name] = replace(built, record=record, is_temporary=name != "end")
+            [result] = results_of(engine, [JobRequest(on_stack(job("m", device="cpu"), name))])
+            assert result.status == "pass", result.reason
+            counts.append(len(list(Path("only/home/envs").iterdir())))
+    cluster.close()
+
+    assert counts == [1, 2, 3, 4, 4]
+    assert [path.name for path in Path("only/home/envs").iterdir()] == [steps["end"].record.digest]

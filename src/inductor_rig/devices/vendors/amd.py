@@ -110,7 +110,7 @@ def _ask(*arguments: str) -> list[dict[str, Any]]:
 
 
 def _field(document: Any, *keys: str) -> Any:
-    """Any level may be `N/A`, and a quantity is either bare or an object with its unit."""
+    """The value under `keys`, or None. Any level may be `N/A`, and a quantity may come with its unit."""
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     value = document.get("value") if isinstance(document, dict) else document

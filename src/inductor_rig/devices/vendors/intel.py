@@ -66,7 +66,11 @@ def _tiles(adapter: Adapter) -> list[int | None]:
 
 
 def _let_through(adapters: list[Adapter], composite: bool) -> list[_Unit]:
-    places = [(adapter, tile) for adapter in adapters for tile in ([None] if composite else _tiles(adapter))]
+    places: list[tuple[Adapter, int | None]]
+    if composite:
+        places = [(adapter, None) for adapter in adapters]
+    else:
+        places = [(adapter, tile) for adapter in adapters for tile in _tiles(adapter)]
     units = [_Unit(str(at), adapter, tile) for at, (adapter, tile) in enumerate(places)]
     mask = os.environ.get(MASK, "").replace(" ", "")
     if mask in ("", "default"):
@@ -93,7 +97,7 @@ def _selector_terms() -> list[tuple[str, str]]:
 
 
 def _selected(units: list[_Unit]) -> list[_Unit]:
-    """The selector chooses again among what the mask lets through. torch uses only its Level Zero GPUs."""
+    """Those of the mask's units that SYCL's selector lets through. torch uses only its Level Zero GPUs."""
     if not units or not (terms := _selector_terms()):
         return units
     every: set[int | None] = set(range(len(units)))
@@ -115,7 +119,7 @@ def _selected(units: list[_Unit]) -> list[_Unit]:
 
 
 def _selector_for_one_gpu() -> str:
-    """Its numbers mean nothing under a job's mask. Other backends stay, for libraries that use OpenCL."""
+    """The selector without its numbers, which mean nothing under a job's mask. Other backends stay."""
     terms = []
     for backend, devices in _selector_terms():
         if not re.search(r"\d", devices):

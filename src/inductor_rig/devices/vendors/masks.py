@@ -38,7 +38,7 @@ def hides_on_purpose(mask: str) -> bool:
 
 
 def matches_nothing(variable: str, mask: str, count: int) -> InputError:
-    """Falling back to the CPU here would turn a mistyped mask into a green run that used no GPU."""
+    """The error for a mistyped mask. Taking the CPU instead would give a green run that used no GPU."""
     return InputError(
         f"{variable}={mask[:200]} names none of the {count} GPU(s) that it chooses among.",
         "Correct or unset it, or give --gpus none to use the CPU.",

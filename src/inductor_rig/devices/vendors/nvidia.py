@@ -84,7 +84,7 @@ def _nvml() -> Any:
 
 
 def _optional(query: Callable[..., Any], *arguments: object) -> Any:
-    """Virtual machines, containers and MIG slices each leave some queries unanswered."""
+    """NVML's answer, or None: virtual machines, containers and MIG slices leave some queries unanswered."""
     try:
         return query(*arguments)
     except _nvml().NVMLError:

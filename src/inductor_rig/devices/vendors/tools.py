@@ -50,7 +50,7 @@ def _brief(text: str) -> str:
 
 
 def number(value: object) -> float | None:
-    """The tools write numbers as text as often as not, and `N/A` for what they do not know."""
+    """The number in a tool's answer, which may be text. None for the likes of `N/A`."""
     try:
         parsed = float(str(value))
     except ValueError:

@@ -26,6 +26,7 @@ from inductor_rig.results.stored_plans import job_from
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.provision import reopen, verify
 from inductor_rig.stacks.store import Entry, Facts
+from inductor_rig.stacks.temporary import OpenEnvironments
 from inductor_rig.suites.job_secrets import revealed
 from inductor_rig.suites.registry import prepare
 from inductor_rig.worker.protocol import to_json
@@ -86,7 +87,7 @@ def run_task(task: Task) -> Answer:
 
     with _lock:
         agent = _agents.get(task.command)
-        if agent is None or not agent.enlist():
+        if agent is None or not agent.begin_task():
             resources = replace(_offered[0], warm_cache=task.warm_cache)
             agent = _agents[task.command] = _Agent(task.command, resources)
     try:
@@ -96,7 +97,7 @@ def run_task(task: Task) -> Answer:
     except OSError as error:
         return Refusal(InfrastructureError(str(error)))
     finally:
-        agent.discharge()
+        agent.end_task()
 
 
 class _Agent:
@@ -104,10 +105,12 @@ class _Agent:
 
     def __init__(self, token: str, resources: Resources) -> None:
         self._token = token
-        self._allotment = resources
+        self._resources = resources
         self._environments: dict[str, Environment] = {}
         self._refusals: dict[str, RigError] = {}
         self._keep = ExitStack()
+        self._open = OpenEnvironments(self._keep)
+        self._keep.callback(self._open.remove_temporary)
         self._building = threading.Lock()
         self._inbox: queue.SimpleQueue[tuple[JobRequest, Future[Attempts]]] = queue.SimpleQueue()
         self._tasks, self._last_used = 1, time.monotonic()
@@ -116,11 +119,12 @@ class _Agent:
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
-    def enlist(self) -> bool:
+    def begin_task(self) -> bool:
+        """Count one more task. False if the agent has ended, and cannot take it."""
         self._tasks += 1
         return not self._ended.is_set()
 
-    def discharge(self) -> None:
+    def end_task(self) -> None:
         with _lock:
             self._tasks, self._last_used = self._tasks - 1, time.monotonic()
 
@@ -136,7 +140,7 @@ class _Agent:
 
         stored = to_json(task.request.job)
         job = revealed(job_from({**stored, "settings": moved(stored["settings"])}))
-        self._get_ready(replace(task.stack, source=moved(task.stack.source)), job)
+        self._get_ready(replace(task.stack, source=moved(task.stack.source)), task.is_stack_temporary, job)
         answer = Future[Attempts]()
         self._inbox.put((replace(task.request, job=job), answer))
         while True:
@@ -147,14 +151,14 @@ class _Agent:
             if self._ended.is_set():
                 raise InfrastructureError(self._fault)
 
-    def _get_ready(self, record: StackRecord, job: Job) -> None:
+    def _get_ready(self, record: StackRecord, is_temporary: bool, job: Job) -> None:
         with self._building:
             if record.name in self._refusals:
                 raise self._refusals[record.name]
             try:
-                if record.name not in self._environments:
-                    environment = self._keep.enter_context(reopen(record, _say))
-                    seen = verify(environment, self._allotment.gpus[0].mask)
+                if not self._open.reuse(record.name):
+                    environment = self._open.open(record.name, reopen(record, _say), is_temporary)
+                    seen = verify(environment, self._resources.gpus[0].mask)
                     self._environments[record.name] = replace(environment, record=seen)
                 prepare([job], self._environments, _say)
             except RigError as error:
@@ -163,7 +167,7 @@ class _Agent:
 
     def _serve(self) -> None:
         try:
-            with self._keep, Host(self._allotment, self._environments) as host:
+            with self._keep, Host(self._resources, self._environments) as host:
                 self._loop(host)
         except RigError as error:
             self._fault = error.cause

@@ -33,14 +33,17 @@ class Courier:
 
     def task_for(self, request: JobRequest, warm_cache: bool) -> Task:
         stack = request.job.config.stack
-        record = self._environments[stack].record
+        environment = self._environments[stack]
+        record = environment.record
         paths = [*uploads.paths_in(to_json(request.job.settings)), *uploads.given_wheels(record)]
         files = {path: self._users_files(Path(path)) for path in paths}
         needed = {upload.entry: upload for upload in (*files.values(), *self._built_wheels(stack))}
         self._uploads |= needed
         places = {path: (upload.entry, Path(path).relative_to(upload.root)) for path, upload in files.items()}
         record = replace(record, source=with_secrets(record.source))
-        return Task(self._command, request, record, warm_cache, tuple(needed), places)
+        return Task(
+            self._command, request, record, environment.is_temporary, warm_cache, tuple(needed), places
+        )
 
     def deliver(self, entries: Iterable[Entry], worker: str, missed_since: float) -> None:
         """Send a host what it lacked for a task that left at `missed_since`. Raises if that fails."""

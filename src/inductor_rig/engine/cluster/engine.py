@@ -45,7 +45,7 @@ class _RemoteJob:
 
 
 class Cluster:
-    """Used as a Host is. A host gets only as many jobs as it has slots, so the longest still go first."""
+    """An engine over several hosts. Each gets only as many jobs as it has slots, so the longest go first."""
 
     def __init__(self, resources: Resources, environments: Mapping[str, Environment]) -> None:
         assert resources.cluster is not None

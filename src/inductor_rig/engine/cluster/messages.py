@@ -35,6 +35,7 @@ class Task:
     request: JobRequest
     """Its GPU, if it is pinned to one, has the label that the host gives it."""
     stack: StackRecord
+    is_stack_temporary: bool
     warm_cache: bool
     uploads: tuple[Entry, ...]
     """What the host must have been sent before."""

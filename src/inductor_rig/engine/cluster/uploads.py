@@ -18,7 +18,7 @@ _NOT_PATHS = ("variables", "arguments")
 
 @dataclass(frozen=True)
 class Upload:
-    """It becomes the store's entry of this kind and name on the other host."""
+    """Files to send, which become this entry of the store on the other host."""
 
     entry: Entry
     root: Path
