@@ -113,13 +113,21 @@ def test_the_dashboard_plan_is_upstreams_daily_matrix():
     jobs, _ = planned("dashboard", **BOTH)
 
     both_modes = ("", "dynamic", "no_cudagraphs", "cpp_wrapper")
+    unaudited = ("cpp_wrapper", "aot_inductor", "export")
     assert settings_of(jobs) == {
         *(("bfloat16", "inference", each) for each in (*both_modes, "freezing", "aot_inductor", "export")),
         *(("amp_fp16", "training", each) for each in both_modes),
+        *(("amp_fp16", "inference", variant) for variant in unaudited),
     } | settings_of(job for job in jobs if job.settings.recipe.phase)
     assert {job.config.scenario for job in jobs if job.config.variant.startswith("export")} == {"accuracy"}
     listed = Counter(suite for suite, _ in {(job.config.suite, job.model) for job in jobs})
     assert listed == {"huggingface": 26, "timm_models": 18, "llm": 7}
+    assert {
+        (job.config.suite, job.config.dtype)
+        for job in jobs
+        if (job.config.scenario, job.config.mode) == ("accuracy", "inference")
+        and job.config.variant in unaudited
+    } == {("huggingface", "bfloat16"), ("llm", "bfloat16"), ("timm_models", "amp_fp16")}
 
 
 def test_the_plan_for_a_new_triton_is_short_and_has_templates_in_both_modes():

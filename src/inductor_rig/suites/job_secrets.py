@@ -17,7 +17,7 @@ from inductor_rig.worker.protocol import to_json
 
 
 def revealed(job: Job, planned: Settings | None = None) -> Job:
-    """The job as it must run.
+    """The job with the real values of its secrets, which it needs in order to run.
 
     A job that was read back from its run has only masks. Their secrets come from the settings that this
     command `planned` it with, or else from the environment.

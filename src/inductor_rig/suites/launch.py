@@ -40,11 +40,8 @@ class Launch:
     """The runner that tells whether the GPU is to blame for a failure."""
     interpret: Callable[[Result, Path, str], Result] = _as_reported
     """Makes the result from the worker's report, the files in its scratch folder and the end of its log."""
-
-    @property
-    def packages(self) -> str | None:
-        """A folder of packages that come before the stack's, as TorchBench's pins do."""
-        return self.parameters.get("packages")
+    packages: str | None = None
+    """A folder of packages that come before the stack's, as TorchBench's pins do."""
 
     def worker_request(self, device: str) -> WorkerRequest:
         """The request as it could be started by hand. The engine adds the locks and the scratch folder."""

@@ -6,7 +6,16 @@ from typing import Any
 Row = Mapping[str, Any]
 """Fields of a Selection."""
 
-ROW_KEYS = ("scenarios", "modes", "compile_modes", "dtypes", "shapes", "cudagraphs", "freezing")
+ROW_KEYS = (
+    "scenarios",
+    "modes",
+    "compile_modes",
+    "dtypes",
+    "shapes",
+    "cudagraphs",
+    "freezing",
+    "skip_suites",
+)
 """In the order in which options pick rows."""
 
 

@@ -30,7 +30,8 @@ _OF_EVERY_HARNESS = {
 }
 # Without any other option, the jobs would test something else than was asked for.
 _HARMLESS_IF_UNUSED = {"audit", "dtypes", "modes", "skip_list", "cool_to", "cool_limit"}
-_ANY_SCENARIO = {"scenarios": (ACCURACY, PERFORMANCE)}
+_ROW_DEFAULTS = {"scenarios": (ACCURACY, PERFORMANCE), "skip_suites": ()}
+"""For the keys that a row has and a plan does not."""
 _CONFIG_FIELDS = {"suites": "suite", "dtypes": "dtype", "modes": "mode"}
 _NO_VARIANT = {
     *_CONFIG_FIELDS,
@@ -75,7 +76,7 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     selection = replace(selection, left_out=_left_out(given), awaits_baseline=awaits_baseline)
     if rows:
         stated["matrix"] = rows
-        selection = replace(selection, matrix=with_options(rows, vars(planned) | _ANY_SCENARIO, given))
+        selection = replace(selection, matrix=with_options(rows, vars(planned) | _ROW_DEFAULTS, given))
         if not selection.matrix and "matrix" in harness(selection.harness).options:
             raise InputError(
                 f"No row of the plan {name} is for {' or '.join(selection.scenarios)}.",
@@ -183,7 +184,7 @@ def _rows(matrix: Any) -> list[Row]:
     def checked(key: str, value: object) -> Any:
         if key not in ROW_KEYS:
             raise unknown("key of a matrix row", key, ROW_KEYS)
-        if key == "scenarios":
+        if key in _ROW_DEFAULTS:
             return validated(Selection, key, tuple(value) if isinstance(value, list) else (value,))
         return _value(key, value)
 

@@ -50,4 +50,4 @@ def launch_for(job: Job, environment: Environment) -> Launch:
     if not (isinstance(job.settings, ModelSettings) and job.settings.explain):
         return launch
     request = replace(job.settings.explain, runner=launch.runner, imports=launch.imports)
-    return replace(launch, runner="explain", parameters={**launch.parameters, "explain": to_json(request)})
+    return replace(launch, runner="explain", parameters={**launch.parameters, **to_json(request)})

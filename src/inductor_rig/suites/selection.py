@@ -89,6 +89,8 @@ class Selection(PlanOptions):
     scenarios: Annotated[Names, Among("scenario", (ACCURACY, PERFORMANCE))]
     matrix: tuple[Row, ...] = ({},)
     """Each row replaces some fields, and the jobs are those of all rows."""
+    skip_suites: Names = ()
+    """The suites that a row of the matrix is not for."""
     plan: str = ""
     harness_dir: Path | None = None
     variables: tuple[tuple[str, str], ...] = ()
@@ -109,7 +111,8 @@ class Selection(PlanOptions):
 
     def configs(self, target: Target, suite: str) -> Iterator[tuple[Config, CompileOptions]]:
         """Each configuration of `suite`, with the compiler's options for it."""
-        for combination in self.possible():
+        rows = tuple(row for row in self.matrix if suite not in replace(self, **row).skip_suites)
+        for combination in replace(self, matrix=rows).possible():
             variant = variant_of(combination.options, dict(self.variables))
             config = Config(
                 target.stack,

@@ -45,7 +45,7 @@ def as_on_a_gpu(tmp_path_factory):
                 text=True,
             )
             events.seek(0)
-            [verdict] = (each for each in map(json.loads, events) if each.pop("event") == "verdict")
-        return launch.interpret(result_from(verdict, job), scratch, ""), done.stdout + done.stderr
+            [report] = (event for event in map(json.loads, events) if event.pop("event") == "finished")
+        return launch.interpret(result_from(report, job), scratch, ""), done.stdout + done.stderr
 
     return run

@@ -93,7 +93,7 @@ def launch(job: Job, environment: Environment) -> Launch:
     parameters = {
         **vars(operator),
         **vars(CompileOptions(cudagraphs=False)),
-        "cool_down": vars(settings.cool_down),
+        **vars(settings.cool_down),
     }
     variables = {**interpreter_variables(config.device), **settings.variables}
     return Launch(

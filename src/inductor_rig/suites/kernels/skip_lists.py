@@ -20,9 +20,12 @@ class SkipList:
         return self.backends.get(operator) == [] or (backward and operator in self.forward_only)
 
     def arguments(self, operator: str, backward: bool) -> list[str]:
-        skipped = self.backends.get(operator)
-        extra = self.backward_arguments.get(operator, ()) if backward else ()
-        return [*(("--skip", ",".join(skipped)) if skipped else ()), *extra]
+        arguments = []
+        if skipped := self.backends.get(operator):
+            arguments += ["--skip", ",".join(skipped)]
+        if backward:
+            arguments += self.backward_arguments.get(operator, ())
+        return arguments
 
 
 def read_skip_list(name: str | None, checkout: Path) -> SkipList:

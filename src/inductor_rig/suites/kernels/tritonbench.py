@@ -100,10 +100,12 @@ def settings(
         *("--metrics", "latency,speedup,accuracy" if has_baseline else "latency"),
         # Otherwise one backend's exception would hide what the others do.
         "--keep-going",
-        *(("--precision", PRECISIONS[config.dtype]) if config.dtype else ()),
-        *(() if timed else ("--num-inputs", "1", "--test-only")),
-        *selection.harness_args,
     ]
+    if config.dtype:
+        arguments += ["--precision", PRECISIONS[config.dtype]]
+    if not timed:
+        arguments += ["--num-inputs", "1", "--test-only"]
+    arguments += selection.harness_args
     return TritonbenchSettings(
         harness=harness,
         harness_dir=str(selection.harness_dir) if selection.harness_dir else None,
@@ -129,7 +131,7 @@ def launch_runner(
     runner = TritonbenchParameters(
         str(script), list(map(str, folders)), job_settings.arguments, timed, helion
     )
-    parameters = {**vars(runner), "cool_down": vars(job_settings.cool_down)}
+    parameters = {**vars(runner), **vars(job_settings.cool_down)}
     variables = {**interpreter_variables(job.config.device), **own, **job.settings.variables}
     return Launch(
         NAME,

@@ -9,7 +9,7 @@ from inductor_rig.results.settings import ModelRecipe
 from inductor_rig.suites import static_scan
 from inductor_rig.suites.query_stack import ask_stack
 from inductor_rig.suites.selection import Target
-from inductor_rig.worker.protocol import SNIPPET
+from inductor_rig.worker.protocol import SNIPPET, InventoryParameters
 
 _INPUT_GETTERS = {"get_example_inputs", "get_example_calls", "get_inputs"}
 _KERNELBENCH_MODELS = ("Model", "ModelNew")
@@ -21,14 +21,15 @@ _FORMS = (
 
 
 def recipes_in(path: Path, target: Target, backend: str) -> list[ModelRecipe] | None:
-    """One for each model, or None if only the built stack can tell. `backend` is the option of that name."""
+    """A recipe for each model, or None if only the built stack can tell. `backend` is `--backend`."""
     tree = static_scan.parse(path)
     classes = static_scan.model_classes(tree)
     names: Sequence[str] = classes or []
     if classes is None and not _is_script(tree):
         if not target.environment:
             return None
-        names = ask_stack(target, "inventory", {"models_in": str(path)}, f"import {path}").names
+        question = InventoryParameters(models_in=str(path))
+        names = ask_stack(target, "inventory", vars(question), f"import {path}").names
     if not names and _defines_inputs(tree):
         backend_file, _, backend_function = backend.rpartition(":")
         names = _models_beside_inputs(tree, backend_function if backend_file == str(path) else "")
@@ -36,7 +37,8 @@ def recipes_in(path: Path, target: Target, backend: str) -> list[ModelRecipe] | 
     if not names and _uses_compile(tree):
         if not target.environment:
             return None
-        names, form = ask_stack(target, "inventory", {"compiled_in": str(path)}, f"run {path}").names, SNIPPET
+        question = InventoryParameters(compiled_in=str(path))
+        names, form = ask_stack(target, "inventory", vars(question), f"run {path}").names, SNIPPET
     if not names:
         raise InputError(f"{path} has no model.", _FORMS)
     return [ModelRecipe(source="file", path=str(path), class_name=name, form=form) for name in names]
@@ -128,13 +130,13 @@ def _used_by(statements: Sequence[ast.stmt]) -> set[str]:
         names = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
         if isinstance(statement, _DEFINITIONS):
             names.discard(statement.name)
-        elif any(_is_trial(node) for node in ast.walk(statement)):
+        elif any(_tries_a_model(node) for node in ast.walk(statement)):
             continue
         if not _only_drives(statement):
             used |= names
     return used
 
 
-def _is_trial(node: ast.AST) -> bool:
+def _tries_a_model(node: ast.AST) -> bool:
     """Whether a statement at the top of the file that holds `node` is trying a model, not building one."""
     return _is_compile(node) or (isinstance(node, ast.Name) and node.id in _INPUT_GETTERS)

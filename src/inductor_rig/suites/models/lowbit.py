@@ -12,7 +12,7 @@ _TORCHAO = "torchao"
 
 
 def jobs(selection: Selection, target: Target) -> list[Job] | None:
-    """None until the stack is built, since torchao's models are left out of a stack without it."""
+    """The suite's jobs, or None until the stack is built, which decides whether torchao's are there."""
     if not target.environment:
         return None
     has_torchao = _TORCHAO in target.environment.distributions

@@ -63,7 +63,7 @@ def table_settings(
 
 @functools.cache
 def measurements() -> Mapping[str, Mapping[str, Mapping[str, float]]]:
-    """By `measured_under`, then by model."""
+    """The measured figures, by `measured_under` and then by model."""
     return tomllib.loads(MEASURED.read_text())
 
 

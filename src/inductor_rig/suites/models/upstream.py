@@ -213,6 +213,7 @@ def launch(job: Job, environment: Environment) -> Launch:
         variables={**amp, **settings.mode_variables, **settings.variables},
         import_variables=settings.mode_variables,
         interpret=_interpret,
+        packages=parameters.packages,
     )
 
 

@@ -35,10 +35,15 @@ def prepare(jobs: Sequence[Job], environment: Environment, say: Callable[[str], 
 def launch(job: Job, environment: Environment) -> Launch:
     tree = torchbench.installed_tree(environment, "")
     script = ScriptParameters(str(tree / "run_benchmark.py"), [job.model], timed=True, folder=str(tree))
-    parameters = vars(torchbench.within_install(script, environment, ""))
+    parameters = torchbench.within_install(script, environment, "")
     interpret = partial(_interpret, tree / ".userbenchmark" / job.model)
     return Launch(
-        "script", parameters, preload=("torch",), variables=job.settings.variables, interpret=interpret
+        "script",
+        vars(parameters),
+        preload=("torch",),
+        variables=job.settings.variables,
+        interpret=interpret,
+        packages=parameters.packages,
     )
 
 
