@@ -2,7 +2,7 @@
 # dependencies = [
 #   "annotated-types", "chardet>=7.8", "clevercsv>=0.8.5", "filelock>=3.30", "humanize>=4.12", "invoke>=3.0",
 #   "jinja2", "nox>=2026.10.20", "nvidia-ml-py", "packaging", "pandas>=2.2,<3", "psutil", "pydantic>=2.9",
-#   "pyyaml", "rich", "styleframe>=4.2,<5", "uv>=0.13",
+#   "pytimeparse2", "pyyaml", "rich", "styleframe>=4.2,<5", "uv>=0.13",
 # ]
 # ///
 """The Nox sessions. `nox -l` names them; bare `nox` runs the project's own checks."""

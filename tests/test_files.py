@@ -26,3 +26,8 @@ def test_short_text_is_read_in_every_encoding_that_can_spell_it(text, encoding):
 def test_utf_8_is_never_taken_for_another_encoding(character):
     Path("in.txt").write_text(text := f"name,status\nB{character},pass\n", encoding="utf-8")
     assert read_text(Path("in.txt"), 1000) == text
+
+
+def test_an_accent_far_into_a_file_tells_its_encoding():
+    Path("in.txt").write_text(text := "name,status\n" * 30_000 + "café,pass\n", encoding="cp1252")
+    assert read_text(Path("in.txt"), 1_000_000) == text

@@ -51,7 +51,8 @@ def decoded(data: bytes, source: object) -> str:
     """The text in `data`, with `\\n` line ends. `source` names it in an error."""
     import chardet
 
-    encoding = chardet.detect(data, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    detected = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    encoding = detected["encoding"] or "utf-8"
     not_text = InputError(f"{source} is not a text file.", "Save it as plain text in UTF-8.")
     try:
         text = data.decode(encoding)

@@ -1,11 +1,11 @@
 """Checking the values of plans and rules, mostly with pydantic against the types of their fields."""
 
 import math
-import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, get_args, get_type_hints
 
+import pytimeparse2
 from annotated_types import Ge, Gt, Lt, MinLen
 
 from inductor_rig.errors import InputError, unknown
@@ -18,8 +18,8 @@ PositiveCount = Annotated[int, Gt(0), "a whole number above 0"]
 Positive = Annotated[float, Gt(0), Lt(math.inf), "a number above 0"]
 Names = Annotated[tuple[str, ...], MinLen(1), 'a list of names, such as ["a", "b"]']
 
-_SECONDS = {"h": 3600, "m": 60, "min": 60, "s": 1}
-_TIME_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) *(h|min|m|s) *")
+_LONGEST_TIME = 1e9
+"""Seconds."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ def validated(record: type, key: str, value: object) -> Any:
     try:
         checked = adapter.validate_python(value, strict=True)
     except ValidationError:
-        remedy = [each for each in marks if isinstance(each, str)][-1]
+        remedy = [mark for mark in marks if isinstance(mark, str)][-1]
         shown = list(value) if isinstance(value, tuple) else value
         raise InputError(f"{key} cannot be {shown!r:.80}.", f"Give {remedy}.") from None
-    for among in (each for each in marks if isinstance(each, Among)):
+    for among in (mark for mark in marks if isinstance(mark, Among)):
         for name in checked if isinstance(checked, tuple) else (checked,):
             if name not in among.known:
                 raise unknown(among.what, name, among.known)
@@ -54,16 +54,13 @@ def _field(record: type, key: str) -> tuple[Any, tuple[object, ...]]:
     from pydantic import TypeAdapter
 
     hint = get_type_hints(record, include_extras=True)[key]
-    annotated = next(each for each in (hint, *get_args(hint)) if hasattr(each, "__metadata__"))
+    annotated = next(part for part in (hint, *get_args(hint)) if hasattr(part, "__metadata__"))
     return TypeAdapter(hint), annotated.__metadata__
 
 
 def seconds_in(text: str) -> float:
     """The seconds in a time such as 90s, 1h30m or a bare number. A ValueError says what to give instead."""
-    text = text.strip().lower()
-    if re.fullmatch(r"[0-9.]+", text):
-        text += "s"
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _TIME_PART.findall(text))
-    if _TIME_PART.sub("", text) or not seconds:
+    seconds = pytimeparse2.parse(text)
+    if not isinstance(seconds, int | float) or not 0 < seconds < _LONGEST_TIME:
         raise ValueError("a time above 0, such as 90s, 10m or 1h30m")
-    return seconds
+    return float(seconds)

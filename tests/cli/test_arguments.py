@@ -74,6 +74,12 @@ def test_a_label_that_the_results_contradict_is_refused(task, name, label):
         assert done.code == 2 and f"{label.replace(' ', ' is ')}, but" in done.err
 
 
+@pytest.mark.parametrize(("device", "code"), [("xpu", 2), ("cuda", 0), ("rocm", 0)])
+def test_a_device_is_held_against_the_rows_of_a_file_whose_name_has_none(task, device, code):
+    results = nights.accuracy_csv("csvs", "results", m="pass")
+    assert task("gate", "--run", results, "--device", device).code == code
+
+
 def test_a_label_that_the_results_agree_with_is_taken(task):
     nights.accuracy_csv("csvs", m="pass")
     assert task("gate", "--run", "csvs", "--device", "cuda", "--dtype", "amp").code == 0
@@ -83,6 +89,7 @@ def test_a_label_that_the_results_agree_with_is_taken(task):
     "line",
     [
         *("gate", "accept", "summary", "resume", "explain", "repro --models m"),
+        "gate --run reports/latest/run.json",
         *("compare --base before", "compare --base before --head reports/latest"),
         *("publish --format archive --to out", "bisect --good before --bad reports/latest"),
     ],

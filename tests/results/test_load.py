@@ -84,3 +84,10 @@ def test_pytest_benchmarks_beside_csvs_are_read_too_and_other_json_is_not():
     pytest_json("night/output.json", test_a=1.0)
     written("night/environment.json", '{"python": "3.11"}')
     assert {job.model for job in open_run([Path("night")]).plan.jobs} == {"bert", "bench.py::test_a"}
+
+
+def test_an_empty_benchmark_file_beside_a_csv_is_not_passed_over():
+    accuracy_csv("night", a="pass")
+    written("night/benchmarks.json", "")
+    with pytest.raises(InputError, match="no benchmark ran"):
+        open_run([Path("night")])

@@ -331,3 +331,18 @@ def test_no_secret_of_a_reason_or_a_link_reaches_a_table(task, monkeypatch):
     text = next(Path("tables").glob("*.csv")).read_text()
     assert "(secret) fails (n=4,MY_API_KEY=(secret) or DB_PASSWORD=(secret) at batch=8" in text
     assert "hunter22" not in text + done.out
+
+
+def test_no_command_is_offered_for_a_lost_timing(task):
+    night("first")
+    night("last", timed=replace(USUAL["timed"], metrics={}))
+    answer = json.loads(task("gate", "--run", "h/last", "--history", "h", "--json").out)
+    assert (answer["verdict"], answer["accept"]) == ("incomplete", None)
+
+
+@pytest.mark.parametrize(("floor", "is_said"), [((), False), (("--min-pass", "100%"), True)])
+def test_the_command_comes_with_what_it_does_not_settle(task, floor, is_said):
+    night("run", checked=audited("m", "crashed"))
+    printed = " ".join(task("gate", "--run", "h/run", *floor).out.split())
+    assert "accept --run h/run" in printed
+    assert ("That does not settle this: 1 of 2 passed" in printed) == is_said

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.analysis.gates.stored_verdict import write_verdict
+from inductor_rig.reporting.junit import junit
 from inductor_rig.results.load import open_run
+from inductor_rig.results.records import on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.worker.details.protocol import AuditSummary
 from inductor_rig.workflows.gate import judge_run
@@ -45,16 +47,20 @@ FAULTS = {
 }
 
 
-def night(changes, **rules):
-    """Runs and judges a night, and then deletes every night before it."""
+def night(changes, keep=(), stack="main", **rules):
+    """Runs and judges a night, and then deletes every night before it but the reports in `keep`."""
     started = next(_CLOCK)
     rules = Rules(history=str(Path("h").resolve()), **rules)
-    results = filter(None, (USUAL | changes).values())
-    made = nights.run(*results, name=f"h/{started}", started=started, rules=rules)
+    results = [
+        replace(result, job=on_stack(result.job, stack)) for result in (USUAL | changes).values() if result
+    ]
+    record = replace(nights.STACK, name=stack)
+    made = nights.run(*results, name=f"h/{started}", started=started, rules=rules, stack=record)
     folder = nights.stored(replace(made, plan=replace(made.plan, name="nightly")))
     report = judge_run(open_run([folder]), rules)
     write_verdict(report)
-    for earlier in set(Path("h").glob("1*")) - {folder}:
+    (folder / "junit.xml").write_text(junit(report))
+    for earlier in set(Path("h").resolve().glob("1*")) - {kept.run.path for kept in (*keep, report)}:
         shutil.rmtree(earlier)
     return report
 
@@ -101,3 +107,42 @@ def test_a_fault_outlasts_a_move_of_the_history(monkeypatch):
     shutil.move("h", "elsewhere/h")
     monkeypatch.chdir("elsewhere")
     assert night(slow).exit_code == 4
+
+
+@pytest.mark.parametrize("fault", [{"t": timed(100)}, {"m": audited("m", calls=1)}], ids=["slow", "barely"])
+class TestWhatRemains:
+    def test_a_renamed_stack_takes_the_fault_over(self, fault):
+        assert [night(changes).exit_code for changes in ({}, fault)] == [0, 4]
+        assert night(fault, stack="newer").exit_code == 4
+
+    def test_another_rule_does_not_end_it(self, fault):
+        assert [night(changes).exit_code for changes in ({}, fault)] == [0, 4]
+        assert night(fault, max_memory=1.5).exit_code == 4
+
+    def test_an_older_night_without_the_model_does_not_end_it(self, fault):
+        first = night({"m": None, "t": None})
+        assert [night(changes, keep=[first]).exit_code for changes in ({}, fault, fault)] == [0, 4, 4]
+
+    def test_the_verdict_before_a_lost_one_counts(self, fault):
+        night({})
+        red = night(fault)
+        (night(fault, keep=[red]).run.path / "verdict.json").unlink()
+        assert night(fault).exit_code == 4
+
+
+@pytest.mark.parametrize("ending", ["accepted", "mended", "since"])
+def test_a_slowdown_is_read_from_the_reports_where_no_verdict_is_stored(task, ending):
+    slow = {"t": timed(100), "a, b": compiled("a, b", latency=13)}
+    night({"a, b": compiled("a, b")})
+    red = night(slow).run.path
+    (red / "verdict.json").unlink()
+    answer = json.loads(task("gate", "--run", red, "--json").out)
+    assert [(row["model"], round(row["ratio"], 2)) for row in answer["timings"]] == [("t", 10), ("a, b", 1.3)]
+
+    if ending == "accepted":
+        assert (task(*answer["accept"]).code, night(slow).exit_code) == (0, 0)
+    elif ending == "since":
+        assert night(slow, since=red.name).exit_code == 0
+    else:
+        mended = {"a, b": compiled("a, b")}
+        assert [night(changes).exit_code for changes in (slow, slow, mended)] == [4, 4, 0]

@@ -35,23 +35,22 @@ class ConfigComparison:
     notes: tuple[str, ...] = ()
 
     def overhead_ratio(self, kind: Quantity) -> float | None:
-        return _geomean(each.ratio for each in self.overheads.get(kind, ()))
+        return _geomean(change.ratio for change in self.overheads.get(kind, ()))
 
     @property
     def ratio(self) -> float | None:
         """The geomean over the shared models; above 1 is slower."""
-        return _geomean(each.ratio for each in self.timings)
+        return _geomean(change.ratio for change in self.timings)
 
     @property
     def eager_ratio(self) -> float | None:
-        return _geomean(each.eager_ratio for each in self.timings)
+        return _geomean(change.eager_ratio for change in self.timings)
 
     @property
     def speedups(self) -> tuple[float | None, float | None]:
-        shared = [each for each in self.timings if each.speedup_before and each.speedup_after]
-        return _geomean(each.speedup_before for each in shared), _geomean(
-            each.speedup_after for each in shared
-        )
+        shared = [change for change in self.timings if change.speedup_before and change.speedup_after]
+        before = _geomean(change.speedup_before for change in shared)
+        return before, _geomean(change.speedup_after for change in shared)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -61,11 +60,11 @@ class ConfigComparison:
             "geomean_eager_ratio": self.eager_ratio,
             "geomean_speedup_before": self.speedups[0],
             "geomean_speedup_after": self.speedups[1],
-            "timings": [each.as_json() for each in self.timings],
-            "statuses": [each.as_json() for each in self.statuses],
+            "timings": [change.as_json() for change in self.timings],
+            "statuses": [change.as_json() for change in self.statuses],
             "left_out": dict(self.left_out),
             **{f"geomean_{kind}_ratio": self.overhead_ratio(kind) for kind in OVERHEADS},
-            **{kind: [each.as_json() for each in self.overheads.get(kind, ())] for kind in OVERHEADS},
+            **{kind: [change.as_json() for change in self.overheads.get(kind, ())] for kind in OVERHEADS},
             "notes": list(self.notes),
         }
 
@@ -81,7 +80,8 @@ class Comparison:
 
     @cached_property
     def breakdowns(self) -> tuple[Breakdown, ...]:
-        return breakdowns((t for each in self.configs for t in each.timings), self.head, [self.base])
+        timings = (timing for compared in self.configs for timing in compared.timings)
+        return breakdowns(timings, self.head, [self.base])
 
     @property
     def notes(self) -> list[str]:
@@ -97,25 +97,28 @@ class Comparison:
         return {
             "base": str(self.base.path),
             "head": str(self.head.path),
-            "stack_changes": [asdict(each) for each in self.stack_changes],
-            "configs": [each.as_json() for each in self.configs],
-            "only_base": [asdict(each) for each in self.only_base],
-            "only_head": [asdict(each) for each in self.only_head],
+            "stack_changes": [asdict(change) for change in self.stack_changes],
+            "configs": [compared.as_json() for compared in self.configs],
+            "only_base": [asdict(config) for config in self.only_base],
+            "only_head": [asdict(config) for config in self.only_head],
             "notes": self.notes,
             "base_stacks": stack_names(self.base),
             "head_stacks": stack_names(self.head),
-            "breakdowns": [each.as_json() for each in self.breakdowns],
+            "breakdowns": [breakdown.as_json() for breakdown in self.breakdowns],
         }
 
 
 def _geomean(values: Iterable[float | None]) -> float | None:
-    return statistics.geometric_mean(known) if (known := [each for each in values if each]) else None
+    return statistics.geometric_mean(known) if (known := [value for value in values if value]) else None
 
 
 def compare(
     base: Run, head: Run, allow_unlike: bool = False, threshold: float = SMALLEST_CHANGE
 ) -> Comparison:
-    """Every attempt at a job is one more measurement of it, so alternating repeats narrow the intervals."""
+    """The two runs side by side. Timings of other batch sizes or hardware are refused.
+
+    Every attempt at a job is one more measurement of it, so alternating repeats narrow the intervals.
+    """
     for config, other in paired_configs(base, head).items():
         unlike = list(_other_workloads(_by_model(base, other), _by_model(head, config)))
         if unlike and config.is_timed and not allow_unlike:
@@ -128,7 +131,7 @@ def compare(
 
 
 def compare_alike(base: Run, head: Run) -> Comparison:
-    """Unlike timings are left out, and not refused."""
+    """The two runs side by side, with unlike timings left out and not refused."""
     return _comparison(base, head, allow_unlike=False, threshold=SMALLEST_CHANGE)
 
 
@@ -146,7 +149,7 @@ def _comparison(base: Run, head: Run, allow_unlike: bool, threshold: float) -> C
 
 
 def _by_model(run: Run, config: Config) -> dict[str, Outcome]:
-    return {each.job.model: each for each in run.by_config[config]}
+    return {outcome.job.model: outcome for outcome in run.by_config[config]}
 
 
 def stack_names(run: Run) -> list[str]:
@@ -168,13 +171,15 @@ def on_stacks(run: Run, names: Collection[str]) -> Run:
     return replace(
         run,
         plan=replace(run.plan, jobs=tuple(job for job in run.plan.jobs if job.config.stack in names)),
-        results=tuple(replace(r, details=replace(r.details, compiler_variables=None)) for r in results),
+        results=tuple(
+            replace(result, details=replace(result.details, compiler_variables=None)) for result in results
+        ),
         stacks=tuple(stack for stack in run.stacks if stack.name in names),
     )
 
 
 def two_stacks(run: Run, base: str | None, head: str | None) -> tuple[Run, Run]:
-    """A stack may go unnamed where only one is left for it."""
+    """The base's and the head's part of a matrix. A stack may go unnamed where only one is left for it."""
     names = stack_names(run)
     if len(names) < 2:
         raise InputError(f"{run.path} is not a matrix of stacks.", "Compare two runs with --base and --head.")
@@ -212,7 +217,7 @@ def paired_configs(base: Run, head: Run) -> dict[Config, Config]:
     theirs, ours = models_by_config(base), models_by_config(head)
     pairs = {config: other for config in ours if (other := counterpart(config, ours[config], theirs))}
     if ours and not pairs:
-        has, needs = ("; ".join(config.label for config in list(each)[:4]) for each in (theirs, ours))
+        has, needs = ("; ".join(config.label for config in list(side)[:4]) for side in (theirs, ours))
         raise InputError(
             f"{base.path} shares no configuration with the run: it has {has or 'none'}, against {needs}.",
             "Results compare only where suite, dtype, mode, device, scenario and variant agree.",
@@ -297,7 +302,7 @@ def overhead_change(
 
 
 def _other_workloads(old: Mapping[str, Outcome], new: Mapping[str, Outcome]) -> Iterator[str]:
-    """Any other difference only leaves the model out, as no option of the user's has caused it."""
+    """A sentence for each model that was timed with another batch size or on other hardware."""
     for model, outcome in new.items():
         if model in old and timed(old[model]) and timed(outcome):
             found = _differences(old[model], outcome)

@@ -30,7 +30,10 @@ class UnlikeCondition(NamedTuple):
 
 
 class Conditions(NamedTuple):
-    """What was not recorded is None or empty, and fits anything. Only the variables must always be equal."""
+    """What a job ran under.
+
+    A condition that was not recorded is None or empty, and fits anything. The variables must always be equal.
+    """
 
     variables: str = ""
     batch_size: float | str | None = None

@@ -23,7 +23,7 @@ _OURS_MOVED_BY = 1.25
 
 
 def why_not_explainable(result: Result) -> str:
-    """Empty for a failure that can be explained."""
+    """Why `explain` cannot look into the result. Empty if it can."""
     if result.status_class is not StatusClass.FAILED:
         return "it did not fail"
     if not isinstance(result.job.settings, ModelSettings):
@@ -73,8 +73,8 @@ def _effort(result: Result) -> tuple[bool, float]:
 
 
 def eager_moved(now: Result, earlier: Result) -> str:
-    """Says so if the score rose only because eager, which sets the scale, has become more accurate."""
-    figures = [each.value(name) or 0.0 for each in (now, earlier) for name in ("score", "eager_error")]
+    """A sentence if the score rose only because eager, which sets the scale, is more accurate now."""
+    figures = [result.value(name) or 0.0 for result in (now, earlier) for name in ("score", "eager_error")]
     score, eager, score_before, eager_before = figures
     if not all(figures) or eager * _EAGER_MOVED_BY > eager_before:
         return ""

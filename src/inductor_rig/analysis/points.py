@@ -136,7 +136,9 @@ def measures_for(quantity: Quantity, points: Sequence[Point]) -> tuple[Measure, 
     if quantity != "compile_time":
         return _MEASURES[quantity]
     # Wall time is what a user waits for, but any load or extra thread moves it.
-    loads = {(p.conditions.under_load, p.compile_threads) for p in points if p.compilation_latency}
+    loads = {
+        (point.conditions.under_load, point.compile_threads) for point in points if point.compilation_latency
+    }
     undisturbed = len(loads) == 1 and not any(under_load for under_load, _ in loads)
     return (WALL_TIME, CPU_TIME) if undisturbed else (CPU_TIME, WALL_TIME)
 

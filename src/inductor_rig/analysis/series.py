@@ -88,7 +88,7 @@ class Series:
         return self.steps if quantity == "latency" else list(self._measured_steps(quantity))
 
     def measures(self, quantity: Quantity) -> tuple[Measure, Measure]:
-        """The best, and the one that stands in for it. The oldest harnesses wrote no latency."""
+        """The best measure of `quantity`, and its stand-in, as the oldest harnesses wrote no latency."""
         best, other = measures_for(quantity, self.points)
         return self.measure if best == LATENCY else best, other
 
@@ -115,11 +115,15 @@ class Series:
                     yield step
 
     def _steps(self, measure: Measure) -> Iterator[Step]:
-        """Measurements under other conditions are another series, and no step."""
+        """The steps in `measure`, sought apart among the points that share their conditions."""
         groups: list[list[Point]] = []
         for point in self.points:
             if point.read(measure):
-                alike = (g for g in groups if not differences(g[-1].conditions, point.conditions, measure))
+                alike = (
+                    group
+                    for group in groups
+                    if not differences(group[-1].conditions, point.conditions, measure)
+                )
                 if group := next(alike, None):
                     group.append(point)
                 else:
@@ -154,7 +158,7 @@ _Growing = dict[str, tuple[Series, list[Point]]]
 
 
 def collect_series(runs: Iterable[Run], first_position: int = 0) -> list[Series]:
-    """`runs` are oldest first, and need not all fit in memory."""
+    """A series for each model of each configuration. `runs` are oldest first, and are read one at a time."""
     found: dict[Config, _Growing] = {}
     for position, run in enumerate(runs, first_position):
         for config, outcomes in run.by_config.items():

@@ -28,7 +28,9 @@ class Totals:
     @property
     def speedups(self) -> list[float]:
         """The speedups of the jobs that passed and were timed."""
-        passed = (each.result for each in self.outcomes if each.result.status_class is StatusClass.PASSED)
+        passed = (
+            outcome.result for outcome in self.outcomes if outcome.result.status_class is StatusClass.PASSED
+        )
         return [speedup for result in passed if (speedup := result.value("speedup"))]
 
     @property

@@ -18,7 +18,7 @@ from inductor_rig.results.scope import LeftOut, Purpose
 from inductor_rig.results.variants import without_file
 
 CROWD = 4
-"""Changes in one run, from which on a straggler in the run next to it is taken to be one of them."""
+"""With this many changes in one run, a few of the same kind in the next or previous run join them."""
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,13 @@ class Event:
 
     @property
     def ratio(self) -> float | None:
-        ratios = [each.step.ratio for each in self.changes if each.step.ratio]
+        ratios = [change.step.ratio for change in self.changes if change.step.ratio]
         return statistics.median(ratios) if ratios else None
 
     @property
     def whole_suites(self) -> list[Config]:
         """The configurations in which most models moved."""
-        moved = Counter(each.series.config for each in self.changes)
+        moved = Counter(change.series.config for change in self.changes)
         return [config for config, count in moved.items() if count > 2 and 2 * count > self.models[config]]
 
     def as_json(self) -> dict[str, Any]:
@@ -81,7 +81,7 @@ class Event:
             "models": len(self.changes),
             "ratio": self.ratio,
             "whole_suite": bool(self.whole_suites),
-            "stack_changes": [asdict(each) for each in self.stack_changes],
+            "stack_changes": [asdict(change) for change in self.stack_changes],
         }
 
 
@@ -99,19 +99,21 @@ class Trend:
     def is_measured(self) -> bool:
         """Whether any run has the metric. If none has, finding no change says nothing."""
         metric = self.metric
-        points = (point for each in self.series for point in each.points)
+        points = (point for series in self.series for point in series.points)
         return metric == "latency" or any(point.records(metric) for point in points)
 
     def as_json(self) -> dict[str, Any]:
         return {
             "runs": len(self.runs),
             "changes": [
-                {**c.as_json(), "event": event.number} for event in self.events for c in event.changes
+                {**change.as_json(), "event": event.number}
+                for event in self.events
+                for change in event.changes
             ],
             "events": [event.as_json() for event in self.events],
             "vanished": [
-                {**asdict(each.config), "model": each.model, "last_run": each.points[-1].run}
-                for each in self.vanished
+                {**asdict(series.config), "model": series.model, "last_run": series.points[-1].run}
+                for series in self.vanished
             ],
         }
 
@@ -131,7 +133,7 @@ class RunFacts:
     is_empty_shard: bool
 
     def size_of(self, config: Config) -> int:
-        """Its variant may not have named the backend's file yet."""
+        """The number of models of `config`, whose variant may not have named the backend's file yet."""
         plain = replace(config, variant=without_file(config.variant))
         return self.sizes.get(config.series) or self.sizes[plain.series]
 
@@ -145,7 +147,7 @@ class Stretch:
 
 
 def survey(runs: Iterable[Run], first_position: int = 0) -> Stretch:
-    """`runs` are oldest first. Only one is held at a time."""
+    """What a trend needs of `runs`, which are oldest first. Only one is held at a time."""
     facts = {}
 
     def noted() -> Iterator[Run]:
@@ -169,43 +171,50 @@ def survey(runs: Iterable[Run], first_position: int = 0) -> Stretch:
 
 
 def trend(stretches: Sequence[Stretch], metric: Quantity = "latency", models: Collection[str] = ()) -> Trend:
-    """`models` are names or globs. The others still help to date a step."""
-    runs = {position: facts for each in stretches for position, facts in each.runs.items()}
-    series = joined(each.series for each in stretches)
-    names = {each.model for each in series}
+    """The trend of `models`, which are names or globs. The other models still help to date a step."""
+    runs = {position: facts for stretch in stretches for position, facts in stretch.runs.items()}
+    all_series = joined(stretch.series for stretch in stretches)
+    names = {series.model for series in all_series}
     wanted = matching(models, names, "the history") if models and runs else names
-    groups = grouped_changes(SeriesStep(each, step) for each in series for step in each.steps_in(metric))
+    groups = grouped_changes(
+        SeriesStep(series, step) for series in all_series for step in series.steps_in(metric)
+    )
     events: list[Event] = []
     for (position, kind), everyone in sorted(groups.items()):
-        if changes := [each for each in everyone if each.series.model in wanted]:
+        if changes := [change for change in everyone if change.series.model in wanted]:
             step = changes[0].step
             moved = changed_facts(runs[step.previous.position].stack, runs[step.point.position].stack)
-            sizes = {c.series.config: runs[c.step.point.position].size_of(c.config) for c in changes}
+            sizes = {
+                change.series.config: runs[change.step.point.position].size_of(change.config)
+                for change in changes
+            }
             if runs[position].left_out.chooses_models:
-                sizes = {config: sum(each.config == config for each in series) for config in sizes}
-            changes.sort(key=lambda each: -abs(math.log(each.step.ratio or 1)))
+                sizes = {config: sum(series.config == config for series in all_series) for config in sizes}
+            changes.sort(key=lambda change: -abs(math.log(change.step.ratio or 1)))
             events.append(
                 Event(len(events) + 1, kind, runs[position].name, tuple(changes), sizes, moved, position)
             )
-    chosen = [each for each in series if each.model in wanted]
-    vanished = [each for each, _ in first_absences(series, runs) if each.model in wanted]
-    return Trend(tuple(each.name for each in runs.values()), chosen, tuple(events), metric, vanished)
+    chosen = [series for series in all_series if series.model in wanted]
+    vanished = [series for series, _ in first_absences(all_series, runs) if series.model in wanted]
+    return Trend(tuple(run.name for run in runs.values()), chosen, tuple(events), metric, vanished)
 
 
-def first_absences(series: Sequence[Series], runs: Mapping[int, RunFacts]) -> Iterator[tuple[Series, int]]:
+def first_absences(
+    all_series: Sequence[Series], runs: Mapping[int, RunFacts]
+) -> Iterator[tuple[Series, int]]:
     """Each model that has vanished, with the position of the first run that should have had it."""
     positions: defaultdict[Config, set[int]] = defaultdict(set)
-    for each in series:
-        positions[each.config].update(point.position for point in each.points)
-    for each in series:
-        last = each.points[-1].position
-        later = (at for at in positions[each.config] if at > last)
-        if lacking := [at for at in later if not runs[at].left_out.has_model(each.config, each.model)]:
-            yield each, min(lacking)
+    for series in all_series:
+        positions[series.config].update(point.position for point in series.points)
+    for series in all_series:
+        last = series.points[-1].position
+        later = (at for at in positions[series.config] if at > last)
+        if lacking := [at for at in later if not runs[at].left_out.has_model(series.config, series.model)]:
+            yield series, min(lacking)
 
 
 def grouped_changes(changes: Iterable[SeriesStep]) -> dict[tuple[int, StepKind], list[SeriesStep]]:
-    """By the position of the run, and the kind."""
+    """The changes, grouped by the position of their run and by their kind."""
     groups: defaultdict[tuple[int, StepKind], list[SeriesStep]] = defaultdict(list)
     for change in changes:
         groups[change.step.point.position, change.step.kind].append(change)
@@ -215,9 +224,8 @@ def grouped_changes(changes: Iterable[SeriesStep]) -> dict[tuple[int, StepKind],
         beside = max(position - 1, position + 1, key=lambda other: len(groups.get((other, kind), ())))
         crowd = groups.get((beside, kind), [])
         if kind not in ("broke", "fixed") and len(crowd) >= max(CROWD, 2 * len(own)):
-            configs = {each.series.config for each in crowd}
-            crowd += [
-                SeriesStep(c.series, c.step.moved_to(beside)) for c in own if c.series.config in configs
-            ]
-            own[:] = [each for each in own if each.series.config not in configs]
+            configs = {change.series.config for change in crowd}
+            stragglers = [change for change in own if change.series.config in configs]
+            crowd += [SeriesStep(change.series, change.step.moved_to(beside)) for change in stragglers]
+            own[:] = [change for change in own if change.series.config not in configs]
     return {key: changes for key, changes in groups.items() if changes}

@@ -95,6 +95,9 @@ def exit_on_failure(action: Callable[[], ExitCode]) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
+    # A parent that ignores this signal passes that on, and every program would then seem to exit with 0.
+    if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     tolerate_closed_output()
     supply_home_variable()
     try:

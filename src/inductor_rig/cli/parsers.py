@@ -67,8 +67,10 @@ def absolute_path(text: str) -> Path:
 
 
 def run_path(text: str) -> Path:
-    """The run that a task is about. `reports/latest` is checked as it is where no run is named."""
-    return latest_run() if Path(text).absolute() == LATEST.absolute() else absolute_path(text)
+    """The run that a task is about. `reports/latest`, or a file in it, is refused as `latest_run` does."""
+    if Path(text).absolute().is_relative_to(LATEST.absolute()):
+        latest_run()
+    return absolute_path(text)
 
 
 def latest_run() -> Path:

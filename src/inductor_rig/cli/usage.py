@@ -20,7 +20,7 @@ FLAG_WIDTH = 30
 
 
 def check_usage(program: Program, namespace: Collection) -> None:
-    """Call this when `program` has read its own options, and before it reads the tasks'."""
+    """Show a task's help, or refuse a misused option, before `program` parses the tasks' options."""
     tasks: Mapping[str, Command] = namespace.tasks
     if (asked := program.args.help.value) in tasks:
         _show_help(program, asked, tasks[asked])
@@ -58,7 +58,7 @@ def _check_value(
     flags: Mapping[str, Option[Any]],
     core: set[str],
 ) -> None:
-    """Invoke drops a repeatable option that has no value, and takes `--other=1` for one."""
+    """Refuse an option without a value. Invoke would drop a repeatable one, or take `--other=1` for it."""
     literal = attached or option.takes_flags
     if value is None or value in flags or (not literal and value.partition("=")[0] in {*flags, *core}):
         place = "it is the last word" if value is None else f"{value.partition('=')[0]} comes next"

@@ -43,7 +43,7 @@ class Origin:
         return f"{server}/{self.repo}" if self.repo else ""
 
     def commit_of(self, run: Run, config: Config) -> str:
-        """The one given; else the tested checkout's; else torch's; else the workflow's."""
+        """The commit that was tested: the one given, else the checkout's, torch's or the workflow's."""
         commits = stack.commits if (stack := stack_of(run, config)) else {}
         recorded = (outcome.result.details.commit for outcome in run.by_config[config])
         return (
@@ -127,7 +127,7 @@ def _in_checkout(ref: str, *placeholders: str, folder: str = ".") -> list[str]:
 
 
 def _event() -> Mapping[str, Any]:
-    """Empty outside a workflow, and in a container that was given the variable without the file."""
+    """GitHub's event. Empty outside a workflow, and in a container that lacks its file."""
     path = Path(os.environ.get("GITHUB_EVENT_PATH", ""))
     if not path.is_file():
         return {}

@@ -76,6 +76,11 @@ class Subject:
 Block = Heading | Paragraph | Table | Listing | Subject
 
 
+def toned_row(texts: Sequence[str], tone: Tone = "neutral") -> list[Cell]:
+    """A table's row, all in one tone."""
+    return [Cell(text, tone) for text in texts]
+
+
 def plain_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     """A table in which no cell has a tone."""
-    return Table(headings, [[Cell(text) for text in row] for row in rows])
+    return Table(headings, [toned_row(row) for row in rows])

@@ -17,7 +17,7 @@ _LONGEST_BLOCK = 12_000
 
 
 def bug_report(run: Run, finding: Finding, others: Sequence[Finding]) -> str:
-    """`others` have the same cause."""
+    """A finding as Markdown for an issue tracker. `others` are the jobs that have the same cause."""
     config, evidence = finding.config, finding.evidence
     how = joined(", ", config.dtype, config.mode, config.device, config.variant)
     blocks = [
@@ -29,7 +29,7 @@ def bug_report(run: Run, finding: Finding, others: Sequence[Finding]) -> str:
         *_kernel(run, finding),
         *_experiments(finding),
         *(["## Also fails for this reason"] if others else ()),
-        *table(["Model", "Configuration"], [(each.model, each.config.label) for each in others]),
+        *table(["Model", "Configuration"], [(other.model, other.config.label) for other in others]),
         "## Versions",
         *table(["", ""], _versions(run, finding)),
     ]
@@ -83,7 +83,7 @@ def _kernel(run: Run, finding: Finding) -> Iterator[str]:
 def _attachments(run: Run, finding: Finding, script: str) -> str:
     files = folder_of(run.path, finding.job).glob(script.replace(".py", ".*"))
     return ", ".join(
-        f"`{name}`" for name in sorted((each.name for each in files), key=lambda n: (n != script, n))
+        f"`{name}`" for name in sorted((file.name for file in files), key=lambda n: (n != script, n))
     )
 
 
@@ -91,16 +91,20 @@ def _experiments(finding: Finding) -> Iterator[str]:
     if finding.experiments:
         yield "## The whole model, stage by stage"
     rows = [
-        (STAGE_NAMES[each.stage], "right" if each.status == PASS else joined(": ", each.status, each.reason))
-        for each in finding.experiments
+        (
+            STAGE_NAMES[experiment.stage],
+            "right" if experiment.status == PASS else joined(": ", experiment.status, experiment.reason),
+        )
+        for experiment in finding.experiments
     ]
     yield from table(["Compiled up to and including", "Result"], rows)
 
 
 def _versions(run: Run, finding: Finding) -> Iterator[tuple[str, str]]:
-    for stack in (each for each in run.stacks if each.name == finding.config.stack):
-        yield from described(stack).items()
-    result = next(each.result for each in run.outcomes if each.job == finding.job)
+    for stack in run.stacks:
+        if stack.name == finding.config.stack:
+            yield from described(stack).items()
+    result = next(outcome.result for outcome in run.outcomes if outcome.job == finding.job)
     if result.gpu != "cpu":
         yield "GPU", result.hardware
         drivers = {gpu.driver for gpu in run.gpus if gpu.label == result.gpu}

@@ -1,17 +1,30 @@
 """A change in the words that every report uses, whether it is from a gate or between two stacks."""
 
+from collections.abc import Mapping
+
 from inductor_rig.analysis.gates.statuses import Kind, StatusChange
 from inductor_rig.analysis.measures import Change
 from inductor_rig.analysis.stack_facts import StackChange
 from inductor_rig.reporting.blocks import ListingEntry, Tone
 from inductor_rig.reporting.text import figure, joined
 
+TONES: Mapping[str, Tone] = {
+    "slower": "failed",
+    "larger": "failed",
+    "broke": "failed",
+    "faster": "passed",
+    "smaller": "passed",
+    "fixed": "passed",
+    "same": "neutral",
+}
+"""The tone of each direction of a change."""
+
 
 def stack_entry(change: StackChange, tag: str = "stack") -> ListingEntry:
     return ListingEntry("neutral", tag, change.component, _move(change.before, change.after))
 
 
-def status_tone(change: StatusChange) -> Tone:
+def _status_tone(change: StatusChange) -> Tone:
     if change.red:
         return "failed"
     return "passed" if change.kind is Kind.FIXED else "neutral"
@@ -19,7 +32,7 @@ def status_tone(change: StatusChange) -> Tone:
 
 def status_entry(change: StatusChange, place: str) -> ListingEntry:
     detail = joined("; ", _move(change.was, change.now), change.note)
-    return ListingEntry(status_tone(change), change.kind, change.model, detail, place)
+    return ListingEntry(_status_tone(change), change.kind, change.model, detail, place)
 
 
 def measured_entry(change: Change, place: str) -> ListingEntry:

@@ -54,7 +54,7 @@ class Explained:
 
     @property
     def facts(self) -> list[tuple[str, str]]:
-        also = ", ".join(f"{each.model} ({each.config.label})" for each in self.others)
+        also = ", ".join(f"{other.model} ({other.config.label})" for other in self.others)
         return [*facts_of(self.finding), *([("same cause", also)] if also else [])]
 
     @property
@@ -127,17 +127,19 @@ class StoredFindings:
         """About findings that cannot be read, which must not cost the run its reports."""
         run, found = summary.gate_report.run, []
         failures: defaultdict[Path, list[Outcome]] = defaultdict(list)
-        for outcome in (each for each in run.outcomes if not why_not_explainable(each.result)):
+        for outcome in run.outcomes:
+            if why_not_explainable(outcome.result):
+                continue
             if folder := run_folder(run, outcome.result):
                 failures[folder].append(outcome)
         self.offers: list[str] = []
         for folder, outcomes in failures.items():
-            findings = {each.job: self._read(folder, each.job) for each in outcomes}
+            findings = {outcome.job: self._read(folder, outcome.job) for outcome in outcomes}
             found += [(finding, folder) for finding in findings.values() if finding]
             new = [
-                each.job
-                for each in outcomes
-                if _is_open(findings[each.job]) and not summary.gate_report.is_excused(each)
+                outcome.job
+                for outcome in outcomes
+                if _is_open(findings[outcome.job]) and not summary.gate_report.is_excused(outcome)
             ]
             if new and summary.tone != "passed":
                 self.offers.append(summary.commands.explain(folder, new if len(new) < len(outcomes) else []))

@@ -21,7 +21,7 @@ def run_folder(run: Run, result: Result) -> Path | None:
 
 
 def log_path(run: Run, result: Result) -> Path | None:
-    """None where there is no log, as in a run that was copied without them.
+    """A result's log. None where there is none, as in a run that was copied without its logs.
 
     A run may come from anywhere and its reports get published, so no file outside it counts as a log.
     """

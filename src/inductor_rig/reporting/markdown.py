@@ -31,7 +31,10 @@ def rendered(blocks: Iterable[Block]) -> Iterator[str]:
             case Table():
                 yield from _table(block.headings, block.rows)
             case Listing():
-                rows = [[Cell(e.tag, e.tone), Cell(e.about), Cell(e.detail)] for e in block.entries]
+                rows = [
+                    [Cell(entry.tag, entry.tone), Cell(entry.about), Cell(entry.detail)]
+                    for entry in block.entries
+                ]
                 yield from _table(["", "About", "Detail"], rows)
             case Subject():
                 place = f" ({escaped(block.place)})" if block.place else ""

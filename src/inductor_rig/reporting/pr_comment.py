@@ -14,15 +14,16 @@ _LIMIT = 60_000
 def comment(gate_report: GateReport) -> str:
     run, rules = gate_report.run, gate_report.run.plan.rules
     limit = rules.alert_threshold or SMALLEST_CHANGE
-    judged = sorted(gate_report.timings, key=lambda each: -each.ratio)
-    rows = [_row(each, each.model, _direction(each, limit)) for each in judged]
+    judged = sorted(gate_report.timings, key=lambda change: -change.ratio)
+    rows = [_row(change, change.model, _direction(change, limit)) for change in judged]
     rows += [
-        _row(each, f"{each.model}: {each.measure.title}", "not gated") for each in ungated_changes(run, rules)
+        _row(change, f"{change.model}: {change.measure.title}", "not gated")
+        for change in ungated_changes(run, rules)
     ]
     headline, _, rest = job_summary(gate_report).partition("\n\n")
     changes = [
-        f"{escaped(e.component)}: {escaped(e.before or 'none')} → {escaped(e.after or 'none')}"
-        for e in gate_report.stack_changes
+        f"{escaped(change.component)}: {escaped(change.before or 'none')} → {escaped(change.after or 'none')}"
+        for change in gate_report.stack_changes
     ]
     headings = ["Job", "Base", "Head", "Change", "95% interval", "Runs", ""]
     blocks = [headline, *changes, *table(headings, rows), rest]

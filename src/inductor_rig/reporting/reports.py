@@ -34,13 +34,13 @@ def write_reports(gate_report: GateReport, folder: Path, *, tables: bool = True)
         write_atomically(folder / PAGE, page(gate_report, folder))
         if kernels := kernel_table.kernels_csv(gate_report.run):
             write_atomically(folder / kernel_table.NAME, kernels)
-        stacks = sorted({each.config.stack for each in gate_report.totals})
+        stacks = sorted({totals.config.stack for totals in gate_report.totals})
         for stack in stacks:
             parent = folder / "stacks" / file_name(stack or "unknown") if len(stacks) > 1 else folder
-            own = [each for each in gate_report.totals if each.config.stack == stack]
+            own = [totals for totals in gate_report.totals if totals.config.stack == stack]
             if tables:
                 inductor_log.write_all(gate_report.run, own, parent / inductor_log.NAME)
-            if any(each.config.scenario == PERFORMANCE for each in own):
+            if any(totals.config.scenario == PERFORMANCE for totals in own):
                 # pandas takes longer to load than all the other reports take to write.
                 from inductor_rig.reporting.intel.workbook import write_workbooks
 

@@ -17,11 +17,11 @@ from inductor_rig.reporting.blocks import (
     Tone,
     plain_table,
 )
+from inductor_rig.reporting.comparisons import stack_differences
 from inductor_rig.reporting.findings import OFFER, Explained, StoredFindings
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.repro_commands import shown_path
 from inductor_rig.reporting.slowdowns import WHY_SLOWER, slowdown_entries
-from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
 from inductor_rig.reporting.text import counted, printable
 from inductor_rig.results.records import Outcome, StatusClass

@@ -1,7 +1,8 @@
 """What there is to say about a judged run, worded once for the screen, the Markdown and the page."""
 
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +15,6 @@ from inductor_rig.analysis.totals import Totals
 from inductor_rig.errors import ExitCode
 from inductor_rig.reporting.blocks import Cell, ListingEntry, Table, Tone
 from inductor_rig.reporting.change_entries import measured_entry, stack_entry, status_entry
-from inductor_rig.reporting.job_notes import job_notes
 from inductor_rig.reporting.repro_commands import Commands
 from inductor_rig.reporting.text import counted, joined, times
 from inductor_rig.results.records import Config, Job, Outcome, StatusClass
@@ -25,6 +25,7 @@ _TONES: Mapping[ExitCode, Tone] = {
     ExitCode.INCOMPLETE: "missing",
 }
 _GATE_WORDS = {"passed": "ok", "failed": "failed", "missing": "incomplete"}
+_RETRIED = "Passed after retrials with other weights, as a difference in the first trial seldom came back."
 _NOT_PASSED = {
     StatusClass.FAILED: "failed",
     StatusClass.SKIPPED: "skipped",
@@ -34,7 +35,7 @@ _NOT_PASSED = {
 
 @dataclass(frozen=True)
 class Summary:
-    """Its text comes from outside, so whoever prints it must escape it."""
+    """The wording of a judged run. Its text comes from outside, so whoever prints it must escape it."""
 
     gate_report: GateReport
 
@@ -44,7 +45,7 @@ class Summary:
 
     @cached_property
     def stacks(self) -> list[str]:
-        return sorted({each.config.stack for each in self.gate_report.totals})
+        return sorted({totals.config.stack for totals in self.gate_report.totals})
 
     @property
     def is_matrix(self) -> bool:
@@ -60,7 +61,9 @@ class Summary:
     @property
     def headline(self) -> str:
         outcomes = self.gate_report.run.outcomes
-        counts = Counter({each: sum(t.count(each) for t in self.gate_report.totals) for each in StatusClass})
+        counts = Counter[StatusClass]()
+        for totals in self.gate_report.totals:
+            counts.update({status_class: totals.count(status_class) for status_class in StatusClass})
         if not counts.total():
             return "no jobs were planned"
         others = [
@@ -88,7 +91,7 @@ class Summary:
 
     @cached_property
     def _changes(self) -> Mapping[Job, StatusChange]:
-        return {Job(each.config, each.model): each for each in self.gate_report.changes}
+        return {Job(change.config, change.model): change for change in self.gate_report.changes}
 
     def remark(self, outcome: Outcome) -> str:
         """A remark such as `new failure` or `flaky`."""
@@ -99,7 +102,7 @@ class Summary:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """What is not expected comes first, among the causes and within each."""
+        """The jobs that did not pass, by cause. The unexpected come first, among causes and within one."""
         found = (
             replace(cause, outcomes=tuple(sorted(cause.outcomes, key=self.gate_report.is_excused)))
             for cause in causes(self.gate_report.run.outcomes)
@@ -159,7 +162,7 @@ class Summary:
         run = self.gate_report.run
         of_jobs = (
             f"{model_names(outcomes)} ({counted(len(outcomes), 'job')}): {note}"
-            for note, outcomes in job_notes(run.outcomes).items()
+            for note, outcomes in _job_notes(run.outcomes).items()
         )
         return [*run.notes, *of_jobs]
 
@@ -176,16 +179,16 @@ class Summary:
     def _totals(self) -> tuple[list[str], list[list[Cell]]]:
         rows = [
             {
-                "Configuration": Cell(each.config.label),
-                "Passed": Cell(f"{each.count(StatusClass.PASSED)}/{each.total}"),
+                "Configuration": Cell(totals.config.label),
+                "Passed": Cell(f"{totals.count(StatusClass.PASSED)}/{totals.total}"),
                 **{
-                    status_class.title(): Cell(str(each.count(status_class) or ""))
+                    status_class.title(): Cell(str(totals.count(status_class) or ""))
                     for status_class in _NOT_PASSED
                 },
-                "Geomean speedup": Cell(_geomean(each)),
-                "Gates": Cell(_GATE_WORDS[self.tone_of(each.config)], self.tone_of(each.config)),
+                "Geomean speedup": Cell(_geomean(totals)),
+                "Gates": Cell(_GATE_WORDS[self.tone_of(totals.config)], self.tone_of(totals.config)),
             }
-            for each in self.gate_report.totals
+            for totals in self.gate_report.totals
         ]
         if not rows:
             return [], []
@@ -194,10 +197,10 @@ class Summary:
 
     def _stacks_side_by_side(self) -> tuple[list[str], list[list[Cell]]]:
         rows: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
-        for each in sorted(self.gate_report.totals, key=lambda each: each.config.series):
-            tone = self.tone_of(each.config)
-            totals = joined(", ", f"{each.count(StatusClass.PASSED)}/{each.total}", _geomean(each))
-            rows[each.config.label][each.config.stack] = Cell(f"{totals}: {_GATE_WORDS[tone]}", tone)
+        for totals in sorted(self.gate_report.totals, key=lambda totals: totals.config.series):
+            tone = self.tone_of(totals.config)
+            figures = joined(", ", f"{totals.count(StatusClass.PASSED)}/{totals.total}", _geomean(totals))
+            rows[totals.config.label][totals.config.stack] = Cell(f"{figures}: {_GATE_WORDS[tone]}", tone)
         return ["Configuration", *self.stacks], [
             [Cell(label), *(cells.get(stack, Cell("")) for stack in self.stacks)]
             for label, cells in rows.items()
@@ -221,3 +224,27 @@ def _geomean(config_totals: Totals) -> str:
 def never_ran(cause: Cause) -> bool:
     """Whether the jobs never ran. They then have nothing to show, and a report only names them."""
     return not any(outcome.attempts for outcome in cause.outcomes)
+
+
+def _job_notes(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
+    """What jobs have noted without failing: each note with its jobs, the retrials first."""
+    grouped: defaultdict[str, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        details = outcome.result.details
+        if details.trials > 1 and outcome.result.status_class is StatusClass.PASSED:
+            grouped[_RETRIED].append(outcome)
+        if variables := _inherited_compiler_variables(outcome):
+            grouped[f"Ran with {variables} from the shell or the stack."].append(outcome)
+        for note in details.notes:
+            grouped[note].append(outcome)
+    return dict(sorted(grouped.items(), key=lambda item: item[0] != _RETRIED))
+
+
+def _inherited_compiler_variables(outcome: Outcome) -> str:
+    """The variables that the job's configuration does not show, as a shell would set them."""
+    variables = outcome.result.details.compiler_variables or {}
+    return " ".join(
+        f"{name}={shlex.quote(value)}"
+        for name, value in variables.items()
+        if name not in outcome.job.settings.variables
+    )

@@ -40,6 +40,13 @@ def figure(value: float, unit: str = "") -> str:
     return digits + unit if unit in ("", "x") else f"{digits} {unit}"
 
 
+def percent(ratio: float | None) -> str:
+    """The change that a ratio stands for: +12.5%, or from three times on, 4.0x."""
+    if ratio is None:
+        return ""
+    return f"{ratio:.1f}x" if ratio >= 3 else f"{ratio - 1:+.1%}"
+
+
 def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"
 

@@ -60,7 +60,7 @@ class Acceptance:
 
     @property
     def retires_all(self) -> bool:
-        """The run lacked the whole configuration."""
+        """Whether it retired the whole configuration."""
         return self.pruned and not self.rows and not self.models
 
 
@@ -79,7 +79,7 @@ def acceptances_for_stack(acceptances: Iterable[Acceptance], stack: str) -> list
 
 
 def read_acceptances(folder: Path) -> list[Acceptance]:
-    """Oldest first. Tables that were written by hand, or by another tool, have none."""
+    """The folder's log, oldest first. Tables that were written by hand, or by another tool, have none."""
     path = folder / LOG
     if not path.is_file():
         return []

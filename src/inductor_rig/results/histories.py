@@ -49,10 +49,10 @@ class PastRun:
 
 
 def open_history(path: Path, defaults: Config = UNSPECIFIED, series: str | None = None) -> list[PastRun]:
-    """Oldest first: runs that record no time by name, then the others by time."""
+    """The runs at `path`, oldest first: those that record no time by name, then the others by time."""
     if not path.exists():
         raise InputError(f"{path} does not exist.", "Give a folder of runs, or a data.js.")
-    file = next((each for each in (path, *(path / name for name in _DATA_JS)) if each.is_file()), None)
+    file = next((place for place in (path, *(path / name for name in _DATA_JS)) if place.is_file()), None)
     if file:
         runs = list(_entries(file, series))
     elif series:
@@ -94,14 +94,16 @@ def _entries(file: Path, series: str | None) -> Iterator[PastRun]:
 
 def _children(folder: Path, defaults: Config) -> Iterator[PastRun]:
     try:
-        children = [each for each in folder.iterdir() if each.name[0] != "." and each.name not in _NOT_RUNS]
+        children = [
+            child for child in folder.iterdir() if child.name[0] != "." and child.name not in _NOT_RUNS
+        ]
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}.", "Give a folder of runs.") from error
     if len(children) > limits.FOLDER_ENTRIES:
         cause = f"{folder} holds more than {limits.FOLDER_ENTRIES:,} entries."
         raise InputError(cause, "Is it the right folder?")
     # Resolved, so that `latest` is not a second copy of the run that it points at.
-    resolved = dict.fromkeys(each.resolve() for each in children)
+    resolved = dict.fromkeys(child.resolve() for child in children)
     for child in resolved:
         if any(parent in resolved for parent in child.parents):
             continue
@@ -127,33 +129,33 @@ def _runs_in(child: Path, defaults: Config) -> Iterator[PastRun]:
 
 
 def _nights(folder: Path, runs: Sequence[Path]) -> Iterator[PastRun]:
-    """A folder whose runs make one whole, as shards do, is one run of the history and gives it its name."""
+    """The nights among a folder's runs. Runs that make one whole, as shards do, are one night."""
     if list(runs) == [folder]:
         yield PastRun(folder, _recorded_time(folder / MANIFEST), partial(read_run, folder, _NEEDED))
     elif len(runs) == 1 or _belong_together(runs):
-        times = filter(None, (_recorded_time(each / MANIFEST) for each in runs))
+        times = filter(None, (_recorded_time(run / MANIFEST) for run in runs))
         yield PastRun(folder, min(times, default=None), partial(_read_night, folder, runs))
     else:
         below = defaultdict(list)
         for run in runs:
             # A link may lead out of the folder.
-            below[next((each for each in run.parents if each.parent == folder), run)].append(run)
+            below[next((parent for parent in run.parents if parent.parent == folder), run)].append(run)
         for inner, own in below.items():
             yield from _nights(inner, own)
 
 
 def _belong_together(runs: Sequence[Path]) -> bool:
     try:
-        plans = [read_manifest(each) for each in runs]
+        plans = [read_manifest(run) for run in runs]
         # Runs of several stacks stay apart, or they would be followed as a matrix, by the stacks' names.
-        stacks = {frozenset(stack.name for stack in each.stacks) for each in plans if each.stacks}
+        stacks = {frozenset(stack.name for stack in plan.stacks) for plan in plans if plan.stacks}
         return len(stacks) == 1 and bool(merge(plans))
     except InputError:
         return False
 
 
 def _read_night(folder: Path, runs: Sequence[Path]) -> Run:
-    return replace(merge([read_run(each, _NEEDED) for each in runs]), path=folder)
+    return replace(merge([read_run(run, _NEEDED) for run in runs]), path=folder)
 
 
 def _recorded_time(manifest: Path) -> float | None:

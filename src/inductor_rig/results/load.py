@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from inductor_rig import limits
+from inductor_rig.devices.discovery import torch_device
 from inductor_rig.errors import InputError
 from inductor_rig.results.formats.config_names import (
     UNSPECIFIED,
@@ -17,7 +18,7 @@ from inductor_rig.results.formats.config_names import (
     plan_in_comments,
     stack_in_comments,
 )
-from inductor_rig.results.formats.csv_columns import holds_results
+from inductor_rig.results.formats.csv_columns import holds_results, named_rows
 from inductor_rig.results.formats.harness_csv import MEASUREMENTS, Columns, results_in, without_duplicates
 from inductor_rig.results.formats.pytest_benchmark import is_pytest_benchmark, read_pytest_benchmark
 from inductor_rig.results.formats.tolerant_csv import CsvTable
@@ -136,6 +137,8 @@ def _read_sheets(given: Sequence[Path], files: Sequence[Path], defaults: Config,
         stated = config_in_comments(comments)
         if stated:
             config = replace(stated, stack=stack_in_comments(comments))
+        elif defaults.device and not config_in_name(file.stem).device:
+            config = replace(config, device=_labelled_device(sheet, config.scenario, defaults.device))
         if file not in given and not config.scenario and not holds_results(sheet):
             notes.append(f"{file} holds no harness results, and was passed over.")
         elif results := list(results_in(sheet, config, columns)):
@@ -148,6 +151,13 @@ def _read_sheets(given: Sequence[Path], files: Sequence[Path], defaults: Config,
     results, duplicates = without_duplicates(found)
     jobs = tuple(result.job for result in results)
     return MergedRun(given[0], Plan(jobs), tuple(results), notes=(*notes, *duplicates), gaps=tuple(gaps))
+
+
+def _labelled_device(sheet: CsvTable, scenario: str, label: str) -> str:
+    """`label`, or nothing if the rows name another device, which then counts. ROCm's rows say `cuda`."""
+    rows = named_rows(sheet, scenario) if holds_results(sheet) else ()
+    in_rows = {row["dev"].lower().partition(":")[0] for _, row in rows if row.get("dev")}
+    return label if not in_rows or in_rows & {label, torch_device(label)} else ""
 
 
 def _from_our_run(result: Result, plan: str) -> Result:

@@ -14,7 +14,7 @@ Parsed = TypeVar("Parsed")
 
 
 def parse(record: type[Parsed], stored: object) -> Parsed:
-    """Raises ValueError for a key that is unknown or missing, and for a value of the wrong type."""
+    """`stored` as a `record`. Raises ValueError for an unknown or missing key, or a mistyped value."""
     kind: Any = record
     try:
         [parsed] = _adapter(kind).validate_python([_nested(kind, stored)])

@@ -41,9 +41,16 @@ class StatusClass(StrEnum):
     @classmethod
     def of(cls, status: str) -> "StatusClass":
         # Outside harnesses keep inventing statuses, and one that is not known here is never a pass.
-        if status in (NOT_RUN, INFRA_ERROR, NOT_AUDITED):
-            return cls.MISSING
-        return {PASS: cls.PASSED, SKIP: cls.SKIPPED}.get(status, cls.FAILED)
+        return _STATUS_CLASSES.get(status, cls.FAILED)
+
+
+_STATUS_CLASSES = {
+    PASS: StatusClass.PASSED,
+    SKIP: StatusClass.SKIPPED,
+    NOT_RUN: StatusClass.MISSING,
+    INFRA_ERROR: StatusClass.MISSING,
+    NOT_AUDITED: StatusClass.MISSING,
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -180,12 +187,13 @@ class Outcome:
 
         So a later pass never hides a failure, but makes the job flaky, and nor does an earlier skip.
         """
+        counted = self.counted_attempts
         for status_class in (StatusClass.FAILED, StatusClass.SKIPPED):
-            for attempt in self.counted_attempts:
+            for attempt in counted:
                 if attempt.status_class is status_class:
                     return attempt
-        if self.counted_attempts:
-            return self.counted_attempts[-1]
+        if counted:
+            return counted[-1]
         lost = [attempt for attempt in self.attempts if attempt.status_class is StatusClass.MISSING]
         return lost[-1] if lost else Result(self.job, NOT_RUN, "the job was planned but has no result")
 

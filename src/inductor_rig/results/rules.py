@@ -31,7 +31,7 @@ Floor = Count | Annotated[str, Predicate(is_share)]
 
 @dataclass(frozen=True)
 class Rules:
-    """Where no rule applies to a configuration, every job in it must pass."""
+    """The rules of the gate. Where none applies to a configuration, every job in it must pass."""
 
     min_pass: Annotated[Mapping[str, Floor], 'a whole number or a share such as "99%" for each selector'] = (
         field(default_factory=dict)
@@ -44,7 +44,7 @@ class Rules:
     series: Text | None = None
     """The one series of a `data.js` to use as history."""
     since: Text | None = None
-    """The first run of the history that counts, which is how an intended slowdown is accepted."""
+    """The first run of the history that counts."""
     alert_threshold: Annotated[Positive, "a ratio, such as 2.0 for 200%"] | None = None
     """A ratio: 2.0 alerts on more than twice as slow."""
     max_new_graph_breaks: Count | None = None
@@ -63,11 +63,11 @@ class Rules:
     """In a matrix, the stack that is the others' baseline."""
 
     def __post_init__(self) -> None:
-        for each in fields(self):
-            if (value := getattr(self, each.name)) is not each.default and (
-                value != {} or each.name != "min_pass"
-            ):
-                validated(Rules, each.name, value)
+        for rule in fields(self):
+            value = getattr(self, rule.name)
+            is_default = value is rule.default or (rule.name == "min_pass" and value == {})
+            if not is_default:
+                validated(Rules, rule.name, value)
 
     def overridden_by(self, given: Self) -> Self:
         """These rules, with each one that `given` sets replaced whole."""
@@ -100,7 +100,11 @@ class Rules:
     def idle_selectors(self, configs: Iterable[Config]) -> list[str]:
         """The selectors that fit none of `configs`."""
         configs = set(configs)
-        return [each for each in self.min_pass if each and not any(_fits(each, config) for config in configs)]
+        return [
+            selector
+            for selector in self.min_pass
+            if selector and not any(_fits(selector, config) for config in configs)
+        ]
 
     def check(self, configs: Iterable[Config], is_shard: bool = False) -> None:
         """Refuse rules that could never take effect on a run of `configs`."""

@@ -43,8 +43,10 @@ def secret_arguments(settings: Settings) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _secrets_in(arguments: tuple[str, ...]) -> tuple[str, ...]:
-    named = (secret for _, secret in secrets_by_argument(arguments) if secret)
-    return (*named, *filter(has_credentials, arguments))
+    named = [secret for _, secret in secrets_by_argument(arguments) if secret]
+    # In JSON, all that follows a secret's name is masked, and a job may print the string alone.
+    strings = [secret.split(secret[0])[1] for secret in named if secret[0] in "\"'"]
+    return (*named, *strings, *filter(has_credentials, arguments))
 
 
 def stored_scrubber(run: Run) -> Scrubber:

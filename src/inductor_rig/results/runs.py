@@ -133,7 +133,7 @@ class Run:
 
     @cached_property
     def outcomes(self) -> tuple[Outcome, ...]:
-        """One for each planned job, whether or not it ran."""
+        """An outcome for each planned job, whether or not it ran."""
         attempts: defaultdict[Job, list[Result]] = defaultdict(list)
         for result in self.results:
             attempts[result.job].append(result)

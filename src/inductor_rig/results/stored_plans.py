@@ -63,7 +63,7 @@ def job_from(stored: Mapping[str, Any]) -> Job:
 
 
 def settings_from(stored: Any) -> Settings:
-    """Raises ValueError for a setting that its harness does not have, or one of the wrong type."""
+    """A job's typed settings. Raises ValueError for one that its harness lacks, or of the wrong type."""
     harness = stored.get("harness", "") if isinstance(stored, dict) else ""
     return parse(BY_HARNESS.get(harness, UnknownSettings), stored)
 

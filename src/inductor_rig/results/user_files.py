@@ -77,7 +77,7 @@ def _with_imports(start: Path, folders: list[Path]) -> set[Path]:
 
 
 def _nodes_of(path: Path) -> list[ast.AST]:
-    """Empty for a file that cannot be parsed. The job that imports it says why."""
+    """The nodes of a syntax tree. Empty if it cannot be parsed: the job that imports it says why."""
     try:
         if path.stat().st_size > limits.PYTHON_FILE:
             return []

@@ -115,10 +115,11 @@ def plan_updates(
 
 
 def write_updates(updates: Sequence[Update], folder: Path) -> None:
-    """The tables come before the log, which must never vouch for figures that were not written."""
+    """Write the tables, and then the log, which must never vouch for figures that were not written."""
     logged = read_acceptances(folder)
     latest = {entry.config: entry for entry in logged}
-    new = [u.acceptance for u in updates if u.acceptance and latest.get(u.acceptance.config) != u.acceptance]
+    acceptances = [update.acceptance for update in updates if update.acceptance]
+    new = [entry for entry in acceptances if latest.get(entry.config) != entry]
     # A stack that gets its own table now takes no part in what the shared one accepts now.
     new.sort(key=lambda entry: not entry.config.stack)
     try:
@@ -155,7 +156,7 @@ def _tables(run: Run, folder: Path, configs: Sequence[Config]) -> dict[Config, E
     """
     log, models = EarlierResults(acceptances=read_acceptances(folder)), models_by_config(run)
     without_verdict = [
-        c for c in configs if not any(outcome.counted_attempts for outcome in run.by_config[c])
+        config for config in configs if not any(outcome.counted_attempts for outcome in run.by_config[config])
     ]
     tables, taken = {}, set()
     for config in sorted(configs, key=lambda config: config in without_verdict):
@@ -182,7 +183,7 @@ def _as_first_of_its_stack(update: Update, run: Run) -> Update:
 
 
 def _earlier(run: Run, folder: Path, options: AcceptOptions, defaults: Config) -> EarlierResults:
-    """What says which jobs the run lacks. It is read only where some are to be retired."""
+    """The tables and the history that show which jobs the run lacks. Empty unless some are to be retired."""
     acceptances = read_acceptances(folder)
     if not options.prune and not (options.models and options.history):
         return EarlierResults()
@@ -252,13 +253,14 @@ def _plan_of(run: Run, config: Config, stated: str) -> str:
 
 
 def _retired_configs(expected_jobs: ExpectedJobs, folder: Path) -> Iterator[Update]:
+    baseline = expected_jobs.earlier.baseline
+    with_own_table = [config for config in baseline.by_config if config.stack] if baseline else []
     for config, (_, state) in expected_jobs.absent_configs.items():
         if state is not State.HELD:
             table = open_table(folder, config)
             acceptance = Acceptance(config, RunMark.of(expected_jobs.run), rows=0, pruned=True)
             yield Update(table, replace(table, rows={}), acceptance)
-            baseline = expected_jobs.earlier.baseline
-            for other in baseline.by_config if baseline else ():
-                if other.stack and other.series == config.series:
+            for other in with_own_table:
+                if other.series == config.series:
                     own = open_table(folder, config, other.stack)
                     yield Update(own, replace(own, rows={}), acceptance=None)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from inductor_rig.analysis.gates.earlier import EarlierResults
-from inductor_rig.analysis.gates.items import Aspect
+from inductor_rig.analysis.gates.items import Aspect, State
 from inductor_rig.analysis.gates.judge import AcceptCommand, GateReport
 from inductor_rig.locations import EXPECTED
 from inductor_rig.reporting.repro_commands import shown_path
@@ -17,7 +17,7 @@ _RENEWAL = "30d"
 
 
 def accept_command(report: GateReport, earlier: EarlierResults, labels: Config) -> AcceptCommand | None:
-    """None if accepting the run would change nothing, as where it has only missed a floor."""
+    """The command, or None if accepting the run would settle nothing, as with a missed floor."""
     run, rules = report.run, report.rules
     acceptable = [item for item in report.items if item.can_accept]
     is_awaited = awaits_baseline(run, rules) and any(outcome.counted_attempts for outcome in run.outcomes)
@@ -29,12 +29,17 @@ def accept_command(report: GateReport, earlier: EarlierResults, labels: Config) 
     tables, then = _tables(report, earlier)
     words += ["--baseline", shown_path(tables)]
     if any(item.aspect is Aspect.PRESENCE for item in acceptable):
-        words += ["--prune", *(["--history", shown_path(Path(rules.history))] if rules.history else [])]
+        words.append("--prune")
+        if rules.history:
+            words += ["--history", shown_path(Path(rules.history))]
     if any(change.red and change.expires and change.expires < earlier.today for change in report.changes):
         words += ["--expires", _RENEWAL]
     for name, value in asdict(labels).items():
         if value:
             words += [f"--{name}", value]
+    rules_missed = (item for item in report.items if item.aspect is Aspect.RULE and not item.can_accept)
+    if lasting := next((item for item in rules_missed if item.state is not State.HELD), None):
+        then = f"{then} That does not settle this: {lasting.summary}.".lstrip()
     return AcceptCommand(tuple(words), then)
 
 
@@ -50,7 +55,8 @@ def _tables(report: GateReport, earlier: EarlierResults) -> tuple[Path, str]:
             return path.parent if path.is_file() else path, ""
     elif rules.history:
         return tables_of_history(Path(rules.history)), ""
-    return EXPECTED, f"Then give later runs --baseline {EXPECTED}."
+    instead = " in place of --base-stack" if rules.base_stack else ""
+    return EXPECTED, f"Then give later runs --baseline {EXPECTED}{instead}."
 
 
 def _is_named_as_ours(tables: Run) -> bool:

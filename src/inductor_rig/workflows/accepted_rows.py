@@ -32,7 +32,7 @@ class Remarks:
     """They were named one by one, so their rows are written anew even if their statuses are the same."""
 
     def cells(self) -> Row:
-        """Without secrets, as the tables are kept in git."""
+        """The remarks as cells of a row, without secrets, as the tables are kept in git."""
         scrubber = Scrubber(secrets_among(os.environ))
         given = {
             "reason": one_line(masked_assignments(scrubber.text(self.reason)), _LONGEST_REMARK),

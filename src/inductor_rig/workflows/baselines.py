@@ -126,7 +126,7 @@ def awaits_baseline(run: Run, rules: Rules) -> bool:
 
 
 def _awaited(run: Run, rules: Rules, history: Sequence[Run]) -> Baseline:
-    """A plan's first run has nothing to be judged by. After that, the name may well be mistyped."""
+    """In the place of an absent baseline: a note on a plan's first run, and a gap after that."""
     jobs = set(run.plan.jobs)
     for earlier in _earlier_runs(run, history):
         if earlier.plan.rules.baseline == rules.baseline and not jobs.isdisjoint(earlier.plan.jobs):

@@ -31,7 +31,7 @@ class _Candidate:
 
 
 def within_budget(plan: Plan, seconds: float | None, resources: Resources) -> Plan:
-    """The same figures always give the same choice."""
+    """The plan with only the jobs that fit `seconds`. The same figures always give the same choice."""
     if seconds is None:
         return plan
     if plan.shard:
@@ -50,14 +50,15 @@ def within_budget(plan: Plan, seconds: float | None, resources: Resources) -> Pl
             f"The shortest run would take about {duration(least + 0.5)}.",
         )
     jobs = tuple(job for job in plan.jobs if job in chosen)
-    left_out = [each for each in candidates if each.jobs[0] not in chosen]
+    taken = [candidate for candidate in candidates if candidate.jobs[0] in chosen]
+    left_out = [candidate for candidate in candidates if candidate.jobs[0] not in chosen]
     budget = Budget(
         seconds,
         round(forecaster.wall_seconds(jobs), 1),
-        kernels_covered=len({name for each in candidates if each.jobs[0] in chosen for name in each.kernels}),
-        kernels_known=len({name for each in candidates for name in each.kernels}),
-        jobs_without_kernels=sum(len(each.jobs) for each in candidates if not each.kernels),
-        failures_left_out=sum(len(each.jobs) for each in left_out if each.failed_at),
+        kernels_covered=len({name for candidate in taken for name in candidate.kernels}),
+        kernels_known=len({name for candidate in candidates for name in candidate.kernels}),
+        jobs_without_kernels=sum(len(candidate.jobs) for candidate in candidates if not candidate.kernels),
+        failures_left_out=sum(len(candidate.jobs) for candidate in left_out if candidate.failed_at),
     )
     return replace(
         plan,
@@ -103,7 +104,7 @@ class _Choice:
         self._usual_kernels = statistics.median(counts or [1])
 
     def jobs(self) -> list[Job]:
-        """Empty if nothing fits but accepted failures, which could show nothing."""
+        """The chosen jobs. There are none if only accepted failures fit, as those could show nothing."""
         telling = [candidate for candidate in self._candidates if not candidate.is_accepted]
         if self._needs_a_pass:
             sound = self._best_first([candidate for candidate in telling if not candidate.failed_at])
@@ -111,8 +112,9 @@ class _Choice:
             telling = [candidate for candidate in telling if candidate is not first]
         for candidate in self._best_first(telling):
             self._take(candidate)
-        if self._chosen or len(telling) == 0:
-            for candidate in self._best_first([c for c in self._candidates if c.is_accepted]):
+        if self._chosen or not telling:
+            accepted = [candidate for candidate in self._candidates if candidate.is_accepted]
+            for candidate in self._best_first(accepted):
                 self._take(candidate)
         while self._chosen and self._wall_seconds() > self._seconds:
             self._chosen.pop()

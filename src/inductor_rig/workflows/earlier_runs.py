@@ -29,7 +29,7 @@ _DEEPEST = 3 * WINDOW
 _STRETCH = 5
 _MOST_STRETCHES = 16
 _MOST_OLD_RESULTS = 100_000
-"""Before the latest runs, stretches of a few are read, back to the first, so that no slowdown is outlived."""
+"""The limits of `_sample`. It reaches back to the first run, so that no slowdown is outlived."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ _Read = list[tuple[PastRun, Run]]
 
 
 def past_of(run: Run, history: Sequence[PastRun], since: str | None) -> Past:
-    """`since` names the first run that counts, unless `run` is older than that one."""
+    """The runs that `run` is judged against. They begin at `since`, unless `run` is older than that one."""
     itself = _places_of(run, history)
     own = itself[0] if itself else None
     counted = runs_since(history, since)
@@ -120,7 +120,7 @@ class _Reader:
         self.gaps: list[str] = []
 
     def read(self, history: Sequence[PastRun]) -> _Read:
-        """Oldest first."""
+        """The runs that count, oldest first."""
         found: _Read = []
         for series in dict.fromkeys(past.series for past in history):
             waiting = [past for past in history if past.series == series]
@@ -144,7 +144,8 @@ class _Reader:
             return
         self._read += 1
         if counts_in_history(past):
-            self.notes += notes_on(past, place.name) if place in latest else []
+            if place in latest:
+                self.notes += notes_on(past, place.name)
             window.offer(place, replace(past, started=place.measured) if place.measured else past)
 
     def _report_unreadable(self, are_dated: bool) -> None:
@@ -161,7 +162,7 @@ class _Reader:
 
 
 def _sample(older: Sequence[PastRun], jobs: int) -> list[PastRun]:
-    """All of a short history. Of a long one, evenly spread stretches, which stay the same as it grows."""
+    """The older runs to read: all of a few, or else evenly spread stretches, the same each night."""
     most = min(max(_MOST_OLD_RESULTS // (_STRETCH * max(jobs, 1)), 1), _MOST_STRETCHES)
     stride = _STRETCH
     while len(older) > most * stride:
@@ -187,7 +188,7 @@ class _Window:
         )
 
     def offer(self, place: PastRun, past: Run) -> None:
-        """Newest first."""
+        """Consider one more run. They are offered newest first."""
         fitting = {
             other: [config for config, models in self._own.items() if fits(config, models, other, theirs)]
             for other, theirs in models_by_config(past).items()
@@ -214,13 +215,15 @@ class _Window:
         return not is_narrower and (past.plan.purpose is Purpose.NIGHT or same_skips)
 
     def chosen(self) -> Iterator[tuple[PastRun, Run]]:
-        """Oldest first, each without the configurations for which it does not count."""
+        """The runs that count, oldest first, each without the configurations for which it does not."""
         counts = {config: {*self._nights[config], *self._unless_preceded[config]} for config in self._own}
         for place, past, fitting in reversed(self._offered):
             if not any(place in places for places in counts.values()):
                 continue
             unused = {
-                other for other, own in fitting.items() if own and not any(place in counts[c] for c in own)
+                other
+                for other, own in fitting.items()
+                if own and not any(place in counts[config] for config in own)
             }
             if unused:
                 jobs = tuple(job for job in past.plan.jobs if job.config not in unused)
@@ -229,14 +232,14 @@ class _Window:
 
 
 def _without_lone_copy(run: Run, found: _Read) -> _Read:
-    """Outside files have no time to be known by. Equal results in several runs are a steady state."""
+    """`found` without the copy of `run`: the only one with equal results. Several are a steady state."""
     equal = [place for place, past in found if repeats(past, run)]
     counts = Counter(place.series for place in equal)
     return [(place, past) for place, past in found if place not in equal or counts[place.series] > 1]
 
 
 def _with_other_series(found: _Read, earlier: Sequence[PastRun]) -> list[Run]:
-    """A data.js has an entry for each configuration of a night, and those that the run lacks matter too."""
+    """The runs found, and the same nights' entries in the series of a data.js that the run lacks."""
     nights = {place.path for place, _ in found if place.series}
     used = {place.series for place, _ in found}
     # The last entry of such a series says all that the others would.

@@ -52,7 +52,7 @@ class Forecaster:
         return Forecast(tuple(listed), self._slots(jobs), self.wall_seconds(jobs), rounds)
 
     def job_seconds(self, job: Job) -> float:
-        """Over all its rounds."""
+        """The job's seconds over all its rounds."""
         repeats = (LEAST_ROUNDS - 1) * self._repeats[job].seconds if job in self._repeats else 0
         return self._estimates[job].seconds + repeats
 
@@ -75,7 +75,7 @@ class Forecaster:
         return self._resources.jobs or cores
 
     def _together(self, given: Iterable[ResourceEstimate], slots: int) -> float:
-        """Longest first on the cores, unless the host's or the GPUs' memory is the tighter limit."""
+        """The seconds that the jobs take together: on the cores, or in memory if that is tighter."""
         estimates = sorted(given, key=lambda estimate: -estimate.seconds)
         ends = [0.0] * max(1, min(slots, len(estimates)))
         for estimate in estimates:

@@ -1,17 +1,25 @@
 """Fetching what the rules refer to, and having the judge set a run against it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from itertools import islice
 from pathlib import Path
 
 from inductor_rig.analysis.gates.base_stack import judge_against_base
 from inductor_rig.analysis.gates.earlier import EarlierResults
 from inductor_rig.analysis.gates.judge import GateReport, combined, judge, with_breakdowns
-from inductor_rig.analysis.gates.stored_verdict import NAME, has_damaged_verdict, read_verdict
-from inductor_rig.analysis.gates.unsettled import Unsettled
+from inductor_rig.analysis.gates.reported_slowdowns import levels_in_report
+from inductor_rig.analysis.gates.stored_verdict import (
+    NAME,
+    had_same_history,
+    has_damaged_verdict,
+    read_verdict,
+)
+from inductor_rig.analysis.gates.unsettled import KeptHistory, Unsettled
 from inductor_rig.errors import InputError
+from inductor_rig.results.acceptances import RunMark
 from inductor_rig.results.formats.config_names import UNSPECIFIED, config_in_name
 from inductor_rig.results.histories import PastRun, open_history
 from inductor_rig.results.merging import parts_of, planned_rules
@@ -33,15 +41,17 @@ def judge_run(
     history: Sequence[PastRun] | None = None,
     floor_decides: bool = False,
 ) -> GateReport:
-    """`defaults` says what the names of outside files do not. `history` is the rules', if it is open.
+    """The report on `run`, against the baseline and the history that `rules` name.
 
+    `defaults` says what the names of outside files do not. `history` is the rules', if it is already open.
     With `floor_decides`, a floor that holds allows any failures, whatever the earlier results are.
     """
     other_shards = map(config_in_name, run.plan.shard.whole if run.plan.shard else ())
     rules.check([*run.by_config, *other_shards], is_shard=run.plan.shard is not None)
     if rules.base:
         earlier = EarlierResults()
-        report = judge_against_base(run, rules)
+        _, gaps = from_stored_verdicts(run, (), rules)
+        report = judge_against_base(run, rules, gaps)
     else:
         earlier = replace(earlier_results(run, rules, defaults, history), floor_decides=floor_decides)
         report = judge(run, rules, earlier)
@@ -58,6 +68,8 @@ def earlier_results(
         past = past_of(run, history, rules.since)
     baseline = baseline_for(run, rules, past.runs, defaults)
     unsettled, gaps = from_stored_verdicts(run, past.runs, rules)
+    if rules.history:
+        unsettled += _from_oldest_report([*past.runs, run], rules)
     return EarlierResults(
         baseline.run,
         past.runs,
@@ -72,26 +84,41 @@ def earlier_results(
 def from_stored_verdicts(
     run: Run, history: Sequence[Run], rules: Rules | None
 ) -> tuple[list[Unsettled], list[str]]:
-    """What the verdicts of this run and of the last one that ran any job left open, and any gaps in them.
+    """What the stored verdicts leave open, and any gaps in them.
 
-    Only those count that were reached by `rules`. None stands for any rules.
+    They are this run's own, and for each configuration that of the last night which has one. Only those
+    count that were reached with the baseline and the history of `rules`. None stands for any rules.
     """
-    last = [night for night in history if any(outcome.counted_attempts for outcome in night.outcomes)][-1:]
     unsettled, gaps = [], []
-    for night in (*last, run):
+    wanted = {config.series for config in run.by_config}
+    for night in (run, *reversed(history)):
         for part in parts_of(night):
-            if not part.is_ours:
+            judged = {outcome.job.config.series for outcome in part.outcomes if outcome.counted_attempts}
+            if not part.is_ours or (night is not run and wanted.isdisjoint(judged)):
                 continue
             stored = read_verdict(part)
             if stored is None:
                 if rules and rules.history and has_damaged_verdict(part):
                     gaps.append(f"{part.path / NAME} cannot be read (restore or remove it)")
                 continue
-            if found := stored.unsettled(part, rules or stored.rules):
-                unsettled.append(found)
             if night is run and stored.results > len(part.results):
                 gaps.append(f"the journal of {part.name} has lost results since it was judged")
+            if found := stored.unsettled(part, rules or stored.rules):
+                unsettled.append(found)
+                if night is not run:
+                    wanted -= judged
+        if not wanted:
+            break
     return unsettled, gaps
+
+
+def _from_oldest_report(nights: Sequence[Run], rules: Rules) -> Iterator[Unsettled]:
+    """The levels that the oldest timed night was slower than, if it has only its reports to say so."""
+    timed = (night for night in nights if any("latency" in result.metrics for result in night.results))
+    for night in islice(timed, 1):
+        for part in parts_of(night):
+            if had_same_history(part, part.plan.rules, rules) and not (part.path / NAME).exists():
+                yield Unsettled(RunMark.of(part), part.plan, kept=KeptHistory(tuple(levels_in_report(part))))
 
 
 def recorded_report(run: Run) -> GateReport | None:
@@ -116,7 +143,7 @@ def recorded_report(run: Run) -> GateReport | None:
 
 
 def by_planned_rules(run: Run, judge_by: Callable[[Rules], GateReport]) -> GateReport:
-    """Runs that were merged each keep their own gates, as a night's accuracy and its timings must."""
+    """One report, in which each of the runs that were merged is judged by the rules of its own plan."""
     parts = [(judge_by(rules), configs) for rules, configs in planned_rules(run)]
     return combined(parts) if len(parts) > 1 else parts[0][0]
 

@@ -16,11 +16,11 @@ def unreadable(note: str) -> InputError:
 
 
 def runs_since(history: Sequence[PastRun], name: str | None) -> Sequence[PastRun]:
-    """`name` is a run's, or the start of one, such as a short commit id."""
+    """The runs from the one called `name`, or whose name begins so, as with a short commit id."""
     if name is None:
         return history
-    names = [each.name for each in history]
-    first = name if name in names else next((each for each in names if each.startswith(name)), None)
+    names = [past.name for past in history]
+    first = name if name in names else next((known for known in names if known.startswith(name)), None)
     if first is None:
         raise unknown("run of the history", name, names)
     return history[names.index(first) :]
@@ -45,7 +45,7 @@ def left_out(past: PastRun, error: InputError) -> str:
 
 
 def counts_in_history(run: Run) -> bool:
-    """Experiments and expected tables may share a folder with the nights, and are none of them."""
+    """Whether it is neither an experiment nor an expected table, which may share the nights' folder."""
     return not run.plan.purpose.is_experiment and not run.is_table
 
 

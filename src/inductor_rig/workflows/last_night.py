@@ -7,7 +7,9 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from inductor_rig.analysis.gates.judge import GateReport, only_configs
+from inductor_rig.analysis.gates.items import Aspect, Item, State
+from inductor_rig.analysis.gates.judge import GateReport, only_configs, verdict_of
+from inductor_rig.analysis.gates.stored_verdict import read_verdict
 from inductor_rig.analysis.nights.history import History
 from inductor_rig.analysis.nights.last_night import LastNight, stops_at
 from inductor_rig.analysis.nights.latest import is_retired, overdue
@@ -26,7 +28,7 @@ from inductor_rig.workflows.gate import by_planned_rules, judge_run
 
 
 def judge_last_night(history: History, runs: Sequence[PastRun], given: Rules, defaults: Config) -> LastNight:
-    """`runs` are those of `given.history`. Each is judged by its own rules, with `given` laid over them."""
+    """Where the history of `runs` stands. Each is judged by its own rules, with `given` laid over them."""
     folder = _tables_folder(history.nights[-1].baseline, given)
     retired = {entry.config.series for entry in read_acceptances(folder) if entry.retires_all}
     late = [config for config in overdue(history) if config.series not in retired]
@@ -35,20 +37,25 @@ def judge_last_night(history: History, runs: Sequence[PastRun], given: Rules, de
         for config in late
     ]
     gaps += _unreadable_since(history, runs)
-    reports, starts = [], []
-    for position, configs in sorted(_latest_runs(history, retired).items()):
+    whole_runs = _whole_runs(history, retired)
+    partial_runs = _partial_runs(history, [config for own in whole_runs.values() for config in own])
+    reports = []
+    for position in sorted({*whole_runs, *partial_runs}):
         facts = history.runs[position]
-        starts.append(facts.started)
+        configs = [*whole_runs.get(position, ()), *partial_runs.get(position, ())]
         try:
-            reports.append(_report(facts, configs, runs, given, defaults))
+            report = _report(facts, configs, runs, given, defaults)
         except InputError as error:
             gaps.append(f"{facts.name} cannot be judged: {error.cause}")
-    latest = max(filter(None, starts), default=None)
-    return LastNight(reports, gaps, _tables(folder, defaults), stops_at(history, latest), time.time())
+            continue
+        if position in whole_runs or not _is_superseded(report, position, history):
+            reports.append(report)
+    latest = max(filter(None, (history.runs[position].started for position in whole_runs)), default=None)
+    return LastNight(reports, gaps, _tables(folder, defaults), stops_at(history.nights, latest), time.time())
 
 
-def _latest_runs(history: History, retired: Collection[tuple[str, ...]]) -> dict[int, list[Config]]:
-    """By position, the runs that say where the history stands, each with its configurations that count."""
+def _whole_runs(history: History, retired: Collection[tuple[str, ...]]) -> dict[int, list[Config]]:
+    """By position, the runs that are the last whole one of some configurations, with those."""
     found = defaultdict(list)
     last = max(history.last_whole_run.values(), default=-1)
     for config, position in history.last_whole_run.items():
@@ -61,6 +68,38 @@ def _latest_runs(history: History, retired: Collection[tuple[str, ...]]) -> dict
             if not any(other.plan == run.plan and other.purpose is Purpose.NIGHT for other in later):
                 found[position] = []
     return found
+
+
+def _partial_runs(history: History, configs: Collection[Config]) -> dict[int, set[Config]]:
+    """By position, the other runs that have a job's latest result, with the configurations of those jobs."""
+    found = defaultdict(set)
+    for config in configs:
+        for series in history.series[config]:
+            for point in history.latest_results(series):
+                if point.position != history.last_whole_run[config]:
+                    found[point.position].add(config)
+    # A run whose stack was not built may have no jobs.
+    last = max(history.runs)
+    if not history.runs[last].sizes:
+        found[last] = set()
+    return found
+
+
+def _is_superseded(report: GateReport, position: int, history: History) -> bool:
+    """Whether some jobs of the run did not hold, and each of them has run again since."""
+    open_jobs = {
+        (item.job.config.series, item.job.model)
+        for item in report.items
+        if item.job and item.state is not State.HELD
+    }
+    run_again = set()
+    for config, models in history.series.items():
+        for series in models:
+            if (config.series, series.model) in open_jobs:
+                latest = [point.position for point in history.latest_results(series)]
+                if position not in latest and max(latest, default=-1) > position:
+                    run_again.add((config.series, series.model))
+    return bool(open_jobs) and open_jobs == run_again
 
 
 def _report(
@@ -79,15 +118,36 @@ def _report(
 def _judged(
     run: Run, stored: Rules, given: Rules, defaults: Config, history: Sequence[PastRun]
 ) -> GateReport:
-    """The history must not fail what the run's own floor allows, nor pass what its own baseline fails."""
+    """The report by the history. It keeps the run's own floor, and passes nothing that its rules fail."""
     rules = _rules(stored, given)
     floor_decides = not (stored.baseline or stored.history or given.baseline)
     report = judge_run(run, rules, defaults, history, floor_decides)
-    if report.exit_code is ExitCode.OK and stored.baseline and not stored.history:
-        own = judge_run(run, replace(rules, history=None, series=None, since=None), defaults)
+    if report.exit_code is ExitCode.OK and _is_judged_elsewhere(run, stored):
+        own_rules = replace(rules, history=stored.history, series=stored.series, since=stored.since)
+        own = judge_run(run, own_rules, defaults)
         if own.exit_code is not ExitCode.OK:
             return own
+    if report.exit_code is not ExitCode.OK and not (stored.history or stored.base) and _was_passed(run):
+        summary = f"the reports of {run.name} say passed, as it was run without --history"
+        return replace(report, items=(*report.items, Item(Aspect.EVIDENCE, _worst_state(report), summary)))
     return report
+
+
+def _was_passed(run: Run) -> bool:
+    verdict = read_verdict(run) if run.is_ours else None
+    return verdict is not None and verdict.verdict == verdict_of(ExitCode.OK)
+
+
+def _worst_state(report: GateReport) -> State:
+    return next(state for state in State if state.exit_code is report.exit_code)
+
+
+def _is_judged_elsewhere(run: Run, stored: Rules) -> bool:
+    """Whether its own rules name a baseline alone, or a history that the run is not in, such as a data.js."""
+    if not stored.history:
+        return bool(stored.baseline)
+    history = Path(stored.history)
+    return history.exists() and not (run.path.is_relative_to(history) or (history / run.name).exists())
 
 
 def _is_place_of(past: PastRun, facts: RunFacts) -> bool:
@@ -99,12 +159,12 @@ def _is_place_of(past: PastRun, facts: RunFacts) -> bool:
 
 
 def _read_whole(place: PastRun, defaults: Config) -> Run:
-    """A history reads only some of a run's metrics."""
+    """The run with all its metrics, of which a history reads only some."""
     return place.read() if place.series else open_run([place.path], defaults)
 
 
 def _rules(stored: Rules, given: Rules) -> Rules:
-    if stored.base_stack:
+    if stored.base_stack and not given.baseline:
         return stored
     rules = stored.overridden_by(given)
     # The run may have been made in another checkout, whose tables are those of this one.
@@ -120,7 +180,7 @@ def _tables_folder(stored_baseline: str | None, given: Rules) -> Path:
 
 
 def _tables(folder: Path, defaults: Config) -> Run | None:
-    """None if there are none that can be read, which the reports then say."""
+    """The tables in `folder`. None if there are none that can be read, which the reports then say."""
     if (folder / MANIFEST).exists() or is_vacant(folder):
         return None
     try:

@@ -59,7 +59,7 @@ class RunSpec:
 
 
 def _plan_and_target(run_options: RunOptions) -> tuple[str, ResolvedTarget]:
-    """The devices found choose the default plan, which may name a stack as any other does."""
+    """The plan's name and where it runs. The devices choose the default plan, which may name a stack."""
     machine_options = run_options.machine_options
     if not (machine_options.stack or machine_options.python):
         name = run_options.plan

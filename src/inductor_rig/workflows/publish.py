@@ -84,6 +84,13 @@ def _upload_records(run: Run, publication: Publication, bucket: Bucket, name: st
     """The database inserts the rows of every upload and replaces none, so a run goes there once and whole."""
     configs = _chosen(run, publication.only)
     unfinished = sum(not outcome.counted_attempts for config in configs for outcome in run.by_config[config])
+    # One shard is a whole upload. Several that lack another would be uploaded again with it.
+    gaps = gaps_in(run) if len(parts_of(run)) > 1 or not run.is_ours else ()
+    if gaps and not publication.allow_incomplete:
+        raise InfrastructureError(
+            f"{run.path} is incomplete ({gaps[0]}), and can be uploaded only once.",
+            "Give all of it, or --allow-incomplete if the rest will never come.",
+        )
     if unfinished and not publication.allow_incomplete:
         raise InfrastructureError(
             f"{run.path} has no result for {counted(unfinished, 'job')}, and can be uploaded only once.",
@@ -143,7 +150,7 @@ def _shortfalls(run: Run, configs: Sequence[Config]) -> list[str]:
 
 
 def _file_stem(run: Run, publication: Publication, label: str) -> str:
-    """The same whenever one run is published, even once resumed, and another for any other run or shard."""
+    """A file name that stays the same for one run, even once resumed, and differs for any other run."""
     identity = [job.id for job in run.plan.jobs] if run.stacks else list(map(stored_form, run.results))
     digest = digest_of([run.started, identity, publication.origin.commit, publication.only])
     return f"{file_safe(label)}-{digest}"

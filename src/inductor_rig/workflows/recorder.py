@@ -62,7 +62,7 @@ class Recorder:
         return results
 
     def run_and_judge(self, rounds: Iterable[Sequence[JobRequest]], rules: Rules) -> GateReport:
-        """Reports are written however it ends, as a stopped run is worth reading too."""
+        """Run the rounds, and judge the run. A stopped one gets its reports too."""
         try:
             for requests in filter(None, rounds):
                 self.run(requests)

@@ -35,7 +35,7 @@ def require_free(out: Path | None) -> None:
 
 
 def create_folder(out: Path | None, label: str, marker: str = "logs") -> Path:
-    """Making the folder `marker` inside it succeeds only once, so two commands never share one."""
+    """A new run's folder. Only one command can make the folder `marker` in it, so no two share it."""
     require_free(out)
     if out and _holds_failed_build(out):
         _remove_failed_build(out)
@@ -69,7 +69,7 @@ def _remove_failed_build(folder: Path) -> None:
 
 
 def note_new_run() -> None:
-    """Until the run has a folder, `latest` is the run before, which must not be taken for this one."""
+    """Mark `latest` as stale until the new run has a folder, so that the run before is not taken for it."""
     if LATEST.is_symlink():
         with suppress(OSError):
             _NOT_BEGUN.touch()
@@ -84,7 +84,7 @@ def require_fresh_latest() -> None:
 
 
 def point_latest_at(folder: Path) -> None:
-    """A convenience, so a folder that cannot be written, or a user's own `latest`, is left alone."""
+    """Link `latest` to the run, unless that cannot be written or is the user's own file."""
     draft = REPORTS / f".{uuid.uuid4().hex}"
     if LATEST.is_symlink() or not LATEST.exists():
         with suppress(OSError):

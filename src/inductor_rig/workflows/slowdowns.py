@@ -10,8 +10,7 @@ from inductor_rig.analysis.slowdowns.breakdown import Breakdown
 from inductor_rig.analysis.slowdowns.operators import operators_of
 from inductor_rig.errors import InputError
 from inductor_rig.files import write_atomically
-from inductor_rig.reporting.slowdown_report import slowdown_report
-from inductor_rig.reporting.slowdowns import conclusion
+from inductor_rig.reporting.slowdowns import conclusion, slowdown_report
 from inductor_rig.results.findings import Stage, folder_of
 from inductor_rig.results.records import PERFORMANCE, Job, StatusClass
 from inductor_rig.results.runs import Run
@@ -26,7 +25,7 @@ class Slowdown:
 
     def as_json(self) -> dict[str, Any]:
         """Its JSON, with every key that a failure's finding must have."""
-        first = next((each.main for each in self.breakdown.kernels if each.change > 0), None)
+        first = next((kernel.main for kernel in self.breakdown.kernels if kernel.change > 0), None)
         return {
             **self.breakdown.as_json(),
             "status": "slower",
@@ -47,7 +46,7 @@ class Slowdowns:
 
 
 def explain_slowdowns(base: Run, run: Run, jobs: Collection[Job]) -> Slowdowns:
-    passed = (each.job for each in run.outcomes if each.result.status_class is StatusClass.PASSED)
+    passed = (outcome.job for outcome in run.outcomes if outcome.result.status_class is StatusClass.PASSED)
     timed = [job for job in passed if job.config.scenario == PERFORMANCE and job in jobs]
     try:
         comparison = compare_alike(base, run)
@@ -61,7 +60,11 @@ def explain_slowdowns(base: Run, run: Run, jobs: Collection[Job]) -> Slowdowns:
             report = folder_of(run.path.resolve(), job) / _REPORT_FILE
             write_atomically(report, slowdown_report(breakdown, comparison))
             found.append(Slowdown(breakdown, report))
-    reasons = {Job(c.config, model): why for c in comparison.configs for model, why in c.left_out.items()}
+    reasons = {
+        Job(compared.config, model): reason
+        for compared in comparison.configs
+        for model, reason in compared.left_out.items()
+    }
     reasons |= {job: "only in head" for job in timed if job.config in comparison.only_head}
     left_out = ((job, f"its timing cannot be compared ({reasons[job]})") for job in timed if job in reasons)
     return Slowdowns(tuple(found), tuple(left_out))

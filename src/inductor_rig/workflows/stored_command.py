@@ -29,7 +29,7 @@ class StoredCommand:
 
 
 def store_command(command: StoredCommand, run_folder: Path) -> None:
-    """Without the file, as on a full disk, `resume` asks for the command to be given again."""
+    """Store it unless it has a secret. Without the file, `resume` asks for the command to be given again."""
     if not command.has_secret:
         with suppress(OSError):
             write_atomically(run_folder / COMMAND, json.dumps(asdict(command), indent=1) + "\n")

@@ -1,10 +1,13 @@
 import json
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from inductor_rig.analysis.gates.base_stack import judge_against_base
+from inductor_rig.analysis.gates.stored_verdict import write_verdict
+from inductor_rig.results.load import open_run
 from inductor_rig.results.rules import Rules
 from support import nights
 from support.nights import ACCURACY, PERFORMANCE, STACK
@@ -91,3 +94,22 @@ def test_a_stack_on_another_device_is_not_passed_by_a_base_that_it_was_never_com
         nights.result("m", 10, replace(PERFORMANCE, stack="old")), nights.result("m", 100, elsewhere)
     )
     assert judge_against_base(run, Rules(base_stack="old")).exit_code == 5
+
+
+def test_a_journal_that_has_lost_its_failed_attempt_is_incomplete(task):
+    nights.stored(matrix(rules=Rules(base_stack="old"), old="pass", new=["crashed", "pass"]))
+    write_verdict(judge_against_base(open_run([Path("run")]), Rules(base_stack="old")))
+    journal = Path("run/results.jsonl")
+    journal.write_text("".join(line for line in journal.open() if "crashed" not in line))
+    assert task("gate", "--run", "run").code == 5
+
+
+def test_the_dashboard_takes_a_baseline_in_place_of_the_base_stack_as_the_gate_does(task):
+    made = matrix(rules=Rules(base_stack="old"), old="pass", new="crashed")
+    nights.stored(replace(made, path=Path("h/run"), started=time.time()))
+    assert "in place of --base-stack" in " ".join(task("gate", "--run", "h/run").out.split())
+    task("accept", "--run", "h/run")
+    for options, verdict in (((), "failed"), (("--baseline", "reports/expected"), "passed")):
+        gate = task("gate", "--run", "h/run", "--json", *options)
+        site = task("dashboard", "--history", "h", "--to", "site", "--json", *options)
+        assert [json.loads(answer.out)["verdict"] for answer in (gate, site)] == [verdict] * 2

@@ -73,10 +73,10 @@ def test_compare_reports_and_does_not_gate(rig):
     performance_csv("head", **{"[red]x\x1b[2J": 20, "same": 10, "café": 1})
     shown = rig("compare", "--base", "base", "--head", "head")
     assert (shown.returncode, "\x1b" in shown.stdout) == (0, False)
-    for expected in ("[red]x", "+100.0%", "2 shared models: latency +41.4%", "(only in base): gone"):
+    for expected in ("[red]x", "+100.0%", "2 shared models: latency +41.4%", "gone: pass → absent"):
         assert expected in shown.stdout
     plain = rig("compare", "--base", "base", "--head", "head", PYTHONIOENCODING="ascii")
-    assert "(only in head): caf?" in plain.stdout
+    assert "caf?: absent ? pass" in plain.stdout
     [config] = json.loads(rig("compare", "--base", "base", "--head", "head", "--json").stdout)["configs"]
     assert [each["verdict"] for each in config["timings"]] == ["slower", "same"]
 
@@ -89,7 +89,9 @@ def test_compare_shows_compile_time_memory_and_fallbacks(rig):
     assert shown.returncode == 0
     assert "slow compile time 30 s 60 s +100.0% slower" in rows
     assert "large peak memory 2 GB 3 GB +50.0% larger" in rows
-    assert [row for row in rows if "fallbacks" in row] == ["fallbacks_to_eager of large rose from 0 to 2"]
+    assert [row for row in rows if "fallbacks" in row] == [
+        "note fallbacks_to_eager of large rose from 0 to 2"
+    ]
     [config] = json.loads(rig("compare", "--base", "base", "--head", "head", "--json").stdout)["configs"]
     assert [(each["model"], each["verdict"]) for each in config["compile_time"]] == [
         ("slow", "slower"),
@@ -115,7 +117,7 @@ def matrix(*names):
 def test_two_stacks_of_one_run_are_compared(rig):
     two, three = matrix("old", "new"), matrix("old", "new", "next")
     shown = rig("compare", "--run", two).stdout
-    for expected in ("matrix2: old -> new", "torch: 2.13 -> 2.14", "pass -> fail_accuracy", "2 GB"):
+    for expected in ("matrix2: old -> new", "torch: 2.13 → 2.14", "pass → fail_accuracy", "2 GB"):
         assert expected in shown
     back = json.loads(
         rig("compare", "--run", three, "--base-stack", "next", "--head-stack", "old", "--json").stdout

@@ -83,6 +83,13 @@ def test_a_run_that_will_never_be_finished_can_be_uploaded_on_request(publish, n
     assert len(list(bucket.objects.all())) == 1
 
 
+def test_results_with_a_known_gap_are_not_uploaded(publish, bucket):
+    nights.performance_csv("csvs", bert=1.0)
+    nights.accuracy_csv("csvs")
+    assert "has no rows" in publish("csvs", "v3", f"s3://{bucket.name}", "--commit", "abc123", code=5)
+    assert not list(bucket.objects.all())
+
+
 def test_outside_a_workflow_no_id_is_zero(publish, night, bucket):
     publish(night(0, bert=1.0), "v3", f"s3://{bucket.name}/team")
     [stored] = bucket.objects.all()

@@ -114,9 +114,9 @@ def test_adding_to_another_tools_table_loses_nothing(tmp_path):
     table.parent.mkdir(parents=True)
     table.write_text("dev,name,batch_size,tag,accuracy\nxpu,Bert,1,old,pass\n")
     write_tables(run, totals_of(run), tmp_path, add=True)
-    assert table.read_text() == "dev,name,batch_size,accuracy,tag\nxpu,Bert,1,pass,old\nxpu,T5,0,pass,0\n"
-    table.write_text(edited := "dev;name;batch_size;accuracy\nxpu;Bert;1;pass\n")
-    with pytest.raises(InputError, match="not a table of this kind"):
+    assert table.read_text() == "dev,name,batch_size,accuracy,tag\nxpu,Bert,1,pass,old\nxpu,T5,0,pass,\n"
+    table.write_text(edited := "name,status\nBert,pass\n")
+    with pytest.raises(InputError, match="line 2: this is not a row"):
         write_tables(run, totals_of(run), tmp_path, add=True)
     assert table.read_text() == edited
 
@@ -127,3 +127,24 @@ def test_hostile_names_stay_in_their_cell_and_folder(tmp_path):
     assert table.parents[2] == folder
     _, row = table.read_text().splitlines()
     assert row.startswith("xpu,\"'=<script>")
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "dev,name,batch_size,accuracy,compilation_latency\nxpu,A,1,OOM,\n  \nxpu,A,1,pass,1.5\n,,,,\n",
+        "Dev; Name; Batch size; Accuracy; Compilation latency\r\nxpu;A;1;OOM;\r\nxpu;A;1;pass;1,5\r\n",
+    ],
+)
+def test_adding_keeps_what_each_row_of_a_resaved_table_said(tmp_path, earlier):
+    table = tmp_path / f"{STEM}_accuracy.csv"
+    table.parent.mkdir(parents=True)
+    table.write_text(earlier)
+    run = stored(tmp_path / "run", [result("B", metrics={"calls_captured": 5, "unique_graphs": 1})])
+    write_tables(run, totals_of(run), tmp_path, add=True)
+    assert table.read_text().splitlines() == [
+        "dev,name,batch_size,accuracy,calls_captured,unique_graphs,compilation_latency",
+        "xpu,A,1,OOM,,,",
+        "xpu,A,1,pass,,,1.500000",
+        "xpu,B,0,pass,5,1,",
+    ]

@@ -122,8 +122,8 @@ def test_a_commit_that_cannot_be_audited_is_skipped_and_never_good(quick_world):
 
 def test_a_search_keeps_only_its_last_environments(quick_world):
     world, commits = quick_world, []
-    environments, noted = str(home() / "envs"), str(Path.cwd() / "counts")
-    count = f"print(len(os.listdir({environments!r})), file=open({noted!r}, 'a'))"
+    environments, noted = str(home() / "envs/*"), str(Path.cwd() / "counts")
+    count = f"import glob; print(len(glob.glob({environments!r})), file=open({noted!r}, 'a'))"
     for number in range(1, 33):
         files = {"widget.py": f"BREAKS = {['First'] * (number > 16)}\n# {number}"}
         commits.append(world.widget.commit(project("widget", "1.0", files, on_build=count)))
@@ -132,4 +132,5 @@ def test_a_search_keeps_only_its_last_environments(quick_world):
 
     assert (code, answer["culprit"]) == (0, commits[16])
     counts = list(map(int, Path("counts").read_text().split()))
-    assert (len(counts) > 5, max(counts)) == (True, 5)
+    # The two ends and two steps, while the wheel of a third is built.
+    assert (len(counts) > 5, max(counts)) == (True, 4)

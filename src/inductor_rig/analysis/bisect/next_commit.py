@@ -59,7 +59,10 @@ class Conclusion:
 def next_step(
     history: CommitRange, results: Mapping[str, Sequence[Result] | None]
 ) -> NextMeasurement | Conclusion:
-    """`results` holds one job's attempts by point; None where the stack does not build."""
+    """The next point to measure, or the search's conclusion.
+
+    `results` holds one job's attempts by point, and None where the stack does not build.
+    """
     everything = tuple(history.parents)
     evidence = Classification(history.good, history.bad, results)
     if end := evidence.end_to_measure():
@@ -69,7 +72,11 @@ def next_step(
     sides = {point: evidence.side(point) for point in results if point in history.parents}
     bits = -1
     for point, side in sides.items():
-        bits &= {Likeness.BAD: history.ancestry[point], Likeness.GOOD: ~history.ancestry[point]}.get(side, -1)
+        # The culprit is a bad point or one of its ancestors, and no good point or ancestor of one.
+        if side is Likeness.BAD:
+            bits &= history.ancestry[point]
+        elif side is Likeness.GOOD:
+            bits &= ~history.ancestry[point]
     candidates = tuple(history.points(bits))
     if not candidates or sides.get(candidates[-1]) is not Likeness.BAD:
         return Conclusion(None, "the measurements contradict each other", everything)
@@ -90,6 +97,7 @@ def _halvings(count: int) -> int:
 
 
 def _middle(history: CommitRange, bits: int, untried: Sequence[str], skipped: Sequence[str]) -> str:
+    """The untried point that best halves the candidates, which are given as `bits`."""
     # A commit that cannot be tested is never told from the next, so it does not count as a candidate.
     bits &= ~sum(1 << index for index, point in enumerate(history.parents) if point in skipped)
     total = bits.bit_count()
@@ -108,9 +116,8 @@ def _middle(history: CommitRange, bits: int, untried: Sequence[str], skipped: Se
 def _confirmed(history: CommitRange, evidence: Classification, culprit: str) -> NextMeasurement | Conclusion:
     """The conclusion, once the culprit and its parents have run often enough to rule out luck."""
     parents = [parent if parent in history.parents else history.good for parent in history.parents[culprit]]
-    before = tuple(parent for parent in dict.fromkeys(parents) if evidence.side(parent) is Likeness.GOOD) or (
-        history.good,
-    )
+    good_parents = [parent for parent in dict.fromkeys(parents) if evidence.side(parent) is Likeness.GOOD]
+    before = tuple(good_parents or [history.good])
     for point in sorted((culprit, *before), key=evidence.count):
         if evidence.count(point) < CONFIRMATIONS:
             return NextMeasurement(point, 0, (culprit,))

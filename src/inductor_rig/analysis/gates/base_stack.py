@@ -1,6 +1,6 @@
 """Judging a run that holds its own baseline: a matrix with `--base-stack`, or the A/B of a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inductor_rig.analysis.compare import on_stacks, stack_names
@@ -16,10 +16,10 @@ from inductor_rig.results.variants import with_legend
 from inductor_rig.worker.protocol import PASS
 
 
-def judge_against_base(run: Run, rules: Rules) -> GateReport:
-    """The other stacks are judged with the base stack as their baseline. Its own failures fail nothing."""
+def judge_against_base(run: Run, rules: Rules, gaps: Sequence[str] = ()) -> GateReport:
+    """The report on the other stacks, with the base as their baseline. Its own failures fail nothing."""
     base, heads = _sides(run, rules)
-    report = judge(heads, rules, EarlierResults(base))
+    report = judge(heads, rules, EarlierResults(base, gaps=tuple(gaps)))
     items = [*_base_items(base), *report.items, *_lost_jobs(run, base, heads), *_lost_metrics(base, heads)]
     items += _unmatched_stacks(base, heads)
     if run.outcomes and not any(outcome.result.status == PASS for outcome in run.outcomes):
@@ -49,7 +49,7 @@ def _base_items(base: Run) -> Iterator[Item]:
 
 
 def _unmatched_stacks(base: Run, heads: Run) -> Iterator[Item]:
-    """For each stack that shares no configuration with the base, as when it ran on another device."""
+    """An item for each stack that shares no configuration with the base, as on another device."""
     if not base.by_config:
         return
     of_base = {config.series for config in base.by_config}
@@ -98,7 +98,7 @@ def _other_metrics(outcome: Outcome) -> dict[str, list[float]]:
 
 
 def ungated_changes(run: Run, rules: Rules) -> Iterator[Change]:
-    """Metrics that do not say which way is better are reported, and decide nothing."""
+    """The changes in metrics that do not say which way is better. They decide nothing."""
     for old, new in _pairs(*_sides(run, rules)):
         before, after = _other_metrics(old), _other_metrics(new)
         for name in (name for name in after if name in before):

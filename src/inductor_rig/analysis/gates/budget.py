@@ -50,6 +50,6 @@ def budget_notes(plan: Plan) -> Iterator[str]:
 
 
 def budget_as_json(plan: Plan) -> dict[str, Any]:
-    """Empty for a run with no budget."""
+    """The `budget` key of the report's JSON. Empty for a run with no budget."""
     left_out = [{**asdict(job.config), "model": job.model} for job in plan.left_out.jobs]
     return {"budget": {**asdict(plan.budget), "left_out": left_out}} if plan.budget else {}

@@ -70,7 +70,7 @@ class EarlierResults:
         return acceptances_for_stack(fitting, config.stack)
 
     def baseline_of(self, config: Config, models: set[str]) -> dict[str, Outcome]:
-        """By model. The shared table does not stand in for a stack's own table that has been lost."""
+        """The baseline's outcomes by model. The shared table does not stand in for a stack's lost one."""
         if self.baseline is None:
             return {}
         candidates = models_by_config(self.baseline)
@@ -136,17 +136,21 @@ class ConfigPast:
         marks = self._accepted_positions(model)
         points = [
             point._replace(is_accepted=True) if point.position in marks else point
-            for point in sorted(
-                [*(series.points if series else ()), *self._lost_points(model)], key=_position
-            )
+            for point in sorted([*self._points_of(model), *self._lost_points(model)], key=_position)
         ]
         baseline_point = None
         if baseline:
             baseline_point = _baseline_point(baseline, has_history=series is not None)
             keeps_own = bool(series and series.averaged)
             points = _with_baseline(points, baseline_point, marks[-1] if marks else None, keeps_own)
-        after_baseline = int(bool(points) and points[0] is baseline_point)
-        points[after_baseline:after_baseline] = self._of_deleted_runs.get(model, {}).values()
+        for started, kept in self._of_deleted_runs.get(model, {}).items():
+            runs_before = sum((run.started or 0) < started for run in self._earlier.history)
+            later = (
+                index
+                for index, point in enumerate(points)
+                if point is not baseline_point and point.position >= runs_before
+            )
+            points.insert(next(later, len(points)), kept)
         return JobPast(
             baseline,
             series,
@@ -160,10 +164,10 @@ class ConfigPast:
     def points_to_keep(self, model: str) -> list[KeptPoint]:
         """Enough of the history to judge the model again once those runs have been deleted."""
         dated = list(self._of_deleted_runs.get(model, {}).items())
-        for point in self.history[model].points if model in self.history else ():
+        for point in self._points_of(model):
             if started := self._earlier.history[point.position].started:
                 dated.append((started, point))
-        return worth_keeping(Job(self.config, model), dated)
+        return worth_keeping(Job(self.config, model), sorted(dated, key=lambda pair: pair[0]))
 
     def is_retired(self, model: str, position: float) -> bool:
         """Whether a person has let the model go since the run at that position had it."""
@@ -222,29 +226,38 @@ class ConfigPast:
         found: list[tuple[int, Run, set[str] | None]] = []
         for position, run in enumerate(self._earlier.history):
             if absent := absent_from(run):
-                names = {name for c, own in absent.items() if c.series == self.config.series for name in own}
+                ours = (models for config, models in absent.items() if config.series == self.config.series)
+                names = {name for models in ours for name in models}
                 found.append((position, run, None if "" in names else names))
             elif gaps_in(run):
                 found.append((position, run, None))
         return found
 
+    def _points_of(self, model: str) -> Sequence[Point]:
+        return self.history[model].points if model in self.history else ()
+
     def _lost_points(self, model: str) -> Iterator[Point]:
-        points = self.history[model].points if model in self.history else ()
+        points = self._points_of(model)
         for position, run, names in self._partial_nights:
             if (names is None or model in names) and all(point.position != position for point in points):
                 yield Point(position, run.name, "", NOT_RUN, "", Conditions(), is_lost=True)
 
     @cached_property
     def _of_deleted_runs(self) -> dict[str, dict[float, Point]]:
-        """By model and time, the points that stored verdicts kept of runs before the history's first.
+        """By model and time, the points that stored verdicts kept of runs that the history now lacks.
 
         Those that an acceptance has settled since are left out.
         """
-        begins = min((run.started or math.inf for run in self._earlier.history), default=math.inf)
-        stored = (kept for unsettled in self._earlier.unsettled for kept in unsettled.kept.points)
+        still_there = {run.started for run in self._earlier.history}
+        stored = (
+            kept
+            for unsettled in self._earlier.unsettled
+            for kept in unsettled.kept.points
+            if unsettled.continues_as(kept.config, self.config)
+        )
         found: dict[str, dict[float, Point]] = {}
         for kept in sorted(stored, key=lambda kept: kept.started):
-            if kept.config == self.config and self._last_accepted(kept.model) < kept.started < begins:
+            if kept.started not in still_there and self._last_accepted(kept.model) < kept.started:
                 found.setdefault(kept.model, {})[kept.started] = kept.point
         return found
 
@@ -258,8 +271,12 @@ class ConfigPast:
     @cached_property
     def beyond_floor(self) -> set[str]:
         """The models whose failures a stored verdict found to be later than the history's start."""
-        found = (pair for unsettled in self._earlier.unsettled for pair in unsettled.kept.beyond_floor)
-        return {model for config, model in found if config == self.config}
+        return {
+            model
+            for unsettled in self._earlier.unsettled
+            for config, model in unsettled.kept.beyond_floor
+            if unsettled.continues_as(config, self.config)
+        }
 
     @cached_property
     def _worse(self) -> dict[str, list[Change]]:
@@ -268,13 +285,13 @@ class ConfigPast:
             later = [entry for entry, _ in self._acceptances if not entry.mark.is_before(unsettled.mark)]
             for change in unsettled.worse:
                 is_accepted = any(entry.covers(change.model) for entry in later)
-                if change.config == self.config and not is_accepted:
-                    found.setdefault(change.model, []).append(change)
+                if unsettled.continues_as(change.config, self.config) and not is_accepted:
+                    found.setdefault(change.model, []).append(replace(change, config=self.config))
         return found
 
 
 def _baseline_point(baseline: Outcome, has_history: bool) -> Point:
-    """A table's row for a failure has the figures of the model's last pass. A history knows them better."""
+    """The baseline as a point. Without a history, a failure's row gives the figures of its last pass."""
     point, result = outcome_point(baseline), baseline.result
     if result.details.expected and result.status not in (PASS, FLAKY) and not has_history:
         point = point_of(replace(result, status=PASS))._replace(status=result.status)
@@ -286,7 +303,7 @@ def _position(point: Point) -> int:
 
 
 def _is_at_or_after(accepted: float | None, position: float) -> bool:
-    """A run that cannot be placed is taken to be the latest."""
+    """Whether the accepted run is not before `position`. One that cannot be placed counts as the latest."""
     return accepted is None or accepted >= position
 
 

@@ -50,8 +50,11 @@ class ExpectedJobs:
 
     def lost_configs(self) -> tuple[Config, ...]:
         """Those that fail the run, and that only the history knows of."""
-        absent = self.absent_configs if self._owes_configs else {}
-        return tuple(config for config, found in absent.items() if found == ("history", State.FAILED))
+        if not self._owes_configs:
+            return ()
+        return tuple(
+            config for config, found in self.absent_configs.items() if found == ("history", State.FAILED)
+        )
 
     @property
     def _owes_configs(self) -> bool:
@@ -100,7 +103,7 @@ class ExpectedJobs:
         )
 
     def _is_retired(self, config: Config, position: int) -> bool:
-        """By `accept --prune` since that run of the history, or by naming a later run as the baseline."""
+        """Whether `accept --prune`, or a later run named as the baseline, has retired it since `position`."""
         marks = [
             entry.mark for entry in self.earlier.acceptances if entry.config == config and entry.retires_all
         ]
@@ -115,7 +118,7 @@ class ExpectedJobs:
 
     @property
     def _is_partial(self) -> bool:
-        """A shard that has not been merged cannot tell what the others hold."""
+        """Whether the run may lack jobs, as a shard that has not been merged does."""
         return self.rules.partial or self.run.is_lone_shard
 
     def _wants_model(self, config: Config, model: str) -> bool:
@@ -136,7 +139,7 @@ class ExpectedJobs:
                     yield replace(config, stack=""), state
 
     def _has(self, config: Config, models: Collection[str]) -> bool:
-        """A shard that was not given still has its configurations."""
+        """Whether the run has the configuration, if only in a shard that was not given."""
         planned = {**absent_from(self.run), **self._models}
         return any(fits(own, names, config, models) for own, names in planned.items())
 
@@ -158,7 +161,7 @@ class ExpectedJobs:
         return State.NOT_JUDGED if sharing and details.expected else State.HELD
 
     def _folder_should_hold(self, outcomes: Sequence[Outcome]) -> bool:
-        """No plan says what a folder should hold, so whatever the earlier ones held is expected of it."""
+        """Whether a folder should hold these jobs. It has no plan, so the earlier folders decide."""
         job = outcomes[0].job
         has_files = not all(part.is_ours for part in parts_of(self.run))
         if not outcomes[0].result.details.from_our_run:
@@ -190,7 +193,7 @@ class ExpectedJobs:
 
     @cached_property
     def _jobs_of_absent_runs(self) -> set[tuple[tuple[str, ...], str]]:
-        """Where a night is a folder of runs, what one run left out says nothing of a run that is absent."""
+        """Where a night is a folder of runs, the jobs of earlier runs that it lacks altogether."""
         if not self.run.collected:
             return set()
         own = {(job.config.series, job.model) for job in self.run.plan.jobs}

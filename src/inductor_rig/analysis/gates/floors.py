@@ -88,7 +88,7 @@ def idle_rule_items(run: Run, rules: Rules, baseline: Run | None, items: Sequenc
 
 
 def _is_left_out(run: Run, selector: str) -> bool:
-    """By naming one outside file, or by an option that chose other values than the selector's."""
+    """Whether the user left the selector's jobs out, by naming one outside file or by an option."""
     plans = [part.plan for part in parts_of(run) if part.is_ours]
     if not plans:
         return not run.collected

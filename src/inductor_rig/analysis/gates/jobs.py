@@ -22,7 +22,7 @@ from inductor_rig.worker.protocol import PASS
 
 @dataclass
 class ConfigJudge:
-    """Call `judge` once. The last three fields then hold what it found."""
+    """The judge of one configuration. Call `judge` once, and the last three fields hold what it found."""
 
     totals: Totals
     past: ConfigPast
@@ -45,7 +45,7 @@ class ConfigJudge:
             self.items.append(rule_item(config, passed >= floor, summary))
         elif not self._has_past:
             item = rule_item(config, passed == totals.total, f"{passed} of {totals.total} passed; all must")
-            self.items.append(item)
+            self.items.append(replace(item, can_accept=passed + missing < totals.total))
         self.items += speedup_items(self.expected_jobs.run, totals, self.rules)
         for outcome in totals.outcomes:
             self._judge_job(outcome, floor_holds=floor is not None and passed >= floor)
@@ -63,7 +63,9 @@ class ConfigJudge:
 
     def beyond_floor(self) -> Iterator[str]:
         """The models that do not pass, and whose failures the history did not begin with."""
-        for outcome in self.totals.outcomes if self.rules.history and not self.past.baseline else ():
+        if not self.rules.history or self.past.baseline:
+            return
+        for outcome in self.totals.outcomes:
             model = outcome.job.model
             if outcome.result.status_class is StatusClass.MISSING:
                 if model in self.past.beyond_floor:
@@ -136,7 +138,7 @@ class ConfigJudge:
         return replace(change, kind=Kind.KNOWN_FAILURE, red=False, note="within the floor")
 
     def _is_within_floor(self, outcome: Outcome, past: JobPast) -> bool:
-        """A floor allows the failures that the history began with, unless a baseline lists them."""
+        """Whether a floor may allow this failure: the history began with it, and there is no baseline."""
         if outcome.result.status_class is StatusClass.MISSING:
             return False
         if self.expected_jobs.earlier.floor_decides:

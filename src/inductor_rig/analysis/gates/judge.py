@@ -151,7 +151,7 @@ class GateReport:
 
 
 def judge(run: Run, rules: Rules, earlier: EarlierResults = NOTHING_EARLIER) -> GateReport:
-    """A shard that has not been merged is judged alone."""
+    """The report on what `run` owes. A shard that has not been merged is judged alone."""
     expected_jobs = ExpectedJobs(run, rules, earlier)
     is_named = bool(rules.baseline and not rules.history)
     judges = []
@@ -230,7 +230,7 @@ def _series_until_tonight(config: ConfigJudge, run: Run, earlier: EarlierResults
 
 
 def _stack_changes(run: Run, earlier: EarlierResults) -> tuple[StackChange, ...]:
-    """Tables record no stack, and a baseline with this very stack says nothing of what came between."""
+    """What has changed since the baseline or, if that shows no change, since the history's latest run."""
     latest = [past for past in earlier.history if past.stacks and past.plan.jobs][-1:]
     for past in filter(None, [earlier.baseline, *latest]):
         files = changed_files(files_of(past), files_of(run))

@@ -39,7 +39,7 @@ class Limit:
 
 
 class Level:
-    """Values are kept as costs: logarithms, with the sign that makes higher worse."""
+    """What is normal for one measure of a model. Values are kept as logarithms, with higher for worse."""
 
     def __init__(self, measure: Measure, limit: Limit) -> None:
         self._measure = measure

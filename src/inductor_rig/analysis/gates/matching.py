@@ -11,7 +11,7 @@ from inductor_rig.results.variants import without_file
 
 
 def models_by_config(run: Run) -> dict[Config, set[str]]:
-    return {config: {each.job.model for each in outcomes} for config, outcomes in run.by_config.items()}
+    return {config: {outcome.job.model for outcome in outcomes} for config, outcomes in run.by_config.items()}
 
 
 def counterpart(
@@ -33,6 +33,7 @@ def counterpart(
 
 
 def fits(ours: Config, our_models: Collection[str], theirs: Config, their_models: Collection[str]) -> bool:
+    """Whether the two agree on everything that both state, the stack apart."""
     # A file's name cannot say where a variant of the user's own ends and their suite begins.
     if re.split(r"[\W_]+", ours.stem) == re.split(r"[\W_]+", theirs.stem):
         return True
@@ -43,7 +44,7 @@ def fits(ours: Config, our_models: Collection[str], theirs: Config, their_models
         return False
     device = ours.device or theirs.device
     dtypes = [
-        DEFAULT_AMP.get(device, "amp") if each.dtype == "amp" else each.dtype for each in (ours, theirs)
+        DEFAULT_AMP.get(device, "amp") if side.dtype == "amp" else side.dtype for side in (ours, theirs)
     ]
     stated = (dtypes, (ours.mode, theirs.mode), (ours.device, theirs.device))
     agree = all(one == other or not one or not other for one, other in stated)

@@ -55,7 +55,7 @@ class _Measurement:
     quantity: Quantity
 
     def judged(self) -> Judged | None:
-        """None if neither this run nor an earlier one has measured the quantity."""
+        """The item and its change. None if neither this run nor an earlier one has measured the quantity."""
         if not self._attempts:
             return self._unmeasured()
         judged = self._compared() if self._earlier else self._first()
@@ -102,7 +102,7 @@ class _Measurement:
 
     @cached_property
     def _measure(self) -> Measure | None:
-        """The best one that reaches back to the start, so that a new measure does not begin a new level."""
+        """The best measure that reaches back to the start, so that a new one does not begin a new level."""
         measures = measures_for(self.quantity, [*self._earlier, *self._attempts])
         shared = [
             measure
@@ -134,7 +134,9 @@ class _Measurement:
         ]
         if any(map(self._counts, self._earlier if is_latency else since_accepted(timed_points))):
             summary = f"no {self._title} to compare with the earlier ones"
-            return self._item(State.NOT_JUDGED, summary, can_accept=not is_latency), None
+            has_latency = any(point.records("latency") for point in self._all_attempts)
+            can_accept = has_latency or not self.outcome.job.config.is_timed
+            return self._item(State.NOT_JUDGED, summary, can_accept=can_accept), None
         return None
 
     def _first(self) -> Judged:
@@ -176,7 +178,7 @@ class _Measurement:
         return self._across_conditions(settled[-1], points, alike, measure)
 
     def _change_over_all_rounds(self) -> Change | None:
-        """The sides of a pull request take turns, and only their first rounds compile from nothing."""
+        """The change over all rounds of a pull request, of which only the first compile from nothing."""
         before = attempt_points(self.past.baseline) if self.past.baseline else []
         change = overhead_change(
             self.outcome.job, self.quantity, before, self._attempts, self.rules.allow_unlike
@@ -186,7 +188,7 @@ class _Measurement:
     def _across_conditions(
         self, known: Point, points: Sequence[Point], alike: Sequence[Point], measure: Measure
     ) -> Judged:
-        """Another method of measuring starts a level by itself, unless that would hide a rise."""
+        """Judge a job whose conditions have changed. A new method starts a level, unless it hides a rise."""
         found = self._differences(known, measure)
         is_only_method = all(difference.obstacle is Obstacle.METHOD for difference in found)
         is_strict = self.quantity == "compile_time" and not self._is_default_overhead
@@ -217,7 +219,7 @@ class _Measurement:
         return self._by_limit(change)
 
     def _against_baseline_alone(self, alike: Sequence[Point], measure: Measure) -> Judged | None:
-        """Where it is all that has held, or where tonight's own median is what was just accepted."""
+        """Judge by the baseline's samples, if nothing has held since or it was just accepted. Else None."""
         baseline, series = self.past.baseline, self.past.series
         threshold = self.rules.alert_threshold or BASELINE_THRESHOLD
         if baseline is None:
@@ -258,7 +260,7 @@ class _Measurement:
         ]
 
     def _what_may_hide_a_rise(self, alike: Sequence[Point], measure: Measure) -> str:
-        """A lost result, if the job would not hold had that been like the better of its neighbours."""
+        """Name a lost result if the job would not hold, had that been like the better of its neighbours."""
         lost = [point for point in self.past.points if point.is_lost]
         if not lost:
             return ""
@@ -276,7 +278,7 @@ class _Measurement:
         return f"{lost[-1].run} has no result" if is_worse else ""
 
     def _best(self, measure: Measure) -> float | None:
-        """The best attempt counts, so that a rise must show in every one."""
+        """The best value among the attempts, so that a rise must show in every one."""
         values = [value for point in self._attempts if (value := point.read(measure))]
         return min(values, key=lambda value: measure.ratio(1, value), default=None)
 

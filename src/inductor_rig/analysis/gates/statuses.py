@@ -40,7 +40,7 @@ class Expectation:
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Expectation | None":
-        """None for a job without a verdict."""
+        """What the outcome leads one to expect. None for a job without a verdict."""
         result, details = outcome.result, outcome.result.details
         if result.status_class is StatusClass.MISSING:
             return None
@@ -122,7 +122,7 @@ def status_change(
     today: date = date.min,
     count_skips: bool = False,
 ) -> StatusChange | None:
-    """None for a job that passed, or was skipped, as it did before."""
+    """How the job's status differs from what was expected. None if it passed, or was skipped, as before."""
     result = outcome.result
     judged = [point for point in history if point.status_class is not StatusClass.MISSING]
     was = expected.status if expected else judged[-1].status if judged else None
@@ -151,7 +151,7 @@ def status_change(
 def status_changes(
     config: Config, base: Mapping[str, Outcome], head: Mapping[str, Outcome]
 ) -> list[StatusChange]:
-    """Between two runs of a configuration, by model."""
+    """The changes between two runs of a configuration, whose outcomes are given by model."""
     changes = [
         status_change(outcome, Expectation.of(base[model]) if model in base else None)
         for model, outcome in head.items()

@@ -54,18 +54,23 @@ class StoredVerdict:
         )
 
     def unsettled(self, run: Run, rules: Rules) -> Unsettled | None:
-        """What it held against the run. None if that was by other rules, which a person has since changed."""
-        then = self.rules
-        if then.history and rules.history and run.path.is_relative_to(rules.history):
-            # The history may have moved with its runs, as to another runner's workspace.
-            then = replace(then, history=rules.history)
-        if replace(then, min_pass={}) != replace(rules, min_pass={}):
+        """What it held against the run. None if `rules` name another baseline or history."""
+        if self.rules.baseline != rules.baseline or not had_same_history(run, self.rules, rules):
             return None
         lost = (
             item.job for item in self.items if item.aspect is Aspect.PRESENCE and item.job and rules.history
         )
-        worse = [change for change in self.measured if change.is_worse]
+        # Under other limits, the earlier results still count, and what was made of them does not.
+        has_same_limits = replace(self.rules, history=rules.history, min_pass=rules.min_pass) == rules
+        worse = [change for change in self.measured if change.is_worse and has_same_limits]
         return Unsettled(RunMark.of(run), run.plan, worse, list(lost), self.kept)
+
+
+def had_same_history(run: Run, then: Rules, now: Rules) -> bool:
+    """Whether the rules that `run` was judged by chose the same earlier runs as those of `now`."""
+    # The history may have moved with its runs, as to another runner's workspace.
+    has_moved = bool(then.history and now.history and run.path.is_relative_to(now.history))
+    return (has_moved or then.history == now.history) and (then.series, then.since) == (now.series, now.since)
 
 
 def write_verdict(report: GateReport) -> None:
@@ -85,7 +90,7 @@ def write_verdict(report: GateReport) -> None:
 
 
 def read_verdict(run: Run) -> StoredVerdict | None:
-    """None if the run has none that can be read. `has_damaged_verdict` tells the two apart."""
+    """The run's stored verdict. None if it is absent or damaged, which `has_damaged_verdict` tells apart."""
     try:
         stored = parse(StoredVerdict, json.loads(read_bytes(run.path / NAME, limits.JSON)))
     except (InputError, ValueError, RecursionError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from inductor_rig.analysis.measures import QUANTITIES, Change
@@ -52,6 +53,14 @@ class Unsettled:
     lost: Sequence[Job] = ()
     kept: KeptHistory = field(default_factory=KeptHistory)
 
+    def continues_as(self, then: Config, now: Config) -> bool:
+        """Whether `now` follows on from `then` of this run. Only in a matrix does the stack's name count."""
+        return then.series == now.series and (then.stack == now.stack or not self._is_matrix)
+
+    @cached_property
+    def _is_matrix(self) -> bool:
+        return len({job.config.stack for job in self.plan.jobs}) > 1
+
 
 def worth_keeping(job: Job, dated: Iterable[tuple[float, Point]]) -> list[KeptPoint]:
     """Of points that differ only in their measurements, the first and the last. Oldest first."""
@@ -63,7 +72,7 @@ def worth_keeping(job: Job, dated: Iterable[tuple[float, Point]]) -> list[KeptPo
         measured = tuple(map(point.records, QUANTITIES))
         counts = (point.calls_captured, point.kernels_checked)
         kind = (point.status, point.audit, point.conditions, point.is_disturbed, counts, measured)
-        # The position is before that of any run that is still there. No reason decides anything.
+        # Once its run is gone it has no position. No reason decides anything.
         last[kind] = KeptPoint(job.config, job.model, started, point._replace(position=-1, reason=""))
         first.setdefault(kind, last[kind])
     return sorted(dict.fromkeys([*first.values(), *last.values()]), key=lambda kept: kept.started)

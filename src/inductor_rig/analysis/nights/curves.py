@@ -23,7 +23,7 @@ _Night = dict[str, tuple[float, Conditions]]
 
 @dataclass(frozen=True)
 class Curve:
-    """Everything is by the index of the night."""
+    """One figure over the nights. Every field is by the index of the night."""
 
     values: Mapping[int, float]
     models: Mapping[int, int]
@@ -35,11 +35,14 @@ class Curve:
 
 
 def pass_rate(history: History, config: Config) -> Curve:
-    """A skip is no pass."""
+    """The percentage of jobs that passed on each night. A skip is no pass."""
     totals, passes = Counter[int](), Counter[int]()
-    for point in (point for each in history.series[config] for point in each.points):
-        totals[history.night_of[point.position]] += 1
-        passes[history.night_of[point.position]] += point.status == PASS
+    for series in history.series[config]:
+        for point in series.points:
+            night = history.night_of[point.position]
+            totals[night] += 1
+            if point.status == PASS:
+                passes[night] += 1
     rates = {at: passes[at] / totals[at] for at in sorted(history.whole_nights_with[config])}
     # One model more or less is the everyday change, and is listed elsewhere.
     smallest = max(0.025, 1.5 / max(totals.values()))
@@ -49,8 +52,9 @@ def pass_rate(history: History, config: Config) -> Curve:
 
 
 def geomean(history: History, config: Config, measure: Measure) -> Curve | None:
-    """Each night is set against a recent one, over the models that both measured.
+    """The geomean of `measure` on each night. None if no night has it.
 
+    Each night is set against a recent one, over the models that both measured.
     So a model that fails, or is added, does not move the curve. With all shared, it is the plain geomean.
     """
     nights: defaultdict[int, _Night] = defaultdict(dict)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from inductor_rig.analysis.measures import QUANTITIES, Quantity
+from inductor_rig.analysis.points import Point
 from inductor_rig.analysis.series import Series
 from inductor_rig.analysis.trends import RunFacts, Stretch, Trend, trend
 from inductor_rig.results.records import Config
@@ -25,15 +26,15 @@ class History:
     @cached_property
     def series(self) -> Mapping[Config, Sequence[Series]]:
         found: defaultdict[Config, list[Series]] = defaultdict(list)
-        for each in self.trends["latency"].series:
-            found[each.config].append(each)
+        for series in self.trends["latency"].series:
+            found[series.config].append(series)
         return dict(found)
 
     @cached_property
     def nights_with(self) -> Mapping[Config, Sequence[int]]:
         """The indices of the nights that ran each configuration."""
         return {
-            config: sorted({self.night_of[point.position] for each in models for point in each.points})
+            config: sorted({self.night_of[point.position] for series in models for point in series.points})
             for config, models in self.series.items()
         }
 
@@ -56,8 +57,24 @@ class History:
             found[config] = (whole or positions)[-1]
         return found
 
+    def latest_results(self, series: Series) -> list[Point]:
+        """The points that say where a model stands, oldest first.
+
+        They are that of its last whole run, and the latest from runs of only some jobs. Such a run may
+        show a fault, but does not mend what the whole run found, nor what an audit found that it lacks.
+        """
+        whole = self.last_whole_run[series.config]
+        positions = {whole}
+        later = [point for point in series.points if point.position > whole]
+        positions.update(point.position for point in later[-1:])
+        audited = [point for point in later if point.audit == "on"]
+        positions.update(point.position for point in audited[-1:])
+        if self.runs[whole].left_out.chooses_models:
+            positions.add(series.points[-1].position)
+        return [point for point in series.points if point.position in positions]
+
     def _is_whole(self, position: int, before: int | None) -> bool:
-        """A run that skips some models is a night if that is the habit, and not one person's try."""
+        """Whether the run stands for a night. One with `--skip` does if the run `before` it had the same."""
         run = self.runs[position]
         if run.purpose is Purpose.NIGHT:
             return True
@@ -66,7 +83,7 @@ class History:
 
 
 def history_of(stretches: Sequence[Stretch]) -> History:
-    """The series of a data.js have an entry each for one commit, and those are one night."""
+    """The surveyed runs as nights. In a data.js, the entries of all series for one commit are one night."""
     nights: list[RunFacts] = []
     night_of: dict[int, int] = {}
     latest: dict[tuple[str, ...], int] = {}

@@ -1,14 +1,14 @@
 """The verdict on where a history stands, made of the judge's reports on its latest runs."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
 
 from inductor_rig.analysis.gates.checks import Check
 from inductor_rig.analysis.gates.judge import GateReport, verdict_of
-from inductor_rig.analysis.nights.history import History
+from inductor_rig.analysis.trends import RunFacts
 from inductor_rig.errors import ExitCode
 from inductor_rig.results.records import StatusClass
 from inductor_rig.results.runs import Run
@@ -22,7 +22,7 @@ _USUAL_GAPS = 3
 @dataclass(frozen=True)
 class LastNight:
     reports: Sequence[GateReport]
-    """For each configuration, of its latest run that was not narrowed to some models."""
+    """Of each configuration's latest whole run, and of the runs of some of its jobs since."""
     gaps: Sequence[str]
     """What is not judged beside those, such as a later run that cannot be read."""
     tables: Run | None
@@ -37,7 +37,7 @@ class LastNight:
 
     @property
     def exit_code(self) -> ExitCode:
-        """Nights that have stopped are never green, though a failure is still the worse news."""
+        """The worst of the reports. Nights that have stopped turn a pass into incomplete."""
         codes = [report.exit_code for report in self.reports]
         worst = ExitCode.INCOMPLETE if self.gaps or not codes else max(codes)
         return ExitCode.INCOMPLETE if worst is ExitCode.OK and self.has_stopped else worst
@@ -71,10 +71,10 @@ class LastNight:
         }
 
 
-def stops_at(history: History, latest: float | None) -> float | None:
-    """A few of the usual pauses after the `latest` night began."""
+def stops_at(nights: Iterable[RunFacts], latest: float | None) -> float | None:
+    """The time from which `nights` have stopped: a few of their usual pauses after the `latest` began."""
     if latest is None:
         return None
-    days = sorted({night.started // _DAY for night in history.nights if night.started})[-10:]
+    days = sorted({night.started // _DAY for night in nights if night.started})[-10:]
     usual = statistics.median([later - earlier for earlier, later in pairwise(days)] or [1])
     return latest + max(_LEAST_PAUSE, _USUAL_GAPS * usual * _DAY)

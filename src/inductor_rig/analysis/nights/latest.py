@@ -11,6 +11,7 @@ from inductor_rig.analysis.gates.matching import counterpart, models_by_config
 from inductor_rig.analysis.gates.statuses import Expectation, recoveries
 from inductor_rig.analysis.measures import QUANTITIES, SMALLEST, Change, Measure
 from inductor_rig.analysis.nights.history import History
+from inductor_rig.analysis.nights.last_night import stops_at
 from inductor_rig.analysis.points import Point, counter_rises
 from inductor_rig.analysis.series import ABSENT, Series, Step
 from inductor_rig.analysis.stats.change_points import noise
@@ -37,7 +38,7 @@ class Broken:
 
 
 def broken_now(history: History) -> list[Broken]:
-    """The latest to break first. A model that has always been skipped is not broken."""
+    """The broken jobs, the latest to break first. A model that has always been skipped is not broken."""
     absent = _absences(history)
     found = []
     for config, models in history.series.items():
@@ -46,13 +47,13 @@ def broken_now(history: History) -> list[Broken]:
         nights = history.nights_with[config]
         for series in models:
             job = Job(config, series.model)
-            # A later try of some chosen models neither breaks nor mends anything.
-            points = [point for point in series.points if point.position <= history.last_whole_run[config]]
+            failures = [point for point in history.latest_results(series) if point.status != PASS]
             if job in absent:
                 runs = sum(night >= absent[job] for night in nights)
                 if runs <= WINDOW and series.points[-1].status == PASS:
                     found.append(Broken(job, ABSENT, "", absent[job], nights[-1], runs, True, 0))
-            elif points and points[-1].status != PASS:
+            elif failures:
+                points = [point for point in series.points if point.position <= failures[-1].position]
                 found += _failing(history, job, points)
     return sorted(found, key=lambda broken: (-broken.since, broken.job.model))
 
@@ -89,19 +90,35 @@ def last_night(history: History) -> range:
 
 
 def overdue(history: History) -> list[Config]:
-    """The configurations that have been absent for more runs than they usually are."""
+    """The configurations that have been absent for more runs than they usually are.
+
+    One that was only tried, once or on some chosen models, has no usual pace.
+    """
     latest = last_night(history)
-    return [
-        config
-        for config, nights in history.nights_with.items()
-        if nights[-1] not in latest and _lateness(history, config) > 0 and not is_retired(history, config)
-    ]
+    found = []
+    for config, nights in history.nights_with.items():
+        is_regular = sum(not history.nights[night].left_out.chooses_models for night in nights) > 1
+        is_late = nights[-1] not in latest and _lateness(history, config) > 0
+        if is_regular and is_late and not is_retired(history, config):
+            found.append(config)
+    return found
 
 
 def _lateness(history: History, config: Config) -> int:
+    """How many runs should have had the configuration since its last, beyond the usual number.
+
+    A run that left it out counts only once the command that does run it seems to have stopped.
+    """
     nights = history.nights_with[config][-RECENT:]
     usual = max((later - earlier for earlier, later in pairwise(nights)), default=1)
-    return sum(not each.left_out.has_config(config) for each in history.nights[nights[-1] + 1 :]) - usual + 1
+    own_runs = [history.nights[night] for night in nights]
+    stopped = stops_at(own_runs, own_runs[-1].started) or math.inf
+    missed = 0
+    for run in history.nights[nights[-1] + 1 :]:
+        was_due = not run.left_out.has_config(config) or (run.started or 0) > stopped
+        if was_due and not run.left_out.chooses_models:
+            missed += 1
+    return missed - usual + 1
 
 
 def is_retired(history: History, config: Config) -> bool:

@@ -19,7 +19,7 @@ _LEAST_SHARE = 0.05
 """Of the change, for a kernel to be listed."""
 _MAIN_SHARE = 0.7
 
-Cause = Literal["kernels", "host", "both", "unclear", "unknown"]
+SlowdownCause = Literal["kernels", "host", "both", "unclear", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ class Breakdown:
         return self.timing.after - self.timing.before
 
     @property
-    def cause(self) -> Cause:
-        """`unclear` where the profiled steps do not show even half of what the timed ones did."""
+    def cause(self) -> SlowdownCause:
+        """Where the change lies. It is `unclear` if the profiled steps show less than half of it."""
         if self.missing:
             return "unknown"
-        kernels, host = (max(each / self._change, 0) for each in (self.in_kernels, self.on_host))
+        kernels, host = (max(part / self._change, 0) for part in (self.in_kernels, self.on_host))
         if kernels + host < 0.5:
             return "unclear"
         share = kernels / (kernels + host)
@@ -59,11 +59,13 @@ class Breakdown:
         """The changed kernels: first those that account for most, last those that went the other way."""
         if not (self.base and self.head) or self.cause in ("host", "unclear"):
             return []
-        changes = sorted(matched(self.base.kernels, self.head.kernels), key=lambda each: -abs(each.change))
-        large = [each for each in changes if abs(each.change / self._change) >= _LEAST_SHARE]
+        changes = sorted(
+            matched(self.base.kernels, self.head.kernels), key=lambda kernel: -abs(kernel.change)
+        )
+        large = [kernel for kernel in changes if abs(kernel.change / self._change) >= _LEAST_SHARE]
         # Where every kernel has moved a little, the largest still say something.
         listed = (large or changes[:3])[:MOST_KERNELS]
-        return sorted(listed, key=lambda each: -each.change / self._change)
+        return sorted(listed, key=lambda kernel: -kernel.change / self._change)
 
     def as_json(self) -> dict[str, Any]:
         sides = {"before": self.base, "after": self.head}
@@ -77,27 +79,29 @@ class Breakdown:
             "missing": self.missing or None,
             **{f"kernels_{name}": side and round(side.in_kernels, 4) for name, side in sides.items()},
             **{f"host_{name}": side and side.on_host for name, side in sides.items()},
-            "kernels": [each.as_json() for each in self.kernels],
+            "kernels": [kernel.as_json() for kernel in self.kernels],
         }
 
 
 def breakdowns(timings: Iterable[Change], run: Run, earlier: Sequence[Run]) -> tuple[Breakdown, ...]:
     """A breakdown of each timing that has changed against the `earlier` runs, the slowest first."""
-    changed = [each for each in timings if each.direction != "same" and each.after != each.before]
-    outcomes = {each.job: each for each in run.outcomes}
-    before = {config: list(_attempts(config, run, earlier)) for config in {each.config for each in changed}}
+    changed = [timing for timing in timings if timing.direction != "same" and timing.after != timing.before]
+    outcomes = {outcome.job: outcome for outcome in run.outcomes}
+    before = {
+        config: list(_attempts(config, run, earlier)) for config in {timing.config for timing in changed}
+    }
     return tuple(
         _breakdown(
             timing,
-            [each for each in before[timing.config] if each.job.model == timing.model],
+            [attempt for attempt in before[timing.config] if attempt.job.model == timing.model],
             timed(outcomes[Job(timing.config, timing.model)]),
         )
-        for timing in sorted(changed, key=lambda each: -each.ratio)
+        for timing in sorted(changed, key=lambda timing: -timing.ratio)
     )
 
 
 def _attempts(config: Config, run: Run, earlier: Sequence[Run]) -> Iterator[Result]:
-    models = {each.job.model for each in run.by_config[config]}
+    models = {outcome.job.model for outcome in run.by_config[config]}
     for other in earlier:
         try:
             theirs = counterpart(config, models, models_by_config(other))
@@ -116,7 +120,7 @@ def _breakdown(timing: Change, before: Sequence[Result], after: Sequence[Result]
         return Breakdown(timing, base, head)
     if base == head:
         return Breakdown(timing, missing=f"neither run has kernel times: {head}")
-    gaps = ((side, each) for side, each in (("base", base), ("head", head)) if isinstance(each, str))
+    gaps = ((side, profile) for side, profile in (("base", base), ("head", head)) if isinstance(profile, str))
     return Breakdown(
         timing, missing="; ".join(f"the {side} has no kernel times: {why}" for side, why in gaps)
     )
@@ -124,6 +128,8 @@ def _breakdown(timing: Change, before: Sequence[Result], after: Sequence[Result]
 
 def _nearest(attempts: Sequence[Result], latency: float) -> Profile | str:
     """The profile of the attempt that is most like the level which was compared."""
-    ranked = sorted(attempts, key=lambda each: abs((each.value("latency") or 0) - latency))
-    found = [profile_of(each) for each in ranked]
-    return next((each for each in found if isinstance(each, Profile)), found[0] if found else "no timing")
+    ranked = sorted(attempts, key=lambda attempt: abs((attempt.value("latency") or 0) - latency))
+    found = [profile_of(attempt) for attempt in ranked]
+    return next(
+        (profile for profile in found if isinstance(profile, Profile)), found[0] if found else "no timing"
+    )

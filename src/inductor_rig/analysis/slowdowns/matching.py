@@ -20,11 +20,11 @@ class KernelChange:
 
     @property
     def before(self) -> float:
-        return sum(each.milliseconds for each in self.base)
+        return sum(kernel.milliseconds for kernel in self.base)
 
     @property
     def after(self) -> float:
-        return sum(each.milliseconds for each in self.head)
+        return sum(kernel.milliseconds for kernel in self.head)
 
     @property
     def change(self) -> float:
@@ -35,10 +35,10 @@ class KernelChange:
         """The one whose code has gained the most time, or in a change for the better, has moved the most."""
         gains: defaultdict[str, float] = defaultdict(float)
         for sign, side in ((-1, self.base), (1, self.head)):
-            for each in side:
-                gains[_identity(each)] += sign * each.milliseconds
+            for kernel in side:
+                gains[_identity(kernel)] += sign * kernel.milliseconds
         moved = {code: gain if self.change > 0 else abs(gain) for code, gain in gains.items()}
-        return max(self.head or self.base, key=lambda each: (moved[_identity(each)], each.milliseconds))
+        return max(self.head or self.base, key=lambda kernel: (moved[_identity(kernel)], kernel.milliseconds))
 
     @property
     def difference(self) -> str:
@@ -52,7 +52,7 @@ class KernelChange:
             return "same library call" if old == new else "other library call"
         if len({frozenset(map(operators_of, side)) for side in sides}) > 1:
             return "other operators"
-        if not all(each.code for each in (*self.base, *self.head)):
+        if not all(kernel.code for kernel in (*self.base, *self.head)):
             return "same operators"
         return "same code" if old == new else "other code"
 
@@ -64,8 +64,8 @@ class KernelChange:
             "before": round(self.before, 4),
             "after": round(self.after, 4),
             "difference": self.difference,
-            "base_kernels": [each.name for each in self.base],
-            "head_kernels": [each.name for each in self.head],
+            "base_kernels": [kernel.name for kernel in self.base],
+            "head_kernels": [kernel.name for kernel in self.head],
         }
 
 
@@ -75,8 +75,8 @@ def _identity(kernel: KernelTime) -> str:
 
 def _calls_by_identity(kernels: Kernels) -> Counter[str]:
     calls: Counter[str] = Counter()
-    for each in kernels:
-        calls[_identity(each)] += each.calls
+    for kernel in kernels:
+        calls[_identity(kernel)] += kernel.calls
     return calls
 
 
@@ -88,15 +88,15 @@ class _Work(NamedTuple):
 
 
 def matched(base: Kernels, head: Kernels) -> list[KernelChange]:
-    """Every kernel is in exactly one change, so the changes add up to the whole."""
+    """The kernels of both sides, paired by their work. Each is in one change, so the changes add up."""
     old, new = _by_work(base), _by_work(head)
     same = [work for work in old if work in new and _calls(old[work]) == _calls(new[work])]
     changes = [KernelChange(tuple(old.pop(work)), tuple(new.pop(work))) for work in same]
     for before, after in _most_alike(list(old), list(new)):
         changes.append(
             KernelChange(
-                tuple(each for work in old if work in before for each in old[work]),
-                tuple(each for work in new if work in after for each in new[work]),
+                tuple(kernel for work in old if work in before for kernel in old[work]),
+                tuple(kernel for work in new if work in after for kernel in new[work]),
             )
         )
     return changes
@@ -104,13 +104,15 @@ def matched(base: Kernels, head: Kernels) -> list[KernelChange]:
 
 def _by_work(kernels: Kernels) -> dict[_Work, list[KernelTime]]:
     found = defaultdict(list)
-    for each in kernels:
-        found[_Work(operators_of(each), each.size, "" if is_generated(each) else each.name)].append(each)
+    for kernel in kernels:
+        found[_Work(operators_of(kernel), kernel.size, "" if is_generated(kernel) else kernel.name)].append(
+            kernel
+        )
     return dict(found)
 
 
 def _calls(kernels: Iterable[KernelTime]) -> int:
-    return sum(each.calls for each in kernels)
+    return sum(kernel.calls for kernel in kernels)
 
 
 def _most_alike(old: Sequence[_Work], new: Sequence[_Work]) -> Iterator[tuple[set[_Work], set[_Work]]]:
@@ -122,7 +124,7 @@ def _most_alike(old: Sequence[_Work], new: Sequence[_Work]) -> Iterator[tuple[se
     for side, work in list(groups):
         likeness = {(1 - side, other): _likeness(work, other) for other in (new, old)[side]}
         best = max(likeness.values(), default=0)
-        for partner in (each for each, value in likeness.items() if value == best > 0):
+        for partner in (other for other, value in likeness.items() if value == best > 0):
             union = groups[side, work] | groups[partner]
             groups.update(dict.fromkeys(union, union))
     for group in dict.fromkeys(map(frozenset, groups.values())):

@@ -28,7 +28,7 @@ def operators_of(kernel: KernelTime) -> tuple[str, ...]:
     name = kernel.stored_name
     if fused := _FUSED.fullmatch(name):
         names = fused[1].split("+")
-        return tuple(each for each in names if each not in _VIEWS) or tuple(names)
+        return tuple(operator for operator in names if operator not in _VIEWS) or tuple(names)
     if plain := _OPERATOR.fullmatch(name) or _NUMBERED.fullmatch(name):
         return (plain[1],)
     return (next((kind for kind, words in _LIBRARY_OPERATORS.items() if words.search(name)), name),)
@@ -40,4 +40,4 @@ def is_generated(kernel: KernelTime) -> bool:
 
 def loosely(operators: tuple[str, ...]) -> frozenset[str]:
     """The operators, with one word for all matrix products, since Inductor turns one kind into another."""
-    return frozenset("mm" if each in _PRODUCTS else each for each in operators)
+    return frozenset("mm" if operator in _PRODUCTS else operator for operator in operators)

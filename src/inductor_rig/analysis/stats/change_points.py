@@ -60,7 +60,8 @@ def find_steps(
     if len(values) < 2 * LASTING - 1 or max(values) - min(values) <= smallest:
         return []
     if control:
-        shared = (min(a, SENSITIVITY * b) for a, b in zip(_excess(values), _excess(control), strict=True))
+        excesses = zip(_excess(values), _excess(control), strict=True)
+        shared = (min(own, SENSITIVITY * of_control) for own, of_control in excesses)
         values = [value - added for value, added in zip(values, shared, strict=True)]
     shifts = _shifts(values, smallest)
     outages = [(one, other) for one, other in pairwise(shifts) if _is_outage(one, other, smallest)]
@@ -73,8 +74,8 @@ def find_steps(
         Shift(start, before + heights[start], after + heights[start])
         for start, before, after in _shifts(levelled, smallest)
     )
-    new = [each for each in others if each.start not in edges or each.size * edges[each.start].size < 0]
-    return sorted([*edges.values(), *new], key=lambda each: each.start)
+    new = [shift for shift in others if shift.start not in edges or shift.size * edges[shift.start].size < 0]
+    return sorted([*edges.values(), *new], key=lambda shift: shift.start)
 
 
 def _excess(values: Sequence[float]) -> list[float]:
@@ -84,9 +85,9 @@ def _excess(values: Sequence[float]) -> list[float]:
     """
     spare = SUSTAINED - LASTING
     starts = range(-spare, len(values) - LASTING + 1)
-    floors = [min(values[max(start, 0) : start + SUSTAINED]) for start in starts]
+    levels = [min(values[max(start, 0) : start + SUSTAINED]) for start in starts]
     return [
-        value - max(floors[max(index - LASTING + 1, 0) : index + spare + 1])
+        value - max(levels[max(index - LASTING + 1, 0) : index + spare + 1])
         for index, value in enumerate(values)
     ]
 
@@ -106,7 +107,7 @@ def _levelled(
 
 
 def _is_outage(one: Shift, other: Shift, smallest: float) -> bool:
-    """A short spell far from the level, most of which is then undone."""
+    """Whether the two begin and end a short spell far from the level."""
     undone = abs(one.size + other.size) < abs(one.size) / 3
     return undone and other.start - one.start <= REACH and abs(one.size) > OUTAGE * smallest
 
@@ -137,7 +138,9 @@ def _proposals(values: Sequence[float], smallest: float) -> Iterator[int]:
 
     def direction(index: int) -> int:
         change = ahead[index] - ahead[max(index - 3, 0)]
-        return (change > least) - (change < -least)
+        if abs(change) <= least:
+            return 0
+        return 1 if change > 0 else -1
 
     for sign, indices in groupby(range(2, len(ahead)), direction):
         if sign:
@@ -160,7 +163,7 @@ def _best_split(values: Sequence[float], low: int, split: int, high: int) -> int
 
 
 def _rated(values: Sequence[float], smallest: float, low: int, split: int, high: int) -> tuple[float, Shift]:
-    """The strength is above 1 for a step that lasts, is large enough to matter, and is beyond the noise."""
+    """The step at `split`, with a strength that is above 1 if it lasts, matters and is beyond the noise."""
     scatter = _MEDIAN_ERROR * noise(values[max(split - 2 * REACH, 0) : split + 2 * REACH])
 
     def view(reach: int) -> tuple[Shift, float, Sequence[float]]:
@@ -179,8 +182,10 @@ def _rated(values: Sequence[float], smallest: float, low: int, split: int, high:
 
 
 def _lasts(values: Sequence[float], low: int, shift: Shift, high: int) -> bool:
-    """A level may be one run short where the series comes from further back, or goes further on."""
+    """Whether both levels last. One may be a run short where the series moves on in the same direction."""
     earlier, later = values[max(low - LASTING, 0) : low], values[high : high + LASTING]
     came_further = not earlier or (shift.before - median(earlier)) * shift.size > 0
     goes_further = bool(later) and (median(later) - shift.after) * shift.size > 0
-    return shift.start - low >= LASTING - came_further and high - shift.start >= LASTING - goes_further
+    runs_before = LASTING - 1 if came_further else LASTING
+    runs_after = LASTING - 1 if goes_further else LASTING
+    return shift.start - low >= runs_before and high - shift.start >= runs_after

@@ -18,7 +18,7 @@ def timed(outcome: Outcome) -> list[Result]:
     """The attempts that measured something, if the job passed."""
     if outcome.result.status_class is not StatusClass.PASSED:
         return []
-    return [each for each in outcome.counted_attempts if any(each.value(name) for name in MEASURES)]
+    return [attempt for attempt in outcome.counted_attempts if any(attempt.value(name) for name in MEASURES)]
 
 
 def timing_change(
@@ -33,7 +33,7 @@ def timing_change(
     name = next(shared, None)
     if not (before and after and name):
         return None
-    averaged = any(each.details.averaged for each in both)
+    averaged = any(result.details.averaged for result in both)
     old, new = ([_level(result, name, averaged) for result in side] for side in (before, after))
     metric = after[-1].metrics[name]
     least = math.hypot(*(_least_error(side, name) for side in (before, after)))
@@ -61,19 +61,19 @@ def _level(result: Result, measure: str, averaged: bool) -> float:
 
 
 def _typical(results: Sequence[Result], metric: str) -> float | None:
-    values = [value for each in results if (value := each.value(metric))]
+    values = [value for result in results if (value := result.value(metric))]
     return statistics.median(values) if values else None
 
 
 def _least_error(results: Sequence[Result], measure: str) -> float:
     """The relative standard error that one side has even if its attempts happen to agree."""
-    within = statistics.fmean(_median_error(each.metrics[measure].samples) for each in results)
+    within = statistics.fmean(_median_error(result.metrics[measure].samples) for result in results)
     return math.hypot(within, PROCESS_NOISE) / math.sqrt(len(results))
 
 
 def _median_error(samples: Sequence[float]) -> float:
     middle = statistics.median(samples)
-    spread = 1.4826 * statistics.median(abs(each - middle) for each in samples) / middle
+    spread = 1.4826 * statistics.median(abs(sample - middle) for sample in samples) / middle
     return 1.2533 * spread / math.sqrt(len(samples))
 
 
@@ -82,7 +82,9 @@ def _observed_margin(old: Sequence[float], new: Sequence[float]) -> float:
     freedom = len(old) + len(new) - 2
     if not freedom:
         return 0.0
-    squares = sum(len(side) * statistics.pvariance([math.log(each) for each in side]) for side in (old, new))
+    squares = sum(
+        len(side) * statistics.pvariance([math.log(value) for value in side]) for side in (old, new)
+    )
     # Within 6% of the tabled 97.5% point, at any number of degrees of freedom.
     quantile = 1.96 + 2.4 / freedom + 3.0 / freedom**2 + 5.3 / freedom**5
     return min(quantile * math.sqrt(squares / freedom * (1 / len(old) + 1 / len(new))), 100.0)

@@ -1,122 +1,101 @@
 """What `compare` and `accept` print."""
 
 import difflib
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
 from inductor_rig.analysis.compare import Comparison, ConfigComparison, stack_names
-from inductor_rig.analysis.gates.statuses import StatusChange
 from inductor_rig.analysis.measures import SMALLEST, TITLES, WORDS, Change, Quantity
-from inductor_rig.cli.output.figures import TONES, amount, percent, row, stack_lines
-from inductor_rig.cli.output.screen import aligned, show, styled
+from inductor_rig.cli.output.screen import aligned, lines_of, show, styled
 from inductor_rig.cli.output.slowdowns import compared_lines
-from inductor_rig.reporting.blocks import Cell
-from inductor_rig.reporting.change_entries import status_tone
-from inductor_rig.reporting.text import counted, times
+from inductor_rig.reporting import comparisons
+from inductor_rig.reporting.blocks import Cell, Listing, ListingEntry, toned_row
+from inductor_rig.reporting.change_entries import TONES
+from inductor_rig.reporting.text import counted, figure, percent, times
 from inductor_rig.workflows.accept import Update
 
 LISTED = 20
-"""Models for each direction of a comparison."""
+"""How many changes of latency are listed in each direction. Compile time and memory get half as many."""
+_TIMING_HEADINGS = ("model", "base", "head", "change", "95% interval", "eager", "speedup", "")
 
 
 def show_comparison(comparison: Comparison, every_model: bool = False) -> None:
     base, head = comparison.base, comparison.head
     names = [", ".join(stack_names(run)) if base.path == head.path else "" for run in (base, head)]
     title = f"{base.name}: {' -> '.join(names)}" if names[0] != names[1] else f"{base.name} -> {head.name}"
+    unchanged = "The stack is the same." if base.stacks and head.stacks else "Stack changes are not recorded."
     lines = [styled(title, "bold")]
-    if comparison.stack_changes:
-        lines += [styled("Stack changes"), *stack_lines(comparison.stack_changes, 1)]
+    lines += _listed(comparisons.version_entries(comparison)) or [styled(unchanged, "dim")]
+    for compared in comparison.configs:
+        config = compared.config
+        title = f"{config.stack} {config.label}" if len(head.stacks) > 1 else config.label
+        lines += [styled(""), styled(title, "bold"), *_config_lines(comparison, compared, every_model)]
+    lines += _listed(comparisons.unpaired_entries(comparison))
+    show([*lines, *(styled(note, "yellow") for note in comparison.notes)])
+
+
+def _config_lines(comparison: Comparison, compared: ConfigComparison, every_model: bool) -> list[Text]:
+    lines = _listed(comparisons.status_entries(compared)) or [styled("No status changed.", "dim", 1)]
+    lines += _listed(comparisons.geomean_entries(compared))
+    lines += _measured_lines("latency", compared.timings, every_model)
+    breakdowns = [breakdown for breakdown in comparison.breakdowns if breakdown.timing in compared.timings]
+    lines += compared_lines(breakdowns, every_model)
+    for quantity, changes in compared.overheads.items():
+        lines += _measured_lines(quantity, changes, every_model)
+    return lines + _listed(comparisons.remark_entries(compared))
+
+
+def _listed(entries: Iterable[ListingEntry]) -> list[Text]:
+    return list(lines_of(Listing(list(entries))))
+
+
+def _measured_lines(quantity: Quantity, changes: Sequence[Change], every_model: bool) -> list[Text]:
+    """How many models moved each way, and a table of the largest changes. `changes` has the worst first."""
+    if not changes:
+        return []
+    worse, better = WORDS[quantity]
+    counts = Counter(change.direction for change in changes)
+    is_latency = quantity == "latency"
+    margin = "noise" if is_latency else f"{SMALLEST[quantity] - 1:.0%}"
+    tally = f"{counts[worse]} {worse}, {counts[better]} {better}, {counts['same']} within {margin}"
+    lines = [styled(f"{TITLES[quantity].capitalize()}: {tally}", indent=1)]
+    shown = list(changes)
+    if not every_model:
+        most = LISTED if is_latency else LISTED // 2
+        shown = [change for change in changes if change.direction == worse][:most]
+        shown += [change for change in changes if change.direction == better][-most:]
+    if is_latency:
+        lines += aligned([_timing_row(change) for change in shown], _TIMING_HEADINGS, indent=2)
     else:
-        known = base.stacks and head.stacks
-        lines.append(styled("The stack is the same." if known else "Stack changes are not recorded.", "dim"))
-    for each in comparison.configs:
-        title = f"{each.config.stack} {each.config.label}" if len(head.stacks) > 1 else each.config.label
-        lines += [styled(""), styled(title, "bold"), *_status_lines(each.statuses)]
-        lines += _timing_lines(each, every_model)
-        lines += compared_lines([b for b in comparison.breakdowns if b.timing in each.timings], every_model)
-        lines += [line for kind in each.overheads for line in _overhead_lines(each, kind, every_model)]
-        lines += [styled(note, "yellow", 1) for note in each.notes]
-    notes = [f"Only in base: {config.label}" for config in comparison.only_base]
-    notes += [f"Only in head: {config.label}" for config in comparison.only_head]
-    show([*lines, *(styled(note, "yellow") for note in (*notes, *comparison.notes))])
-
-
-def _status_lines(statuses: Sequence[StatusChange]) -> list[Text]:
-    rows = []
-    for change in statuses:
-        if change.was != change.now:
-            move = f"{change.was or 'absent'} -> {change.now or 'absent'}"
-            rows.append(row((change.kind.value, change.model, move), status_tone(change)))
-    return aligned(rows) if rows else [styled("No status changed.", "dim", 1)]
-
-
-def _timing_lines(compared: ConfigComparison, every_model: bool) -> list[Text]:
-    lines = []
-    if timings := compared.timings:
-        directions = Counter(each.direction for each in timings)
-        what = "time by speedup" if timings[0].measure.name == "speedup" else timings[0].measure.title
-        geomeans = [f"{what} {percent(compared.ratio)}"]
-        geomeans += [f"eager {percent(compared.eager_ratio)}"] if compared.eager_ratio else []
-        geomeans += ["speedup " + " -> ".join(map(times, compared.speedups))] if compared.speedups[0] else []
-        lines.append(
-            styled(f"Geomean of {counted(len(timings), 'shared model')}: {', '.join(geomeans)}", "", 1)
-        )
-        counts = (
-            f"{directions['slower']} slower, {directions['faster']} faster, {directions['same']} within noise"
-        )
-        lines.append(styled(counts, "", 1))
-    slower, faster = ([each for each in timings if each.direction == kind] for kind in ("slower", "faster"))
-    shown = timings if every_model else [*slower[:LISTED], *faster[-LISTED:]]
-    headings = ("model", "base", "head", "change", "95% interval", "eager", "speedup", "")
-    lines += aligned([_timing_row(change) for change in shown], headings)
-    if (hidden := len(slower) + len(faster) - len(shown)) > 0:
-        lines.append(styled(f"and {hidden} smaller changes; --all lists them", "dim", 1))
-    by_reason = defaultdict(list)
-    for model, reason in compared.left_out.items():
-        by_reason[reason].append(model)
-    return lines + [
-        styled(f"Left out ({why}): {', '.join(models)}", "dim", 1) for why, models in by_reason.items()
-    ]
+        lines += aligned([_overhead_row(change) for change in shown], indent=2)
+    if (hidden := counts[worse] + counts[better] - len(shown)) > 0:
+        lines.append(styled(f"and {hidden} smaller changes; --all lists them", "dim", 2))
+    return lines
 
 
 def _timing_row(change: Change) -> list[Cell]:
     speedups = (change.speedup_before, change.speedup_after)
     cells = (
         change.model,
-        amount(change.before, change.measure.unit),
-        amount(change.after, change.measure.unit),
-        percent(change.ratio),
+        *_figures(change),
         f"{percent(change.low)} to {percent(change.high)}",
         percent(change.eager_ratio),
-        " -> ".join(map(times, speedups)) if all(speedups) else "",
+        " → ".join(map(times, speedups)) if all(speedups) else "",
         change.direction,
     )
-    return row(cells, TONES.get(change.direction, "neutral"))
-
-
-def _overhead_lines(compared: ConfigComparison, kind: Quantity, every_model: bool) -> list[Text]:
-    if not (changes := compared.overheads[kind]):
-        return []
-    worse, better = ([each for each in changes if each.direction == word] for word in WORDS[kind])
-    same = len(changes) - len(worse) - len(better)
-    summary = (
-        f"{TITLES[kind].capitalize()} of {counted(len(changes), 'shared model')}: "
-        f"geomean {percent(compared.overhead_ratio(kind))}; {len(worse)} {WORDS[kind][0]}, "
-        f"{len(better)} {WORDS[kind][1]}, {same} within {SMALLEST[kind] - 1:.0%}"
-    )
-    shown = changes if every_model else [*worse[: LISTED // 2], *better[-LISTED // 2 :]]
-    lines = [styled(summary, "", 1), *aligned([_overhead_row(change) for change in shown], indent=2)]
-    if (hidden := len(worse) + len(better) - len(shown)) > 0:
-        lines.append(styled(f"and {hidden} smaller changes; --all lists them", "dim", 2))
-    return lines
+    return toned_row(cells, TONES[change.direction])
 
 
 def _overhead_row(change: Change) -> list[Cell]:
-    levels = (amount(each, change.measure.unit) for each in (change.before, change.after))
-    cells = (change.model, change.measure.title, *levels, percent(change.ratio), change.direction)
-    return row(cells, TONES.get(change.direction, "neutral"))
+    cells = (change.model, change.measure.title, *_figures(change), change.direction)
+    return toned_row(cells, TONES[change.direction])
+
+
+def _figures(change: Change) -> tuple[str, str, str]:
+    unit = change.measure.unit
+    return figure(change.before, unit), figure(change.after, unit), percent(change.ratio)
 
 
 def show_updates(updates: Sequence[Update], written: bool) -> None:
@@ -129,7 +108,7 @@ def show_updates(updates: Sequence[Update], written: bool) -> None:
                 for model, cells in update.new.rows.items()
                 if cells["status"] != "pass"
             ]
-            lines += aligned([row(cells, "missing") for cells in doubtful])
+            lines += aligned([toned_row(cells, "missing") for cells in doubtful])
         elif update.acceptance and update.acceptance.retires_all:
             lines.append(styled(f"{update.new.config.label}: retired", "bold"))
         elif update.changed:

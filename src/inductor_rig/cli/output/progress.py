@@ -48,7 +48,8 @@ class TerminalProgress:
             self._live.start()
 
     def finished(self, result: Result) -> None:
-        self._counts[result.status_class] += not result.void
+        if not result.void:
+            self._counts[result.status_class] += 1
         status = f"{result.status}, to be tried again" if result.void else result.status
         seconds = (result.finished or 0) - (result.started or result.finished or 0)
         speedup = f"  {value:.2f}x" if (value := result.value("speedup")) else ""
@@ -64,7 +65,7 @@ class TerminalProgress:
             with suppress(OSError):
                 self._live.update(self._board(activities), refresh=True)
         elif not self._live and now - self._last_line > _SECONDS_OF_SILENCE:
-            names = ", ".join(one_line(each.job.model) for each in activities[:8])
+            names = ", ".join(one_line(activity.job.model) for activity in activities[:8])
             self.say(
                 f"{self._progress_line()}; {f'running {names}' if names else 'waiting for other commands'}"
             )

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from inductor_rig.reporting.blocks import Block, Cell, Heading, Listing, Paragraph, Subject, Table
+from inductor_rig.reporting.blocks import Block, Cell, Heading, Listing, Paragraph, Subject, Table, toned_row
 from inductor_rig.reporting.text import joined, one_line, printable
 
 STYLES = {"passed": "green", "failed": "red", "missing": "yellow", "neutral": ""}
@@ -20,6 +20,10 @@ _LONGEST_LINE = 2000
 
 def show_blocks(blocks: Iterable[Block]) -> None:
     show(line for block in blocks for line in lines_of(block))
+
+
+def show_table(rows: Sequence[Sequence[str]], headings: Sequence[str] = ()) -> None:
+    show(aligned([toned_row(row) for row in rows], headings, indent=0))
 
 
 def show(lines: Iterable[Text]) -> None:
@@ -66,7 +70,10 @@ def lines_of(block: Block) -> Iterator[Text]:
                 yield Text()
                 yield from aligned(block.rows, block.headings, indent=0)
         case Listing():
-            rows = [[Cell(e.tag, e.tone), Cell(joined(": ", e.about, e.detail))] for e in block.entries]
+            rows = [
+                [Cell(entry.tag, entry.tone), Cell(joined(": ", entry.about, entry.detail))]
+                for entry in block.entries
+            ]
             yield from aligned(rows)
         case Subject():
             yield from _item(block)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from inductor_rig.analysis.slowdowns.breakdown import Breakdown
-from inductor_rig.cli.output.figures import row
 from inductor_rig.cli.output.screen import aligned, show, styled
+from inductor_rig.reporting.blocks import toned_row
 from inductor_rig.reporting.repro_commands import shown_path
 from inductor_rig.reporting.slowdowns import HEADINGS, conclusion, kernel_row, latency, without_times
 from inductor_rig.workflows.slowdowns import Slowdown
@@ -15,11 +15,11 @@ _MODELS_SHOWN = 5
 
 
 def compared_lines(breakdowns: Sequence[Breakdown], every_model: bool) -> list[Text]:
-    """The largest slowdowns; or every change, gains included."""
-    wanted = [each for each in breakdowns if every_model or each.timing.direction == "slower"]
-    known = [each for each in wanted if not each.missing]
+    """The kernels behind the largest slowdowns, or with `every_model` behind every change."""
+    wanted = [breakdown for breakdown in breakdowns if every_model or breakdown.timing.direction == "slower"]
+    known = [breakdown for breakdown in wanted if not breakdown.missing]
     shown = known if every_model else known[:_MODELS_SHOWN]
-    lines = [line for each in shown for line in _lines(each, each.timing.model)]
+    lines = [line for breakdown in shown for line in _lines(breakdown, breakdown.timing.model)]
     if hidden := len(known) - len(shown):
         lines.append(styled(f"--all lists the kernels of {hidden} more", "dim", 1))
     return lines + [
@@ -29,16 +29,17 @@ def compared_lines(breakdowns: Sequence[Breakdown], every_model: bool) -> list[T
 
 
 def show_slowdowns(slowdowns: Sequence[Slowdown]) -> None:
-    for each in slowdowns:
-        timing = each.breakdown.timing
+    for slowdown in slowdowns:
+        timing = slowdown.breakdown.timing
         title = styled(f"{timing.model}  {timing.config.label}: {timing.ratio - 1:.1%} slower", "bold")
-        report = styled(f"report: {shown_path(each.report)}", "cyan", 1)
-        show([styled(""), title, *_lines(each.breakdown, "One step"), report])
+        report = styled(f"report: {shown_path(slowdown.report)}", "cyan", 1)
+        show([styled(""), title, *_lines(slowdown.breakdown, "One step"), report])
 
 
 def _lines(breakdown: Breakdown, title: str) -> list[Text]:
     lines = [styled(f"{title}, {latency(breakdown)}: {conclusion(breakdown)}", "", 1)]
     rows = [
-        row(kernel_row(kernel), "failed" if kernel.change > 0 else "passed") for kernel in breakdown.kernels
+        toned_row(kernel_row(kernel), "failed" if kernel.change > 0 else "passed")
+        for kernel in breakdown.kernels
     ]
     return lines + aligned(rows, HEADINGS, indent=2)

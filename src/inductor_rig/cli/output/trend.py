@@ -10,9 +10,10 @@ from rich.text import Text
 
 from inductor_rig.analysis.measures import TITLES
 from inductor_rig.analysis.trends import Event, SeriesStep, Trend
-from inductor_rig.cli.output.figures import TONES, amount, percent, row, stack_lines
-from inductor_rig.cli.output.screen import STYLES, aligned, show, styled
-from inductor_rig.reporting.text import counted, one_line
+from inductor_rig.cli.output.screen import STYLES, aligned, lines_of, show, styled
+from inductor_rig.reporting.blocks import Listing, toned_row
+from inductor_rig.reporting.change_entries import TONES, stack_entry
+from inductor_rig.reporting.text import counted, figure, one_line, percent
 
 SHOWN = 6
 """Models for each configuration of an event."""
@@ -32,16 +33,18 @@ def show_trend(trend: Trend, notes: Sequence[str], everything: bool = False) -> 
         if len(remarks) > _NOTES_SHOWN:
             remarks[_NOTES_SHOWN - 1 :] = [f"and {len(remarks) - _NOTES_SHOWN + 1} more notes"]
         width = max(columns, _LEAST_WIDTH)
-        remarks = [one_line(each, width) for each in remarks]
+        remarks = [one_line(remark, width) for remark in remarks]
         lines = _digest(events, room - len(remarks), width)
-    show([*lines, *(styled(each, "yellow") for each in remarks), styled(_total(trend), "bold")])
+    show([*lines, *(styled(remark, "yellow") for remark in remarks), styled(_total(trend), "bold")])
 
 
 def _vanished(trend: Trend) -> list[str]:
-    latest_first = sorted(trend.vanished, key=lambda each: (-each.points[-1].position, each.config))
+    latest_first = sorted(trend.vanished, key=lambda series: (-series.points[-1].position, series.config))
     return [
-        f"Not seen since {run} in {config.label}: {', '.join(each.model for each in gone)}"
-        for (config, run), gone in groupby(latest_first, lambda each: (each.config, each.points[-1].run))
+        f"Not seen since {run} in {config.label}: {', '.join(series.model for series in gone)}"
+        for (config, run), gone in groupby(
+            latest_first, lambda series: (series.config, series.points[-1].run)
+        )
     ]
 
 
@@ -58,7 +61,7 @@ def _digest(events: Sequence[Event], room: int, width: int) -> list[Text]:
     newest = len(events) if len(events) < room else (room - 2) * 2 // 3
     largest = sorted(events[newest:], key=_weight, reverse=True)[: room - 2 - newest]
     shown = [*events[:newest], *sorted(largest, key=lambda event: -event.number)]
-    table = aligned([row(_figures(event), TONES[event.kind]) for event in shown], indent=0)
+    table = aligned([toned_row(_figures(event), TONES[event.kind]) for event in shown], indent=0)
     column = max(map(len, table), default=0)
     lines = []
     for event, line in zip(shown, table, strict=True):
@@ -71,8 +74,8 @@ def _digest(events: Sequence[Event], room: int, width: int) -> list[Text]:
 
 
 def _weight(event: Event) -> float:
-    """A change of status counts as much as a doubling."""
-    return sum(abs(math.log(each.step.ratio or 2)) for each in event.changes)
+    """How large an event is. A change of status counts as much as a doubling."""
+    return sum(abs(math.log(change.step.ratio or 2)) for change in event.changes)
 
 
 def _figures(event: Event) -> Sequence[str]:
@@ -80,25 +83,26 @@ def _figures(event: Event) -> Sequence[str]:
 
 
 def _extent(event: Event) -> str:
-    suites = Counter(each.config.suite or each.config.label for each in event.changes)
-    models = ", ".join(dict.fromkeys(each.series.model for each in event.changes))
+    suites = Counter(change.config.suite or change.config.label for change in event.changes)
+    models = ", ".join(dict.fromkeys(change.series.model for change in event.changes))
     by_suite = ", ".join(f"{count} in {suite}" for suite, count in suites.most_common())
     what = by_suite if len(event.changes) > SHOWN else models
-    stack = ", ".join(each.component for each in event.stack_changes)
+    stack = ", ".join(change.component for change in event.stack_changes)
     return what + (f"; new {stack}" if stack else "")
 
 
 def _event_lines(event: Event, every_model: bool) -> list[Text]:
     size = f", median {percent(event.ratio)}" if event.ratio and len(event.changes) > 1 else ""
     title = f"{event.run}: {counted(len(event.changes), 'model')} {event.kind}{size}"
-    lines = [styled(title, f"bold {STYLES[TONES[event.kind]]}"), *stack_lines(event.stack_changes, 1)]
+    lines = [styled(title, f"bold {STYLES[TONES[event.kind]]}")]
+    lines += lines_of(Listing([stack_entry(change) for change in event.stack_changes]))
     for config, total in event.models.items():
-        changes = [each for each in event.changes if each.series.config == config]
+        changes = [change for change in event.changes if change.series.config == config]
         whole = config in event.whole_suites
         extent = f": the whole suite moved ({len(changes)} of {total})" if whole else ""
         lines.append(styled(f"{config.stack} {config.label}{extent}", "" if whole else "dim", 1))
         shown = changes if every_model else changes[: SHOWN // 2 if whole else SHOWN]
-        lines += aligned([row(_change_row(change, event)) for change in shown], indent=2)
+        lines += aligned([toned_row(_change_row(change, event)) for change in shown], indent=2)
         if len(shown) < len(changes):
             lines.append(styled(f"and {len(changes) - len(shown)} more; --all lists them", "dim", 2))
     return lines
@@ -109,7 +113,7 @@ def _change_row(change: SeriesStep, event: Event) -> Sequence[str]:
     if step.change is None:
         return change.series.model, f"{step.previous.status} -> {step.point.status}"
     unit = step.change.measure.unit
-    levels = f"{amount(step.change.before, unit)} -> {amount(step.change.after, unit)}"
+    levels = f"{figure(step.change.before, unit)} -> {figure(step.change.after, unit)}"
     return (
         change.series.model,
         percent(step.ratio),

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _METRICS: tuple[Literal["latency", "compile_time", "memory"], ...] = ("latency", "compile_time", "memory")
 NOTES_SHOWN = 5
-"""Of a dashboard, whose first page has them all."""
+"""How many of a dashboard's notes are printed. Its first page has them all."""
 
 
 @command
@@ -146,7 +146,7 @@ def _failed_builds(runs: "Sequence[Run]") -> list[str]:
 
 
 def _open_side(paths: Sequence[Path], arguments: CompareArguments) -> "Run":
-    """A failed build may have left a stack without any job, and so without anything to set side by side."""
+    """One side of a comparison. It is refused if a failed build has left one of its stacks without jobs."""
     from inductor_rig.analysis.compare import stack_names
     from inductor_rig.results.load import open_run
 

@@ -87,7 +87,9 @@ def stacks(arguments: JsonArguments) -> ExitCode:
     if arguments.json:
         print_json({"stacks": [asdict(listing) for listing in listings]})
         return ExitCode.OK
-    rows = [("STACK", "DEVICE", "STATE", "SIZE", "COMPONENTS")] + [
+    from inductor_rig.cli.output.screen import show_table
+
+    rows = [
         (
             listing.name,
             listing.device,
@@ -97,9 +99,7 @@ def stacks(arguments: JsonArguments) -> ExitCode:
         )
         for listing in listings
     ]
-    width = max(len(row[0]) for row in rows)
-    for name, device, state, size, components in rows:
-        print(f"{name:{width}}  {device:6}  {state:9}  {size:>10}  {components}")
+    show_table(rows, ("STACK", "DEVICE", "STATE", "SIZE", "COMPONENTS"))
     return ExitCode.OK
 
 

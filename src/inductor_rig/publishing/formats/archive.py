@@ -70,7 +70,7 @@ def _is_text(path: Path) -> bool:
 
 
 def pack(members: Sequence[Member], archive: Path) -> None:
-    """A link inside a run stays a link, so nothing outside the run is sent with it."""
+    """Write the archive. A link inside a run stays a link, so nothing outside the run is sent with it."""
     try:
         with tarfile.open(archive, "w:gz", compresslevel=6) as packed:
             for member in members:
@@ -100,7 +100,7 @@ def _add(packed: tarfile.TarFile, member: Member, scratch: Path) -> None:
 
 
 def _copy_workbook(path: Path, scrubber: Scrubber, copy: Path) -> None:
-    """A workbook is a zip of XML files, which hold each failure's reason."""
+    """Copy a workbook without its secrets. It is a zip of XML files, which hold each failure's reason."""
     with zipfile.ZipFile(path) as source, zipfile.ZipFile(copy, "w", zipfile.ZIP_DEFLATED) as target:
         for part in source.infolist():
             check_size(path, part.file_size, limits.ARCHIVED_TEXT)
@@ -119,7 +119,7 @@ def _copy_text(path: Path, scrubber: Scrubber, target: BinaryIO) -> None:
 
 
 def _scrubbed_json(content: bytes, scrubber: Scrubber, indent: int | None = None) -> bytes:
-    """Only its strings are scrubbed, so that it is still JSON where a secret looks like a key or a number."""
+    """JSON without its secrets. Only strings are scrubbed, as a secret may look like a key or a number."""
     as_text = scrubber.data(content)
     if as_text == content:
         return content

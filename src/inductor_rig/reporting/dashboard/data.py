@@ -234,9 +234,9 @@ def _model(history: History, series: Series, steps: Sequence[Step]) -> Json:
                 "values": [_short(values.get(at)) for at in range(len(history.nights))],
                 "conditions": _changes(conditions),
                 "steps": [
-                    (history.night_of[each.point.position], _short(each.change.after / each.change.before))
-                    for each in steps
-                    if each.change and each.change.measure == measure
+                    (history.night_of[step.point.position], _short(step.change.after / step.change.before))
+                    for step in steps
+                    if step.change and step.change.measure == measure
                 ],
             }
     spells = [

@@ -93,7 +93,8 @@ def _summary(history: History, judged: LastNight, broken: Sequence[Broken], excu
         entry.since in latest and entry.since > history.nights_with[entry.job.config][0]
         for entry in unexcused
     )
-    worse = sum(change.is_worse for report in judged.reports for change in report.measured)
+    changes = (change for report in judged.reports for change in report.measured if change.is_worse)
+    worse = len({(change.config, change.model, change.measure.quantity) for change in changes})
     codes = {check.exit_code for check in judged.open_checks}
     if not codes:
         title = "Nothing new is broken" if broken else "Nothing is broken"

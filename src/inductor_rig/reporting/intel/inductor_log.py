@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from inductor_rig import limits
 from inductor_rig.analysis.totals import Totals
-from inductor_rig.errors import InputError
-from inductor_rig.files import read_text, write_atomically
+from inductor_rig.files import write_atomically
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.text import file_name, one_line
-from inductor_rig.results.formats.tolerant_csv import guarded
+from inductor_rig.results.formats.csv_columns import Row, named_rows
+from inductor_rig.results.formats.harness_csv import MEASUREMENTS, NOTED_COUNTERS
+from inductor_rig.results.formats.tolerant_csv import CsvTable, guarded
 from inductor_rig.results.records import ACCURACY, COUNTERS, MODES, Config, Result, StatusClass
 from inductor_rig.results.run_secrets import stored_scrubber
 from inductor_rig.results.runs import Run, StackRecord
@@ -30,14 +30,15 @@ _PERFORMANCE_EXTRAS = (
     "dynamo_peak_mem",
     *COUNTERS,
 )
+_COUNTS = (*COUNTERS, *NOTED_COUNTERS)
 
 
 def write_all(run: Run, totals: Sequence[Totals], folder: Path) -> None:
     """Write everything but the workbooks into the `inductor_log` at `folder`. `totals` are one stack's."""
     write_tables(run, totals, folder)
     _write_pass_counts(totals, folder, run.plan.rules.count_skips)
-    names = {each.config.stack for each in totals}
-    _write_software(next((each for each in run.stacks if each.name in names), None), folder)
+    names = {config_totals.config.stack for config_totals in totals}
+    _write_software(next((stack for stack in run.stacks if stack.name in names), None), folder)
 
 
 def write_tables(run: Run, totals: Sequence[Totals], folder: Path, *, add: bool = False) -> None:
@@ -65,34 +66,55 @@ def _write_csv(config_totals: Totals, path: Path, add: bool) -> None:
     accuracy = config_totals.config.scenario == ACCURACY
     columns = _ACCURACY_COLUMNS if accuracy else _PERFORMANCE_COLUMNS
     extras = _ACCURACY_EXTRAS if accuracy else _PERFORMANCE_EXTRAS
-    rows = _earlier_rows(path, columns) if add and path.exists() else {}
-    kept = next(iter(rows.values()), ())
-    rows |= {row["name"]: row for row in (_row(each.result, extras) for each in config_totals.outcomes)}
+    by_model = _earlier_rows(path, config_totals.config.scenario) if add and path.exists() else {}
+    kept = [name for rows in by_model.values() for row in rows for name in row]
+    for outcome in config_totals.outcomes:
+        row = _row(outcome.result, extras)
+        by_model[row["name"]] = [row]
+    rows = [row for rows in by_model.values() for row in rows]
     # A column that nothing measured is left out, since zeros in it would read as measurements.
-    measured = [name for name in extras if any(row.get(name) for row in rows.values())]
+    results = [outcome.result for outcome in config_totals.outcomes]
+    measured = [name for name in extras if name in kept or any(name in result.metrics for result in results)]
     text = io.StringIO()
     writer = csv.DictWriter(
         text,
         dict.fromkeys([*columns, *measured, *kept]),
-        restval="0",
         extrasaction="ignore",
         lineterminator="\n",
     )
     writer.writeheader()
-    writer.writerows(rows.values())
+    writer.writerows(rows)
     write_atomically(path, text.getvalue())
 
 
-def _earlier_rows(path: Path, columns: Sequence[str]) -> dict[str, dict[str, str]]:
-    reader = csv.DictReader(io.StringIO(read_text(path, limits.CSV)), restval="0")
-    rows = list(reader)
-    if not set(columns) <= set(reader.fieldnames or columns) or any(None in row for row in rows):
-        raise InputError(f"Cannot add to {path}, which is not a table of this kind.", "Move it away.")
-    return {row["name"]: row for row in rows}
+def _earlier_rows(path: Path, scenario: str) -> dict[str, list[Row]]:
+    """The rows of a table that may have been through a spreadsheet, by model, spelled as ours are."""
+    sheet = CsvTable(path)
+    result_column = "accuracy" if scenario == ACCURACY else "speedup"
+    by_model = defaultdict(list)
+    for line, row in named_rows(sheet, scenario):
+        if not ("dev" in row and row.get("name") and result_column in row):
+            raise sheet.error(line, "this is not a row that --export can add to", "Move the file away.")
+        cells = {name: _earlier_cell(sheet, line, name, cell) for name, cell in row.items() if name}
+        by_model[cells["name"]].append(cells)
+    return by_model
 
 
-def _row(result: Result, extras: Sequence[str]) -> dict[str, str]:
-    """Upstream's performance rows have no status: a latency of zero is what says that a model failed."""
+def _earlier_cell(sheet: CsvTable, line: int, column: str, cell: str) -> str:
+    number = None
+    if column in _COUNTS:
+        number = sheet.count(cell, line)
+    elif column in MEASUREMENTS:
+        number = sheet.number(cell, line)
+    return _cell(cell) if number is None else _number_cell(column, number)
+
+
+def _number_cell(column: str, value: float) -> str:
+    return f"{value:.0f}" if column in _COUNTS else f"{value:.6f}"
+
+
+def _row(result: Result, extras: Sequence[str]) -> Row:
+    """A result's cells. A performance row has no status: a latency of zero says that the model failed."""
     passed = result.status_class is StatusClass.PASSED
     row = {
         "dev": _cell(result.job.config.device),
@@ -105,9 +127,10 @@ def _row(result: Result, extras: Sequence[str]) -> dict[str, str]:
         row[column] = "" if value is None else f"{value:.6f}"
     for name in extras:
         if (value := result.value(name)) is not None:
-            row[name] = f"{value:.0f}" if name in COUNTERS else f"{value:.6f}"
-        elif passed:
-            row[name] = ""  # Only failures are padded with zeros: a pass with 0 graphs was never compiled.
+            row[name] = _number_cell(name, value)
+        else:
+            # Only failures are padded with zeros: a pass with 0 graphs was never compiled.
+            row[name] = "" if passed else "0"
     return row
 
 
@@ -156,9 +179,9 @@ def _pass_counts(by_mode: Mapping[str, Totals], count_skips: bool) -> Iterator[s
     yield f"num_total_{dtype}: {max(config_totals.total for config_totals in by_mode.values())}"
     for mode in MODES:
         config_totals = by_mode.get(mode) or Totals(config, ())
-        passed = config_totals.count(StatusClass.PASSED) + count_skips * config_totals.count(
-            StatusClass.SKIPPED
-        )
+        passed = config_totals.count(StatusClass.PASSED)
+        if count_skips:
+            passed += config_totals.count(StatusClass.SKIPPED)
         yield f"num_passed_{dtype}_{mode[:3]}: {passed}"
         yield f"num_failed_{dtype}_{mode[:3]}: {config_totals.total - passed}"
         yield f"{dtype}_{mode[:3]}_acc_pass_rate: {passed / max(config_totals.total, 1):.2%}"

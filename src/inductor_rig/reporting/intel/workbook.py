@@ -45,13 +45,13 @@ _HEADING = {"bold": True, "bg_color": "DCE6F1"}
 def write_workbooks(totals: Iterable[Totals], folder: Path) -> list[Path]:
     """Write a workbook into the `inductor_log` at `folder` for each suite that has performance jobs."""
     by_suite = defaultdict(list)
-    for each in totals:
-        by_suite[each.config.stack, each.config.suite].append(each)
+    for config_totals in totals:
+        by_suite[config_totals.config.stack, config_totals.config.suite].append(config_totals)
     # The summary has one row for a dtype and mode, so the stacks of a matrix cannot share a workbook.
     matrix = len({stack for stack, _ in by_suite}) > 1
     paths = []
     for (stack, suite), own in by_suite.items():
-        if any(each.config.scenario == PERFORMANCE for each in own):
+        if any(config_totals.config.scenario == PERFORMANCE for config_totals in own):
             parent = folder / "stacks" / file_name(stack or "unknown") if matrix else folder
             paths.append(parent / file_name(suite) / file_name(f"Inductor_{suite}_E2E_Test_Report.xlsx"))
             write_atomically(paths[-1], _workbook(suite, own))
@@ -60,12 +60,15 @@ def write_workbooks(totals: Iterable[Totals], folder: Path) -> list[Path]:
 
 def _workbook(suite: str, totals: Sequence[Totals]) -> bytes:
     # Intel's layout has room for one device and variant. Any other is named in its sheets and rows.
-    main = min(_setting(each.config) for each in totals if each.config.scenario == PERFORMANCE)
+    configs = [config_totals.config for config_totals in totals]
+    main = min(_setting(config) for config in configs if config.is_timed)
     content = io.BytesIO()
     writer = pandas.ExcelWriter(content, engine="openpyxl")
-    held = (each for each in totals if each.outcomes)  # A missing shard may have had all of one.
-    for each in sorted(held, key=lambda each: each.config.scenario != PERFORMANCE):
-        _add_details(writer, _sheet_name(each.config, main, writer.book.sheetnames), each)
+    for config_totals in sorted(totals, key=lambda totals: not totals.config.is_timed):
+        # A missing shard may have had all of a configuration's jobs.
+        if config_totals.outcomes:
+            name = _sheet_name(config_totals.config, main, writer.book.sheetnames)
+            _add_details(writer, name, config_totals)
     rows = _summary_rows(suite, totals, main)
     sheet = _add_table(writer, "Summary", rows)
     for first in range(2, len(rows) + 2, 2):
@@ -85,18 +88,17 @@ def _sheet_name(config: Config, main: tuple[str, bool, str], taken: Sequence[str
         words += [config.device if config.device != main[-1] else "", config.variant]
     name = wanted = re.sub(r"[^\w+.-]", "_", "_".join(filter(None, words)) or "results")[:_SHEET_NAME_LIMIT]
     number = 1
-    while name.lower() in {each.lower() for each in (*taken, "Summary")}:
+    while name.lower() in {sheet.lower() for sheet in (*taken, "Summary")}:
         number += 1
         name = f"{wanted[: _SHEET_NAME_LIMIT - len(str(number)) - 1]}~{number}"
     return name
 
 
 def _add_details(writer: Any, name: str, config_totals: Totals) -> None:
-    results = sorted(
-        (each.result for each in config_totals.outcomes), key=lambda each: each.job.model.lower()
-    )
+    results = [outcome.result for outcome in config_totals.outcomes]
+    results.sort(key=lambda result: result.job.model.lower())
     row_of = _accuracy_row if config_totals.config.scenario == ACCURACY else _performance_row
-    rows = [row_of(each) for each in results]
+    rows = [row_of(result) for result in results]
     # Intel's five columns keep their places. A later one is left out where no job has anything for it.
     columns = [key for at, key in enumerate(rows[0]) if at < 5 or any(row[key] for row in rows)]
     sheet = _add_table(writer, name, [{key: row[key] for key in columns} for row in rows], offset=1)
@@ -152,11 +154,11 @@ def _summary_rows(suite: str, totals: Sequence[Totals], main: tuple[str, bool, s
     places: dict[str, dict[str, Totals]] = {
         f"{label} {mode.title()}": {} for label in _DTYPE_LABELS.values() for mode in MODES
     }
-    for each in totals:
-        config = each.config
+    for config_totals in totals:
+        config = config_totals.config
         other = "" if _setting(config) == main else f"{config.device} {config.variant}"
         label = f"{_DTYPE_LABELS.get(config.dtype, config.dtype)} {config.mode.title()} {other}"
-        places.setdefault(one_line(label), {})[config.scenario] = each
+        places.setdefault(one_line(label), {})[config.scenario] = config_totals
     column = _SUITE_COLUMNS.get(suite, f"{one_line(suite)} suite")
     blank = dict.fromkeys([_SCENARIO, "Comp Item", "Date", "Compiler", *_SUITE_COLUMNS.values(), column])
     blank |= {"Compiler": "inductor", _COVERED: None, _CLIPPED: None, _ACCURATE: None}

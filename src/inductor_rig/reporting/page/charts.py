@@ -38,8 +38,8 @@ class SpeedupChart:
 
 
 def speedup_charts(totals: Sequence[Totals]) -> list[SpeedupChart]:
-    """All on one scale."""
-    if not (speedups := [speedup for each in totals for speedup in each.speedups]):
+    """A chart for each configuration that has speedups, all on one scale."""
+    if not (speedups := [speedup for config_totals in totals for speedup in config_totals.speedups]):
         return []
     least, most = math.log2(min(*speedups, 0.9)), math.log2(max(*speedups, 2))
 
@@ -48,7 +48,11 @@ def speedup_charts(totals: Sequence[Totals]) -> list[SpeedupChart]:
 
     powers = range(math.ceil(least), math.floor(most) + 1)
     ticks = [(place(2**power), figure(2**power, "x")) for power in powers[:: len(powers) // 8 + 1]]
-    return [SpeedupChart(each, _bars(each, place), place(1), ticks) for each in totals if each.speedups]
+    return [
+        SpeedupChart(config_totals, _bars(config_totals, place), place(1), ticks)
+        for config_totals in totals
+        if config_totals.speedups
+    ]
 
 
 def _bars(config_totals: Totals, place: Callable[[float], float]) -> list[Bar]:
@@ -88,8 +92,8 @@ class HistoryChart:
 
 def history_charts(gate_report: GateReport) -> list[HistoryChart]:
     """Charts of the jobs that were timed or ever failed: tonight's changes first, then the latest steps."""
-    tonight = {(each.config, each.model) for each in gate_report.changes if each.red}
-    tonight |= {(each.config, each.model) for each in gate_report.timings if each.direction != "same"}
+    tonight = {(change.config, change.model) for change in gate_report.changes if change.red}
+    tonight |= {(change.config, change.model) for change in gate_report.timings if change.direction != "same"}
 
     def interest(series: Series) -> tuple[bool, int]:
         latest_step = max((step.point.position for step in series.steps), default=0)
@@ -134,7 +138,7 @@ def _range(values: Sequence[float]) -> tuple[float, float]:
     levels = [
         median(values[at : at + _SPIKE]) for at in range(max(len(values) - _SPIKE, 0) + 1) if values
     ] or [1]
-    usual = [each for each in values if min(levels) / 1.3 <= each <= max(levels) * 1.3]
+    usual = [value for value in values if min(levels) / 1.3 <= value <= max(levels) * 1.3]
     shown = [*levels, *usual, *values[-1:]]
     return min(shown) * 0.93, max(shown) * 1.07
 

@@ -47,10 +47,13 @@ class Grid:
 
 
 def grids(gate_report: GateReport) -> list[Grid]:
-    slower = {Job(each.config, each.model) for each in gate_report.timings if each.direction == "slower"}
+    slower = {
+        Job(change.config, change.model) for change in gate_report.timings if change.direction == "slower"
+    }
     by_suite = defaultdict(list)
-    for each in sorted(gate_report.totals, key=lambda each: (each.config.scenario, each.config.series)):
-        by_suite[each.config.suite].append(each)
+    in_order = sorted(gate_report.totals, key=lambda totals: (totals.config.scenario, totals.config.series))
+    for totals in in_order:
+        by_suite[totals.config.suite].append(totals)
     return [_grid(suite, own, slower) for suite, own in sorted(by_suite.items())]
 
 
@@ -61,10 +64,12 @@ def _grid(suite: str, totals: Sequence[Totals], slower: Container[Job]) -> Grid:
             replace(cell, text=f"▼ {cell.text}", heat=18, flag="regressed") if outcome.job in slower else cell
         )
 
-    columns = [{outcome.job.model: marked(outcome) for outcome in each.outcomes} for each in totals]
+    columns = [
+        {outcome.job.model: marked(outcome) for outcome in config_totals.outcomes} for config_totals in totals
+    ]
     models = sorted({model for column in columns for model in column}, key=lambda name: (name.lower(), name))
     rows = [Row(model, [column.get(model) for column in columns]) for model in models]
-    return Grid(suite, _headings([each.config for each in totals]), rows)
+    return Grid(suite, _headings([config_totals.config for config_totals in totals]), rows)
 
 
 def _headings(configs: Sequence[Config]) -> list[list[str]]:

@@ -5,7 +5,7 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 function sortGrid(heading) {
   const table = heading.closest("table");
   const ascending = heading.ariaSort !== "ascending";
-  for (const each of all("thead th", table)) each.ariaSort = null;
+  for (const other of all("thead th", table)) other.ariaSort = null;
   heading.ariaSort = ascending ? "ascending" : "descending";
   const keyed = all("tbody tr", table).map((row) => [Number(row.cells[heading.cellIndex].dataset.rank ?? NaN), row]);
   // A model without a job in this column goes last in either direction.

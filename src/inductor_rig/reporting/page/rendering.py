@@ -17,13 +17,13 @@ from markupsafe import Markup
 from inductor_rig import __version__
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.reporting import text
+from inductor_rig.reporting.comparisons import stack_differences
 from inductor_rig.reporting.findings import OFFER, StoredFindings
 from inductor_rig.reporting.logs import excerpt, log_path
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.timeline import timeline
 from inductor_rig.reporting.slowdowns import WHY_SLOWER, profile_facts, slowdown_entries
-from inductor_rig.reporting.stack_differences import stack_differences
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
 from inductor_rig.results.records import COUNTERS, Outcome, StatusClass
 from inductor_rig.results.runs import Run
@@ -145,7 +145,7 @@ def _plain(value: object) -> str:
         case list() | tuple():
             return ", ".join(map(_plain, value))
         case dict():
-            return ", ".join(f"{name} {_plain(each)}" for name, each in value.items())
+            return ", ".join(f"{name} {_plain(inner)}" for name, inner in value.items())
     return "" if value is None else str(value)
 
 

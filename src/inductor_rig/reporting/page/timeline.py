@@ -64,14 +64,18 @@ def timeline(results: Sequence[Result]) -> Timeline:
 
 
 def _spans(results: Sequence[Result]) -> Iterator[Span]:
-    timed = [(each.started, each.finished, each) for each in results if each.started and each.finished]
+    timed = [
+        (result.started, result.finished, result) for result in results if result.started and result.finished
+    ]
     origin = latest = 0.0
-    for started, finished, result in sorted(timed, key=lambda each: each[0]):
+    for started, finished, result in sorted(timed, key=lambda attempt: attempt[0]):
         if started - latest > PAUSE or not latest:
             origin += started - latest
         latest = max(latest, started, finished)
         alone = tuple(
-            (each.start - origin, each.end - origin) for each in result.intervals if each.hold == "alone"
+            (interval.start - origin, interval.end - origin)
+            for interval in result.intervals
+            if interval.hold == "alone"
         )
         yield Span(result, started - origin, max(started, finished) - origin, alone)
 

@@ -54,7 +54,6 @@ MEASUREMENTS: Columns = {
 }
 """By column: the metric, its unit and its direction."""
 
-_FAILED = FAIL_TO_RUN
 _RENAMED = {"eager_variation": "eager_two_runs_differ"}
 _ZEROS = {"0", "0.0", "0.00", "0,0", "0,00"}
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
@@ -122,7 +121,7 @@ def _measured(sheet: CsvTable, line: int, row: Row, job: Job, columns: Columns) 
     if job.config.scenario == ACCURACY and deciding[1:] and not row.get("speedup"):
         deciding = [name for name in deciding if name != "speedup"]
     statuses = [_status_and_reason(sheet, line, row, name) for name in deciding or ["status"]]
-    status, reason = min(statuses, key=lambda each: _WORST_FIRST.index(StatusClass.of(each[0])))
+    status, reason = min(statuses, key=lambda found: _WORST_FIRST.index(StatusClass.of(found[0])))
     if status != PASS:
         # The other cells of a failure are padding, and so is its batch size of 0.
         return Result(job, status, reason)
@@ -147,13 +146,13 @@ def _status_and_reason(sheet: CsvTable, line: int, row: Row, column: str) -> tup
     if number is None:
         if scenario == PERFORMANCE and (cell[0].isdigit() or _status(cell) == PASS):
             raise sheet.error(line, f"the speedup {cell[:40]!r} is not a number", "Correct the cell.")
-        return (status, "") if (status := _status(cell)) else (_FAILED, f"the cell reads {cell[:80]!r}")
+        return (status, "") if (status := _status(cell)) else (FAIL_TO_RUN, f"the cell reads {cell[:80]!r}")
     if scenario == ACCURACY:
-        return _FAILED, "the harness wrote a number in place of a status"
+        return FAIL_TO_RUN, "the harness wrote a number in place of a status"
     latency = sheet.number(row.get("abs_latency", ""), line)
     if is_measurement(number) and (latency is None or is_measurement(latency)):
         return PASS, ""
-    return _FAILED, "the harness recorded no valid timing"
+    return FAIL_TO_RUN, "the harness recorded no valid timing"
 
 
 def _word(cell: str) -> str:
@@ -161,7 +160,7 @@ def _word(cell: str) -> str:
 
 
 def _status(cell: str) -> str | None:
-    """None for text that cannot be a status, such as a number or a spreadsheet's error."""
+    """The status in a cell. None for text that cannot be one, such as a number or a spreadsheet's error."""
     status = _word(cell)
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,60}", status):
         return None
@@ -169,7 +168,7 @@ def _status(cell: str) -> str | None:
 
 
 def _batch_size(sheet: CsvTable, line: int, cell: str) -> int | str | None:
-    """Modified harnesses write lists of shapes there, which are kept as text."""
+    """The batch size in a cell. Modified harnesses write lists of shapes there, which are kept as text."""
     size = None if cell.startswith(("[", "(")) else sheet.count(cell, line)
     if size is None:
         return None if cell.lower() in _BLANKS else cell
@@ -208,7 +207,7 @@ def _expected(sheet: CsvTable, line: int, row: Row, config: Config) -> Iterator[
     dtypes = [dtype for dtype, _ in by_dtype] or [config.dtype]
     for_all = [(dtype, row[name]) for name in STATUS_COLUMNS if row.get(name) for dtype in dtypes]
     for dtype, cell in dict.fromkeys([*by_dtype, *for_all] or [(config.dtype, "")]):
-        status = _FAILED if sheet.number(cell, line) == 0 else _status(cell)
+        status = FAIL_TO_RUN if sheet.number(cell, line) == 0 else _status(cell)
         if not status or (status != PASS and _LIKE_PASS.fullmatch(status)):
             cause = f"{cell[:40]!r} is no status for {row['name'][:80]}"
             raise sheet.error(line, cause, "Write pass, pass_due_to_skip, flaky, or the failure's status.")
@@ -234,7 +233,7 @@ def _refuse_misspelt_columns(sheet: CsvTable, line: int, row: Row) -> None:
 def as_expected(status: str) -> str:
     """What a table can say of a result with this status."""
     readable = _status(status) == status and (status == PASS or not _LIKE_PASS.fullmatch(status))
-    return status if readable and status not in ("nan", "inf", "infinity") else _FAILED
+    return status if readable and status not in ("nan", "inf", "infinity") else FAIL_TO_RUN
 
 
 def without_duplicates(results: Iterable[Result]) -> tuple[list[Result], list[str]]:

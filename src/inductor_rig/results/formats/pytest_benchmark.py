@@ -24,10 +24,10 @@ _READABLE = "The JSON that can be read is pytest-benchmark's; a data.js goes wit
 
 
 def is_pytest_benchmark(path: Path) -> bool:
-    """Whether a JSON file begins as pytest-benchmark's do."""
+    """Whether a JSON file begins as pytest-benchmark's do, or is empty, as it is when no benchmark ran."""
     with opened(path, sys.maxsize) as file:
         beginning = file.read(_BEGINNING).replace(b"\0", b"")  # Without its zeros, UTF-16 reads as ASCII.
-    return bool(_OWN_KEY.search(beginning))
+    return not beginning.strip() or bool(_OWN_KEY.search(beginning))
 
 
 def read_pytest_benchmark(path: Path, config: Config) -> Run:

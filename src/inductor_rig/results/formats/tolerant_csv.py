@@ -85,7 +85,7 @@ class CsvTable:
         return InputError(f"{self.path}, line {line}: {cause}.", remedy)
 
     def number(self, cell: str, line: int) -> float | None:
-        """None if the cell is not a number."""
+        """The number in a cell, or None if it holds none."""
         if not self._plain:
             cell = self._respelled(cell, line)
         try:

@@ -90,7 +90,7 @@ def reproducer_between_refs(
 
 
 def reproducer_between_runs(run_options: RunOptions, script: Path, base: Run, head: Run) -> Search:
-    """The runs give only their stacks, and the device unless the options name one."""
+    """A search with a script. The runs give only their stacks, and the device unless an option names one."""
     good, bad = _stacks_of(base, head)
     machine_options = run_options.machine_options
     if not machine_options.devices:
@@ -100,7 +100,7 @@ def reproducer_between_runs(run_options: RunOptions, script: Path, base: Run, he
 
 
 def _reproducer_job(run_options: RunOptions, script: Path, gpu: Gpu) -> Job:
-    """It belongs to no plan, whose suites and gates are about other jobs."""
+    """The script's job. It belongs to no plan, whose suites and gates are about other jobs."""
     heeded = {name: value for name, value in run_options.given.items() if name in ("timeout", "variables")}
     selection = Selection(
         plan="bisect",
@@ -127,7 +127,8 @@ def between_runs(base: Run, head: Run, chosen: Sequence[Job]) -> Search:
         if change.kind is Kind.NEW_FAILURE
         and not (change.was and StatusClass.of(change.was) is StatusClass.FAILED)
     }
-    slower = {(e.config, e.model) for each in configs for e in each.timings if e.direction == "slower"}
+    timings = (timing for compared in configs for timing in compared.timings)
+    slower = {(timing.config, timing.model) for timing in timings if timing.direction == "slower"}
     for changed in (broken, slower):
         if jobs := [job for job in chosen if (job.config, job.model) in changed]:
             return Search(good, bad, _unlabelled(jobs))

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,11 +14,11 @@ from inductor_rig.results.records import PERFORMANCE, Job, Outcome, Result, Stat
 from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Purpose
 from inductor_rig.stacks.build_log import UnavailableError
-from inductor_rig.stacks.cleaning import CleanOptions, clean
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide
-from inductor_rig.stacks.store import COMPILE_CACHES, ENVIRONMENTS, RESOLUTIONS, Entry, MissingInputError
+from inductor_rig.stacks.store import RESOLUTIONS, Entry, MissingInputError
+from inductor_rig.stacks.temporary import OpenEnvironments
 from inductor_rig.worker.protocol import NOT_AUDITED
 from inductor_rig.workflows.bisect.answer import Answer
 from inductor_rig.workflows.run_session import RunSession
@@ -27,8 +26,6 @@ from inductor_rig.workflows.run_session import RunSession
 _UNBUILDABLE = "unbuildable.txt"
 # Long enough for the next search of the day, and no longer, as the host's tools may be mended meanwhile.
 _SECONDS_TO_REMEMBER_A_FAILED_BUILD = 12 * 3600
-# A search goes back only to the culprit and its parent, which are mostly among its last steps.
-_MOST_ENVIRONMENTS_KEPT = 3
 
 
 def timing_request(job: Job, position: int, gpus: Sequence[Gpu]) -> JobRequest:
@@ -62,15 +59,17 @@ def _require_usable(result: Result, is_end: bool) -> None:
         raise InfrastructureError(cause, "Run the same command to go on.")
 
 
+def _is_recent(memo: Path) -> bool:
+    return memo.exists() and time.time() - memo.stat().st_mtime < _SECONDS_TO_REMEMBER_A_FAILED_BUILD
+
+
 class Measurements:
     def __init__(self, folder: Path, jobs: Sequence[Job], session: RunSession) -> None:
         self._folder = folder / "steps"
         self._jobs = jobs
         self._session = session
         self.say = session.progress.say
-        self._built_here: set[str] = set()
-        self._in_use: dict[str, ExitStack] = {}
-        """What holds each open environment, by its stack's digest. The one that was used last is last."""
+        self._environments = OpenEnvironments(session)
 
     def folder_of(self, stack: LockedStack) -> Path:
         return self._folder / stack.digest
@@ -100,8 +99,8 @@ class Measurements:
     def remove_environments(self, kept_for: Answer) -> None:
         """Free the gigabytes of the steps between the ends, but for those that the answer says to repeat."""
         blames = [*kept_for.blames, *(blame.pinned for blame in kept_for.blames if blame.pinned)]
-        digests = self._built_here - {blame.run.name for blame in blames if blame.run}
-        list(clean(CleanOptions(digests=digests)))
+        runs = [read_run(blame.run) for blame in blames if blame.run and (blame.run / MANIFEST).exists()]
+        self._environments.remove_temporary(but={stack.digest for run in runs for stack in run.stacks})
 
     def _request(self, job: Job) -> JobRequest:
         if job.config.scenario != PERFORMANCE:
@@ -109,41 +108,25 @@ class Measurements:
         return timing_request(job, self._jobs.index(on_stack(job, "")), self._session.resources.gpus)
 
     def _environment(self, stack: LockedStack, is_end: bool) -> Environment | None:
+        """The stack's environment, opened if need be. None if its commit does not build."""
         name = f"step-{stack.digest[:8]}"
-        if stack.digest not in self._in_use:
-            held = self._session.enter_context(ExitStack())
+        if not self._environments.reuse(name):
             memo = Entry(RESOLUTIONS, f"unbuildable-{stack.digest}").path / _UNBUILDABLE
+            if not is_end and _is_recent(memo):
+                return self._skip(stack, memo.read_text())
+            first = next(iter(self._session.environments.values()), None)
+            opening = provide(replace(stack, name=name), self.say, beside=first)
             try:
-                if (
-                    not is_end
-                    and memo.exists()
-                    and time.time() - memo.stat().st_mtime < _SECONDS_TO_REMEMBER_A_FAILED_BUILD
-                ):
-                    return self._skip(stack, memo.read_text())
-                if not is_end and not Entry(ENVIRONMENTS, stack.digest).facts():
-                    self._make_room()
-                    self._built_here.add(stack.digest)
-                built = held.enter_context(provide(replace(stack, name=name), self.say))
+                built = self._environments.open(name, opening, is_temporary=not is_end)
             except RigError as error:
                 if is_end or not is_fault_of_commit(error):
                     raise
                 write_atomically(memo, str(error))
                 return self._skip(stack, str(error))
-            self._in_use[stack.digest] = held
             # A GPU that cannot be used is no fault of the commit, so that stops the search.
-            self._session.add_stacks({name: built})
+            self._session.add_stacks({name: replace(built, is_temporary=not is_end)})
             self._session.prepare([on_stack(job, name) for job in self._jobs])
-        self._in_use[stack.digest] = self._in_use.pop(stack.digest)
         return self._session.environments[name]
-
-    def _make_room(self) -> None:
-        """Remove the environments of the oldest steps. One that is needed again is built from its wheels."""
-        steps = [digest for digest in self._in_use if digest in self._built_here]
-        for digest in steps[: 1 - _MOST_ENVIRONMENTS_KEPT]:
-            self._in_use.pop(digest).close()
-            # The engine still has its compile cache open.
-            self._session.enter_context(Entry(COMPILE_CACHES, digest).held())
-            list(clean(CleanOptions(digests={digest})))
 
     def _skip(self, stack: LockedStack, reason: str) -> Environment | None:
         self.say(f"Skipped, as it does not build: {reason.splitlines()[0]}")

@@ -115,7 +115,8 @@ def _last_passes(run: Run, jobs: Sequence[Job], base: Run | None) -> dict[Job, R
     wanted = {(job.config.series, job.model): job for job in jobs}
     # An explanation is worth having even where the earlier runs have gone.
     with suppress(InputError):
-        for past in [base] if base else _earlier_runs(run):
+        earlier_runs = [base] if base else _earlier_runs(run)
+        for past in earlier_runs:
             for outcome in past.outcomes:
                 job = wanted.get((outcome.job.config.series, outcome.job.model))
                 if job and outcome.result.status_class is StatusClass.PASSED:
@@ -131,7 +132,7 @@ def _earlier_runs(run: Run) -> Iterator[Run]:
         yield open_run([Path(rules.baseline)])
     if rules.history:
         history = open_history(Path(rules.history), series=rules.series)
-        before = (each for each in reversed(history) if (each.started or 0) < (run.started or math.inf))
+        before = (past for past in reversed(history) if (past.started or 0) < (run.started or math.inf))
         yield from islice(readable(before, []), _RUNS_SEARCHED)
 
 

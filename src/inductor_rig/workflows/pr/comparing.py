@@ -42,14 +42,14 @@ _ROUNDS_TO_CONDEMN, _MOST_ROUNDS = 5, 10
 
 @dataclass(frozen=True)
 class PrSpec:
-    """Checked and locked, with nothing built."""
+    """A pull request's comparison, checked and locked, with nothing built."""
 
     spec: RunSpec
     selections: tuple[Selection, ...]
     stacks: Mapping[str, LockedStack]
 
     def plan(self, environments: Mapping[str, Environment]) -> Plan | None:
-        """The head's list of jobs serves both sides, so that neither can lose one unnoticed."""
+        """The plan, in which the head's jobs serve both sides, so that neither can lose one unnoticed."""
         targets = [
             replace(target, stack=HEAD, environment=environments.get(HEAD))
             for target in self.spec.resolved.targets
@@ -158,7 +158,8 @@ def finish(recorder: Recorder, plan: Plan) -> GateReport:
             done = {outcome.job: outcome for outcome in read_run(recorder.folder).outcomes}
             unsettled = [job for job in heads if _needs_more(done[on_stack(job, BASE)], done[job], plan)]
             # Base, head, head, base: a drift of the machine then weighs on both alike.
-            for side in (BASE, HEAD)[:: -1 if number % 2 else 1]:
+            sides = (HEAD, BASE) if number % 2 else (BASE, HEAD)
+            for side in sides:
                 yield [timing_request(on_stack(job, side), heads.index(job), gpus) for job in unsettled]
 
     gate_report = recorder.run_and_judge(rounds(), plan.rules)
@@ -167,6 +168,7 @@ def finish(recorder: Recorder, plan: Plan) -> GateReport:
 
 
 def _needs_more(base: Outcome, head: Outcome, plan: Plan) -> bool:
+    """Whether a job must be timed on both sides once more."""
     runs = min(len(base.counted_attempts), len(head.counted_attempts))
     if head.job.config.scenario != PERFORMANCE or runs >= _MOST_ROUNDS:
         return False

@@ -15,7 +15,7 @@ from inductor_rig.workflows.pr.directives import EVERYTHING, PrDirectives
 
 
 def torchbench_overrides(directives: PrDirectives, stack_has_it: bool) -> list[str]:
-    """TorchBench joins the stack, so that both sides get the same commit of it."""
+    """The overrides that add TorchBench to the stack, so that both sides get the same commit of it."""
     name = torchbench.COMPONENT
     overrides = [] if stack_has_it else [f"{name}.repo={torchbench.REPOSITORY}"]
     if directives.torchbench_branch:
@@ -38,7 +38,7 @@ def unused(directives: PrDirectives, selection: Selection, given: Collection[str
 
 
 def inductor_selections(names: Sequence[str], given: Selection, listed: Plan | None) -> Iterator[Selection]:
-    """ALL is what the options select. Any other name is a shipped suite, or a model of a suite in reach."""
+    """The selections for RUN_INDUCTOR. ALL is what the options select; any other name is a suite or model."""
     if EVERYTHING in names:
         yield given
     names = [name for name in names if name != EVERYTHING]
@@ -60,12 +60,13 @@ def inductor_selections(names: Sequence[str], given: Selection, listed: Plan | N
 
 
 def torchbench_selections(names: Sequence[str], given: Selection) -> list[Selection]:
-    """Enough to say what the stack needs. `sorted_out` tells models from userbenchmarks once it is locked."""
+    """A first selection, which tells what the stack needs. `sorted_out` refines it once that is locked."""
     chosen = replace(given, harness="upstream", suites=("torchbench",), models=tuple(names), skip=())
     return [chosen] if names else []
 
 
 def sorted_out(selection: Selection, source: LockedComponent) -> Iterator[Selection]:
+    """A selection for the names that are models in TorchBench's tree, and one for a userbenchmark."""
     read = reader(source)
     names = [name for name in selection.models if name != EVERYTHING]
     models = tuple(name for name in names if read(f"torchbenchmark/models/{name}/__init__.py") is not None)

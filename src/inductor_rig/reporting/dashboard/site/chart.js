@@ -36,8 +36,8 @@ function valueRange(lines, nights) {
 function valueTicks(low, high) {
   const rough = (high - low) / 7;
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = [1, 2, 2.5, 5, 10].map((each) => each * power).find((each) => each >= rough);
-  return range(Math.ceil(low / step), Math.floor(high / step)).map((each) => Number((each * step).toPrecision(6)));
+  const step = [1, 2, 2.5, 5, 10].map((multiple) => multiple * power).find((multiple) => multiple >= rough);
+  return range(Math.ceil(low / step), Math.floor(high / step)).map((index) => Number((index * step).toPrecision(6)));
 }
 
 /** Counted back from the last night, as many as have room. */

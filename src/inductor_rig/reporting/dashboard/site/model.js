@@ -34,11 +34,11 @@ async function modelView(configs) {
   const names = [...new Set(configs.flatMap((config) => config.models))].sort((a, b) => a.localeCompare(b));
   const name = choices().model ?? names.find(modelFilter()) ?? "";
   const loaded = await withModels(configs.filter((config) => config.models.includes(name)));
-  const found = loaded.map(([config, models]) => ({ config, model: models.find((each) => each.name === name) }));
+  const found = loaded.map(([config, models]) => ({ config, model: models.find((model) => model.name === name) }));
   const picker = chooser(
     "model",
     "Model",
-    names.filter((each) => each === name || modelFilter()(each)).map((each) => [each, each]),
+    names.filter((other) => other === name || modelFilter()(other)).map((other) => [other, other]),
     name,
   );
   const title = html("div", { class: "titled" }, html("h1", null, name), picker);

@@ -37,7 +37,7 @@ function sizeOf({ before, after, changes }) {
   if (before?.status !== after?.status) return NEW_STATUS + (before?.tone === "passed");
   // Eager's own time wanders, so the speedup decides only where there is no latency.
   const [latency, speedup, ...others] = changes;
-  return Math.max(...[latency ?? speedup, ...others].map((each) => each?.size ?? 0));
+  return Math.max(...[latency ?? speedup, ...others].map((change) => change?.size ?? 0));
 }
 
 function sideBySide(config, models, base, head) {
@@ -56,7 +56,7 @@ function sideBySide(config, models, base, head) {
   ).filter(([, changeOf]) => rows.some(changeOf));
   const geomeans = columns.map(([measure, changeOf]) => {
     const shared = rows.map(changeOf).filter(Boolean);
-    const [before, after] = ["before", "after"].map((side) => geomean(shared.map((each) => each[side])));
+    const [before, after] = ["before", "after"].map((side) => geomean(shared.map((change) => change[side])));
     const size = Math.abs(Math.log(after / before)) / Math.log(MEASURES[measure].least);
     return filled(
       changeCell({ ...shared[0], before, after, ratio: after / before, size }),

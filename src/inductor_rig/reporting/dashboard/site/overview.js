@@ -41,7 +41,7 @@ function brokenRow(job) {
 }
 
 function moveRow(move) {
-  const levels = [move.before, move.after].map((each) => (move.measure ? figure(each, move.unit) : each));
+  const levels = [move.before, move.after].map((level) => (move.measure ? figure(level, move.unit) : level));
   const mark = tag(TONES[move.kind] ?? "neutral", move.ratio ? `${move.kind} ${percent(move.ratio)}` : move.kind);
   return jobRow(move, mark, `${move.measure ?? ""} ${levels.filter(Boolean).join(" → ")}`.trim());
 }
