@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from inductor_rig.worker.explain.protocol import ExplainParameters
-from inductor_rig.worker.protocol import INLINE, OPTIONAL, CompileOptions, CoolDown, stored_as
+from inductor_rig.worker.parameters.protocol import CompileOptions
+from inductor_rig.worker.protocol import INLINE, OPTIONAL, CoolDown, stored_as
 
 DEFAULT_TIMEOUT = 1800.0
 _GIB = 1 << 30

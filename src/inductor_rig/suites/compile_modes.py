@@ -2,14 +2,8 @@
 
 from dataclasses import dataclass
 
-from inductor_rig.worker.protocol import (
-    AOT_INDUCTOR,
-    CPP_WRAPPER,
-    DEFAULT_MODE,
-    EXPORT,
-    MAX_AUTOTUNE,
-    CompileOptions,
-)
+from inductor_rig.worker.parameters.protocol import CompileOptions
+from inductor_rig.worker.protocol import AOT_INDUCTOR, CPP_WRAPPER, DEFAULT_MODE, EXPORT, MAX_AUTOTUNE
 
 
 @dataclass(frozen=True)

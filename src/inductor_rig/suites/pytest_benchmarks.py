@@ -11,7 +11,7 @@ from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.launch import EVERYTHING, Launch
 from inductor_rig.suites.query_stack import ask_stack
 from inductor_rig.suites.selection import PlanOptions, Selection, Target, file_safe
-from inductor_rig.worker.protocol import PytestParameters
+from inductor_rig.worker.parameters.protocol import PytestParameters
 
 _RUNNER = "pytest_benchmarks"
 # Memory that a neighbour holds could fail a benchmark, whose needs nobody has stated.

@@ -14,7 +14,7 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.selection import PlanOptions, Selection, Target
-from inductor_rig.worker.protocol import ScriptParameters
+from inductor_rig.worker.parameters.protocol import ScriptParameters
 
 NAME = "reproducer"
 _REQUIREMENTS = {"transformers": "huggingface", "timm": "timm_models"}

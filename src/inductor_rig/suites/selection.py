@@ -20,7 +20,8 @@ from inductor_rig.stacks.store import digest_of
 from inductor_rig.suites.compile_modes import COMPILE_MODES, why_impossible
 from inductor_rig.suites.matrix import Row
 from inductor_rig.validation import Among, Names, Positive, PositiveCount, Switch, Text
-from inductor_rig.worker.protocol import DEFAULT_MODE, EXPORT, CompileOptions
+from inductor_rig.worker.parameters.protocol import CompileOptions
+from inductor_rig.worker.protocol import DEFAULT_MODE, EXPORT
 
 SHAPES = ("static", "dynamic")
 

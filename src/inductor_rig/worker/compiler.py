@@ -12,7 +12,8 @@ from .compile_locks import autotune_alone, release_gpu_while_compiling
 from .exporting import ExportedModel
 from .job import RunningJob, load_file
 from .models.load import LoadedModel
-from .protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, MAX_AUTOTUNE, NOT_COMPILED, CompileOptions
+from .parameters.protocol import CompileOptions
+from .protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, MAX_AUTOTUNE, NOT_COMPILED
 from .report import Failure
 from .templates import TemplateChoice, count_triton_kernels
 

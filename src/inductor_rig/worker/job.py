@@ -24,6 +24,7 @@ from .checks.toolchain import require_toolchain
 from .details.protocol import Cooling
 from .gpu_lock import GpuLock
 from .gpu_memory import GpuMemory
+from .parameters.protocol import misspelt_keys
 from .protocol import (
     COOLED_FILE,
     FAIL_ACCURACY,
@@ -38,7 +39,6 @@ from .protocol import (
     JobEvent,
     WorkerRequest,
     encode,
-    misspelt_keys,
 )
 from .report import Failure, JobReport, failure_of
 from .vector_isa import check_vector_isa

@@ -11,7 +11,7 @@ from inductor_rig.results.settings import ModelRecipe, ModelSettings, UpstreamSe
 from inductor_rig.results.upgrades import upgraded_result
 from inductor_rig.worker.details.protocol import Details
 from inductor_rig.worker.explain.protocol import Evidence
-from inductor_rig.worker.protocol import CompileOptions
+from inductor_rig.worker.parameters.protocol import CompileOptions
 from inductor_rig.workflows.explain.investigation import Investigation
 
 WRONG = ("fail_accuracy", "output has 900 times eager's error", 900)

@@ -21,7 +21,7 @@ from inductor_rig.suites.kernels.configs import (
 from inductor_rig.suites.kernels.operator_files import SHIPPED, Operator, operators_in
 from inductor_rig.suites.launch import GIB, Launch
 from inductor_rig.suites.selection import PlanOptions, Selection, Target, file_safe
-from inductor_rig.worker.protocol import CompileOptions, KernelParameters
+from inductor_rig.worker.parameters.protocol import CompileOptions, KernelParameters
 
 BUILTIN = "kernels"
 

@@ -26,7 +26,7 @@ from inductor_rig.suites.kernels.skip_lists import read_skip_list
 from inductor_rig.suites.launch import EVERYTHING, GIB, Launch
 from inductor_rig.suites.query_stack import ask_stack
 from inductor_rig.suites.selection import PlanOptions, Selection, Target
-from inductor_rig.worker.protocol import TritonbenchParameters
+from inductor_rig.worker.parameters.protocol import TritonbenchParameters
 
 NAME = "tritonbench"
 RUNNER = "run.py"

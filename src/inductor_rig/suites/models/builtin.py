@@ -18,7 +18,8 @@ from inductor_rig.suites.models import files, hub, llm, lowbit
 from inductor_rig.suites.models.tables import SUITES, table, table_settings
 from inductor_rig.suites.query_stack import ask_stack
 from inductor_rig.suites.selection import Selection, Target, file_safe
-from inductor_rig.worker.protocol import CompileOptions, ModelParameters, to_json
+from inductor_rig.worker.parameters.protocol import CompileOptions, ModelParameters
+from inductor_rig.worker.protocol import to_json
 
 _BACKENDS_OF_EVERY_TORCH = ("inductor", "eager", "aot_eager", "aot_eager_decomp_partition", "cudagraphs")
 _PRELOAD = {

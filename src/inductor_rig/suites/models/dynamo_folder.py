@@ -19,7 +19,8 @@ from inductor_rig.files import read_text
 from inductor_rig.results.records import Config
 from inductor_rig.settings_files import read_yaml
 from inductor_rig.suites import static_scan
-from inductor_rig.worker.protocol import AOT_INDUCTOR, CompileOptions
+from inductor_rig.worker.parameters.protocol import CompileOptions
+from inductor_rig.worker.protocol import AOT_INDUCTOR
 
 SUITES = ("huggingface", "timm_models", "torchbench")
 

@@ -9,7 +9,8 @@ from inductor_rig.results.settings import ModelRecipe
 from inductor_rig.suites import static_scan
 from inductor_rig.suites.query_stack import ask_stack
 from inductor_rig.suites.selection import Target
-from inductor_rig.worker.protocol import SNIPPET, InventoryParameters
+from inductor_rig.worker.parameters.protocol import InventoryParameters
+from inductor_rig.worker.protocol import SNIPPET
 
 _INPUT_GETTERS = {"get_example_inputs", "get_example_calls", "get_inputs"}
 _KERNELBENCH_MODELS = ("Model", "ModelNew")

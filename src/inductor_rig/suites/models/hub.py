@@ -10,7 +10,7 @@ from inductor_rig.results.settings import ModelRecipe, ModelSettings, ResourceEs
 from inductor_rig.suites.launch import GIB
 from inductor_rig.suites.query_stack import ask_stack
 from inductor_rig.suites.selection import Selection, Target
-from inductor_rig.worker.protocol import CompileOptions, HubModel
+from inductor_rig.worker.parameters.protocol import CompileOptions, HubModel
 
 SUITE = "hub"
 

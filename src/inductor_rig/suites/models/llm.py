@@ -11,7 +11,8 @@ from inductor_rig.results.records import PERFORMANCE, Config, Job
 from inductor_rig.results.settings import ImpossibleSettings, ModelSettings
 from inductor_rig.suites.models.tables import accuracy_batch, estimate_resources, recipe_of, table
 from inductor_rig.suites.selection import Selection, Target
-from inductor_rig.worker.protocol import DECODE, PREFILL, CompileOptions
+from inductor_rig.worker.parameters.protocol import CompileOptions
+from inductor_rig.worker.protocol import DECODE, PREFILL
 
 SUITE = "llm"
 

@@ -12,7 +12,7 @@ from inductor_rig.files import MIB
 from inductor_rig.results.records import ACCURACY, PERFORMANCE, Config
 from inductor_rig.results.settings import ModelRecipe, ModelSettings, ResourceEstimate
 from inductor_rig.suites.launch import CONTEXT_MEMORY, GIB
-from inductor_rig.worker.protocol import CompileOptions
+from inductor_rig.worker.parameters.protocol import CompileOptions
 
 SUITES = ("huggingface", "timm_models")
 MEASURED = Path(__file__).with_name("measured.toml")

@@ -19,7 +19,7 @@ from inductor_rig.stacks.source import git
 from inductor_rig.stacks.store import CHECKOUTS, Entry, Facts, digest_of
 from inductor_rig.suites import checkouts
 from inductor_rig.suites.models.dynamo_folder import DynamoFolder
-from inductor_rig.worker.protocol import ScriptParameters
+from inductor_rig.worker.parameters.protocol import ScriptParameters
 
 REPOSITORY = "https://github.com/pytorch/benchmark.git"
 COMPONENT = "torchbench"

@@ -20,6 +20,7 @@ from inductor_rig.suites.matrix import ROW_KEYS
 from inductor_rig.suites.models import tables, torchbench
 from inductor_rig.suites.models.dynamo_folder import SUITES, DynamoFolder
 from inductor_rig.suites.selection import Selection, Target
+from inductor_rig.worker.parameters.protocol import CompileOptions, ScriptParameters
 from inductor_rig.worker.protocol import (
     AOT_INDUCTOR,
     CPP_WRAPPER,
@@ -32,8 +33,6 @@ from inductor_rig.worker.protocol import (
     MODEL_FAIL_TO_LOAD,
     OOM,
     SCRATCH,
-    CompileOptions,
-    ScriptParameters,
 )
 
 _CSV = "result.csv"

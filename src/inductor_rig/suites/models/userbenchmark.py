@@ -13,7 +13,8 @@ from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import EVERYTHING, Launch
 from inductor_rig.suites.models import torchbench
 from inductor_rig.suites.selection import Selection, Target
-from inductor_rig.worker.protocol import CRASHED, FAIL_TO_RUN, PASS, ScriptParameters
+from inductor_rig.worker.parameters.protocol import ScriptParameters
+from inductor_rig.worker.protocol import CRASHED, FAIL_TO_RUN, PASS
 
 SUITE = "userbenchmark"
 

@@ -20,15 +20,8 @@ from ..models.inputs import copied_inputs
 from ..models.job_model import load
 from ..models.load import LoadedModel, switch_off_dropout
 from ..models.step import PRECISIONS, Precision, forward_of, has_batch, mark_batch_dynamic
-from ..protocol import (
-    EAGER_FAIL_TO_RUN,
-    FAIL_ACCURACY,
-    FAIL_TO_RUN,
-    PASS,
-    CompileOptions,
-    ModelParameters,
-    is_oom,
-)
+from ..parameters.protocol import CompileOptions, ModelParameters
+from ..protocol import EAGER_FAIL_TO_RUN, FAIL_ACCURACY, FAIL_TO_RUN, PASS, is_oom
 from ..report import Failure
 from ..state import replace_tensors, tensors_in
 from ..tensors import named_tensors

@@ -14,8 +14,9 @@ from ..audit import Audit, KernelScore
 from ..compare import BLIND
 from ..details.protocol import AuditedKernel, AuditSummary
 from ..job import RunningJob
+from ..parameters.protocol import CompileOptions
 from ..private_name import OLDEST_TORCH, torch_is_at_least
-from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, FAIL_TO_RUN, NOT_AUDITED, CompileOptions
+from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, FAIL_TO_RUN, NOT_AUDITED
 from ..report import Failure, failure_of, may_be_out_of_memory
 
 _WRONG_RECORDED = 5

@@ -8,7 +8,8 @@ from .. import torch_names
 from ..job import RunningJob, load_file
 from ..models.files.snippets import compiled_subjects
 from ..models.users_code import compile_replaced
-from ..protocol import PASS, InventoryParameters
+from ..parameters.protocol import InventoryParameters
+from ..protocol import PASS
 
 
 def run(job: RunningJob) -> None:

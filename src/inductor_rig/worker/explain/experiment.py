@@ -20,7 +20,8 @@ from ..models.files.build import FunctionModel
 from ..models.job_model import load
 from ..models.load import LoadedModel, switch_off_dropout
 from ..models.step import PRECISIONS, Precision
-from ..protocol import FAIL_ACCURACY, PASS, RUNNERS, CompileOptions, ModelParameters
+from ..parameters.protocol import CompileOptions, ModelParameters
+from ..protocol import FAIL_ACCURACY, PASS, RUNNERS
 from ..report import Failure
 from .from_fx import graph_of
 from .graph import Graph

@@ -11,7 +11,7 @@ import torch
 
 from .. import torch_names
 from ..job import RunningJob, load_file
-from ..protocol import ModelParameters, WorkerRecipe
+from ..parameters.protocol import ModelParameters, WorkerRecipe
 from .graph import Graph, Operation
 from .protocol import ALWAYS, SOMETIMES, Evidence, ExplainParameters
 from .reduce import Reduction

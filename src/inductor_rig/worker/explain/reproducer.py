@@ -10,7 +10,8 @@ from typing import Any, Sequence
 from .. import torch_names
 from ..job import load_file
 from ..models.files.build import FunctionModel
-from ..protocol import AOT_INDUCTOR, SNIPPET, WorkerRecipe
+from ..parameters.protocol import WorkerRecipe
+from ..protocol import AOT_INDUCTOR, SNIPPET
 from .graph import Graph
 from .protocol import CRASH, REPRODUCER_FILE, Evidence, ExplainParameters
 from .scripts import Script, ScriptRun

@@ -10,7 +10,8 @@ import sys
 from typing import Any, Iterator
 
 from ..job import RunningJob
-from ..protocol import FAIL_TO_RUN, OOM, PASS, SKIP, PytestParameters
+from ..parameters.protocol import PytestParameters
+from ..protocol import FAIL_TO_RUN, OOM, PASS, SKIP
 from ..report import Failure, is_out_of_memory
 from .script import leave_no_bytecode
 

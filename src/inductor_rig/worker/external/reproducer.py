@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 from ..job import RunningJob
-from ..protocol import PASS, REPRODUCED, SKIP, ScriptParameters
+from ..parameters.protocol import ScriptParameters
+from ..protocol import PASS, REPRODUCED, SKIP
 
 _LONGEST_REASON = 400
 

@@ -18,8 +18,9 @@ from typing import Any
 
 from .. import torch_names
 from ..job import RunningJob
+from ..parameters.protocol import ScriptParameters
 from ..preload import put_packages_first
-from ..protocol import FINISHED, OOM, SCRATCH, ScriptParameters
+from ..protocol import FINISHED, OOM, SCRATCH
 from ..report import Failure, failure_of, may_be_out_of_memory
 
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|uv)\b.*\s(install|uninstall)\b")

@@ -16,6 +16,7 @@ from ..compare import LIMIT, Tolerance, compare, computable, error_floors
 from ..compiler import Compiler
 from ..float64 import widened
 from ..job import RunningJob, load_file
+from ..parameters.protocol import KernelParameters
 from ..protocol import (
     EAGER_FAIL_TO_RUN,
     FAIL_ACCURACY,
@@ -24,7 +25,6 @@ from ..protocol import (
     MODEL_FAIL_TO_LOAD,
     NOT_COMPILED,
     PASS,
-    KernelParameters,
 )
 from ..report import Failure, blamed_as
 from . import tuning

@@ -13,8 +13,9 @@ from typing import Any, Callable, Sequence
 
 from ..external import script
 from ..job import RunningJob
+from ..parameters.protocol import TritonbenchParameters
 from ..patches import wrapped
-from ..protocol import FAIL_TO_RUN, PASS, TABLES_FOLDER, TritonbenchParameters
+from ..protocol import FAIL_TO_RUN, PASS, TABLES_FOLDER
 from ..report import Failure, blamed_as, failure_of
 from . import tuning
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from ..protocol import WorkerRecipe
+from ..parameters.protocol import WorkerRecipe
 from .load import LoadedModel, vary_constants
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from ..accelerator import Accelerator
 from ..job import RunningJob
-from ..protocol import EAGER_FAIL_TO_RUN, INFRA_ERROR, MODEL_FAIL_TO_LOAD, ModelParameters, WorkerRecipe
+from ..parameters.protocol import ModelParameters, WorkerRecipe
+from ..protocol import EAGER_FAIL_TO_RUN, INFRA_ERROR, MODEL_FAIL_TO_LOAD
 from ..report import Failure, blamed_as
 from .load import LoadedModel, build
 from .rehearsal import Rehearsal

@@ -11,7 +11,7 @@ from torch.nn.parameter import is_lazy
 
 from .. import torch_names
 from ..accelerator import reseed
-from ..protocol import WorkerRecipe
+from ..parameters.protocol import WorkerRecipe
 from ..snapshot import Snapshot
 from ..state import TensorCopier, deep_copy, reachable, replace_tensors, tensors_in
 from ..tensors import named_tensors

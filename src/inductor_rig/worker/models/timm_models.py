@@ -8,7 +8,7 @@ import timm
 import timm.data
 import torch
 
-from ..protocol import WorkerRecipe
+from ..parameters.protocol import WorkerRecipe
 from .load import LoadedModel, added_call_count, batch_norms, vary_constants
 
 

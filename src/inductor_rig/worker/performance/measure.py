@@ -26,8 +26,9 @@ from ..models.step import (
     fresh_inputs,
     mean,
 )
+from ..parameters.protocol import ModelParameters, WorkerRecipe
 from ..profiling import kernel_times
-from ..protocol import EAGER_FAIL_TO_RUN, FAIL_TO_RUN, PASS, ModelParameters, WorkerRecipe
+from ..protocol import EAGER_FAIL_TO_RUN, FAIL_TO_RUN, PASS
 from ..report import Failure, blamed_as
 from ..snapshot import Snapshot
 from .sanity_check import OutputSample, require_close_to_eager

@@ -16,8 +16,9 @@ import torch
 
 from ..accelerator import Accelerator
 from ..job import RunningJob
+from ..parameters.protocol import CompileOptions
 from ..private_name import torch_is_at_least
-from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, FAIL_TO_RUN, CompileOptions
+from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, FAIL_TO_RUN
 from ..report import failure_of
 from . import generated, traces
 from .protocol import KernelTimes

@@ -25,6 +25,7 @@ from inductor_rig.worker.explain.protocol import (
     Evidence,
     ExplainParameters,
 )
+from inductor_rig.worker.parameters.protocol import CompileOptions
 from inductor_rig.worker.protocol import (
     AOT_INDUCTOR,
     CRASHED,
@@ -33,7 +34,6 @@ from inductor_rig.worker.protocol import (
     FAIL_ACCURACY,
     NOT_RUN,
     PASS,
-    CompileOptions,
 )
 
 _BACKENDS = {

@@ -10,7 +10,7 @@ from torch import nn
 
 from inductor_rig.worker.models.load import build
 from inductor_rig.worker.models.policy import SHIPPED_MODEL, USERS_MODEL
-from inductor_rig.worker.protocol import WorkerRecipe
+from inductor_rig.worker.parameters.protocol import WorkerRecipe
 
 
 def stateful(model, x, cache):

@@ -11,7 +11,7 @@ from whole_jobs import in_file, report_of
 
 from inductor_rig.worker.models.hub.download import files_of
 from inductor_rig.worker.models.llm.experts import make_checkable
-from inductor_rig.worker.protocol import HubModel
+from inductor_rig.worker.parameters.protocol import HubModel
 from inductor_rig.worker.report import Failure
 
 

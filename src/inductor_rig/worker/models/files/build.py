@@ -11,7 +11,8 @@ import torch
 from ...accelerator import reseed
 from ...compare import identical
 from ...job import load_file
-from ...protocol import SNIPPET, WorkerRecipe
+from ...parameters.protocol import WorkerRecipe
+from ...protocol import SNIPPET
 from ...state import tensors_in
 from ...tensors import comparable, named_tensors, unwrapped
 from ..inputs import LASTING, Inputs, copied_inputs, signature_of

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from ...protocol import HubModel, WorkerRecipe
+from ...parameters.protocol import HubModel, WorkerRecipe
 from ..load import LoadedModel, added_call_count
 from .download import IMAGE_CLASSIFIER, auto_class_of, files_of
 

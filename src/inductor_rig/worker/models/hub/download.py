@@ -11,7 +11,8 @@ from huggingface_hub import errors, hf_hub_download, model_info, snapshot_downlo
 from transformers.models.auto import configuration_auto, modeling_auto
 
 from ...job import RunningJob
-from ...protocol import INFRA_ERROR, MODEL_FAIL_TO_LOAD, PASS, HubModel
+from ...parameters.protocol import HubModel
+from ...protocol import INFRA_ERROR, MODEL_FAIL_TO_LOAD, PASS
 from ...report import Failure, failure_of
 
 IMAGE_CLASSIFIER = "AutoModelForImageClassification"

@@ -8,7 +8,8 @@ import torch
 import transformers
 
 from ... import torch_names
-from ...protocol import DECODE, PREFILL, WorkerRecipe
+from ...parameters.protocol import WorkerRecipe
+from ...protocol import DECODE, PREFILL
 from ..inputs import Inputs
 from ..load import LoadedModel, vary_constants
 from .decoding import SpeechDecoder, TextDecoder

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from ...protocol import SKIP, WorkerRecipe
+from ...parameters.protocol import WorkerRecipe
+from ...protocol import SKIP
 from ...report import Failure, failure_of, may_be_out_of_memory
 from ..load import LoadedModel, vary_constants
 from . import networks

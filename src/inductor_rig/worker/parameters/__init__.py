@@ -1,0 +1,1 @@
+"""What each runner is told about its job."""
