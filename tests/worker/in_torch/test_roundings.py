@@ -27,6 +27,7 @@ FUNCTIONS = {
         x.softmax(-1) + x.cumsum(1) + x.var() + x.logsumexp(0) + x.norm() + F.mse_loss(x, -x)
     ),
     "products": lambda x: F.conv1d(x, x[:4, :, :1]) @ x[0].T @ x[1],
+    "added products": lambda x: torch.baddbmm(F.linear(x, x[0], x[0, :, 0]), x, x.mT, beta=0.5, alpha=2),
     "masked": lambda x: (lambda y: y - y.amax(-1, True))(x.masked_fill(x[0, 0] > 0, -torch.inf)).exp(),
 }
 

@@ -36,7 +36,8 @@ _FUNCTIONS = {
     *("sin", "cos", "tan", "tanh", "erf", "sigmoid", "gelu", "silu", "softplus", "mish", "elu"),
     *("gelu_backward", "silu_backward", "tanh_backward", "sigmoid_backward"),
 }
-_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "convolution", "convolution_backward"}
+_MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm"}
+_PRODUCTS = {*_MATRIX_PRODUCTS, "mv", "addmv", "convolution", "convolution_backward"}
 _BATCH_NORMS = {"native_batch_norm", "_native_batch_norm_legit", "cudnn_batch_norm", "miopen_batch_norm"}
 _NORMS = {*_BATCH_NORMS, "native_layer_norm", "native_group_norm"}
 _SOFTMAXES = {"_softmax", "_safe_softmax", "_log_softmax"}
@@ -79,6 +80,23 @@ def other_bias_corrections(seed: int) -> Iterator[None]:
         yield
 
 
+def _product(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The result of a product. On a CPU, matrices in a half precision are multiplied in float32.
+
+    torch's own kernels add in float32 too, and then round once. But on a CPU without instructions for the
+    dtype they are tens of times as slow, and a check makes up to twelve of these runs.
+    """
+    dtype = args[0].dtype
+    is_matrix_product = operator_name(operator) in _MATRIX_PRODUCTS
+    are_halves_on_cpu = dtype in HALVES and all(
+        is_plain_float(matrix) and matrix.dtype == dtype and matrix.device.type == "cpu" for matrix in args
+    )
+    if is_matrix_product and are_halves_on_cpu:
+        with torch.autocast("cpu", enabled=False):
+            return operator(*(matrix.float() for matrix in args), **kwargs).to(dtype)
+    return operator(*args, **kwargs)
+
+
 class OtherRoundings(torch_names.DISPATCH_MODE.get()):  # type: ignore[misc]
     """While it is entered, operators round otherwise and sums take another order, forward and backward.
 
@@ -98,7 +116,7 @@ class OtherRoundings(torch_names.DISPATCH_MODE.get()):  # type: ignore[misc]
         if name in _NORMS:
             return self._normalised(operator, args, kwargs)
         if name in _PRODUCTS and not operator._schema.is_mutable:
-            return operator(*map(self._moved, args), **kwargs)
+            return _product(operator, [self._moved(argument) for argument in args], kwargs)
         if name in _FUNCTIONS and not operator._schema.is_mutable:
             return self._moved(operator(*args, **kwargs))
         if name in _VARIANCES and is_plain_float(args[0]) and args[0].dim() and "out" not in kwargs:
