@@ -118,14 +118,17 @@ class Audit:
             generated=len(self.fingerprints) + unseen,
             seen=len(self.fingerprints),
             checked=len(self.judge.checked - self._unknown_nodes.keys()),
-            exempt=sum(kernel.is_exempt for kernel in self.unchecked_kernels()),
+            exempt=sum(kernel.is_exempt for kernel in self._seen_but_unchecked()),
             unrecognised=unseen + len(self._unknown_nodes.keys() & self.fingerprints.keys()),
         )
 
     def unchecked_kernels(self) -> list[UncheckedKernel]:
         """The kernels that ran and were not judged, or not wholly, each with the reason."""
-        judge = self.judge
-        found = [UncheckedKernel(name, "its launch was not recognised") for name in self._unseen_kernels()]
+        unseen = [UncheckedKernel(name, "its launch was not recognised") for name in self._unseen_kernels()]
+        return unseen + self._seen_but_unchecked()
+
+    def _seen_but_unchecked(self) -> list[UncheckedKernel]:
+        judge, found = self.judge, []
         for fingerprint, name in self.fingerprints.items():
             if node := self._unknown_nodes.get(fingerprint):
                 found.append(UncheckedKernel(name, f"its node {node} is of an unknown kind"))

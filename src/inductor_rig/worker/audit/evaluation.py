@@ -42,10 +42,9 @@ _CHOOSING = {
     "cummin",
     "_low_memory_max_pool_with_offsets",
 }
-_KEEPING_VALUES = {
-    *("convert_element_type", "_to_copy", "clone", "alias"),
-    *("view", "reshape", "permute", "expand", "squeeze", "unsqueeze", "slice", "select"),
-}
+RESHAPES = {"view", "reshape", "permute", "expand", "squeeze", "unsqueeze", "alias"}
+"""The operators that show a whole tensor in another shape."""
+_KEEPING_VALUES = {*RESHAPES, "slice", "select", "convert_element_type", "_to_copy", "clone"}
 # The bits of their arguments matter, or they exist only for float8, so they cannot be widened.
 _OWN_PRECISION_ONLY = {"nextafter", "frexp", "view.dtype", "_scaled_mm"}
 # Their results depend on strides or on a seed, which differ in a second run.

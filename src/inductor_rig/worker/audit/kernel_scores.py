@@ -7,9 +7,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
 
-from .evaluation import is_symbolic, name_of
+from .evaluation import RESHAPES, is_symbolic, name_of
 
-_ONLY_VIEWS = {"getitem", "view", "reshape", "permute", "expand", "squeeze", "unsqueeze", "alias"}
+_ONLY_VIEWS = {*RESHAPES, "getitem"}
 
 
 @dataclass(frozen=True)
