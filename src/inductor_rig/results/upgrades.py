@@ -5,9 +5,13 @@ Nothing else knows how releases differ. A field that was only added needs nothin
 
 import re
 from dataclasses import replace
+from xml.etree import ElementTree
 
-from inductor_rig.results.records import PERFORMANCE, Result
-from inductor_rig.results.runs import Plan
+from inductor_rig import limits
+from inductor_rig.errors import InputError
+from inductor_rig.files import read_bytes
+from inductor_rig.results.records import PERFORMANCE, Job, Result
+from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.scope import LeftOut, Purpose, values_of
 from inductor_rig.results.settings import ModelSettings
 from inductor_rig.worker.explain.protocol import ALIASING
@@ -15,6 +19,9 @@ from inductor_rig.worker.protocol import FAIL_ACCURACY, FAIL_TO_RUN
 
 _ALIASING = re.compile(r"shares? memory with")
 _EXCEPTION = re.compile(r"\w+(?=:|$)")
+# The gate's line has this form in every release: "slower: A +21.0%, B +6.5% and 3 more".
+_SLOWER = re.compile(r"(?:^|; )slower: ([^;]*)")
+_MODEL_AND_RISE = re.compile(r"(.+?) \+([0-9]{1,9}\.[0-9])%(?:, |$| and )")
 
 
 def upgraded_plan(plan: Plan) -> Plan:
@@ -52,3 +59,28 @@ def _symptom_in_reason(result: Result) -> str:
     if result.status == FAIL_TO_RUN and (exception := _EXCEPTION.match(result.reason)):
         return exception[0]
     return ""
+
+
+def reported_slowdowns(run: Run) -> dict[Job, float]:
+    """For each job that the run's gate found slower, its latency as a multiple of the earlier one.
+
+    Up to release 0.2.0 a run stored no verdict, and only its `junit.xml` said this.
+    """
+    try:
+        root = ElementTree.fromstring(read_bytes(run.path / "junit.xml", limits.JSON))
+    except (InputError, ElementTree.ParseError):
+        return {}
+    lines = {
+        case.get("name"): problem.get("message", "")
+        for case in root.iterfind("testsuite[@name='gates']/testcase")
+        for problem in case
+    }
+    ratios = {}
+    for config, outcomes in run.by_config.items():
+        line = lines.get(config.label) or lines.get(f"{config.label} on {config.stack}", "")
+        slower = _SLOWER.search(line)
+        percents = dict(_MODEL_AND_RISE.findall(slower[1])) if slower else {}
+        for outcome in outcomes:
+            if outcome.job.model in percents:
+                ratios[outcome.job] = 1 + float(percents[outcome.job.model]) / 100
+    return ratios
