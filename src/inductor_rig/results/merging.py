@@ -53,6 +53,17 @@ def parts_of(run: Run) -> tuple[Run, ...]:
     return run.parts if isinstance(run, MergedRun) and run.parts else (run,)
 
 
+def separated(run: Run) -> list[Run]:
+    """Each of our runs that were merged, with the gaps of the whole. Outside files stay together."""
+    parts = parts_of(run)
+    if len(parts) == 1 or not all(part.is_ours for part in parts):
+        return [run]
+    return [
+        MergedRun(part.path, part.plan, part.results, part.stacks, part.started, part.host, gaps=gaps_in(run))
+        for part in parts
+    ]
+
+
 def planned_rules(run: Run) -> list[tuple[Rules, set[Config]]]:
     """Each set of rules that the run's parts were planned with, and the configurations that it is for."""
     found: list[tuple[Rules, set[Config]]] = []

@@ -20,7 +20,7 @@ from inductor_rig.publishing.targets.git_branch import DEFAULT_BRANCH, Branch
 from inductor_rig.publishing.targets.s3 import Bucket
 from inductor_rig.reporting.text import counted, joined
 from inductor_rig.results.journal import stored_form
-from inductor_rig.results.merging import gaps_in, parts_of
+from inductor_rig.results.merging import gaps_in, parts_of, separated
 from inductor_rig.results.records import Config, StatusClass
 from inductor_rig.results.runs import Run
 from inductor_rig.stacks.store import digest_of
@@ -71,33 +71,60 @@ def _publish_records(run: Run, publication: Publication) -> Receipt:
     store, origin = _store(publication), origin_of(run, publication.origin)
     if not (configs := _chosen(run, publication.only)):
         return Receipt(None, ["The run has no jobs."])
-    name = _file_stem(run, publication, publication.name or configs[0].suite or v3.DEFAULT_NAME) + ".json"
     if isinstance(store, Bucket):
-        return _upload_records(run, publication, store, name, v3.with_ids(origin, run))
+        return _upload_records(run, publication, store, v3.with_ids(origin, run))
+    name = _name_of_records(run, publication, configs)
     records = list(v3.records(run, configs, publication.name, origin))
     if not publication.dry_run:
         _send(store, name, v3.HEADERS, lambda file: file.write_bytes(v3.as_array(records)))
     return Receipt(store.address(name), [counted(len(records), "record")])
 
 
-def _upload_records(run: Run, publication: Publication, bucket: Bucket, name: str, origin: Origin) -> Receipt:
-    """The database inserts the rows of every upload and replaces none, so a run goes there once and whole."""
-    configs = _chosen(run, publication.only)
-    unfinished = sum(not outcome.counted_attempts for config in configs for outcome in run.by_config[config])
-    # One shard is a whole upload. Several that lack another would be uploaded again with it.
+def _name_of_records(run: Run, publication: Publication, configs: Sequence[Config]) -> str:
+    return _file_stem(run, publication, publication.name or configs[0].suite or v3.DEFAULT_NAME) + ".json"
+
+
+def _upload_records(run: Run, publication: Publication, bucket: Bucket, origin: Origin) -> Receipt:
+    """Upload the records once, since the database inserts the rows of every upload and replaces none.
+
+    Each of several runs is an upload of its own, under the name that it has when it publishes itself.
+    """
+    chosen = _chosen(run, publication.only)
+    if not publication.allow_incomplete:
+        _require_complete(run, chosen)
+    uploads = [
+        _upload_part(part, configs, publication, bucket, origin)
+        for part in separated(run)
+        if (configs := [config for config in part.by_config if config in chosen])
+    ]
+    written = [upload.address for upload in uploads if upload.address]
+    notes = [note for upload in uploads for note in upload.notes]
+    notes += [f"Another part is at {address}." for address in written[1:]]
+    return Receipt(written[0] if written else None, notes)
+
+
+def _require_complete(run: Run, configs: Sequence[Config]) -> None:
+    # One shard may publish itself. Of several, the user means the whole night.
     gaps = gaps_in(run) if len(parts_of(run)) > 1 or not run.is_ours else ()
-    if gaps and not publication.allow_incomplete:
+    if gaps:
         raise InfrastructureError(
             f"{run.path} is incomplete ({gaps[0]}), and can be uploaded only once.",
             "Give all of it, or --allow-incomplete if the rest will never come.",
         )
-    if unfinished and not publication.allow_incomplete:
+    unfinished = sum(not outcome.counted_attempts for config in configs for outcome in run.by_config[config])
+    if unfinished:
         raise InfrastructureError(
             f"{run.path} has no result for {counted(unfinished, 'job')}, and can be uploaded only once.",
             "Resume it first, or give --allow-incomplete if it will never be finished.",
         )
+
+
+def _upload_part(
+    part: Run, configs: Sequence[Config], publication: Publication, bucket: Bucket, origin: Origin
+) -> Receipt:
+    name = _name_of_records(part, publication, configs)
     key = v3.key(bucket.prefix, origin, name)
-    records = list(v3.records(run, configs, publication.name, origin))
+    records = list(v3.records(part, configs, publication.name, origin))
     if not publication.dry_run:
         # A job that is run again has a new id, within the same workflow.
         earlier = bucket.find(v3.workflow_prefix(bucket.prefix, origin), name)

@@ -78,6 +78,21 @@ def test_records_are_uploaded_once_and_only_when_the_run_is_complete(publish, ni
     assert not Bucket(bucket.name, "").create(version.key, b"a rival's", {})
 
 
+@pytest.mark.parametrize("order", [([0], [0, 1]), ([0, 1], [1]), ([1], [0], [1, 0])])
+def test_a_shard_is_uploaded_once_whether_alone_or_with_the_others(publish, night, github, bucket, order):
+    github()
+    whole = {nights.PERFORMANCE.stem: 2}
+    shards = [night(n, name=f"{n}/run", shard=Shard(n, 2, whole), **{f"model{n}": 1.0}) for n in range(2)]
+    for job, (first, *others) in enumerate(order, 1):
+        more = [word for other in others for word in ("--run", shards[other])]
+        publish(shards[first], "v3", f"s3://{bucket.name}", "--job-id", job, *more)
+
+    bodies = [gzip.decompress(stored.get()["Body"].read()) for stored in bucket.objects.all()]
+    rows = [json.loads(line) for body in bodies for line in body.splitlines()]
+    models = [row["model"]["name"] for row in rows if row["metric"]["name"] == "passed"]
+    assert sorted(models) == ["model0", "model1"]
+
+
 def test_a_run_that_will_never_be_finished_can_be_uploaded_on_request(publish, night, bucket):
     publish(night(1, bert=1.0, gpt=2.0, missing=["gpt"]), "v3", f"s3://{bucket.name}", "--allow-incomplete")
     assert len(list(bucket.objects.all())) == 1
