@@ -1,3 +1,4 @@
+import json
 import tempfile
 from pathlib import Path
 
@@ -109,6 +110,25 @@ def test_a_sick_gpu_is_retired_and_its_jobs_run_elsewhere(tmp_path):
     first, second = found["unlucky"].attempts
     assert (first.gpu, first.void, second.gpu) == ("cuda:0", True, "cuda:1")
     assert first.reason.startswith("cuda:0 is sick and was retired: RuntimeError: CUDA error")
+
+
+def test_a_check_that_began_before_the_gpu_went_wrong_does_not_clear_it(tmp_path):
+    (sick := tmp_path / "sick").mkdir()
+    started, looked = tmp_path / "started", tmp_path / "looked"
+
+    def wait_for_file(path):
+        return ["execute", f"while not Path('{path}').exists(): time.sleep(0.02)"]
+
+    jobs = [
+        job("crashing", wait_for_file(started), ["segfault"]),
+        job("unlucky", ["execute", f"Path('{started}').touch()"], wait_for_file(looked), ["poison_gpu"]),
+    ]
+    slow_check = f"if Path('{started}').exists(): Path('{looked}').touch(); time.sleep(2)"
+    steps = json.dumps([["execute", slow_check]])
+
+    found = outcomes(jobs, run_all(jobs, resources(gpus(1)), SICK_GPUS=str(sick), CHECK_STEPS=steps))
+
+    assert [found[name].result.status for name in ("crashing", "unlucky")] == ["crashed", "infra_error"]
 
 
 def test_a_device_error_on_a_healthy_gpu_is_the_models(tmp_path):

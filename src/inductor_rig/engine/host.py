@@ -217,6 +217,8 @@ class Host:
         held = self._quarantine.release(gpu, finished.result)
         if reason := self._quarantine.retired.get(gpu):
             self._processes.abort(lambda server_key: server_key.gpu == gpu, reason)
+        if still_held := self._quarantine.first_held(gpu):
+            self._gpu_checks.add(self._start(*gpu_check_after(still_held)))
         return list(map(self._settle, held))
 
     def _settle(self, finished: FinishedAttempt) -> Result:

@@ -29,6 +29,8 @@ def gpu_check_after(attempt: Attempt) -> tuple[Admission, Launch]:
 class GpuQuarantine:
     def __init__(self) -> None:
         self._held: dict[Gpu, list[FinishedAttempt]] = {}
+        self._held_for_next_check: dict[Gpu, list[FinishedAttempt]] = {}
+        """Those that failed while a check was under way, which may have looked before the GPU went wrong."""
         self.retired: dict[Gpu, str] = {}
         """The GPUs that get no more jobs, each with the reason."""
 
@@ -45,11 +47,22 @@ class GpuQuarantine:
         return gpu in self._held or result.status in (TIMEOUT, CRASHED) or is_device_error(result.reason)
 
     def hold(self, finished: FinishedAttempt) -> None:
-        self._held.setdefault(finished.attempt.gpu, []).append(finished)
+        gpu = finished.attempt.gpu
+        waiting = self._held_for_next_check if gpu in self._held else self._held
+        waiting.setdefault(gpu, []).append(finished)
+
+    def first_held(self, gpu: Gpu) -> Attempt | None:
+        """An attempt that waits for a check of this GPU, if any does."""
+        return self._held[gpu][0].attempt if gpu in self._held else None
 
     def release(self, gpu: Gpu, gpu_check: Result) -> list[FinishedAttempt]:
-        """The attempts that waited for this GPU check. One that could not be run blames neither side."""
-        held = self._held.pop(gpu)
+        """The attempts that this GPU check settles. One that could not be run blames neither side."""
+        held, later = self._held.pop(gpu), self._held_for_next_check.pop(gpu, [])
+        finds_no_fault = gpu_check.status_class is StatusClass.PASSED or is_oom(gpu_check.status)
+        if later and finds_no_fault:
+            self._held[gpu] = later
+        else:
+            held += later
         if gpu_check.status_class is StatusClass.MISSING:
             reason = f"{gpu.label} could not be probed: {gpu_check.reason}"
             return [
