@@ -89,6 +89,10 @@ def test_a_kill_at_the_containers_memory_limit_is_the_machines(monkeypatch, memb
     )
 
     assert statuses({"m": [["execute", count], ["killed"]]}) == {"m": "infra_error"}
+    killed_child = "import subprocess; subprocess.run('kill -9 $$', shell=True, check=True)"
+    assert statuses({"m": [["execute", count], ["execute", killed_child]]}) == {"m": "infra_error"}
     assert statuses({"m": [["killed"]]}) == {"m": "crashed"}
+    assert statuses({"m": [["execute", count], ["segfault"]]}) == {"m": "crashed"}
+    assert statuses({"m": [["execute", count], ["execute", "1 / 0"]]}) == {"m": "fail_to_run"}
     limit.write_text(str(2**63 - 4096))
     assert kills_at_memory_limit(root) == 0

@@ -15,6 +15,9 @@ _FIRST_OF_A_CHAIN = re.compile(rf"(?<!exception:\n\n)(?<!occurred:\n\n){re.escap
 _CHILD_FAILED = re.compile(
     r"returned non-zero exit status|died with <Signals|BrokenProcessPool|BrokenPipeError|exited unexpectedly"
 )
+_CHILD_KILLED = re.compile(
+    r"SIGKILL|\bKilled\b|(?:status|code) (?:137|-9)\b|BrokenProcessPool|BrokenPipeError|exited unexpectedly"
+)
 _COMPILER_ERROR = re.compile(r"(?m)^.*: fatal error: .*\n")
 
 
@@ -34,6 +37,11 @@ def failure_output(result: Result, output: str) -> str:
         # The child has printed its own cause before that.
         return output
     return "".join(_COMPILER_ERROR.findall(earlier)) + last_exception
+
+
+def shows_killed_child(output: str) -> bool:
+    """Whether the output is what a process leaves when another that it started has been killed."""
+    return bool(_CHILD_KILLED.search(output))
 
 
 def _abort_message(output: str) -> str:

@@ -8,11 +8,18 @@ from pathlib import Path
 from inductor_rig.devices.faults import CONTAINER_MEMORY, FULL_DISK, MachineFault, machine_fault
 from inductor_rig.devices.gpus import CPU
 from inductor_rig.engine.attempt import Attempt
-from inductor_rig.engine.failure_output import failure_output
+from inductor_rig.engine.failure_output import failure_output, shows_killed_child
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.files import MIB
 from inductor_rig.results.records import Result, StatusClass
-from inductor_rig.worker.protocol import FAIL_ACCURACY, INFRA_ERROR, MACHINE_FAULT, is_device_lost, is_oom
+from inductor_rig.worker.protocol import (
+    FAIL_ACCURACY,
+    INFRA_ERROR,
+    MACHINE_FAULT,
+    TIMEOUT,
+    is_device_lost,
+    is_oom,
+)
 
 _MOST_INFRA_RETRIES = 2
 _MOST_RETIMINGS = 2
@@ -30,9 +37,13 @@ def rightly_blamed(result: Result, attempt: Attempt) -> Result:
     """`result`, or an `infra_error` if its output, folder or control group shows the machine's fault."""
     if result.status_class in (StatusClass.PASSED, StatusClass.SKIPPED) or result.status == FAIL_ACCURACY:
         return result
-    if attempt.met_memory_limit():
-        return blaming_the_machine(result, CONTAINER_MEMORY)
     output = failure_output(result, attempt.output_ending)
+    # The control group counts the neighbours' kills too, which explain no other kind of failure.
+    may_have_lost_a_process = (
+        was_killed(result) or result.status == TIMEOUT or shows_killed_child(f"{output}\n{result.reason}")
+    )
+    if may_have_lost_a_process and attempt.met_memory_limit():
+        return blaming_the_machine(result, CONTAINER_MEMORY)
     fault = _fault_of_folder(attempt.scratch) or machine_fault(f"{output}\n{result.reason}")
     return blaming_the_machine(result, fault) if fault else result
 
