@@ -18,14 +18,19 @@ from support import nights
 from support.nights import ACCURACY
 
 
-def store(*results, plan=None, **given):
+def store(*results, plan=None, days_ago=0, **given):
     number = len(list(Path("h").glob("n*")))
-    made = nights.run(*results, name=f"h/n{number}", started=time.time() - 3600 + number, **given)
+    started = time.time() - days_ago * 24 * 3600 - 3600 + number
+    made = nights.run(*results, name=f"h/n{number}", started=started, **given)
     return nights.stored(replace(made, plan=replace(made.plan, **{"name": "nightly", **(plan or {})})))
 
 
 def narrowed(*models):
     return {"purpose": Purpose.NARROWED, "left_out": LeftOut(models=models)}
+
+
+def skipping(*models):
+    return {"purpose": Purpose.NARROWED, "left_out": LeftOut(skip=models)}
 
 
 def budgeted(*left_out):
@@ -112,6 +117,62 @@ def test_timed_nights_that_stop_while_accuracy_goes_on_are_not_green(shown, days
         if ago >= days:
             store_day(ago, "performance", a=10)
     assert shown()[0] == verdict
+
+
+def test_a_trial_of_another_configuration_does_not_revive_nights_that_have_stopped(shown):
+    for days_ago in (22, 21, 20):
+        store(a="pass", b="pass", days_ago=days_ago)
+    store(a="pass", config=replace(ACCURACY, dtype="float32"), plan=narrowed("a"))
+    assert shown()[0] == "incomplete"
+
+
+def test_timed_nights_that_stop_beside_budgeted_accuracy_are_not_green(shown):
+    for days_ago in range(9, -1, -1):
+        store(a="pass", plan=budgeted("b"), days_ago=days_ago)
+        if days_ago >= 7:
+            store(a=10, plan={"left_out": LeftOut(only={"scenario": ("performance",)})}, days_ago=days_ago)
+    assert shown()[0] == "incomplete"
+
+
+def test_nights_of_chosen_models_go_on_after_one_whole_run_of_another_configuration(shown):
+    store(a="pass", config=replace(ACCURACY, dtype="float32"), days_ago=9)
+    for days_ago in (2, 1, 0):
+        store(a="pass", plan=narrowed("a"), days_ago=days_ago)
+    assert shown()[0] == "passed"
+
+
+def test_a_skip_mends_a_night_only_once_it_has_become_part_of_the_nightly(shown):
+    store(a="pass", b="crashed", days_ago=1)
+    for _ in range(2):
+        store(a="pass", plan=skipping("b"), days_ago=1)
+        assert shown()[0] == "failed"
+    store(a="pass", plan=skipping("b"))
+    assert shown()[0] == "passed"
+
+
+def test_nights_that_always_skip_are_whole_with_budgeted_runs_between_them(shown):
+    store(a="pass", b="crashed", plan=skipping("c"), days_ago=6)
+    for days_ago in range(5, -1, -1):
+        store(a="pass", plan=budgeted("b", "c"), days_ago=days_ago + 0.5)
+        store(a="pass", b="pass", plan=skipping("c"), days_ago=days_ago)
+    assert shown() == ("passed", 0)
+
+
+def test_a_pass_on_another_stack_does_not_mend_a_budgeted_run(shown):
+    store(a="pass", b="pass")
+    store(a="pass", b="crashed", plan=budgeted("c"))
+    old = replace(nights.STACK, name="old", digest="d0", versions={"torch": "2.8.0"})
+    store(b="pass", config=replace(ACCURACY, stack="old"), stack=old, plan=narrowed("b"))
+    assert shown() == ("failed", 1)
+
+
+def test_a_second_look_at_an_accepted_failure_leaves_the_night_green(task, shown):
+    red = store(a="pass", b="crashed")
+    task(*json.loads(task("gate", "--run", red, "--history", "h", "--json").out)["accept"])
+    store(b="crashed", plan=narrowed("b"))
+    assert shown() == ("passed", 1)
+    store(b="fail_accuracy", plan=narrowed("b"))
+    assert shown() == ("failed", 1)
 
 
 def test_a_run_that_its_own_history_fails_is_not_green(shown):

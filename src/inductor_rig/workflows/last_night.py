@@ -2,13 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
 from inductor_rig.analysis.gates.items import Aspect, Item, State
-from inductor_rig.analysis.gates.judge import GateReport, only_configs, verdict_of
+from inductor_rig.analysis.gates.judge import NOTHING_PASSED, GateReport, only_configs, verdict_of
 from inductor_rig.analysis.gates.stored_verdict import read_verdict
 from inductor_rig.analysis.nights.history import History
 from inductor_rig.analysis.nights.last_night import LastNight, stops_at
@@ -48,10 +48,22 @@ def judge_last_night(history: History, runs: Sequence[PastRun], given: Rules, de
         except InputError as error:
             gaps.append(f"{facts.name} cannot be judged: {error.cause}")
             continue
-        if position in whole_runs or not _is_superseded(report, position, history):
+        if position in whole_runs:
             reports.append(report)
-    latest = max(filter(None, (history.runs[position].started for position in whole_runs)), default=None)
-    return LastNight(reports, gaps, _tables(folder, defaults), stops_at(history.nights, latest), time.time())
+        elif not _is_superseded(report, position, history):
+            # It adds to a whole run, so it may well hold nothing but accepted failures.
+            items = tuple(item for item in report.items if item != NOTHING_PASSED)
+            reports.append(replace(report, items=items))
+    stop = stops_at(history.nights, _latest_start(history, whole_runs))
+    return LastNight(reports, gaps, _tables(folder, defaults), stop, time.time())
+
+
+def _latest_start(history: History, whole_runs: Mapping[int, Sequence[Config]]) -> float | None:
+    """When the last night began. Beside regular nights, a run of some chosen models is no night."""
+    runs = [history.runs[position] for position in whole_runs]
+    if any(history.is_regular(config) for configs in whole_runs.values() for config in configs):
+        runs = [run for run in runs if not run.left_out.chooses_models]
+    return max(filter(None, (run.started for run in runs)), default=None)
 
 
 def _whole_runs(history: History, retired: Collection[tuple[str, ...]]) -> dict[int, list[Config]]:

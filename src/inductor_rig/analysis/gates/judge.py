@@ -31,6 +31,7 @@ from inductor_rig.results.user_files import changed_files
 from inductor_rig.results.variants import with_legend
 
 NOTHING_EARLIER = EarlierResults()
+NOTHING_PASSED = Item(Aspect.RULE, State.FAILED, "no job passed")
 
 
 def verdict_of(exit_code: ExitCode) -> str:
@@ -212,7 +213,7 @@ def _evidence_items(run: Run, earlier: EarlierResults) -> Iterator[Item]:
 def _nothing_passed(run: Run) -> Iterator[Item]:
     classes = {outcome.result.status_class for outcome in run.outcomes}
     if classes - {StatusClass.MISSING} and StatusClass.PASSED not in classes:
-        yield Item(Aspect.RULE, State.FAILED, "no job passed")
+        yield NOTHING_PASSED
 
 
 def _points_to_keep(config: ConfigJudge) -> Iterator[KeptPoint]:

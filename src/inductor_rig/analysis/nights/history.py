@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 from inductor_rig.analysis.measures import QUANTITIES, Quantity
 from inductor_rig.analysis.points import Point
@@ -11,6 +12,9 @@ from inductor_rig.analysis.series import Series
 from inductor_rig.analysis.trends import RunFacts, Stretch, Trend, trend
 from inductor_rig.results.records import Config
 from inductor_rig.results.scope import Purpose
+
+_BETWEEN_NIGHTS = 12 * 3600
+"""Runs that begin within this many seconds of each other are tries at one night."""
 
 
 @dataclass(frozen=True)
@@ -52,34 +56,42 @@ class History:
         found = {}
         for config, models in self.series.items():
             positions = sorted({point.position for series in models for point in series.points})
-            pairs = zip([None, *positions], positions, strict=False)
-            whole = [position for before, position in pairs if self._is_whole(position, before)]
-            found[config] = (whole or positions)[-1]
+            found[config] = (self._whole_among(positions) or positions)[-1]
         return found
 
     def latest_results(self, series: Series) -> list[Point]:
         """The points that say where a model stands, oldest first.
 
-        They are that of its last whole run, and the latest from runs of only some jobs. Such a run may
-        show a fault, but does not mend what the whole run found, nor what an audit found that it lacks.
+        They are that of its last whole run, and each stack's latest from runs of only some jobs. Such a run
+        may show a fault, but does not mend what the whole run found, nor what an audit found that it lacks.
         """
         whole = self.last_whole_run[series.config]
-        positions = {whole}
         later = [point for point in series.points if point.position > whole]
-        positions.update(point.position for point in later[-1:])
-        audited = [point for point in later if point.audit == "on"]
-        positions.update(point.position for point in audited[-1:])
+        latest = {point.stack: point.position for point in later}
+        latest_audited = {point.stack: point.position for point in later if point.audit == "on"}
+        positions = {whole, *latest.values(), *latest_audited.values()}
         if self.runs[whole].left_out.chooses_models:
             positions.add(series.points[-1].position)
         return [point for point in series.points if point.position in positions]
 
-    def _is_whole(self, position: int, before: int | None) -> bool:
-        """Whether the run stands for a night. One with `--skip` does if the run `before` it had the same."""
-        run = self.runs[position]
-        if run.purpose is Purpose.NIGHT:
-            return True
-        only_skips = bool(run.left_out.skip) and not run.left_out.chooses_models
-        return only_skips and (before is None or self.runs[before].left_out.skip == run.left_out.skip)
+    def is_regular(self, config: Config) -> bool:
+        """Whether it has had several nights, and was not only tried once or on some chosen models."""
+        return sum(not self.nights[at].left_out.chooses_models for at in self.nights_with[config]) > 1
+
+    def _whole_among(self, positions: Sequence[int]) -> list[int]:
+        """The runs that stand for a night. One with `--skip` does if the night before had the same."""
+        candidates = [position for position in positions if not self.runs[position].left_out.chooses_models]
+        whole = []
+        for _, group in groupby(candidates, key=lambda position: self.runs[position].left_out.skip):
+            same_skips = list(group)
+            first = same_skips[0]
+            for position in same_skips:
+                run = self.runs[position]
+                is_later_night = (run.started or 0) - (self.runs[first].started or 0) >= _BETWEEN_NIGHTS
+                skips_as_usual = bool(run.left_out.skip) and (first == candidates[0] or is_later_night)
+                if run.purpose is Purpose.NIGHT or skips_as_usual:
+                    whole.append(position)
+        return whole
 
 
 def history_of(stretches: Sequence[Stretch]) -> History:

@@ -97,9 +97,8 @@ def overdue(history: History) -> list[Config]:
     latest = last_night(history)
     found = []
     for config, nights in history.nights_with.items():
-        is_regular = sum(not history.nights[night].left_out.chooses_models for night in nights) > 1
         is_late = nights[-1] not in latest and _lateness(history, config) > 0
-        if is_regular and is_late and not is_retired(history, config):
+        if history.is_regular(config) and is_late and not is_retired(history, config):
             found.append(config)
     return found
 
@@ -115,8 +114,8 @@ def _lateness(history: History, config: Config) -> int:
     stopped = stops_at(own_runs, own_runs[-1].started) or math.inf
     missed = 0
     for run in history.nights[nights[-1] + 1 :]:
-        was_due = not run.left_out.has_config(config) or (run.started or 0) > stopped
-        if was_due and not run.left_out.chooses_models:
+        may_have_left_it_out = run.left_out.has_config(config) or run.left_out.chooses_models
+        if not may_have_left_it_out or (run.started or 0) > stopped:
             missed += 1
     return missed - usual + 1
 
