@@ -146,3 +146,15 @@ def test_a_slowdown_is_read_from_the_reports_where_no_verdict_is_stored(task, en
     else:
         mended = {"a, b": compiled("a, b")}
         assert [night(changes).exit_code for changes in (slow, slow, mended)] == [4, 4, 0]
+
+
+@pytest.mark.parametrize("untimed", [None, result("t", "crashed", PERFORMANCE)], ids=["absent", "crashed"])
+def test_a_reported_slowdown_outlasts_an_older_run_that_did_not_time_the_job(untimed):
+    other = {"u": compiled("u")}
+    good = night(other)
+    older = night(other | {"t": untimed}, keep=[good])
+    slow = night(other | {"t": timed(100)}, keep=[good, older])
+    for report in (older, slow):
+        (report.run.path / "verdict.json").unlink()
+    shutil.rmtree(good.run.path)
+    assert [change.model for change in night(other | {"t": timed(100)}).timings if change.ratio > 9] == ["t"]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
-from itertools import islice
 from pathlib import Path
 
 from inductor_rig.analysis.gates.base_stack import judge_against_base
@@ -69,7 +68,7 @@ def earlier_results(
     baseline = baseline_for(run, rules, past.runs, defaults)
     unsettled, gaps = from_stored_verdicts(run, past.runs, rules)
     if rules.history:
-        unsettled += _from_oldest_report([*past.runs, run], rules)
+        unsettled += _from_oldest_reports([*past.runs, run], rules)
     return EarlierResults(
         baseline.run,
         past.runs,
@@ -112,13 +111,18 @@ def from_stored_verdicts(
     return unsettled, gaps
 
 
-def _from_oldest_report(nights: Sequence[Run], rules: Rules) -> Iterator[Unsettled]:
-    """The levels that the oldest timed night was slower than, if it has only its reports to say so."""
-    timed = (night for night in nights if any("latency" in result.metrics for result in night.results))
-    for night in islice(timed, 1):
-        for part in parts_of(night):
-            if had_same_history(part, part.plan.rules, rules) and not (part.path / NAME).exists():
-                yield Unsettled(RunMark.of(part), part.plan, kept=KeptHistory(tuple(levels_in_report(part))))
+def _from_oldest_reports(nights: Sequence[Run], rules: Rules) -> Iterator[Unsettled]:
+    """The level that each job's oldest timing was slower than, where only its run's reports say so."""
+    timed_before: set[tuple[tuple[str, ...], str]] = set()
+    for part in (part for night in nights for part in parts_of(night)):
+        timed = (result.job for result in part.results if "latency" in result.metrics)
+        first_timed = {(job.config.series, job.model) for job in timed} - timed_before
+        timed_before |= first_timed
+        if first_timed and had_same_history(part, part.plan.rules, rules) and not (part.path / NAME).exists():
+            levels = (
+                kept for kept in levels_in_report(part) if (kept.config.series, kept.model) in first_timed
+            )
+            yield Unsettled(RunMark.of(part), part.plan, kept=KeptHistory(tuple(levels)))
 
 
 def recorded_report(run: Run) -> GateReport | None:
