@@ -9,7 +9,7 @@ from inductor_rig.errors import StackError
 from inductor_rig.locations import home
 from inductor_rig.stacks.catalogue import environments_of
 from inductor_rig.stacks.lock.locked import LockedStack
-from inductor_rig.stacks.lock.varying import at_commit
+from inductor_rig.stacks.lock.varying import at_commit, vary
 from inductor_rig.stacks.provision import provide, reopen
 from inductor_rig.stacks.spec.files import load_stacks
 from support.packages import Repository, evaluate, locked, make_wheel, project
@@ -63,6 +63,17 @@ def test_a_stack_that_is_varied_or_compared_keeps_those_versions_that_fit(widget
             assert versions_in(compared) == {"helper": "2", "inner": "1"}
     with provide(at_commit(stored, "widget", "main"), print) as varied:
         assert varied.record.digest == compared.record.digest
+
+
+@pytest.mark.parametrize(("change", "added"), [("widget.version=0.9", "widget"), ("packages=other", "other")])
+def test_they_keep_their_versions_when_a_release_comes_to_require_them(widget, links, change, added):
+    with provide(requiring(widget, "helper"), print) as first:
+        stored = LockedStack.from_document(first.record.source)
+    make_wheel(links, "helper", "2")
+    make_wheel(links, added, "0.9", requires=["helper"])
+    [varied] = vary(stored, [change])
+    with provide(varied, print) as environment:
+        assert (evaluate(environment, added), evaluate(environment, "helper")) == ("0.9", "1")
 
 
 def test_the_stacks_packages_and_the_users_constraints_limit_the_choice(widget, links, monkeypatch):

@@ -50,9 +50,9 @@ class Held:
         if python != self.lock.python:
             return resolution
         same = {
-            package: hashes
-            for package, hashes in self.lock.hashes.items()
-            if resolution.versions.get(package) == self.lock.packages[package]
+            package: release.hashes
+            for package, release in self.lock.releases.items()
+            if release.hashes and resolution.versions.get(package) == release.version
         }
         return replace(resolution, hashes={**resolution.hashes, **same})
 
@@ -83,7 +83,8 @@ def _what_decides_packages(stack: LockedStack) -> object:
             locked.distribution,
             locked.version,
             locked.wheel and locked.sha256,
-            locked.from_source,
+            # One whose version has yet to be chosen has none, like one from source.
+            bool(locked.repo or locked.path),
             locked.install,
             bool(locked.post_install),
         )

@@ -247,7 +247,7 @@ class Locker:
             indexes=stack.indexes,
             public_indexes=torch_builds.public_indexes(stack),
             floats=any(stack.components[name].floats for name in indexed if not self._held_origin(name)),
-            preferred=self.held.lock.packages,
+            preferred={name: release.version for name, release in self.held.lock.releases.items()},
         )
         resolution = resolve(request, self.say)
         for name, locked in indexed.items():

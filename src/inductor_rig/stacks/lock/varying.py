@@ -150,6 +150,6 @@ def _moved_packages(before: LockedStack, after: LockedStack, asked: Stack) -> li
     named = {*map(name_of, asked.packages), *(locked.distribution for locked in after.components.values())}
     return [
         f"{name} {after.packages[name]}"
-        for name, version in before.packages.items()
-        if name not in named and after.packages.get(name, version) != version
+        for name, release in before.releases.items()
+        if name not in named and after.packages.get(name, release.version) != release.version
     ]
