@@ -64,3 +64,17 @@ def test_a_budget_is_shared_among_the_repeats(quick_world):
     assert quick_world.run("accuracy", *quick_world.options, "--out", "a").returncode == 0
     refused = quick_world.run("repro", "--run", "a", "--models", "*", "--budget", "9s", "--repeat", "90")
     assert refused.returncode == 2 and "No job fits" in refused.stderr
+
+
+def test_runs_that_are_written_into_a_working_tree_do_not_change_it(quick_world, monkeypatch):
+    world, tree = quick_world, quick_world.widget
+    stack = f'torch.version = "2.13.0"\nwidget.path = ".."\ngadget.repo = "{world.gadget}"'
+    tree.commit({"envs/mine.toml": f"[components]\n{stack}"})
+    monkeypatch.chdir(tree.path)
+    for more in ((), ("--out", "elsewhere")):
+        assert world.answer("accuracy", *world.options, "--gpus", "none", *more)[0] == 0
+    assert world.run("accept").returncode == 0
+    assert world.run("repro", "--models", "First", "--gpus", "none").returncode == 0
+
+    tree.write({"reports/layout.py": ""})
+    assert "has changed" in world.run("repro", "--models", "First", "--gpus", "none").stderr

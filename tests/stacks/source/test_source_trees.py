@@ -52,6 +52,22 @@ def test_a_working_tree_is_built_as_it_stands_and_left_alone(triton, builds):
         reopen(environment.record, print).__enter__()
 
 
+@pytest.mark.parametrize("folder", ["../shared", "ignored"])
+def test_what_a_working_tree_links_to_is_hashed_and_built(links, tmp_path, folder):
+    tree = Repository(tmp_path / "widget")
+    on_build = "Path('widget.py').write_text(Path('file').read_text() + Path('folder/b').read_text())"
+    on_build += "; assert Path('inner').is_symlink()"
+    files = project("widget", "1", {"widget.py": ""}, on_build=on_build) | {".gitignore": "ignored/"}
+    tree.write(files | {f"{folder}/a": "__version__ = ", f"{folder}/b": "'first'"})
+    for name, target in (("file", f"{folder}/a"), ("folder", folder), ("inner", "widget.py")):
+        (tree.path / name).symlink_to(target)
+    tree.commit()
+    for version in ("first", "second"):
+        tree.write({f"{folder}/b": repr(version)})
+        with provide(locked(f'[components.widget]\npath = "{tree}"'), print) as environment:
+            assert evaluate(environment, "widget") == version
+
+
 def test_other_components_are_built_or_only_checked_out(builds, tmp_path):
     plain, bench = Repository(tmp_path / "plain"), Repository(tmp_path / "bench")
     plain.commit(project("plain-project", "1", {"plain.py": "__version__ = 'plain'"}))

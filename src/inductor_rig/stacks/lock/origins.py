@@ -9,7 +9,7 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.lock import torch_builds
 from inductor_rig.stacks.lock.locked import LockedComponent
-from inductor_rig.stacks.source import git, recipes, source_trees
+from inductor_rig.stacks.source import git, recipes, source_trees, working_trees
 from inductor_rig.stacks.spec.requirements import name_of
 from inductor_rig.stacks.spec.schema import IPEX, TRITON, Component
 from inductor_rig.stacks.store import file_digest
@@ -24,7 +24,7 @@ def lock_origin(name: str, given: Component, device: str, say: Say) -> LockedCom
         return _of_wheel(Path(given.wheel))
     if given.path:
         root = Path(given.path)
-        sha256, commit = source_trees.local_digest(root), source_trees.local_commit(root)
+        sha256, commit = working_trees.local_digest(root), working_trees.local_commit(root)
         return LockedComponent(distribution, path=given.path, sha256=sha256, commit=commit)
     if given.from_git:
         # The build chooses Triton's name, which must not make the wheel's key depend on the device.

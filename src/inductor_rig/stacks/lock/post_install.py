@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 
 from inductor_rig.stacks.lock.locked import InputFiles, LockedComponent
-from inductor_rig.stacks.source import recipes, source_trees
+from inductor_rig.stacks.source import recipes, source_trees, working_trees
 from inductor_rig.stacks.spec.schema import Component
 from inductor_rig.stacks.store import MissingInputError, digest_of, file_digest
 
@@ -130,4 +130,4 @@ def _digest(pattern: str) -> str:
 
 
 def _digest_of_path(path: Path) -> str:
-    return source_trees.local_digest(path) if path.is_dir() else file_digest(path)
+    return working_trees.local_digest(path) if path.is_dir() else file_digest(path)

@@ -2,22 +2,16 @@
 
 import glob
 import hashlib
-import os
 import re
-import shutil
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from inductor_rig.credentials import redact
 from inductor_rig.errors import InputError
 from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack, Patches
-from inductor_rig.stacks.source import git
-from inductor_rig.stacks.source.git_program import query
+from inductor_rig.stacks.source import git, working_trees
 from inductor_rig.stacks.source.recipes import RECIPES, Read, unused_submodules
-from inductor_rig.stacks.store import MissingInputError, file_digest
-
-_BY_PRODUCTS = ("__pycache__", ".git", ".venv", "*.egg-info")
+from inductor_rig.stacks.store import MissingInputError
 
 
 def reader(component: LockedComponent) -> Read:
@@ -39,63 +33,6 @@ def folder_reader(root: Path) -> Read:
     return lambda name: (
         (root / name).read_bytes().decode(errors="replace") if (root / name).is_file() else None
     )
-
-
-def local_commit(root: Path) -> str:
-    """The commit of a working tree, marked if the tree differs from it. Empty without one."""
-    if not (root / ".git").exists() or not (head := query(root, "rev-parse", "HEAD")):
-        return ""
-    return head.decode().strip() + (
-        "-dirty" if query(root, "--no-optional-locks", "status", "--porcelain") else ""
-    )
-
-
-def local_digest(root: Path, with_link_targets: bool = True) -> str:
-    """The hash of a working tree's files, and of the files and folders outside it that it links to."""
-    if not root.is_dir():
-        raise MissingInputError(f"{root} is not a folder.", "Check the path.")
-    digest = hashlib.sha256()
-    for path in sorted(_local_files(root)):
-        content = path.readlink() if path.is_symlink() else (file_digest(path), os.access(path, os.X_OK))
-        digest.update(os.fsencode(f"{path.relative_to(root)}\0{content}\0"))
-        leads_outside = (
-            path.is_symlink() and path.exists() and not path.resolve().is_relative_to(root.resolve())
-        )
-        if with_link_targets and leads_outside:
-            if path.is_file():
-                digest.update(file_digest(path).encode())
-            elif path.is_dir():
-                # Its own links are not followed, since they may lead in a circle.
-                digest.update(local_digest(path, with_link_targets=False).encode())
-    return digest.hexdigest()
-
-
-def _require_unchanged(component: LockedComponent) -> None:
-    """Refuse a working tree that is not as it was locked. Releases up to 0.2.0 hashed no link's target."""
-    root = Path(component.path)
-    if all(local_digest(root, with_link_targets) != component.sha256 for with_link_targets in (True, False)):
-        raise changed(component.path)
-
-
-def _local_files(root: Path) -> Iterator[Path]:
-    """What git would commit, or in a plain folder everything but what earlier builds have left."""
-    if (root / ".git").exists() and (listing := query(root, "ls-files", "-zco", "--exclude-standard")):
-        paths = [root / os.fsdecode(name) for name in set(listing.split(b"\0")) if name]
-        paths = [path for path in paths if path.parent.name != "__pycache__"]
-    else:
-        left_out = list(_BY_PRODUCTS)
-        if _is_project_root(root):
-            left_out += ["build", "dist"]
-        paths = [path for path in root.iterdir() if not any(map(path.match, left_out))]
-    for path in paths:
-        if path.is_symlink() or path.is_file():
-            yield path
-        elif path.is_dir():
-            yield from _local_files(path)
-
-
-def _is_project_root(folder: Path) -> bool:
-    return (folder / "setup.py").exists() or (folder / "pyproject.toml").exists()
 
 
 def lock_patches(pattern: str, repo: str = "", commit: str = "") -> Patches:
@@ -164,9 +101,11 @@ def materialise(name: str, component: LockedComponent, tree: Path, log: BuildLog
 def _copy(root: Path, tree: Path, component: LockedComponent, log: BuildLog) -> None:
     if component.commit:
         git.share_history(root, tree, log)
-    for path in _local_files(root):
-        target = tree / path.relative_to(root)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(path, target, follow_symlinks=False)
+    working_trees.copy_tree(root, tree)
     # Checked afterwards, so that an edit made during the copy is noticed as well.
     _require_unchanged(component)
+
+
+def _require_unchanged(component: LockedComponent) -> None:
+    if not working_trees.has_digest(Path(component.path), component.sha256):
+        raise changed(component.path)
