@@ -55,9 +55,11 @@ def parts_of(run: Run) -> tuple[Run, ...]:
 
 def separated(run: Run) -> list[Run]:
     """Each of our runs that were merged, with the gaps of the whole. Outside files stay together."""
-    parts = parts_of(run)
-    if len(parts) == 1 or not all(part.is_ours for part in parts):
+    parts = [part for part in parts_of(run) if part.is_ours]
+    if not parts:
         return [run]
+    if outside := [part for part in parts_of(run) if not part.is_ours]:
+        parts.append(merge(outside))
     return [
         MergedRun(part.path, part.plan, part.results, part.stacks, part.started, part.host, gaps=gaps_in(run))
         for part in parts

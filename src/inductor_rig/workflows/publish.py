@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -81,6 +81,9 @@ def _publish_records(run: Run, publication: Publication) -> Receipt:
 
 
 def _name_of_records(run: Run, publication: Publication, configs: Sequence[Config]) -> str:
+    if len(configs) == len(run.by_config):
+        # These words of --only leave nothing out, so the records are those that the run has without them.
+        publication = replace(publication, only=())
     return _file_stem(run, publication, publication.name or configs[0].suite or v3.DEFAULT_NAME) + ".json"
 
 

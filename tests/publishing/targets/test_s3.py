@@ -13,6 +13,8 @@ from pathlib import Path
 
 import boto3
 import pytest
+from botocore.client import BaseClient
+from botocore.exceptions import ClientError
 from moto.server import ThreadedMotoServer
 
 from inductor_rig.publishing.targets.s3 import Bucket
@@ -48,6 +50,12 @@ def bucket(endpoint, monkeypatch):
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def uploaded_models(bucket):
+    bodies = [gzip.decompress(stored.get()["Body"].read()) for stored in bucket.objects.all()]
+    rows = [json.loads(line) for body in bodies for line in body.splitlines()]
+    return sorted(row["model"]["name"] for row in rows if row["metric"]["name"] == "passed")
 
 
 def test_records_have_the_databases_key_and_encoding(publish, night, github, bucket):
@@ -87,10 +95,31 @@ def test_a_shard_is_uploaded_once_whether_alone_or_with_the_others(publish, nigh
         more = [word for other in others for word in ("--run", shards[other])]
         publish(shards[first], "v3", f"s3://{bucket.name}", "--job-id", job, *more)
 
-    bodies = [gzip.decompress(stored.get()["Body"].read()) for stored in bucket.objects.all()]
-    rows = [json.loads(line) for body in bodies for line in body.splitlines()]
-    models = [row["model"]["name"] for row in rows if row["metric"]["name"] == "passed"]
-    assert sorted(models) == ["model0", "model1"]
+    assert uploaded_models(bucket) == ["model0", "model1"]
+
+
+def test_a_run_is_not_uploaded_again_beside_outside_files_or_under_only(publish, night, github, bucket):
+    github()
+    run, to = night(1, bert=1.0), f"s3://{bucket.name}"
+    nights.accuracy_csv("csvs", gpt="pass")
+    for job, more in enumerate([("--only", "cuda"), (), ("--run", "csvs")], 1):
+        publish(run, "v3", to, "--commit", "abc123", "--job-id", job, *more)
+    assert uploaded_models(bucket) == ["bert", "gpt"]
+
+
+@pytest.mark.parametrize(("error", "code", "models"), [("SlowDown", 5, []), ("AccessDenied", 0, ["bert"])])
+def test_only_a_refused_listing_is_passed_over(publish, night, bucket, monkeypatch, error, code, models):
+    real_call = BaseClient._make_api_call
+
+    def call(client, operation, arguments):
+        if operation == "ListObjectsV2":
+            raise ClientError({"Error": {"Code": error}}, operation)
+        return real_call(client, operation, arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(BaseClient, "_make_api_call", call)
+        publish(night(1, bert=1.0), "v3", f"s3://{bucket.name}", code=code)
+    assert uploaded_models(bucket) == models
 
 
 def test_a_run_that_will_never_be_finished_can_be_uploaded_on_request(publish, night, bucket):

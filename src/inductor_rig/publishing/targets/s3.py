@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,11 +48,15 @@ class Bucket:
 
     def find(self, prefix: str, file_name: str) -> str | None:
         """The key of a file of that name under `prefix`, if there is one and the bucket may be listed."""
-        with self._client(prefix) as client, suppress(client.exceptions.ClientError):
+        with self._client(prefix) as client:
             pages = client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
             keys = (str(found["Key"]) for page in pages for found in page.get("Contents", ()))
-            return next((key for key in keys if key.endswith(f"/{file_name}")), None)
-        return None
+            try:
+                return next((key for key in keys if key.endswith(f"/{file_name}")), None)
+            except client.exceptions.ClientError as error:
+                if error.response["Error"]["Code"] == "AccessDenied":
+                    return None
+                raise
 
     @contextmanager
     def _client(self, key: str) -> Iterator[Any]:
