@@ -108,6 +108,11 @@ def identical(these: Any, those: Any) -> Any:
     return (these == those) | (these.isnan() & those.isnan())
 
 
+def is_rounded_number(eager: Any, exact: Any) -> bool:
+    """Whether it is a Python float such as `loss.item()`, which has only the digits of its tensor."""
+    return bool(eager.dtype == torch.float64 and not eager.dim() and eager.item() != exact.item())
+
+
 class Tolerance(NamedTuple):
     """How strict a caller of the comparer is."""
 
@@ -503,10 +508,10 @@ class Expected:
         change = (exact - before.to(wide)).nan_to_num_(0, 0, 0)
         error = values - (before if start is None else start).to(wide) - change
         shares = (error.abs() - rounding).clamp_(min=0) * error.sign() / change
-        shares.masked_fill_(change.abs() <= spacing / 4, 0)
-        # An element that should stay as it is has only the others' change to be set against.
+        # An element that should stay as it is, once rounded, has only the others' change to be set against.
         strays = (error.abs() - LIMIT * spacing - rounding).clamp_(min=0) / _typical_size(change.abs())[0]
-        return torch.where(change == 0, strays, shares).nan_to_num_(0, 0, 0)
+        strays = torch.where(change == 0, strays, strays * error.sign() * change.sign())
+        return torch.where(change.abs() <= spacing / 4, strays, shares).nan_to_num_(0, 0, 0)
 
 
 def _as_near_as(eager: Any, values: Any, exact: Any) -> Any:

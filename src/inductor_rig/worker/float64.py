@@ -19,12 +19,13 @@ def float64_device(device: Any) -> Any:
 def widened(value: Any) -> Any:
     """An operator's argument for a run in float64: a tensor, a dtype, a device, or a list of them."""
     if isinstance(value, torch.dtype):
+        if value.is_complex:
+            return torch.complex128
         return torch.float64 if value.is_floating_point else value
     if isinstance(value, torch.device):
         return float64_device(value)
     if isinstance(value, torch.Tensor):
-        value = value.to(float64_device(value.device))
-        return value.double() if value.is_floating_point() else value
+        return value.to(float64_device(value.device)).to(widened(value.dtype))
     if type(value) in (tuple, list):
         return type(value)(map(widened, value))
     return value

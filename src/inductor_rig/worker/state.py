@@ -106,6 +106,7 @@ class TensorCopier:
     ) -> None:
         """For the tensors in `root`. `dtype` maps each floating-point type, and `scale` such values.
 
+        A complex type stays unless `dtype` maps it to another complex one.
         With `dequantizes`, a quantized weight of a tensor subclass becomes a plain tensor of its values.
         """
         self.tensors = tensors_in(root)
@@ -117,6 +118,8 @@ class TensorCopier:
 
     def _dtype_for(self, tensor: Any) -> Any:
         if self._dtype and tensor.is_floating_point() and not is_float8(tensor):
+            return self._dtype(tensor.dtype)
+        if self._dtype and tensor.is_complex() and self._dtype(tensor.dtype).is_complex:
             return self._dtype(tensor.dtype)
         return tensor.dtype
 

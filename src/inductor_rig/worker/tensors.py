@@ -15,6 +15,7 @@ import torch
 
 _DEEPEST = 12
 _LEAST_ADDRESS = 2**22
+_LARGEST_PRIME_OF_INT64 = 2**63 - 25
 _OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
 STATE_SUFFIXES = (".buffer", ".parameter", ".attribute")
 """These end the names of what a step leaves behind, as `.grad` does a gradient's. The rest are outputs."""
@@ -154,9 +155,11 @@ def attributes(value: Any) -> dict[str, Any]:
 
 def comparable(value: Any) -> Any:
     """A tensor or a number as a dense, real tensor outside autograd."""
+    if isinstance(value, float):
+        return torch.tensor(value, dtype=torch.float64)
     if not isinstance(value, torch.Tensor):
-        # A seed or a hash may be too large for any integer tensor.
-        return torch.tensor(value if abs(value) < 2**63 else float(value))
+        # A seed or a hash may be too large for any integer tensor. Any change to it shows in the remainder.
+        return torch.tensor(value if abs(value) < 2**63 else value % _LARGEST_PRIME_OF_INT64)
     tensor = value.detach()
     if tensor.is_nested:
         tensor = torch.nested.to_padded_tensor(tensor, 0)

@@ -9,7 +9,7 @@ from typing import Any, Collection, Iterator, Sequence
 import torch
 
 from ..accelerator import Accelerator
-from ..compare import computable, error_floors
+from ..compare import computable, error_floors, identical
 from ..models.load import LoadedModel
 from ..models.model_state import buffers_and_inputs, changed, quiet_state
 from ..models.step import PRECISIONS, Precision, forward_of, seed_call
@@ -226,10 +226,14 @@ class EagerRuns:
                 and name in found
                 and comparable(wanted[name]).shape == comparable(found[name]).shape
             )
-            exact = {name: _narrowed(comparable(wanted[name])).clone() for name in sorted(written)}
+            # What the reference has written is a copy already.
+            exact = {
+                name: theirs.quiet[name] if name in theirs.quiet else comparable(first[name]).clone()
+                for name in sorted(written)
+            }
             exact = {**theirs.tensors, **exact}
             eagers = {**ours.tensors, **{name: comparable(found[name]) for name in sorted(written)}}
-            before, carried_over = self._before(exact, calls)
+            before, carried_over = self._before(exact, eagers, calls)
             scorer = ErrorScorer(
                 exact,
                 eagers,
@@ -253,7 +257,7 @@ class EagerRuns:
         is_added_call = index >= len(self.loaded.calls)
         return done[0].scorer if is_added_call else None
 
-    def _before(self, exact: dict[str, Any], done: list[ExpectedCall]) -> tuple[Tensors, set[str]]:
+    def _before(self, exact: Tensors, eagers: Tensors, done: list[ExpectedCall]) -> tuple[Tensors, set[str]]:
         """What the floating-point state that a call changes held after the calls that are `done`.
 
         With it come the names of the tensors that it takes over from the last of those calls.
@@ -270,14 +274,19 @@ class EagerRuns:
             for name, expected in done[-1].scorer.expected.items():
                 if kind_of(name) == "state" and untouched.get(name) is earlier.get(name):
                     carried_over[name] = expected.exact
-        before = {
-            name: comparable(value)
-            for name, value in {**untouched, **carried_over}.items()
-            if name in exact and torch.is_tensor(value) and value.is_floating_point()
-        }
-        before = {name: tensor for name, tensor in before.items() if tensor.shape == exact[name].shape}
+        before = {}
+        for name, value in {**untouched, **carried_over}.items():
+            if name not in exact:
+                continue
+            # Otherwise a Python number comes from tensors or from a clock, and only its value is judged.
+            is_pythons_own = isinstance(value, float) and torch.equal(exact[name], eagers[name])
+            if torch.is_tensor(value) or is_pythons_own:
+                tensor = comparable(value)
+                if tensor.is_floating_point() and tensor.shape == exact[name].shape:
+                    before[name] = tensor
         names = changed(before, {name: exact[name] for name in before})
-        return {name: before[name].clone() for name in names}, carried_over.keys() & names
+        copies = {name: before[name] if name in carried_over else before[name].clone() for name in names}
+        return copies, carried_over.keys() & names
 
     def _require_something_to_compare(self, seen: Observation, index: int) -> None:
         def require(is_met: object, reason: str) -> None:
@@ -322,7 +331,7 @@ def _kept(seen: Observation, written: Collection[str], is_higher: bool) -> Obser
     """
 
     def copy(name: str, tensor: Any) -> Any:
-        narrow = _narrowed(tensor) if is_higher else tensor
+        narrow = _narrowed(name, tensor) if is_higher else tensor
         return narrow if narrow is not tensor or kind_of(name) == "grad" else tensor.clone()
 
     tensors = {name: copy(name, seen.tensors.pop(name)) for name in list(seen.tensors)}
@@ -335,9 +344,17 @@ def _shapes(seen: Observation) -> dict[str, Any]:
     return {name: tensor.shape for name, tensor in seen.tensors.items()}
 
 
-def _narrowed(tensor: Any) -> Any:
-    """A large float64 tensor in float32, which halves the memory and rounds far below the job's floor."""
-    return tensor.float() if tensor.dtype == torch.float64 and tensor.numel() > _MOST_KEPT_WIDE else tensor
+def _narrowed(name: str, tensor: Any) -> Any:
+    """A large float64 tensor in float32, which halves the memory and rounds far below the job's floor.
+
+    State that a step has changed stays as it is, since the change may be below one such rounding.
+    """
+    if tensor.dtype != torch.float64 or tensor.numel() <= _MOST_KEPT_WIDE:
+        return tensor
+    narrow = tensor.float()
+    if kind_of(name) == "state" and not identical(narrow, tensor).all():
+        return tensor
+    return narrow
 
 
 def _unscaled(tensors: dict[str, Any], scale: float) -> dict[str, Any]:

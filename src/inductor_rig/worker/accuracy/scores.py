@@ -11,7 +11,18 @@ from typing import Any, Iterable, Mapping
 import torch
 
 from .. import compare
-from ..compare import BLIND, LIMIT, Difference, Errors, Expected, Spread, Tolerance, computable, error_floors
+from ..compare import (
+    BLIND,
+    LIMIT,
+    Difference,
+    Errors,
+    Expected,
+    Spread,
+    Tolerance,
+    computable,
+    error_floors,
+    is_rounded_number,
+)
 from ..protocol import FAIL_ACCURACY
 from ..report import Failure
 from ..tensors import STATE_SUFFIXES, comparable, fetch, those_true
@@ -94,7 +105,9 @@ class ErrorScorer:
         self.expected: dict[str, Expected] = {}
         for name, exact in reference.items():
             tolerance = self._tolerance(lowest, eager[name].dtype)
-            dtype = torch.float32 if self._is_scaled(name) else eager[name].dtype
+            is_rounded_state = kind_of(name) == "state" and is_rounded_number(eager[name], exact)
+            is_float32 = self._is_scaled(name) or is_rounded_state
+            dtype = torch.float32 if is_float32 else eager[name].dtype
             earlier = before.get(name) if before else None
             self.expected[name] = Expected(exact, dtype, tolerance, before=earlier)
         self._carried_over = frozenset(starts or ())

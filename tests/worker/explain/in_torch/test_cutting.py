@@ -129,6 +129,14 @@ def test_a_reproducer_sees_float64_that_was_computed_in_float32():
     assert not find_faults(case, lambda _: lambda x: x.sin() * (1 + 1e-15), runs=1)
 
 
+def test_a_reproducer_has_a_wider_reference_for_complex_numbers_too():
+    torch.manual_seed(0)
+    tone, noise = torch.randn(256, dtype=torch.complex64), torch.randn(256, dtype=torch.complex64)
+    case = Case(lambda x, y: x - 0.7 * y, [((0.7 * tone + 1e-3 * noise, tone), {})])
+    assert not find_faults(case, lambda _: lambda x, y: (x.cdouble() - 0.7 * y.cdouble()).cfloat(), runs=1)
+    assert find_faults(case, lambda _: lambda x, y: x - 0.701 * y, runs=1)
+
+
 def test_an_error_in_a_call_that_eager_takes_is_not_a_wrong_result():
     def broken(_):
         raise OSError("no compiler")

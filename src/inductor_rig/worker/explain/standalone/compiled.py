@@ -14,7 +14,7 @@ import torch._inductor.config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
-from ...compare import Tolerance, compare, error_floors, identical, other_form
+from ...compare import Tolerance, compare, error_floors, identical, is_rounded_number, other_form
 from ...float64 import widened
 from ...tensors import comparable, is_data_or_module, named_values, unwrapped, walk
 from .supervise import mark_compiling
@@ -93,6 +93,8 @@ def worst_fault(compiled: Observed, eager: Observed, exact: dict[str, Any], auto
             reference, tolerance = exact[name], Tolerance(error_floors(lowest, wanted.dtype).model)
         else:
             reference, tolerance = wanted, Tolerance(floors.against_eager, digits=False)
+        if name in eager.before and is_rounded_number(wanted, reference) and not other_form(found, wanted):
+            found, wanted = found.float(), wanted.float()
         outcome = compare(found, wanted, reference, tolerance, eager.before.get(name))
         if outcome.is_wrong:
             symptom = "form" if other_form(found, wanted) else "values"
