@@ -108,11 +108,6 @@ def identical(these: Any, those: Any) -> Any:
     return (these == those) | (these.isnan() & those.isnan())
 
 
-def is_rounded_number(eager: Any, exact: Any) -> bool:
-    """Whether it is a Python float such as `loss.item()`, which has only the digits of its tensor."""
-    return bool(eager.dtype == torch.float64 and not eager.dim() and eager.item() != exact.item())
-
-
 class Tolerance(NamedTuple):
     """How strict a caller of the comparer is."""
 

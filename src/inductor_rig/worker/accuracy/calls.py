@@ -37,6 +37,8 @@ class Observation:
     """The rest of the state, as `quiet_state` gives it."""
     numbers: frozenset[str]
     """The outputs that are Python's own numbers."""
+    floats: frozenset[str]
+    """The state that is Python's own floats."""
     behaviour: Behaviour
 
 
@@ -99,7 +101,8 @@ def _observe(step: ModelStep, inputs: Inputs, output: Any, earlier: dict[str, An
         public_variables(loaded),
     )
     numbers = frozenset(name for name, value in outputs.items() if not torch.is_tensor(value))
-    return Observation(tensors, quiet, numbers, behaviour)
+    floats = frozenset(name for name, value in quiet.items() if isinstance(value, float))
+    return Observation(tensors, quiet, numbers, floats, behaviour)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from ..models.model_state import buffers_and_inputs, changed, quiet_state
 from ..models.step import PRECISIONS, Precision, forward_of, seed_call
 from ..protocol import EAGER_FAIL_TO_RUN
 from ..report import Failure, blamed_as, failure_of, may_be_out_of_memory
-from ..state import reachable
+from ..state import reachable, tensors_in
 from ..tensors import comparable, those_true
 from .behaviour import Behaviour
 from .calls import Observation, take_calls
@@ -107,9 +107,9 @@ class EagerRuns:
         calls = self._expected(_Run("eager", unscaled), eager, scale, like)
         return Reference(calls, "eager", scale, like, eager.notes, reserved, peak)
 
-    def _run(self, precision: Precision, loss_scale: float = 1.0) -> _Run:
+    def _run(self, precision: Precision, loss_scale: float = 1.0, widens_complex: bool = True) -> _Run:
         is_higher = precision is not self.precision
-        copy = self.loaded.copy(precision.weights if is_higher else None)
+        copy = self.loaded.copy(precision.weights if is_higher else None, widens_complex)
         run, accelerator = _Run(precision.name), Accelerator(self.device)
         steps = take_calls(copy, forward_of(copy.model, precision, self.device), self.training, loss_scale)
         state = quiet_state(copy, copy.inputs)
@@ -145,14 +145,17 @@ class EagerRuns:
                 yield run
 
     def _try(self, name: str, context: Any) -> _Run | None:
-        try:
-            with context:
-                return self._run(PRECISIONS[name])
-        except Exception as error:
-            if may_be_out_of_memory(error) and not self.alone:
-                raise
-            print(f"no {name} reference: {failure_of(error, '').reason}")
-            return None
+        # A model that casts its activations to complex64 runs only with weights of that type.
+        has_complex = any(tensor.is_complex() for tensor in tensors_in(self.loaded.state))
+        for widens_complex in (True, False) if has_complex else (True,):
+            try:
+                with context:
+                    return self._run(PRECISIONS[name], widens_complex=widens_complex)
+            except Exception as error:
+                if may_be_out_of_memory(error) and not self.alone:
+                    raise
+                print(f"no {name} reference: {failure_of(error, '').reason}")
+        return None
 
     def _loss_scale(self) -> float:
         """The factor for the loss, without which small gradients would vanish in float16."""
@@ -233,7 +236,11 @@ class EagerRuns:
             }
             exact = {**theirs.tensors, **exact}
             eagers = {**ours.tensors, **{name: comparable(found[name]) for name in sorted(written)}}
-            before, carried_over = self._before(exact, eagers, calls)
+            # These come from tensors or from a clock, and not from Python's own arithmetic.
+            rounded_floats = {
+                name for name in ours.floats & written if exact[name].item() != eagers[name].item()
+            }
+            before, carried_over = self._before(exact, rounded_floats, calls)
             scorer = ErrorScorer(
                 exact,
                 eagers,
@@ -243,6 +250,7 @@ class EagerRuns:
                 before=before,
                 starts={name: previous[name] for name in carried_over},
                 like=self._similar_scorer(like, calls),
+                rounded_floats=rounded_floats,
             )
             calls.append(ExpectedCall(scorer, written, ours.behaviour, theirs.behaviour))
             previous = eagers
@@ -257,7 +265,9 @@ class EagerRuns:
         is_added_call = index >= len(self.loaded.calls)
         return done[0].scorer if is_added_call else None
 
-    def _before(self, exact: Tensors, eagers: Tensors, done: list[ExpectedCall]) -> tuple[Tensors, set[str]]:
+    def _before(
+        self, exact: Tensors, rounded_floats: Collection[str], done: list[ExpectedCall]
+    ) -> tuple[Tensors, set[str]]:
         """What the floating-point state that a call changes held after the calls that are `done`.
 
         With it come the names of the tensors that it takes over from the last of those calls.
@@ -276,11 +286,8 @@ class EagerRuns:
                     carried_over[name] = expected.exact
         before = {}
         for name, value in {**untouched, **carried_over}.items():
-            if name not in exact:
-                continue
-            # Otherwise a Python number comes from tensors or from a clock, and only its value is judged.
-            is_pythons_own = isinstance(value, float) and torch.equal(exact[name], eagers[name])
-            if torch.is_tensor(value) or is_pythons_own:
+            is_exact_float = isinstance(value, float) and name not in rounded_floats
+            if name in exact and (torch.is_tensor(value) or is_exact_float):
                 tensor = comparable(value)
                 if tensor.is_floating_point() and tensor.shape == exact[name].shape:
                     before[name] = tensor

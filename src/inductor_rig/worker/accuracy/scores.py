@@ -6,23 +6,12 @@ import math
 import statistics
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, Iterable, Mapping
+from typing import Any, Collection, Iterable, Mapping
 
 import torch
 
 from .. import compare
-from ..compare import (
-    BLIND,
-    LIMIT,
-    Difference,
-    Errors,
-    Expected,
-    Spread,
-    Tolerance,
-    computable,
-    error_floors,
-    is_rounded_number,
-)
+from ..compare import BLIND, LIMIT, Difference, Errors, Expected, Spread, Tolerance, computable, error_floors
 from ..protocol import FAIL_ACCURACY
 from ..report import Failure
 from ..tensors import STATE_SUFFIXES, comparable, fetch, those_true
@@ -92,12 +81,14 @@ class ErrorScorer:
         before: Tensors | None = None,
         starts: Tensors | None = None,
         like: ErrorScorer | None = None,
+        rounded_floats: Collection[str] = (),
     ) -> None:
         """`lowest` is the job's least precise dtype, and `precision` the reference's, or `eager`.
 
         Gradients other than the reference's are `loss_scale` times too large. `before` has what the
         tensors that the call writes to held until then. `starts` has the same from eager, for those that
         the previous call left. `like` scores a similar call, whose errors are allowed here too.
+        `rounded_floats` are Python's floats such as `loss.item()`, which have only a tensor's digits.
         """
         self._precision, self._loss_scale, self._like = precision, loss_scale, like
         self._devices = {name: tensor.device for name, tensor in reference.items()}
@@ -105,9 +96,7 @@ class ErrorScorer:
         self.expected: dict[str, Expected] = {}
         for name, exact in reference.items():
             tolerance = self._tolerance(lowest, eager[name].dtype)
-            is_rounded_state = kind_of(name) == "state" and is_rounded_number(eager[name], exact)
-            is_float32 = self._is_scaled(name) or is_rounded_state
-            dtype = torch.float32 if is_float32 else eager[name].dtype
+            dtype = torch.float32 if self._is_scaled(name) or name in rounded_floats else eager[name].dtype
             earlier = before.get(name) if before else None
             self.expected[name] = Expected(exact, dtype, tolerance, before=earlier)
         self._carried_over = frozenset(starts or ())

@@ -112,15 +112,18 @@ class LoadedModel:
         refused = [call.inputs for call in self.refused_calls]
         return Snapshot([self.model, self.all_calls, refused], self.scope, left_out, device)
 
-    def copy(self, at_least: Any = None) -> LoadedModel:
+    def copy(self, at_least: Any = None, widens_complex: bool = True) -> LoadedModel:
         """A copy of the whole state, whose steps leave this one alone.
 
         With the dtype `at_least` it is a more exact model: narrower tensors are widened, and a quantized
         model keeps its weights' values but no longer rounds its activations.
         """
+
+        def widen(dtype: Any) -> Any:
+            return dtype if dtype.is_complex and not widens_complex else torch.promote_types(dtype, at_least)
+
         state = self.state
-        widen = (lambda dtype: torch.promote_types(dtype, at_least)) if at_least else None
-        copier = TensorCopier(state, widen, dequantizes=bool(at_least))
+        copier = TensorCopier(state, widen if at_least else None, dequantizes=bool(at_least))
         model, calls, added_calls, values = deep_copy(state, copier)
         copier.update_labels([calls, added_calls])
         if at_least and self.stop_rounding:

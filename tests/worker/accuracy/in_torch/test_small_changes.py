@@ -97,6 +97,31 @@ def test_a_python_number_from_a_tensor_may_be_a_rounding_off_however_little_it_c
     assert reason(recording(0), recording(1), calls) == ""
 
 
+def test_a_float64_scalar_keeps_all_its_digits():
+    def adding(_, total, x):
+        total.add_(x.sin().sum())
+        return x.sin()
+
+    def calls():
+        torch.manual_seed(0)
+        return [(torch.tensor(1e7, dtype=torch.float64), torch.rand(3) * 0.3)]
+
+    assert reason(adding, None, calls(), is_class_with_inputs=False) == ""
+    assert "input[0].buffer" in reason(
+        adding, lambda _, total, x: x.sin(), calls(), is_class_with_inputs=False
+    )
+
+
+def test_a_model_that_casts_to_complex64_keeps_its_float64_reference():
+    def spectral(_, x, weight):
+        return (torch.fft.fft(x.float()) @ weight).abs()
+
+    torch.manual_seed(0)
+    calls = [(torch.randn(16, 8), torch.randn(8, 8, dtype=torch.complex64))]
+    assert reason(spectral, None, calls) == ""
+    assert "eager in float64" in reason(spectral, lambda *inputs: spectral(*inputs) * (1 + 5e-5), calls)
+
+
 def starting_at(count, initialise=Model.__init__):
     def with_count(model, step):
         initialise(model, step)

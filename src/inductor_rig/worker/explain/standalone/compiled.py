@@ -14,7 +14,7 @@ import torch._inductor.config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
-from ...compare import Tolerance, compare, error_floors, identical, is_rounded_number, other_form
+from ...compare import Tolerance, compare, error_floors, identical, other_form
 from ...float64 import widened
 from ...tensors import comparable, is_data_or_module, named_values, unwrapped, walk
 from .supervise import mark_compiling
@@ -48,6 +48,8 @@ class Observed(NamedTuple):
     """What those that a call has changed held until then."""
     facts: set[tuple[str, str]]
     """All else in words, such as which tensors share memory. Each comes after the symptom that it shows."""
+    floats: set[str]
+    """The names of the tensors that stand for Python's floats."""
 
 
 def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int, symptom: str = "") -> list[Fault]:
@@ -93,7 +95,9 @@ def worst_fault(compiled: Observed, eager: Observed, exact: dict[str, Any], auto
             reference, tolerance = exact[name], Tolerance(error_floors(lowest, wanted.dtype).model)
         else:
             reference, tolerance = wanted, Tolerance(floors.against_eager, digits=False)
-        if name in eager.before and is_rounded_number(wanted, reference) and not other_form(found, wanted):
+        # A Python float such as `loss.item()` has only the digits of its tensor.
+        is_rounded_float = name in eager.floats and not (exact and exact[name].item() == wanted.item())
+        if is_rounded_float and not is_all_float64 and not other_form(found, wanted):
             found, wanted = found.float(), wanted.float()
         outcome = compare(found, wanted, reference, tolerance, eager.before.get(name))
         if outcome.is_wrong:
@@ -117,7 +121,7 @@ def observe(
     calls = as_views(calls)
     function = UnderAutocast(subject, case) if case.autocast else subject
     function = compiler(function) if compiler else function
-    observed = Observed({}, {}, set())
+    observed = Observed({}, {}, set(), set())
     for number, (args, kwargs) in enumerate(calls):
         call = f"call {number + 1}, " if len(calls) > 1 else ""
         before = copies(state_of(subject, args, kwargs))
@@ -145,6 +149,9 @@ def observe(
         }
         after = copies({**outputs, **given, **found, **zeros})
         observed.tensors.update({call + name: tensor for name, tensor in after.items()})
+        observed.floats.update(
+            call + name for name, value in {**outputs, **given}.items() if isinstance(value, float)
+        )
         for name in before.keys() & after.keys():
             if not other_form(after[name], before[name]) and not identical(after[name], before[name]).all():
                 observed.before[call + name] = before[name]
