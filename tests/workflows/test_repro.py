@@ -76,5 +76,5 @@ def test_runs_that_are_written_into_a_working_tree_do_not_change_it(quick_world,
     assert world.run("accept").returncode == 0
     assert world.run("repro", "--models", "First", "--gpus", "none").returncode == 0
 
-    tree.write({"reports/layout.py": ""})
+    tree.write({"reports/expected/layout.py": ""})
     assert "has changed" in world.run("repro", "--models", "First", "--gpus", "none").stderr

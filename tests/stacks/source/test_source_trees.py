@@ -56,11 +56,12 @@ def test_a_working_tree_is_built_as_it_stands_and_left_alone(triton, builds):
 def test_what_a_working_tree_links_to_is_hashed_and_built(links, tmp_path, folder):
     tree = Repository(tmp_path / "widget")
     on_build = "Path('widget.py').write_text(Path('file').read_text() + Path('folder/b').read_text())"
-    on_build += "; assert Path('inner').is_symlink()"
+    on_build += "; assert Path('inner').is_symlink() and Path('folder/empty').is_dir()"
     files = project("widget", "1", {"widget.py": ""}, on_build=on_build) | {".gitignore": "ignored/"}
     tree.write(files | {f"{folder}/a": "__version__ = ", f"{folder}/b": "'first'"})
     for name, target in (("file", f"{folder}/a"), ("folder", folder), ("inner", "widget.py")):
         (tree.path / name).symlink_to(target)
+    (tree.path / folder / "empty").mkdir()
     tree.commit()
     for version in ("first", "second"):
         tree.write({f"{folder}/b": repr(version)})

@@ -13,7 +13,10 @@ from inductor_rig.stacks.source.git_program import query
 from inductor_rig.stacks.store import MissingInputError, file_digest
 
 _BY_PRODUCTS = ("__pycache__", ".git", ".venv", "*.egg-info")
-_OUR_OUTPUT = re.compile(rf"(?:^|/)(?:{LATEST}|{EXPECTED}|{REPORTS}/(?:\d{{8}}-\d{{6}}-|\.)[^/]*)(?:/|$)")
+_OUR_OUTPUT = re.compile(
+    rf"(?:.*/)?(?:{REPORTS}/\d{{8}}-\d{{6}}-.*|{LATEST}|"
+    rf"{EXPECTED}/(?:.*/)?(?:[^/]*\.csv|\.[^/]*)|{REPORTS}/\.not-begun)"
+)
 """The runs and the baseline that the tool writes where it is started, which may be inside the tree."""
 
 
@@ -38,21 +41,16 @@ def has_digest(root: Path, digest: str) -> bool:
 
 
 def copy_tree(root: Path, tree: Path) -> None:
-    """Copy what `local_digest` hashes. A link that leads beyond the tree's files becomes its target."""
+    """Copy the tree's files, so that each link in the copy leads to the same content."""
     files = _source_files(root)
     followed = _links_beyond(root, files)
     for path in files:
         target = tree / path.relative_to(root)
+        target.parent.mkdir(parents=True, exist_ok=True)
         if path in followed and path.is_dir():
-            for inner in _local_files(path):
-                _copy_file(inner, target / inner.relative_to(path), follow_link=False)
+            target.symlink_to(path.resolve())
         else:
-            _copy_file(path, target, follow_link=path in followed)
-
-
-def _copy_file(source: Path, target: Path, follow_link: bool) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy2(source, target, follow_symlinks=follow_link)
+            shutil.copy2(path, target, follow_symlinks=path in followed)
 
 
 def _digest(root: Path, files: Iterable[Path], followed: Collection[Path] = ()) -> str:
@@ -81,7 +79,7 @@ def _source_files(root: Path) -> list[Path]:
     """The tree's files, without the runs and the baseline that the tool has written into it."""
     if not root.is_dir():
         raise MissingInputError(f"{root} is not a folder.", "Check the path.")
-    files = [path for path in _local_files(root) if not _OUR_OUTPUT.search(str(path.relative_to(root)))]
+    files = [path for path in _local_files(root) if not _OUR_OUTPUT.fullmatch(str(path.relative_to(root)))]
     runs = [path.parent for path in files if path.name == MANIFEST and path.with_name(RESULTS).exists()]
     return [path for path in files if not any(path.is_relative_to(run) for run in runs if run != root)]
 
