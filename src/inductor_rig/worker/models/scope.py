@@ -27,7 +27,9 @@ _RUN_ONLY_AT_THE_START = ("__init__", "get_example_inputs", "get_example_calls")
 _CODE = (type, types.FunctionType, types.ModuleType, staticmethod, classmethod, property)
 _PLAIN_DATA = ("builtins", "collections", "itertools", "functools", "types", "argparse", "random", "numpy")
 _TORCH_STATE = (torch.Tensor, torch.nn.Module, torch.optim.Optimizer, weakref.ref)
-_OTHER_STATE = (torch.Generator, torch.optim.lr_scheduler.LRScheduler, torch.amp.GradScaler)
+# Before torch 2.3 there was only CUDA's.
+_GRAD_SCALER = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
+_OTHER_STATE = (torch.Generator, torch.optim.lr_scheduler.LRScheduler, _GRAD_SCALER)
 
 
 @dataclass(frozen=True)
