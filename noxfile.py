@@ -47,7 +47,11 @@ def quick(session: nox.Session) -> None:
 @nox.session(venv_backend="uv", reuse_venv=True, default=False)
 def heavy(session: nox.Session) -> None:
     """Run the tests that download gigabytes or take many minutes. Arguments after `--` go to pytest."""
-    _pytest(session, "-m", "heavy", *(session.posargs or _ON_TWO_CORES))
+    if session.posargs:
+        _pytest(session, "-m", "heavy", *session.posargs)
+        return
+    _pytest(session, "-m", "heavy and not alone", *_ON_TWO_CORES)
+    _pytest(session, "-m", "heavy and alone")
 
 
 @nox.session(venv_backend="uv", reuse_venv=True)

@@ -78,6 +78,7 @@ def test_one_lucky_run_does_not_excuse_a_slowdown():
 
 
 @pytest.mark.heavy
+@pytest.mark.alone
 def test_a_commit_against_itself_is_green_19_times_in_20(world):
     codes = [world.run(*pr(world, "RUN_INDUCTOR: First", head="main")).returncode for _ in range(20)]
     print(codes)
