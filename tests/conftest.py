@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -56,7 +57,7 @@ def away_from_the_developers_cache():
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, tmp_path_factory, monkeypatch):
+def isolated(request, tmp_path, tmp_path_factory, monkeypatch):
     """Every test has its own folder, home and leases, and writes to no real job summary."""
     state = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("INDUCTOR_RIG_HOME", str(state / "home"))
@@ -64,6 +65,10 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     for name in (*MASKS, *(name for name in os.environ if name.startswith("GITHUB_"))):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
+    yield
+    if request.node.get_closest_marker("heavy"):
+        # Together their stacks take tens of gigabytes.
+        shutil.rmtree(state, ignore_errors=True)
 
 
 @pytest.fixture
