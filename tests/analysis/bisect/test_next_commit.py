@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pytest
@@ -12,13 +13,13 @@ LINE = CommitRange("0", {str(number): (str(number - 1),) for number in range(1, 
 def search(attempt, history=LINE):
     """`attempt` gives a status, a latency, or None for a commit that does not build."""
     results = {}
-    for _ in range(2000):
+    for clock in range(2000):
         if not isinstance(step := next_step(history, results), NextMeasurement):
             return step, results
         found = attempt(int(step.point))
         if isinstance(found, float):
             results.setdefault(step.point, []).append(
-                Result(JOB, "pass", metrics={"latency": Metric((found,), "ms", "lower")})
+                Result(JOB, "pass", started=clock, metrics={"latency": Metric((found,), "ms", "lower")})
             )
         elif found:
             results.setdefault(step.point, []).append(Result(JOB, found))
@@ -69,6 +70,19 @@ def test_a_slowdown_is_found_under_noise_and_never_pinned_on_another(noise):
     found = [search(lambda n: (12 if n >= 23 else 10) * draw.gauss(1, noise))[0].culprit for _ in range(100)]
     assert found.count("23") >= 95
     assert set(found) <= {"23", None}
+
+
+@pytest.mark.parametrize("load", [1.4, 1 / 1.4])
+def test_a_change_in_the_machines_load_blames_no_sound_commit(load):
+    draw, found = random.Random(5), set()
+    for changes_at in range(6, 24):
+        clock = itertools.count()
+
+        def attempt(n, changes_at=changes_at, clock=clock):
+            return (12 if n >= 23 else 10) * (load if next(clock) >= changes_at else 1) * draw.gauss(1, 0.01)
+
+        found.add(search(attempt)[0].culprit)
+    assert "23" in found and found <= {"23", None}
 
 
 @pytest.mark.parametrize("slope", [0, 0.004])

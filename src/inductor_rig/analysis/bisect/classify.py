@@ -15,6 +15,8 @@ CONFIRMATIONS = 3
 _RUNS_TO_RATE_FLAKINESS = 8
 _MOST_RUNS_FOR_FLAKINESS = 25
 _MOST_TIMINGS = 12
+_MOST_ATTEMPTS = 3 * _MOST_TIMINGS
+"""At one point, with those that were not taken in turns."""
 _RISK = 0.01
 _LEAST_NOISE = 0.01
 
@@ -24,6 +26,15 @@ class Likeness(Enum):
     BAD = "bad"
     PENDING = "pending"
     UNTESTABLE = "untestable"
+
+
+@dataclass(frozen=True)
+class _Turns:
+    """Pairs of attempts at two points, and the point whose turn it is."""
+
+    before: Sequence[Result]
+    after: Sequence[Result]
+    next_point: str
 
 
 @dataclass(frozen=True)
@@ -146,13 +157,41 @@ class Classification:
             return Likeness.BAD if distance > 0 else Likeness.GOOD
         return Likeness.PENDING if self.may_measure(point) else Likeness.UNTESTABLE
 
+    def _in_turns(self, before: str, after: str) -> _Turns:
+        """The attempts at two points that directly followed each other, and so met the same machine."""
+        attempts = [(point, result) for point in self.results for result in self._at(point)]
+        paired: dict[str, list[Result]] = {before: [], after: []}
+        waiting: dict[str, Result] = {}
+        for point, result in sorted(attempts, key=lambda attempt: attempt[1].started or 0):
+            if point not in paired:
+                waiting.clear()
+                continue
+            waiting[point] = result
+            if len(waiting) == len(paired):
+                for own, attempt in waiting.items():
+                    paired[own].append(attempt)
+                waiting.clear()
+        return _Turns(paired[before], paired[after], next_point=after if before in waiting else before)
+
     def is_step(self, before: str, after: str) -> bool:
-        """Whether at least half of a slowdown happens here. A failure always happens at once."""
+        """Whether at least half of a slowdown happens here. A failure always happens at once.
+
+        Only timings that were taken in turns count, since the machine's load may change during a search.
+        """
         if not self._is_timed:
             return True
-        change = timing_change(self._passed(before), self._passed(after))
+        turns = self._in_turns(before, after)
+        if len(turns.after) < CONFIRMATIONS:
+            return False
+        change = timing_change(turns.before, turns.after)
         whole = self._level(self.bad) - self._level(self.good)
         return change is not None and change.low > 1 and math.log(change.ratio) >= whole / 2
+
+    def next_turn(self, before: str, after: str) -> str | None:
+        """Which of two points to time next, or None once they have had all their turns."""
+        turns = self._in_turns(before, after)
+        has_turns_left = len(turns.after) < _MOST_TIMINGS and self.count(turns.next_point) < _MOST_ATTEMPTS
+        return turns.next_point if has_turns_left else None
 
     def describe(self, point: str) -> str:
         attempts = self._at(point)

@@ -121,8 +121,9 @@ def _confirmed(history: CommitRange, evidence: Classification, culprit: str) -> 
     for point in sorted((culprit, *before), key=evidence.count):
         if evidence.count(point) < CONFIRMATIONS:
             return NextMeasurement(point, 0, (culprit,))
-    if not all(evidence.is_step(parent, culprit) for parent in before):
-        if evidence.may_measure(again := min((culprit, *before), key=evidence.count)):
-            return NextMeasurement(again, 0, (culprit,))
-        return Conclusion(None, "no single step accounts for the slowdown", tuple(history.parents))
+    for parent in before:
+        if not evidence.is_step(parent, culprit):
+            if again := evidence.next_turn(parent, culprit):
+                return NextMeasurement(again, 0, (culprit,))
+            return Conclusion(None, "no single step accounts for the slowdown", tuple(history.parents))
     return Conclusion(culprit, before=before)
