@@ -3,6 +3,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from inductor_rig.locations import home
 from inductor_rig.results.journal import read_run
 from support.packages import project
@@ -52,6 +54,7 @@ def test_a_miscompile_among_64_commits_takes_10_builds_and_a_second_search_none(
         assert expected in again.stdout
 
 
+@pytest.mark.alone
 def test_a_slowdown_of_20_percent_is_found_under_noise(world):
     commits = [world.widget.change(seconds=0.024 if number >= 2 else 0.02) for number in range(7)]
     code, answer = world.answer(*between(world), "--scenario", "performance", "--models", "First")
