@@ -71,6 +71,7 @@ HARNESSES["simulated"] = Harness(
     requirements=requirements,
     jobs=jobs,
     launch=launch,
+    batch=lambda job: job.settings.own.get("batch"),
 )
 
 

@@ -1,5 +1,6 @@
 """One running job: its output, its events and its deadline, and at last its result."""
 
+import copy
 import json
 import os
 import signal
@@ -18,7 +19,7 @@ from inductor_rig.engine.logs import JobLog
 from inductor_rig.engine.queue import QueueEntry
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import result_from
-from inductor_rig.results.records import PERFORMANCE, Interval, Result
+from inductor_rig.results.records import PERFORMANCE, Interval, Job, Result, StatusClass
 from inductor_rig.scrubbing import Scrubber
 from inductor_rig.suites.job_secrets import scrubbed
 from inductor_rig.suites.launch import CONTEXT_MEMORY, Launch
@@ -31,17 +32,25 @@ from inductor_rig.worker.protocol import (
     TRACEBACK_FILE,
     CoolDown,
     HoldChanged,
+    JobBegan,
     JobFinished,
     MemoryKept,
     MemoryNeeded,
+    NextJob,
+    NextJobWanted,
     WorkerRequest,
     decode,
+    encode,
 )
 
 _SECONDS_FOR_DUMP = 1.0
+_SECONDS_TO_BEGIN = 600.0
+"""What a batch's process may take before its first job, as to collect a file of tests."""
 
 
 class Attempt:
+    """A process and the job that it is running. In a batch, `go_on` moves it to the next job."""
+
     def __init__(
         self,
         number: int,
@@ -53,9 +62,6 @@ class Attempt:
         scrubber: Scrubber,
     ) -> None:
         self.number = number
-        self.request = entry.request
-        self.estimate = entry.estimate
-        self.folder = entry.folder
         self.launch = launch
         self.gpu = gpu
         self.lease = lease
@@ -69,22 +75,50 @@ class Attempt:
         self.hold = "away"
         self.lease_changed = False
         """Whether its lease has changed since the last round of scheduling."""
-        self.waited_for_memory = 0.0
         self.under_load = False
         self.foreign_processes = 0
+        self.forked_at = 0.0
+        self.start_up_seconds: float | None = None
+        """From the fork to the beginning of a batch's first job."""
+        self.wants_next_job = False
+        self.reserved: QueueEntry | None = None
+        """The job of its batch that the process has been promised next."""
+        self._earlier_jobs: list[Job] = []
         self._scrubber = scrubber
-        self._log = JobLog(entry.folder, entry.request.job, scrubber)
         self._channel = -1
         self._asked = 0.0
         self._unread = b""
-        self._report: JobFinished | None = None
-        self._intervals: list[Interval] = []
         self._hold_began = 0.0
-        self._waited = 0.0
         self._cooling: tuple[float, float, float] | None = None
         self._began = 0.0
         self._overdue_since: float | None = None
         self._earlier_kills = kills_at_memory_limit()
+        self._take_up(entry)
+
+    def _take_up(self, entry: QueueEntry) -> None:
+        self.request = entry.request
+        self.estimate = entry.estimate
+        self.folder = entry.folder
+        self.batch = entry.batch
+        self.waited_for_memory = 0.0
+        self._earlier_job_count = len(self._earlier_jobs)
+        self._log = JobLog(entry.folder, entry.request.job, self._scrubber, in_memory=bool(entry.batch))
+        self._report: JobFinished | None = None
+        self._intervals: list[Interval] = []
+        self._waited = 0.0
+
+    @property
+    def neighbours(self) -> list[Job]:
+        """The jobs of its batch that the process ran before this one."""
+        return self._earlier_jobs[: self._earlier_job_count]
+
+    @property
+    def has_reported(self) -> bool:
+        return self._report is not None
+
+    @property
+    def is_overdue(self) -> bool:
+        return self._overdue_since is not None
 
     @property
     def timed(self) -> bool:
@@ -108,18 +142,22 @@ class Attempt:
     def start(self, server: ForkServer) -> None:
         output, their_output = os.pipe()
         self._channel, their_channel = (end.detach() for end in socket.socketpair())
-        self.readers = {output: self._log.write, self._channel: self._read_events}
+        self.readers = {output: self._write_log, self._channel: self._read_events}
         for descriptor in self.readers:
             os.set_blocking(descriptor, False)
         server.start(self.number, self.worker_request, [their_output, their_channel])
         os.close(their_output)
         os.close(their_channel)
 
+    def _write_log(self, data: bytes) -> None:
+        self._log.write(data)
+
     def note(self, text: str) -> None:
         self._log.write(f"[inductor-rig] {text}\n".encode(errors="replace"))
 
     def has_started(self, pid: int) -> None:
         self.pid, self.started, self._began = pid, time.time(), time.monotonic()
+        self.forked_at = self._began
 
     def read(self, descriptor: int) -> bool | None:
         """Take what has come: True if anything had, None if nothing ever will again."""
@@ -150,13 +188,39 @@ class Attempt:
                         self._cooling = (celsius, seconds, time.monotonic())
                     case JobFinished() as report:
                         self._report = report
+                    case JobBegan():
+                        self._began, self._waited = time.monotonic(), 0.0
+                        if self.start_up_seconds is None:
+                            self.start_up_seconds = self._began - (self.forked_at or self._began)
+                    case NextJobWanted():
+                        self.wants_next_job = True
 
     def answer(self) -> None:
         """Let a job that waits for GPU memory go on."""
         self.waited_for_memory += time.monotonic() - self._asked
+        self._send("")
+
+    def name_next_job(self, launch: Launch | None) -> None:
+        """Answer a process that wants the next job of its batch."""
+        self.wants_next_job = False
+        self._send(encode(NextJob(launch.parameters if launch else None)))
+
+    def _send(self, line: str) -> None:
         # If it has died, its fork server says so next.
         with suppress(OSError):
-            os.write(self._channel, b"\n")
+            os.write(self._channel, f"{line}\n".encode())
+
+    def go_on(self, entry: QueueEntry, launch: Launch) -> tuple["Attempt", Result, float]:
+        """Give the process its next job. Returns the attempt that has ended, its result and its seconds."""
+        self._drain()
+        self._change_hold(self.hold, time.time())
+        ended, seconds = copy.copy(self), self.seconds
+        self._earlier_jobs.append(self.request.job)
+        self._take_up(entry)
+        self.launch, self.reserved = launch, None
+        self.started, self._began = time.time(), time.monotonic()
+        self.name_next_job(launch)
+        return ended, ended._closed(ended._result(None, "")), seconds
 
     def _change_hold(self, hold: str, at: float) -> None:
         if self.hold == "waiting":
@@ -189,24 +253,36 @@ class Attempt:
 
     @property
     def _timeout(self) -> float:
-        return self.request.job.settings.timeout
+        timeout = self.request.job.settings.timeout
+        is_starting_up = self.worker_request.in_batch and self.start_up_seconds is None
+        return max(timeout, _SECONDS_TO_BEGIN) if is_starting_up else timeout
 
     def finish(self, code: int | None, infra_error: str = "") -> Result:
         """Close the attempt, and give its result.
 
         `code` is negative for a signal. With an `infra_error`, only a status already reported stands.
         """
+        self._drain()
         for descriptor in self.readers:
-            # Bounded, as a process that left the job's group could go on writing.
-            for _ in range(64):
-                if not self.read(descriptor):
-                    break
             os.close(descriptor)
         self.readers = {}
         result = self._result(code, infra_error)
         self._change_hold("away", time.time())
         dump = self.scratch / TRACEBACK_FILE
-        tracebacks = dump.read_text(errors="replace")[:65536] if dump.exists() else ""
+        return self._closed(result, dump.read_text(errors="replace")[:65536] if dump.exists() else "")
+
+    def _drain(self) -> None:
+        for descriptor in self.readers:
+            # Bounded, as a process that left the job's group could go on writing.
+            for _ in range(64):
+                if not self.read(descriptor):
+                    break
+
+    def _closed(self, result: Result, tracebacks: str = "") -> Result:
+        """`result` with its time, its place and its log, which is closed."""
+        # A file for each of 100,000 tests that passed would tell nobody anything.
+        if result.status_class not in (StatusClass.PASSED, StatusClass.SKIPPED):
+            self._log.save()
         self._log.close(f"{tracebacks}\n[inductor-rig] {result.status} {result.reason}".rstrip() + "\n")
         result = scrubbed(result, self._scrubber)
         details = result.details

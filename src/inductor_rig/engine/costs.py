@@ -13,6 +13,7 @@ _START_UP = "#start-up"
 _COMMAND = "#command"
 _USUAL_START_UP = 8.0
 _NOISE = 0.1
+_NOTABLE_SECONDS = 0.5
 
 
 class Costs:
@@ -32,6 +33,13 @@ class Costs:
     def learn(self, job: Job, estimate: ResourceEstimate) -> None:
         self._learn(key_of(job) + (_REPEAT if job in self._seen else ""), estimate)
         self._seen.add(job)
+
+    def learn_in_batch(self, job: Job, seconds: float) -> None:
+        """Remember only what is much longer than the harness's guess, as such jobs come by the 100,000."""
+        guess = job.settings.estimate
+        is_notable = seconds > 2 * guess.seconds + _NOTABLE_SECONDS
+        if is_notable or key_of(job) in self._known:
+            self._learn(key_of(job), replace(guess, seconds=max(seconds, guess.seconds)))
 
     @property
     def start_up_seconds(self) -> float:

@@ -11,6 +11,8 @@ from inductor_rig.devices.gpus import Gpu
 from inductor_rig.devices.leases import LeaseTable
 from inductor_rig.engine.allocator import Admission, Allocation, Allocator
 from inductor_rig.engine.attempt import Attempt
+from inductor_rig.engine.batches import Batches
+from inductor_rig.engine.confirmation import Confirmation
 from inductor_rig.engine.costs import Costs
 from inductor_rig.engine.gpu_monitor import GpuMonitor
 from inductor_rig.engine.launcher import Launcher
@@ -40,6 +42,8 @@ class Host:
         self.resources = resources
         self._environments = environments
         self._queue = Queue()
+        self._batches = Batches(self._queue, resources.jobs or resources.machine.cores, self._launch)
+        self._confirmations: dict[Job, Confirmation] = {}
         self._costs = Costs()
         self._quarantine = GpuQuarantine()
         self._monitor = GpuMonitor()
@@ -95,13 +99,20 @@ class Host:
 
     def submit(self, requests: Iterable[JobRequest], folder: Path) -> None:
         """Queue jobs, and the machine checks that they need. Their logs go to the run in `folder`."""
+        prepared_batches = set()
         for request in requests:
-            launch = self._launch(request.job)
-            self._processes.expect(request.job, launch)
-            if not request.checks_machine:
-                self._queue.add(self._machine_checks.needed_for(request.job, launch, self._gpus_for(request)))
-            self._queue.add([QueueEntry(request, self._costs.of(request.job), folder)])
+            entry = QueueEntry(request, self._costs.of(request.job), folder)
+            if entry.batch is None or entry.batch not in prepared_batches:
+                prepared_batches.add(entry.batch)
+                self._prepare_for(request)
+            self._queue.add([entry])
         self._next_tick = 0.0
+
+    def _prepare_for(self, request: JobRequest) -> None:
+        launch = self._launch(request.job)
+        self._processes.expect(request.job, launch)
+        if not request.checks_machine:
+            self._queue.add(self._machine_checks.needed_for(request.job, launch, self._gpus_for(request)))
 
     def poll(self) -> list[Result]:
         """Start what fits, wait a moment, and give every attempt that has ended."""
@@ -110,10 +121,13 @@ class Host:
             self._next_tick = time.monotonic() + _TICK_SECONDS
             self._tick()
         finished_attempts = self._processes.wait(self._next_tick - time.monotonic())
+        finished_attempts += self._batches.serve(self._processes.attempts.values())
         results = [result for finished in finished_attempts for result in self._conclude(finished)]
         if self._quarantine.retired or self._machine_checks.any_failed:
             stranded = self._queue.remove(lambda entry: not self._gpus_for(entry.request))
-            results += [self._refusal(entry) for entry in stranded if not entry.request.checks_machine]
+            for entry in stranded:
+                if not entry.request.checks_machine:
+                    results += self._confirmed(entry.request, self._refusal(entry), entry.folder)
         if results and not self.busy:
             # Other commands must not wait for leases that are over while this one does something else.
             self._tick()
@@ -192,8 +206,10 @@ class Host:
         if attempt.request.checks_machine:
             result = judged_as_check(result)
         finished = replace(finished, result=result)
-        self._workspace.release(attempt.scratch, result.status not in (CRASHED, TIMEOUT, INFRA_ERROR))
-        self._next_tick = 0.0
+        self._batches.take_back(finished)
+        if not finished.process_goes_on:
+            self._workspace.release(attempt.scratch, result.status not in (CRASHED, TIMEOUT, INFRA_ERROR))
+            self._next_tick = 0.0
         if result.details.symptom == MACHINE_FAULT:
             self._machine_checks.doubt(finished)
         if self._machine_checks.is_ours(finished):
@@ -208,7 +224,7 @@ class Host:
                 self._gpu_checks.add(self._start(*gpu_check_after(attempt)))
             self._quarantine.hold(finished)
             return []
-        return [self._settle(finished)]
+        return self._settle(finished)
 
     def _conclude_gpu_check(self, finished: FinishedAttempt) -> list[Result]:
         """The results of the attempts that were held back for it."""
@@ -219,21 +235,45 @@ class Host:
             self._processes.abort(lambda server_key: server_key.gpu == gpu, reason)
         if still_held := self._quarantine.first_held(gpu):
             self._gpu_checks.add(self._start(*gpu_check_after(still_held)))
-        return list(map(self._settle, held))
+        return [result for waiting in held for result in self._settle(waiting)]
 
-    def _settle(self, finished: FinishedAttempt) -> Result:
-        """The attempt's result, which is void if its job is queued again."""
+    def _settle(self, finished: FinishedAttempt) -> list[Result]:
+        """The results that are final now. That of an attempt is void if its job is queued again."""
         attempt, request = finished.attempt, finished.attempt.request
         excused = self._quarantine.excused(finished)
-        result = excused or finished.result
-        retry = request if excused else retry_for(request, result)
-        if retry:
-            self.submit([retry], attempt.folder)
-        elif result.status_class is StatusClass.PASSED:
-            self._costs.learn(request.job, finished.estimate)
-        elif result.status_class is StatusClass.FAILED:
-            # It may have stopped before it took all its memory.
-            self._costs.learn(request.job, replace(attempt.estimate, seconds=finished.seconds_in_slot))
+        result = self._launcher.with_circumstances(excused or finished.result, finished)
         if self._processes.start_up_seconds is not None:
             self._costs.learn_start_up(self._processes.start_up_seconds)
-        return replace(self._launcher.with_circumstances(result, finished), void=retry is not None)
+        if retry := request if excused else retry_for(request, result):
+            self.submit([retry], attempt.folder)
+            return [replace(result, void=True)]
+        self._learn_cost(finished)
+        if result.status_class is StatusClass.FAILED and (neighbours := attempt.neighbours):
+            self._confirmations[request.job] = Confirmation(result, neighbours)
+            return self._go_on_confirming(request.job, attempt.folder)
+        return self._confirmed(request, result, attempt.folder)
+
+    def _learn_cost(self, finished: FinishedAttempt) -> None:
+        attempt, status_class = finished.attempt, finished.result.status_class
+        if attempt.worker_request.in_batch:
+            self._costs.learn_in_batch(attempt.request.job, finished.seconds)
+        elif status_class is StatusClass.PASSED:
+            self._costs.learn(attempt.request.job, finished.estimate)
+        elif status_class is StatusClass.FAILED:
+            # It may have stopped before it took all its memory.
+            self._costs.learn(
+                attempt.request.job, replace(attempt.estimate, seconds=finished.seconds_in_slot)
+            )
+
+    def _confirmed(self, request: JobRequest, result: Result, folder: Path) -> list[Result]:
+        """The result itself, or for a step of a confirmation all of its results once it has ended."""
+        if not request.confirms:
+            return [result]
+        self._confirmations[request.job].take(result)
+        return self._go_on_confirming(request.job, folder)
+
+    def _go_on_confirming(self, job: Job, folder: Path) -> list[Result]:
+        if request := self._confirmations[job].request:
+            self.submit([request], folder)
+            return []
+        return self._confirmations.pop(job).results

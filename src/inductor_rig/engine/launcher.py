@@ -1,6 +1,7 @@
 """Turning an admitted job into an attempt, and recording in its result what it was given."""
 
 import itertools
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -16,6 +17,10 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.source.toolchain import compiler_version
 from inductor_rig.suites.job_secrets import scrubber_for
 from inductor_rig.suites.launch import CONTEXT_MEMORY, Launch
+from inductor_rig.suites.registry import batch_of, launch_for
+from inductor_rig.worker.protocol import NEIGHBOURS_FILE
+
+_Compiler = tuple[str, Mapping[str, str]]
 
 
 class Launcher:
@@ -31,7 +36,7 @@ class Launcher:
         self._workspace = workspace
         self._lease_table = lease_table
         self._numbers = itertools.count()
-        self._compilers: dict[tuple[str, str | None, str | None], str] = {}
+        self._compilers: dict[tuple[object, ...], _Compiler] = {}
 
     def attempt(self, admission: Admission, launch: Launch) -> Attempt:
         """An attempt that is ready to start, with its folders, variables and locks."""
@@ -55,7 +60,12 @@ class Launcher:
             # Commands of other releases on this host lock the file of this name.
             gpu_lock=self._lease_table.lock_files(f"card-{gpu.id}"),
             timing_cpus=self._lease_table.own.timing_cpus.get(gpu.id, []),
+            in_batch=batch_of(request.job) is not None and not request.checks_machine,
+            new_interpreter=launch.new_interpreter,
         )
+        if request.neighbours:
+            neighbours = [launch_for(job, environment).parameters for job in request.neighbours]
+            (scratch / NEIGHBOURS_FILE).write_text(json.dumps(neighbours))
         scrubber = scrubber_for([request.job], environment.variables)
         return Attempt(number, admission.entry, launch, gpu, admission.lease, worker_request, scrubber)
 
@@ -63,16 +73,21 @@ class Launcher:
         """`result` with the host, compiler, driver, variables and cache that the attempt had."""
         request = finished.attempt.request
         environment = self._environments[request.job.config.stack]
-        variables = {**environment.variables, **request.job.settings.variables}
-        choice = (environment.record.digest, variables.get("CXX"), variables.get("PATH"))
-        if not self._compilers.get(choice):
-            self._compilers[choice] = compiler_version(variables)
+        compiler, variables = self._compiler_for(environment, request.job.settings.variables)
         details = replace(
             result.details,
             cache=self._workspace.cache_state(request),
             usage=finished.usage,
-            compiler=self._compilers[choice],
+            compiler=compiler,
             driver=environment.record.versions.get("driver") or finished.attempt.gpu.driver,
-            compiler_variables=compiler_variables(variables),
+            compiler_variables=variables,
         )
         return replace(result, host=self._machine.name, details=details)
+
+    def _compiler_for(self, environment: Environment, own: Mapping[str, str]) -> _Compiler:
+        """The version of a job's C++ compiler, and those of its variables that steer the compilers."""
+        choice = (environment.record.name, *own.items())
+        if choice not in self._compilers or not self._compilers[choice][0]:
+            variables = {**environment.variables, **own}
+            self._compilers[choice] = compiler_version(variables), compiler_variables(variables)
+        return self._compilers[choice]

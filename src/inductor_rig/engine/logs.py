@@ -1,10 +1,12 @@
 """A job's log: its beginning and its end, however much it prints in between."""
 
 import hashlib
+import io
 import itertools
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.results.records import Job
@@ -17,13 +19,28 @@ _LONGEST_NAME = 120
 
 
 class JobLog:
-    def __init__(self, run_folder: Path, job: Job, scrubber: Scrubber) -> None:
-        """Open a new file for one attempt."""
-        folder = run_folder / "logs" / job.config.stack / job.config.stem
+    def __init__(self, run_folder: Path, job: Job, scrubber: Scrubber, in_memory: bool = False) -> None:
+        """Begin the log of one attempt. One that is `in_memory` gets no file unless it is saved."""
+        self._run_folder, self._job = run_folder, job
+        self._file: BinaryIO = io.BytesIO()
+        self.relative_path = ""
+        self._scrubber = scrubber
+        self._unfinished = b""
+        self._size = 0
+        self._tail = bytearray()
+        if not in_memory:
+            self.save()
+
+    def save(self) -> None:
+        """Give it a new file, unless it has one."""
+        if not isinstance(self._file, io.BytesIO):
+            return
+        so_far = self._file.getvalue()
+        folder = self._run_folder / "logs" / self._job.config.stack / self._job.config.stem
         try:
             folder.mkdir(parents=True, exist_ok=True)
             for attempt in itertools.count(1):
-                path = folder / f"{_file_name(job.model)}.{attempt}.log"
+                path = folder / f"{_file_name(self._job.model)}.{attempt}.log"
                 with suppress(FileExistsError):
                     self._file = path.open("xb", buffering=0)
                     break
@@ -32,11 +49,8 @@ class JobLog:
                 f"Cannot write a log in {folder}: {error.strerror}.",
                 "Earlier results are safe. Free some space, then resume the run.",
             ) from error
-        self.relative_path = str(path.relative_to(run_folder))
-        self._scrubber = scrubber
-        self._unfinished = b""
-        self._size = 0
-        self._tail = bytearray()
+        self.relative_path = str(path.relative_to(self._run_folder))
+        self._store(so_far)
 
     def write(self, data: bytes) -> None:
         """Add output. A line is held back until it ends, since a secret may arrive in two pieces."""

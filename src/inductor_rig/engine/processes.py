@@ -50,6 +50,8 @@ class FinishedAttempt:
     seconds: float
     memory: int = 0
     cpu_seconds: float = 0.0
+    process_goes_on: bool = False
+    """With the next job of its batch."""
 
     @property
     def usage(self) -> Usage:

@@ -13,7 +13,7 @@ from inductor_rig.engine.queue import JobRequest, QueueEntry
 from inductor_rig.results.records import Job, Result, StatusClass
 from inductor_rig.results.settings import ResourceEstimate, Settings
 from inductor_rig.suites.launch import CONTEXT_MEMORY, Launch
-from inductor_rig.worker.protocol import CRASHED, INFRA_ERROR, TIMEOUT, is_oom
+from inductor_rig.worker.protocol import CRASHED, INFRA_ERROR, TIMEOUT, UNEVENTFUL_STATUSES, is_oom
 
 _GPU_CHECK_SECONDS = 120
 
@@ -39,7 +39,7 @@ class GpuQuarantine:
 
     def suspects(self, finished: FinishedAttempt) -> bool:
         gpu, result = finished.attempt.gpu, finished.result
-        if gpu.device == CPU or gpu in self.retired or result.status_class is StatusClass.PASSED:
+        if gpu.device == CPU or gpu in self.retired or result.status in UNEVENTFUL_STATUSES:
             return False
         if is_oom(result.status):
             return False

@@ -94,7 +94,8 @@ class Workspace:
 
     def cache_state(self, request: JobRequest) -> str:
         """`cold`, `warm` or `shared`. The last starts empty, and has the kernels of the command's jobs."""
-        if request.cache or self._warm_cache:
+        # A kept cache belongs to one job, and the process of a batch runs many.
+        if request.cache or (self._warm_cache and request.batch is None):
             return request.cache or "warm"
         # A compile time means nothing if a neighbour has already built some of the kernels.
         return "cold" if request.job.config.scenario == PERFORMANCE else "shared"

@@ -22,7 +22,7 @@ from inductor_rig.results.stored_checks import check_manifest, checked
 from inductor_rig.results.stored_plans import plan_from, stored_plan
 from inductor_rig.results.upgrades import upgraded_result
 from inductor_rig.worker.details.protocol import Details
-from inductor_rig.worker.protocol import to_json
+from inductor_rig.worker.protocol import UNEVENTFUL_STATUSES, to_json
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -30,6 +30,7 @@ RESULTS = "results.jsonl"
 
 _STORED_AS = {"gpu": "card"}
 """The fields of a result that have another name in the journal."""
+_SECONDS_TO_SYNC = 1.0
 _PRINTED_BY_JOB = {"reason", "details"}
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
@@ -161,14 +162,19 @@ class Journal:
     def __init__(self, path: Path, descriptor: int) -> None:
         self._path = path
         self._descriptor = descriptor
+        self._synced_at = 0.0
 
     def append(self, result: Result) -> None:
-        """Return only once the result is on disk."""
+        """Return once the result is on disk. Passes that took a moment are flushed together, each second."""
         line = (json.dumps(stored_form(result), allow_nan=False) + "\n").encode()
         try:
             while line:
                 line = line[os.write(self._descriptor, line) :]
-            os.fsync(self._descriptor)
+            is_brief = result.details.usage is not None and result.details.usage.seconds < _SECONDS_TO_SYNC
+            can_wait = is_brief and result.status in UNEVENTFUL_STATUSES
+            if not can_wait or time.monotonic() - self._synced_at > _SECONDS_TO_SYNC:
+                os.fsync(self._descriptor)
+                self._synced_at = time.monotonic()
         except OSError as error:
             raise InfrastructureError(
                 f"Cannot write to {self._path}: {error.strerror}.",
@@ -197,6 +203,7 @@ def open_journal(folder: Path) -> Iterator[Journal]:
                 raise InputError(f"Another command is still running {folder}.", "Wait for it to end.")
         _mend_last_line(path, file.fileno())
         yield Journal(path, file.fileno())
+        os.fsync(file.fileno())
 
 
 def _mend_last_line(path: Path, descriptor: int) -> None:

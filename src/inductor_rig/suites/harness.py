@@ -23,6 +23,10 @@ def _all_can_exist(selection: Selection) -> Iterable[str]:
     return ()
 
 
+def _own_process(job: Job) -> str | None:
+    return None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Harness:
     name: str
@@ -41,4 +45,9 @@ class Harness:
     """Those of `options` that have no effect on this selection, each with the reason."""
     impossible: Callable[[Selection], Iterable[str]] = _all_can_exist
     """A note for each kind of job that the selection asks for, but that cannot exist."""
+    batch: Callable[[Job], str | None] = _own_process
+    """The name of a job's batch. One process may run the jobs of a configuration that have the same name.
+
+    Their launches may differ only in the parameters.
+    """
     times_on_cpu: bool = True

@@ -42,6 +42,8 @@ class Launch:
     """Makes the result from the worker's report, the files in its scratch folder and the end of its log."""
     packages: str | None = None
     """A folder of packages that come before the stack's, as TorchBench's pins do."""
+    new_interpreter: bool = False
+    """It must not have the fork server's imports, because it sets variables that they read."""
 
     def worker_request(self, device: str) -> WorkerRequest:
         """The request as it could be started by hand. The engine adds the locks and the scratch folder."""

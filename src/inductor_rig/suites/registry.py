@@ -45,6 +45,12 @@ def prepare(jobs: Sequence[Job], environments: Mapping[str, Environment], say: C
         harness(name).prepare(group, environments[stack], say)
 
 
+def batch_of(job: Job) -> str | None:
+    """The name of the job's batch within its configuration, or None if it needs a process of its own."""
+    listed = HARNESSES.get(job.settings.harness)
+    return listed.batch(job) if listed else None
+
+
 def launch_for(job: Job, environment: Environment) -> Launch:
     launch = harness(job.settings.harness).launch(job, environment)
     if not (isinstance(job.settings, ModelSettings) and job.settings.explain):

@@ -24,7 +24,7 @@ def main() -> None:
     if sys.argv[1] == "server":
         importlib.import_module(f"{PACKAGE}.forkserver").serve(int(sys.argv[2]), json.loads(sys.argv[3]))
     else:
-        importlib.import_module(f"{PACKAGE}.job").run(json.loads(sys.argv[2]))
+        importlib.import_module(f"{PACKAGE}.process").run(json.loads(sys.argv[2]))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import job, preload
+from . import preload, process
 from .bytecode import compiling_ahead
 from .protocol import (
     ProcessEnded,
@@ -116,8 +116,8 @@ class _ForkServer:
             os.dup2(output, 2)
             os.close(output)
             if os.getppid() == self._pid:
-                if self._forks:
-                    job.run(request)
+                if self._forks and not request["new_interpreter"]:
+                    process.run(request)
                 os.execv(sys.executable, [sys.executable, "-u", _ENTRY, "job", json.dumps(request)])
         except BaseException:
             traceback.print_exc()

@@ -73,6 +73,15 @@ class GpuLock:
             yield
 
     @contextlib.contextmanager
+    def between_jobs(self) -> Iterator[None]:
+        """Let go of the locks for a moment. Unlike `away`, it keeps the GPU's memory."""
+        self._gpu.set(fcntl.LOCK_UN)
+        self._machine.set(fcntl.LOCK_UN)
+        yield
+        self._machine.set(fcntl.LOCK_SH)
+        self._gpu.set(fcntl.LOCK_SH)
+
+    @contextlib.contextmanager
     def _while(self, hold: str) -> Iterator[None]:
         before = self._hold
         self.change_to(hold)

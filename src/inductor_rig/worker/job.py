@@ -1,47 +1,21 @@
-"""One job's process, from its request to its report."""
+"""A job as its runner sees it."""
 
 from __future__ import annotations
 
-import contextlib
-import faulthandler
-import gc
-import importlib
 import importlib.util
 import json
 import os
-import signal
 import sys
-import tempfile
 import time
-import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable, Iterator, Mapping, NoReturn
+from typing import Any, Callable, Mapping
 
-from . import builds
-from .checks.toolchain import require_toolchain
 from .details.protocol import Cooling
 from .gpu_lock import GpuLock
-from .gpu_memory import GpuMemory
-from .parameters.protocol import misspelt_keys
-from .protocol import (
-    COOLED_FILE,
-    FAIL_ACCURACY,
-    FAIL_TO_RUN,
-    FINISHED,
-    INFRA_ERROR,
-    PASS,
-    RUNNERS,
-    TRACEBACK_FILE,
-    CoolDown,
-    HoldChanged,
-    JobEvent,
-    WorkerRequest,
-    encode,
-)
-from .report import Failure, JobReport, failure_of
-from .vector_isa import check_vector_isa
+from .protocol import COOLED_FILE, CoolDown, JobEvent, NextJob, NextJobWanted, encode
+from .report import JobReport
 
 
 @dataclass(frozen=True)
@@ -60,6 +34,8 @@ class RunningJob:
     channel: Channel
     on_wrong_kernel: Callable[[Any], None] | None = None
     """The audit calls it with each wrong launch. `explain` sets it."""
+    has_neighbours: bool = False
+    """Other jobs of its batch have run in this process. If it fails, it is run again in a new one."""
 
     def need_gpu_memory(self, size: int) -> None:
         """Lease this much from now on. For more than before, it may have to wait."""
@@ -96,80 +72,16 @@ class Channel:
         if self._file:
             os.read(self._file.fileno(), 1)
 
-
-def run(fields: Mapping[str, Any]) -> NoReturn:
-    request = WorkerRequest.of(fields)
-    channel = Channel(request.channel)
-    memory = GpuMemory(channel.send, channel.wait_for_answer, request.gpu_memory, request.device != "cpu")
-    job = RunningJob(
-        request.parameters,
-        request.device,
-        Path(request.scratch or "."),
-        request.compile_threads,
-        request.alone,
-        GpuLock(channel.send, memory, request.machine_lock, request.gpu_lock, request.timing_cpus),
-        JobReport(),
-        channel,
-    )
-    _prepare_process(request)
-    with _reporting_failure(job.report):
-        if misspelt := misspelt_keys(fields):
-            raise Failure(INFRA_ERROR, f"the job has no setting called {misspelt[0]}")
-        job.gpu_lock.change_to("shared")
-        for name in request.imports:
-            importlib.import_module(name)
-        _runner(request.runner).run(job)
-    with _reporting_failure(job.report):
-        _rule_out_the_machine(job)
-    if not channel.is_connected:
-        print(f"{job.report.status}: {job.report.reason}".rstrip(": "), file=sys.stderr)
-    memory.record_in(job.report.details)
-    channel.send(job.report.as_event())
-    # The lock itself goes with the process, so that the driver's teardown disturbs no timing.
-    channel.send(HoldChanged("away", time.time()))
-    _exit(int(job.report.status != PASS))
-
-
-@contextlib.contextmanager
-def _reporting_failure(report: JobReport) -> Iterator[None]:
-    try:
-        yield
-    except SystemExit as exit_request:
-        # An exit is no result, whatever its code.
-        traceback.print_exc()
-        _exit(exit_request.code if isinstance(exit_request.code, int) else int(bool(exit_request.code)))
-    except Exception as error:
-        failure = error if isinstance(error, Failure) else failure_of(error, FAIL_TO_RUN)
-        if cause := (failure.__cause__ if failure is error else error):
-            traceback.print_exception(type(cause), cause, cause.__traceback__)
-        report.fail(failure)
-
-
-def _rule_out_the_machine(job: RunningJob) -> None:
-    """Raise if the job's status may be due to the machine's compiler, and not to the stack."""
-    if job.report.status == FAIL_TO_RUN and builds.failures:
-        require_toolchain(job.device)
-    elif job.report.status in (PASS, FAIL_ACCURACY, FINISHED) and job.device == "cpu":
-        check_vector_isa(job.report)
-
-
-def _prepare_process(request: WorkerRequest) -> None:
-    os.environ.update(request.variables)
-    tempfile.tempdir = None
-    faulthandler.enable()
-    if request.scratch:
-        # A file of its own, which a flood of output cannot push out of the log.
-        dump = os.open(Path(request.scratch, TRACEBACK_FILE), os.O_WRONLY | os.O_CREAT, 0o644)
-        faulthandler.register(signal.SIGUSR1, dump)
-    # The compiler makes millions of long-lived objects, and at the default thresholds spends a good part
-    # of its time looking through them for cycles.
-    gc.set_threshold(200_000, 20, 100)
-
-
-def _runner(name: str) -> ModuleType:
-    return (
-        load_file(name) if name.endswith(".py") else importlib.import_module(f".{RUNNERS[name]}", __package__)
-    )
+    def next_job(self) -> Mapping[str, Any] | None:
+        """The parameters of the batch's next job, if the engine has one for this process."""
+        assert self._file is not None
+        self.send(NextJobWanted())
+        line = b""
+        while not line.endswith(b"\n"):
+            if not (piece := os.read(self._file.fileno(), 1 << 16)):
+                return None
+            line += piece
+        return NextJob.of(json.loads(line)).parameters
 
 
 def load_file(path: str) -> ModuleType:
@@ -182,12 +94,3 @@ def load_file(path: str) -> ModuleType:
         sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
     return sys.modules[name]
-
-
-def _exit(code: int) -> NoReturn:
-    # Tearing down torch and the driver in good order takes seconds, and can hang.
-    try:
-        sys.stdout.flush()
-        sys.stderr.flush()
-    finally:
-        os._exit(code & 0xFF)

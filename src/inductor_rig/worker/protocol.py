@@ -27,6 +27,9 @@ TIMEOUT = "timeout"
 FINISHED = "finished"
 """An outside program has ended, and its harness has yet to read what it wrote. It is never stored."""
 
+UNEVENTFUL_STATUSES = (PASS, SKIP)
+"""After these, a process is fit for the next job of its batch."""
+
 MACHINE_FAULT = "machine"
 """The symptom of an `infra_error` that other jobs on that machine would meet too."""
 SCALAR = "scalar"
@@ -38,6 +41,8 @@ UNFINISHED_SUFFIX = ".part"
 TRACEBACK_FILE = "stack-dump.txt"
 COOLED_FILE = "cooled.json"
 TABLES_FOLDER = "tables"
+NEIGHBOURS_FILE = "neighbours.json"
+"""The parameters of the jobs to run first, unreported, when a failure is tried again after its neighbours."""
 SCRATCH = "{scratch}"
 """Stands for the scratch folder in an outside program's arguments."""
 
@@ -176,6 +181,10 @@ class WorkerRequest(Record):
     timing_cpus: Sequence[int] = ()
     channel: int | None = None
     """The file descriptor that takes its events."""
+    in_batch: bool = False
+    """After this job, the process asks the engine for another."""
+    new_interpreter: bool = False
+    """It must not have the fork server's imports."""
 
 
 @dataclass(frozen=True)
@@ -220,6 +229,22 @@ class JobFinished(Record):
 
 
 @dataclass(frozen=True)
+class JobBegan(Record):
+    """A job of a batch begins. The start of its process does not count towards its timeout."""
+
+
+@dataclass(frozen=True)
+class NextJobWanted(Record):
+    """The engine answers with a `NextJob`. Sent before `JobFinished`, it only reserves that job."""
+
+
+@dataclass(frozen=True)
+class NextJob(Record):
+    parameters: Mapping[str, Any] | None
+    """None if the process is to end."""
+
+
+@dataclass(frozen=True)
 class ServerReady(Record):
     """The fork server has done its imports."""
 
@@ -252,7 +277,7 @@ class ProcessEnded(Record):
     cpu_seconds: float = 0.0
 
 
-JobEvent = Union[HoldChanged, MemoryNeeded, MemoryKept, CoolDown, JobFinished]
+JobEvent = Union[HoldChanged, MemoryNeeded, MemoryKept, CoolDown, JobFinished, JobBegan, NextJobWanted]
 """From a job to the engine."""
 ServerMessage = Union[ServerReady, StartJob, SignalJob, ProcessStarted, ProcessEnded]
 """Between the engine and a fork server."""
@@ -263,6 +288,9 @@ _EVENTS: dict[str, type[Record]] = {
     "kept": MemoryKept,
     "cool": CoolDown,
     "finished": JobFinished,
+    "began": JobBegan,
+    "wanted": NextJobWanted,
+    "next": NextJob,
     "ready": ServerReady,
     "start": StartJob,
     "signal": SignalJob,
@@ -271,7 +299,7 @@ _EVENTS: dict[str, type[Record]] = {
 }
 
 
-def encode(event: JobEvent | ServerMessage) -> str:
+def encode(event: JobEvent | NextJob | ServerMessage) -> str:
     [name] = (name for name, kind in _EVENTS.items() if type(event) is kind)
     return json.dumps({"event": name, **asdict(event)}, allow_nan=False)
 

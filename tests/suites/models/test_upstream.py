@@ -107,7 +107,7 @@ def test_a_shortage_that_only_the_allocator_saw_voids_a_shared_attempt(alone, ve
     Path("harness.py").write_text("import torch\n")
     parameters = {"script": str(Path("harness.py").resolve()), "arguments": [], "timed": False}
     request = {"runner": "script", "parameters": parameters, "device": "cuda", "alone": alone}
-    code = f"from inductor_rig.worker.job import run; run({request!r})"
+    code = f"from inductor_rig.worker.process import run; run({request!r})"
 
     variables = os.environ | {"PYTHONPATH": str(ROOT / "src")}
     done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True)
@@ -123,7 +123,7 @@ def test_a_harness_whose_reference_does_not_fit_even_alone_does_not_pass(attache
     )
     parameters = {"script": str(Path("harness.py").resolve()), "arguments": [], "timed": False}
     request = {"runner": "script", "parameters": parameters, "device": "cpu", "alone": True}
-    code = f"from inductor_rig.worker.job import run; run({request!r})"
+    code = f"from inductor_rig.worker.process import run; run({request!r})"
 
     variables = os.environ | {"PYTHONPATH": str(ROOT / "src")}
     done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True)

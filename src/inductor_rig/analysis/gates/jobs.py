@@ -82,6 +82,9 @@ class ConfigJudge:
         self.items.append(self._status_item(outcome, past, floor_holds))
         if outcome.result.status_class is StatusClass.MISSING:
             return
+        if outcome.result.details.fails_after:
+            note = f"{job.model}: {outcome.result.reason}"
+            self.items.append(Item(Aspect.EVIDENCE, State.HELD, note, job.config))
         if found := _other_variables(outcome, past):
             summary = f"not comparable with the earlier runs ({described(found)})"
             self.items.append(job_item(job, Aspect.EVIDENCE, State.NOT_JUDGED, summary))

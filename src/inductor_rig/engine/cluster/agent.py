@@ -4,8 +4,8 @@ import queue
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,15 @@ from typing import Any
 from inductor_rig import __version__
 from inductor_rig.engine.cluster import uploads
 from inductor_rig.engine.cluster.address import dask
-from inductor_rig.engine.cluster.messages import Answer, Attempts, Offer, Refusal, Task, UploadsNeeded
+from inductor_rig.engine.cluster.messages import (
+    Answer,
+    Attempts,
+    LoggedResults,
+    Offer,
+    Refusal,
+    Task,
+    UploadsNeeded,
+)
 from inductor_rig.engine.host import Host
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.engine.resources import Resources
@@ -112,7 +120,7 @@ class _Agent:
         self._open = OpenEnvironments(self._keep)
         self._keep.callback(self._open.remove_temporary)
         self._building = threading.Lock()
-        self._inbox: queue.SimpleQueue[tuple[JobRequest, Future[Attempts]]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[dict[Future[LoggedResults], JobRequest]] = queue.SimpleQueue()
         self._tasks, self._last_used = 1, time.monotonic()
         self._ended = threading.Event()
         self._fault = "the host's engine has stopped"
@@ -138,20 +146,23 @@ class _Agent:
         def moved(value: Any) -> Any:
             return uploads.with_paths(value, lambda path: places.get(path, path))
 
-        stored = to_json(task.request.job)
-        job = revealed(job_from({**stored, "settings": moved(stored["settings"])}))
-        self._get_ready(replace(task.stack, source=moved(task.stack.source)), task.is_stack_temporary, job)
-        answer = Future[Attempts]()
-        self._inbox.put((replace(task.request, job=job), answer))
+        def on_this_host(request: JobRequest) -> JobRequest:
+            stored = to_json(request.job)
+            return replace(request, job=revealed(job_from({**stored, "settings": moved(stored["settings"])})))
+
+        answers = {Future[LoggedResults](): on_this_host(request) for request in task.requests}
+        jobs = [request.job for request in answers.values()]
+        self._get_ready(replace(task.stack, source=moved(task.stack.source)), task.is_stack_temporary, jobs)
+        self._inbox.put(answers)
         while True:
-            with suppress(TimeoutError):
-                return answer.result(timeout=0.5)
+            if not wait(answers, timeout=0.5).not_done:
+                return Attempts(tuple(answer.result() for answer in answers))
             if not is_wanted():
                 self.stop()
             if self._ended.is_set():
                 raise InfrastructureError(self._fault)
 
-    def _get_ready(self, record: StackRecord, is_temporary: bool, job: Job) -> None:
+    def _get_ready(self, record: StackRecord, is_temporary: bool, jobs: Sequence[Job]) -> None:
         with self._building:
             if record.name in self._refusals:
                 raise self._refusals[record.name]
@@ -160,7 +171,7 @@ class _Agent:
                     environment = self._open.open(record.name, reopen(record, _say), is_temporary)
                     seen = verify(environment, self._resources.gpus[0].mask)
                     self._environments[record.name] = replace(environment, record=seen)
-                prepare([job], self._environments, _say)
+                prepare(jobs, self._environments, _say)
             except RigError as error:
                 self._refusals[record.name] = error
                 raise
@@ -180,19 +191,21 @@ class _Agent:
                     del _agents[self._token]
 
     def _loop(self, host: Host) -> None:
-        waiting = defaultdict[Job, deque[Future[Attempts]]](deque)
+        waiting = defaultdict[Job, deque[Future[LoggedResults]]](deque)
         attempts = defaultdict[Job, list[tuple[Result, str]]](list)
         while not self._ended.is_set():
             with suppress(queue.Empty):
                 while True:
-                    request, answer = self._inbox.get(block=not host.busy, timeout=0.2)
-                    waiting[request.job].append(answer)
-                    host.submit([request], host.scratch)
+                    answers = self._inbox.get(block=not host.busy, timeout=0.2)
+                    for answer, request in answers.items():
+                        waiting[request.job].append(answer)
+                    host.submit(answers.values(), host.scratch)
             finished = host.poll() if host.busy else []
             for result in finished:
                 attempts[result.job].append((result, _take_log(result, host.scratch)))
-                if not result.void:
-                    waiting[result.job].popleft().set_result(Attempts(tuple(attempts.pop(result.job))))
+                # A failure in a batch that counts is followed by the pass that shows it to be flaky.
+                if not (result.void or result.details.neighbours):
+                    waiting[result.job].popleft().set_result(tuple(attempts.pop(result.job)))
             with _lock:
                 if not self._tasks and time.monotonic() - self._last_used > _IDLE_SECONDS:
                     self._ended.set()

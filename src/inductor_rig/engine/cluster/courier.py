@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -31,18 +31,25 @@ class Courier:
         self._users_files = cache(uploads.users_files)
         self._built_wheels = cache(lambda stack: list(uploads.built_wheels(environments[stack].record)))
 
-    def task_for(self, request: JobRequest, warm_cache: bool) -> Task:
-        stack = request.job.config.stack
+    def task_for(self, requests: Sequence[JobRequest], warm_cache: bool) -> Task:
+        stack = requests[0].job.config.stack
         environment = self._environments[stack]
         record = environment.record
-        paths = [*uploads.paths_in(to_json(request.job.settings)), *uploads.given_wheels(record)]
+        paths = [path for request in requests for path in uploads.paths_in(to_json(request.job.settings))]
+        paths = list(dict.fromkeys([*paths, *uploads.given_wheels(record)]))
         files = {path: self._users_files(Path(path)) for path in paths}
         needed = {upload.entry: upload for upload in (*files.values(), *self._built_wheels(stack))}
         self._uploads |= needed
         places = {path: (upload.entry, Path(path).relative_to(upload.root)) for path, upload in files.items()}
         record = replace(record, source=with_secrets(record.source))
         return Task(
-            self._command, request, record, environment.is_temporary, warm_cache, tuple(needed), places
+            self._command,
+            tuple(requests),
+            record,
+            environment.is_temporary,
+            warm_cache,
+            tuple(needed),
+            places,
         )
 
     def deliver(self, entries: Iterable[Entry], worker: str, missed_since: float) -> None:

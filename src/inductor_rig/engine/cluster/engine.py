@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from inductor_rig.engine.cluster.client import ClusterClient
 from inductor_rig.engine.cluster.courier import Courier
-from inductor_rig.engine.cluster.messages import Answer, Attempts, Refusal, UploadsNeeded
+from inductor_rig.engine.cluster.messages import Answer, Attempts, LoggedResults, Refusal, UploadsNeeded
 from inductor_rig.engine.cluster.placement import Place, Placer
 from inductor_rig.engine.costs import Costs
 from inductor_rig.engine.logs import JobLog
@@ -30,18 +30,20 @@ _MOST_HOSTS_TRIED = 3
 _SECONDS_WITHOUT_HOSTS = 120
 _SECONDS_TO_FETCH = 30
 """An answer stays on its host until it is fetched, so it can still be lost with that host."""
+_LONGEST_TASK = 600.0
+"""The estimated seconds of the jobs of a batch that are sent together. Their results come back together."""
 
 
 @dataclass(frozen=True)
-class _RemoteJob:
-    entry: QueueEntry
+class _RemoteTask:
+    entries: Sequence[QueueEntry]
     worker: str
     host_name: str
     future: Any
     began: float
 
-    def infra_error(self, reason: str) -> Result:
-        return Result(self.entry.request.job, INFRA_ERROR, f"On {self.host_name}: {reason}"[:400])
+    def infra_error(self, entry: QueueEntry, reason: str) -> Result:
+        return Result(entry.request.job, INFRA_ERROR, f"On {self.host_name}: {reason}"[:400])
 
 
 class Cluster:
@@ -57,7 +59,7 @@ class Cluster:
         self._numbers = itertools.count()
         self._queue = Queue()
         self._costs = Costs()
-        self._in_flight: dict[str, _RemoteJob] = {}
+        self._in_flight: dict[str, _RemoteTask] = {}
         self._answered: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._last_served = time.monotonic()
 
@@ -78,7 +80,7 @@ class Cluster:
     def activities(self) -> list[Activity]:
         now = time.monotonic()
         return [
-            Activity(remote.entry.request.job, remote.host_name, now - remote.began, "")
+            Activity(remote.entries[0].request.job, remote.host_name, now - remote.began, "")
             for remote in self._in_flight.values()
         ]
 
@@ -113,14 +115,26 @@ class Cluster:
             return self._placer.place(entry.request, self._client.hosts, running)
 
         while found := self._queue.take(place_for):
-            entry, place = found
-            task = self._courier.task_for(replace(entry.request, gpu=place.gpu), self.resources.warm_cache)
+            first, place = found
+            entries = self._with_more_of_its_batch(first)
+            requests = [replace(entry.request, gpu=place.gpu) for entry in entries]
+            task = self._courier.task_for(requests, self.resources.warm_cache)
             key = f"job-{self._command}{next(self._numbers):08d}"
             future = self._client.submit(key, task, place.worker)
             name = self._client.hosts[place.worker].name
-            self._in_flight[key] = _RemoteJob(entry, place.worker, name, future, time.monotonic())
+            self._in_flight[key] = _RemoteTask(entries, place.worker, name, future, time.monotonic())
             running[place.worker] += 1
             future.add_done_callback(lambda done: self._answered.put(done.key))
+
+    def _with_more_of_its_batch(self, first: QueueEntry) -> list[QueueEntry]:
+        """The jobs of one task. Tasks shrink with the queue, so that the hosts end together."""
+        slots = sum(offer.slots for offer in self._client.hosts.values())
+        seconds_left = min(_LONGEST_TASK, self._queue.seconds / (2 * slots)) - first.estimate.seconds
+        entries = [first]
+        while first.batch and seconds_left > 0 and (entry := self._queue.take_from(first.batch, slots)):
+            entries.append(entry)
+            seconds_left -= entry.estimate.seconds
+        return entries
 
     def _take_back_from_lost_hosts(self) -> list[Result]:
         """Queue their jobs again. There is a result only for a job that has lost too many hosts."""
@@ -129,60 +143,63 @@ class Cluster:
             if remote.worker not in self._client.connected:
                 del self._in_flight[key]
                 remote.future.cancel()
-                results.append(self._try_again(remote.entry, remote.infra_error("the host was lost")))
+                results += self._lost(remote, "the host was lost")
         return [result for result in results if not result.void]
 
-    def _collect(self, remote: _RemoteJob) -> list[Result]:
+    def _collect(self, remote: _RemoteTask) -> list[Result]:
         try:
             answer: Answer = remote.future.result(timeout=_SECONDS_TO_FETCH)
         except Exception as error:
             self._client.require_scheduler()
             remote.future.cancel()
-            return [self._try_again(remote.entry, remote.infra_error(f"{type(error).__name__}: {error}"))]
+            return self._lost(remote, f"{type(error).__name__}: {error}")
         match answer:
-            case Attempts():
-                return self._settle(remote, answer)
+            case Attempts(by_job):
+                jobs = zip(remote.entries, by_job, strict=True)
+                return [result for entry, logged in jobs for result in self._settle(remote, entry, logged)]
             case UploadsNeeded(entries):
                 return self._upload(remote, entries)
             case Refusal():
-                return [self._refused(remote, answer.error)]
+                return self._refused(remote, answer.error)
 
-    def _upload(self, remote: _RemoteJob, entries: Sequence[Entry]) -> list[Result]:
+    def _upload(self, remote: _RemoteTask, entries: Sequence[Entry]) -> list[Result]:
         try:
             self._courier.deliver(entries, remote.worker, remote.began)
         except InfrastructureError as error:
-            return [self._refused(remote, error)]
-        self._queue.add([remote.entry])
+            return self._refused(remote, error)
+        self._queue.add(remote.entries)
         return []
 
-    def _refused(self, remote: _RemoteJob, error: RigError) -> Result:
-        """The void attempt of a job that moves to another host. With no other, the error ends the command."""
-        if not self._move_to_another_host(remote):
+    def _lost(self, remote: _RemoteTask, reason: str) -> list[Result]:
+        return [self._try_again(entry, remote.infra_error(entry, reason)) for entry in remote.entries]
+
+    def _refused(self, remote: _RemoteTask, error: RigError) -> list[Result]:
+        """The void attempts of jobs that move to another host. With no other, the error ends the command."""
+        if not self._move_to_another_host(remote, remote.entries):
             error.cause = f"On {remote.host_name}: {error.cause}"
             raise error
-        return replace(remote.infra_error(error.cause), void=True)
+        return [replace(remote.infra_error(entry, error.cause), void=True) for entry in remote.entries]
 
-    def _settle(self, remote: _RemoteJob, attempts: Attempts) -> list[Result]:
-        entry = remote.entry
-        *earlier, last = (_with_log(result, log, entry) for result, log in attempts.results_and_logs)
+    def _settle(self, remote: _RemoteTask, entry: QueueEntry, attempts: LoggedResults) -> list[Result]:
+        *earlier, last = (_with_log(result, log, entry) for result, log in attempts)
         # A fault that a started job met may be peculiar to that job. The host then checks itself again.
         is_host_unfit = last.details.symptom == MACHINE_FAULT and last.started is None
         if is_host_unfit:
-            last = replace(last, void=self._move_to_another_host(remote))
+            last = replace(last, void=self._move_to_another_host(remote, [entry]))
         elif last.status == INFRA_ERROR:
             last = self._try_again(entry, last)
+        elif entry.batch and last.details.usage:
+            self._costs.learn_in_batch(last.job, last.details.usage.seconds)
         elif last.status_class is StatusClass.PASSED and last.started and last.finished:
             self._costs.learn(last.job, replace(entry.estimate, seconds=last.finished - last.started))
         return [*earlier, last]
 
-    def _move_to_another_host(self, remote: _RemoteJob) -> bool:
-        """Give up its host and queue the job again, if another host could run it. Says whether one could."""
-        others = self._placer.able_hosts(remote.entry.request.job, self._client.hosts).keys() - {
-            remote.worker
-        }
-        if others:
+    def _move_to_another_host(self, remote: _RemoteTask, entries: Sequence[QueueEntry]) -> bool:
+        """Give up the host and queue the jobs again, if another could run them. Says whether one could."""
+        able = self._placer.able_hosts(entries[0].request.job, self._client.hosts)
+        if others := able.keys() - {remote.worker}:
             self._client.exclude(remote.worker)
-            self._queue.add([remote.entry])
+            self._queue.add(entries)
         return bool(others)
 
     def _try_again(self, entry: QueueEntry, result: Result) -> Result:

@@ -11,6 +11,9 @@ from inductor_rig.results.records import Result
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.store import Entry
 
+LoggedResults = tuple[tuple[Result, str], ...]
+"""A job's attempts, each with the text of its log."""
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -28,12 +31,12 @@ class Offer:
 
 @dataclass(frozen=True)
 class Task:
-    """One job for one host."""
+    """One job for one host, or several of one batch."""
 
     command: str
     """A token of the command that sends it. A host has an engine for each."""
-    request: JobRequest
-    """Its GPU, if it is pinned to one, has the label that the host gives it."""
+    requests: tuple[JobRequest, ...]
+    """The GPU of one that is pinned has the label that the host gives it."""
     stack: StackRecord
     is_stack_temporary: bool
     warm_cache: bool
@@ -45,9 +48,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Attempts:
-    """The job has run. All attempts but the last are void."""
+    """The jobs have run."""
 
-    results_and_logs: tuple[tuple[Result, str], ...]
+    by_job: tuple[LoggedResults, ...]
+    """In the order of the requests. The last attempt of each job is not void."""
 
 
 @dataclass(frozen=True)

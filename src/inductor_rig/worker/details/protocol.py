@@ -181,6 +181,10 @@ class ProcessDetails:
     cache: str | None = None
     """`cold`, `shared` or `warm`. None for outside files."""
     usage: Usage | None = None
+    neighbours: int = 0
+    """For a failure in a batch, how many jobs its process had run before."""
+    fails_after: Sequence[str] = field(default_factory=list)
+    """For a job that passes alone, the last of the neighbours after which it fails."""
     driver: str = ""
     """The version of the GPU's driver."""
     compiler: str = ""
