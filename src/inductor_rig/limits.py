@@ -10,13 +10,14 @@ REQUIREMENTS = MIB
 PYTHON_FILE = 2 * MIB
 """A suite, operator or backend file. Its syntax tree takes hundreds of times as much memory."""
 REPRODUCER = 16 * MIB
-CSV = 16 * MIB
+CSV = 128 * MIB
+"""Also a baseline's log of acceptances. Both may name each of `JOBS`."""
 FINDING = 16 * MIB
-JSON = 256 * MIB
-"""A run.json, a search.json, a data.js, or the JSON of pytest-benchmark."""
+JSON = 512 * MIB
+"""A run.json, a verdict.json, a search.json, a data.js, or the JSON of pytest-benchmark."""
 JOURNAL = 2048 * MIB
 JOURNAL_LINE = 64 * MIB
-ARCHIVED_TEXT = 256 * MIB
+ARCHIVED_TEXT = JSON
 """Any other text file of a run that is put into an archive."""
 PULL_REQUEST_BODY = MIB // 4
 GITHUB_EVENT = 32 * MIB
@@ -25,7 +26,10 @@ GITHUB_EVENT = 32 * MIB
 NESTING = 32
 """Levels of tables and lists in TOML and YAML."""
 REQUIREMENTS_FILES = 100
-CSV_LINES = 100_000
+JOBS = 250_000
+"""In one run, over all its stacks and shards."""
+CSV_LINES = 4 * JOBS
+"""A baseline's table also has comments, and the rows of jobs that have vanished."""
 FOLDER_ENTRIES = 100_000
-"""Files in the folder tree of one run, and runs in the folder of a history."""
+"""Files in a folder tree of results, not counting those inside our runs; and runs in a history's folder."""
 STACKS_IN_MATRIX = 256

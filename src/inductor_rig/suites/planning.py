@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
+from inductor_rig import limits
 from inductor_rig.errors import InputError
 from inductor_rig.results.model_patterns import matching, rejoined
 from inductor_rig.results.records import Job
@@ -29,12 +31,12 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
     if None in listings:
         return None
     requirements, variables = requirements_for(selection), dict(selection.variables)
-    listed = []
-    for job in (job for jobs in listings for job in jobs or ()):
-        settings = replace(
-            job.settings, requirements=requirements, timeout=selection.timeout, variables=variables
+    listed: list[Job] = []
+    for own, alike in groupby((job for jobs in listings for job in jobs or ()), lambda job: job.settings):
+        settings = hidden(
+            replace(own, requirements=requirements, timeout=selection.timeout, variables=variables)
         )
-        listed.append(replace(job, settings=hidden(settings)))
+        listed += [Job(job.config, job.model, settings) for job in alike]
     for job, count in Counter(listed).items():
         if count > 1:
             raise InputError(f"Two suites are both called {job.config.suite}.", "Rename one of them.")
@@ -45,6 +47,11 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
         raise InputError("The skip list leaves nothing to run.", "Name an operator in full with --models.")
     if not wanted:
         raise InputError("None of these jobs can exist.", " ".join(reasons))
+    if len(wanted) > limits.JOBS:
+        raise InputError(
+            f"The plan has {len(wanted):,} jobs. The limit of a run, with its shards, is {limits.JOBS:,}.",
+            "Split its suites or its stacks over several runs.",
+        )
     names = {job.model for job in listed}
     left_out = replace(
         selection.left_out,
