@@ -7,12 +7,13 @@ settled by it and the nights after it are not.
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from inductor_rig import limits
 from inductor_rig.errors import InputError
 from inductor_rig.files import read_text, write_atomically
-from inductor_rig.results.model_patterns import is_named
+from inductor_rig.results.model_patterns import NameList
 from inductor_rig.results.parsing import parse
 from inductor_rig.results.records import Config
 from inductor_rig.results.runs import Run
@@ -53,7 +54,12 @@ class Acceptance:
     """The models that it covers and the run lacked were retired."""
 
     def covers(self, model: str) -> bool:
-        return (not self.models or is_named(model, self.models)) and not is_named(model, self.skip)
+        models, skip = self._lists
+        return (not self.models or model in models) and model not in skip
+
+    @cached_property
+    def _lists(self) -> tuple[NameList, NameList]:
+        return NameList(self.models), NameList(self.skip)
 
     def retires(self, model: str) -> bool:
         return self.pruned and self.covers(model)

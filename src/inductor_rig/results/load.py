@@ -24,7 +24,7 @@ from inductor_rig.results.formats.pytest_benchmark import is_pytest_benchmark, r
 from inductor_rig.results.formats.tolerant_csv import CsvTable
 from inductor_rig.results.journal import MANIFEST, RESULTS, read_run
 from inductor_rig.results.merging import MergedRun, merge
-from inductor_rig.results.records import Config, Result
+from inductor_rig.results.records import Config, Result, copy_with
 from inductor_rig.results.runs import Plan, Run
 
 SHEET_SUFFIXES = (".csv", ".tsv")
@@ -161,4 +161,4 @@ def _labelled_device(sheet: CsvTable, scenario: str, label: str) -> str:
 
 
 def _from_our_run(result: Result, plan: str) -> Result:
-    return replace(result, details=replace(result.details, from_our_run=True, plan=plan))
+    return copy_with(result, details=copy_with(result.details, from_our_run=True, plan=plan))

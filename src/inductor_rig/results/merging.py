@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
+from inductor_rig import limits
 from inductor_rig.errors import InputError
 from inductor_rig.results.formats.config_names import config_in_name
-from inductor_rig.results.records import Config, Job, Result
+from inductor_rig.results.records import Config, Job, Result, copy_with
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run, Shard, StackRecord
 from inductor_rig.results.scope import Purpose
 from inductor_rig.results.user_files import changed_files
 
-_MOST_JOBS = 100_000
 _ONE_RUN = "Give each shard of one run once."
 
 _Shards = Sequence[tuple[Run, Shard]]
@@ -142,7 +142,7 @@ def _lacking(group: _Shards) -> list[Job]:
         Job(replace(configs.get(stem) or config_in_name(stem), stack=stack), "")
         for stack in sorted({stack for stack, _ in counts})
         for stem, whole in group[0][1].whole.items()
-        for _ in range(min(whole, _MOST_JOBS) - counts[stack, stem])
+        for _ in range(min(whole, limits.JOBS) - counts[stack, stem])
     )
     return [*named, *unnamed]
 
@@ -155,11 +155,17 @@ def _gaps(group: _Shards, lacking: int) -> Iterator[str]:
         yield f"missing shard {shown}, with {lacking} of the plan's jobs"
     elif lacking:
         yield f"no shard holds {lacking} of the plan's jobs"
-    for one, other in pairwise(run for run, _ in group if run.plan.other_shards):
-        if {*one.plan.jobs, *one.plan.other_shards} != {*other.plan.jobs, *other.plan.other_shards}:
+    wholes = ((run, _whole_plan(run, shard)) for run, shard in group if run.plan.other_shards or shard.digest)
+    for (one, ones_plan), (other, others_plan) in pairwise(wholes):
+        if ones_plan != others_plan:
             yield f"{one.name} and {other.name} are shards of different plans"
         elif changed := changed_files(one.plan.files, other.plan.files):
             yield f"{one.name} and {other.name} ran different versions of {', '.join(changed)}"
+
+
+def _whole_plan(run: Run, shard: Shard) -> str | set[Job]:
+    """What is equal for all the shards of one plan."""
+    return shard.digest or {*run.plan.jobs, *run.plan.other_shards}
 
 
 def _check_same_stacks(first: Run, other: Run) -> None:
@@ -202,4 +208,4 @@ def _moved(result: Result, home: Path, new_home: Path) -> Result:
     if home == new_home:
         return result
     log = result.log and os.path.relpath(home / result.log, new_home)
-    return replace(result, log=log, details=replace(result.details, run=str(home)))
+    return copy_with(result, log=log, details=copy_with(result.details, run=str(home)))

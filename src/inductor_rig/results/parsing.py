@@ -17,7 +17,7 @@ def parse(record: type[Parsed], stored: object) -> Parsed:
     """`stored` as a `record`. Raises ValueError for an unknown or missing key, or a mistyped value."""
     kind: Any = record
     try:
-        [parsed] = _adapter(kind).validate_python([_nested(kind, stored)])
+        [parsed] = _adapter(kind).validator.validate_python([_nested(kind, stored)])
     except ValidationError as error:
         raise ValueError(_first_problem(error, kind)) from None
     result: Parsed = parsed

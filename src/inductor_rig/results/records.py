@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal, TypeVar
@@ -28,6 +28,7 @@ COUNTERS = (
 """Dynamo's counters, as metrics under upstream's column names."""
 
 SettingsKind = TypeVar("SettingsKind", bound=Settings)
+Copied = TypeVar("Copied", "Result", Details)
 
 
 class StatusClass(StrEnum):
@@ -78,7 +79,7 @@ class Config:
     def label(self) -> str:
         return " ".join(part for part in self.series if part)
 
-    @property
+    @cached_property
     def stem(self) -> str:
         """The file name, less its suffix, that upstream's dashboards and Intel's nightly use."""
         parts = ("inductor", self.variant, self.suite, self.dtype, self.mode, self.device, self.scenario)
@@ -93,15 +94,29 @@ class Job:
     model: str
     settings: Settings = field(default_factory=Settings, compare=False)
 
-    @cached_property
+    def __hash__(self) -> int:
+        # Hashing the whole configuration for each job would take much of the time of a large run's gate.
+        return hash((self.model, self.config.stack, self.config.stem))
+
+    @property
     def id(self) -> str:
         return f"{self.config.stack}/{self.config.stem}/{self.model}"
+
+    @property
+    def file(self) -> str:
+        return file_of(self.model)
 
     def settings_as(self, kind: type[SettingsKind]) -> SettingsKind:
         """Its settings, for a caller that knows which harness it belongs to."""
         if not isinstance(self.settings, kind):
             raise TypeError(f"{self.id} has {type(self.settings).__name__}, not {kind.__name__}")
         return self.settings
+
+
+def file_of(model: str) -> str:
+    """The file of a test, whose name is pytest's node id. Empty for any other name."""
+    file, separator, _ = model.partition("::")
+    return file if separator else ""
 
 
 def on_stack(job: Job, name: str) -> Job:
@@ -126,7 +141,7 @@ class Metric:
         return statistics.median(self.samples)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Interval:
     """A stretch of time, in seconds since the epoch, for which a job used its GPU."""
 
@@ -159,10 +174,30 @@ class Result:
 
     @property
     def status_class(self) -> StatusClass:
-        return StatusClass.of(self.status)
+        return _STATUS_CLASSES.get(self.status, StatusClass.FAILED)
+
+    @property
+    def seconds(self) -> float:
+        """How long it took, or 0 if that was not recorded."""
+        return self.finished - self.started if self.started and self.finished else 0
 
     def value(self, metric: str) -> float | None:
         return self.metrics[metric].value if metric in self.metrics else None
+
+
+def copy_with(record: Copied, **changes: object) -> Copied:
+    """As `dataclasses.replace`, but many times quicker, for what is done to each result of a large run."""
+    copy = object.__new__(type(record))
+    object.__setattr__(copy, "__dict__", vars(record) | changes)
+    return copy
+
+
+def lean(details: Details) -> Details:
+    """Equal details that leave their defaults to the class, so that copies take a fifth of the memory."""
+    copy = object.__new__(Details)
+    own = vars(details).items()
+    vars(copy).update((name, value) for name, value in own if value is not getattr(Details, name, MISSING))
+    return copy
 
 
 @dataclass(frozen=True)
@@ -171,6 +206,15 @@ class Outcome:
 
     job: Job
     attempts: tuple[Result, ...] = ()
+    result: Result = field(init=False, repr=False, compare=False)
+    """The attempt that counts: the first failure, else the first skip, else the last pass.
+
+    So a later pass never hides a failure, but makes the job flaky, and nor does an earlier skip.
+    """
+
+    def __post_init__(self) -> None:
+        is_plain = len(self.attempts) == 1 and not self.attempts[0].void
+        object.__setattr__(self, "result", self.attempts[0] if is_plain else self._deciding_attempt())
 
     @property
     def counted_attempts(self) -> list[Result]:
@@ -181,12 +225,7 @@ class Outcome:
             if not attempt.void and attempt.status_class is not StatusClass.MISSING
         ]
 
-    @cached_property
-    def result(self) -> Result:
-        """The attempt that counts: the first failure, else the first skip, else the last pass.
-
-        So a later pass never hides a failure, but makes the job flaky, and nor does an earlier skip.
-        """
+    def _deciding_attempt(self) -> Result:
         counted = self.counted_attempts
         for status_class in (StatusClass.FAILED, StatusClass.SKIPPED):
             for attempt in counted:
@@ -205,6 +244,6 @@ class Outcome:
 
     @property
     def flaky(self) -> bool:
-        return {StatusClass.PASSED, StatusClass.FAILED} <= {
+        return len(self.attempts) > 1 and {StatusClass.PASSED, StatusClass.FAILED} <= {
             attempt.status_class for attempt in self.counted_attempts
         }

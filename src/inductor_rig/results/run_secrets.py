@@ -58,7 +58,7 @@ def stored_scrubber(run: Run) -> Scrubber:
     variables = _variables_of(run)
     names = [*(name for name, value in variables if value == HIDDEN), *_passed_patterns(run)]
     named = {name: os.environ[name] for pattern in names for name in fnmatch.filter(os.environ, pattern)}
-    arguments = {secret for job in run.plan.jobs for secret in secret_arguments(job.settings)}
+    arguments = {secret for settings in run.plan.settings for secret in secret_arguments(settings)}
     return Scrubber([*variables, *secrets_among(named)], arguments)
 
 
@@ -68,7 +68,7 @@ def had_secrets(run: Run) -> bool:
 
 
 def _variables_of(run: Run) -> set[tuple[str, str]]:
-    of_jobs = (variable for job in run.plan.jobs for variable in job.settings.variables.items())
+    of_jobs = (variable for settings in run.plan.settings for variable in settings.variables.items())
     of_stacks = (variable for stack in run.stacks for variable in _variables_in(stack.source))
     return {(name, unmasked(value)) for name, value in (*of_jobs, *of_stacks)}
 

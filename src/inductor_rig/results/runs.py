@@ -4,13 +4,19 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from inductor_rig.results.records import Config, Job, Outcome, Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.scope import Budget, LeftOut, Purpose
+from inductor_rig.results.settings import Settings
 from inductor_rig.worker.protocol import stored_as
+
+LARGE = 10_000
+"""A plan of more jobs is stored in a compact form."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,8 @@ class Shard:
     count: int
     whole: Mapping[str, int] = field(default_factory=dict)
     """The number of jobs in the whole plan, by `Config.stem`."""
+    digest: str = ""
+    """Of the whole plan's jobs. A large plan stores it in the place of `other_shards`."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,16 @@ class Plan:
     """It was stored without `purpose` and `left_out`, so they say only what the rest of it shows."""
     optional_rules: Rules | None = None
     """Rules that may have been meant for jobs which were left out, and so may have nothing to judge."""
+
+    @cached_property
+    def settings(self) -> tuple[Settings, ...]:
+        """Those of its jobs, once for all the jobs that share them."""
+        return tuple({id(job.settings): job.settings for job in self.jobs}.values())
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it has more than `LARGE` jobs, with those of its other shards."""
+        return len(self.jobs) + len(self.other_shards) > LARGE or bool(self.shard and self.shard.digest)
 
     @property
     def origin(self) -> str:
@@ -117,7 +135,7 @@ class Run:
     def gpus(self) -> tuple[GpuRecord, ...]:
         return self.host.gpus if self.host else ()
 
-    @property
+    @cached_property
     def is_table(self) -> bool:
         """Whether it was read from tables of expected statuses, which are no night's results."""
         return bool(self.results) and all(result.details.expected for result in self.results)
@@ -134,14 +152,19 @@ class Run:
     @cached_property
     def outcomes(self) -> tuple[Outcome, ...]:
         """An outcome for each planned job, whether or not it ran."""
-        attempts: defaultdict[Job, list[Result]] = defaultdict(list)
+        attempts: dict[Job, tuple[Result, ...]] = {}
         for result in self.results:
-            attempts[result.job].append(result)
-        return tuple(Outcome(job, tuple(attempts[job])) for job in self.plan.jobs)
+            attempts[result.job] = (*attempts.get(result.job, ()), result)
+        return tuple(Outcome(job, attempts.get(job, ())) for job in self.plan.jobs)
+
+    @cached_property
+    def models(self) -> Mapping[Config, Mapping[str, Outcome]]:
+        """The outcomes by configuration and model."""
+        return {config: {each.job.model: each for each in own} for config, own in self.by_config.items()}
 
     @cached_property
     def by_config(self) -> Mapping[Config, tuple[Outcome, ...]]:
         grouped: defaultdict[Config, list[Outcome]] = defaultdict(list)
-        for outcome in self.outcomes:
-            grouped[outcome.job.config].append(outcome)
+        for config, outcomes in groupby(self.outcomes, attrgetter("job.config")):
+            grouped[config] += outcomes
         return {config: tuple(grouped[config]) for config in sorted(grouped)}

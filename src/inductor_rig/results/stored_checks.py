@@ -6,14 +6,17 @@ A wrong one raises TypeError, ValueError or KeyError, which the journal reports 
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
+from itertools import groupby
 from types import UnionType
 from typing import Any
 
+from inductor_rig import limits
 from inductor_rig.results.records import Config, Metric, Result
 from inductor_rig.results.runs import Plan, StackRecord
 
 _NUMBER = float | int | None
+_TIME = float | int
 _POSITIVE = ("latency", "eager_latency", "speedup")
 _MOST_SHARDS = 100_000
 
@@ -38,13 +41,7 @@ def check_manifest(plan: Plan, stacks: Sequence[StackRecord], started: object, h
         _require(dict, source=stack.source, versions=stack.versions, commits=stack.commits)
         _require(str | None, **{**stack.versions, **stack.commits})
         _require(str, **stack.packages)
-    jobs = (*plan.jobs, *plan.other_shards, *plan.left_out.jobs, *plan.left_out.skip_listed)
-    for config in {job.config for job in jobs}:
-        _require(str, **vars(config))
-    for job in jobs:
-        _require(str, model=job.model)
-    if len(set(plan.jobs)) < len(plan.jobs):
-        raise ValueError("a job is planned twice")
+    _check_jobs(plan)
     for name in (*plan.left_out.models, *plan.left_out.skip):
         _require(str, left_out=name)
     if unknown := plan.left_out.only.keys() - {field.name for field in fields(Config)}:
@@ -54,8 +51,22 @@ def check_manifest(plan: Plan, stacks: Sequence[StackRecord], started: object, h
     if plan.shard:
         _require(int, index=plan.shard.index, count=plan.shard.count)
         _require(int, **plan.shard.whole)
+        _require(str, digest=plan.shard.digest)
         if not 0 <= plan.shard.index < plan.shard.count <= _MOST_SHARDS:
             raise ValueError(f"there is no shard {plan.shard.index}/{plan.shard.count}")
+
+
+def _check_jobs(plan: Plan) -> None:
+    if len(plan.jobs) > limits.JOBS:
+        raise ValueError(f"it has more than the limit of {limits.JOBS:,} jobs")
+    jobs = (*plan.jobs, *plan.other_shards, *plan.left_out.jobs, *plan.left_out.skip_listed)
+    for config, _ in groupby(job.config for job in jobs):
+        _require(str, **asdict(config))
+    for job in jobs:
+        if not isinstance(job.model, str):
+            _require(str, model=job.model)
+    if len(set(plan.jobs)) < len(plan.jobs):
+        raise ValueError("a job is planned twice")
 
 
 def checked(result: Result) -> Result:
@@ -63,15 +74,19 @@ def checked(result: Result) -> Result:
     _require(str, status=result.status, reason=result.reason, log=result.log)
     _require(str, host=result.host, gpu=result.gpu, hardware=result.hardware)
     _require(bool, void=result.void)
-    _require(_NUMBER, started=result.started, finished=result.finished)
-    for interval in result.intervals:
-        _require(float | int, start=interval.start, end=interval.end)
+    check_times(result)
     for name, metric in result.metrics.items():
         _require(str, unit=metric.unit)
         if not all(map(math.isfinite, metric.samples)):
             raise ValueError(f"{name} is not finite")
     measured = {name: metric for name, metric in result.metrics.items() if _is_measured(name, metric)}
     return result if len(measured) == len(result.metrics) else replace(result, metrics=measured)
+
+
+def check_times(result: Result) -> None:
+    _require(_NUMBER, started=result.started, finished=result.finished)
+    for interval in result.intervals:
+        _require(_TIME, start=interval.start, end=interval.end)
 
 
 def _is_measured(name: str, metric: Metric) -> bool:

@@ -1,8 +1,11 @@
 """A plan as `run.json` holds it."""
 
+import hashlib
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
+from itertools import groupby
 from typing import Any
 
 from inductor_rig.results.parsing import parse
@@ -17,11 +20,11 @@ from inductor_rig.worker.protocol import to_json
 
 
 def stored_plan(plan: Plan) -> dict[str, Any]:
-    return {
-        "jobs": to_json(plan.jobs),
+    jobs = {"job_groups": list(_groups(plan.jobs))} if plan.is_large else {"jobs": to_json(plan.jobs)}
+    return jobs | {
         "name": plan.name,
         "rules": asdict(plan.rules),
-        "shard": plan.shard and asdict(plan.shard),
+        "shard": _stored_shard(plan),
         "purpose": plan.purpose,
         "left_out": {
             **asdict(replace(plan.left_out, jobs=(), skip_listed=())),
@@ -29,7 +32,7 @@ def stored_plan(plan: Plan) -> dict[str, Any]:
             "skip_listed": _listed(plan.left_out.skip_listed),
         },
         "budget": plan.budget and asdict(plan.budget),
-        "other_shards": _listed(plan.other_shards),
+        "other_shards": [] if plan.is_large else _listed(plan.other_shards),
         "files": dict(plan.files),
         "awaits_baseline": plan.awaits_baseline,
     }
@@ -37,7 +40,8 @@ def stored_plan(plan: Plan) -> dict[str, Any]:
 
 def plan_from(stored: Mapping[str, Any]) -> Plan:
     shard = Shard(**stored["shard"]) if stored["shard"] else None
-    plan = Plan(tuple(map(job_from, stored["jobs"])), stored["name"], Rules(**stored["rules"]), shard)
+    jobs = _grouped_jobs(stored["job_groups"]) if "job_groups" in stored else _single_jobs(stored["jobs"])
+    plan = Plan(tuple(jobs), stored["name"], Rules(**stored["rules"]), shard)
     if "purpose" not in stored:
         return upgraded_plan(plan)
     left_out = stored["left_out"]
@@ -68,6 +72,43 @@ def settings_from(stored: Any) -> Settings:
     return parse(BY_HARNESS.get(harness, UnknownSettings), stored)
 
 
+def _single_jobs(stored: Iterable[Mapping[str, Any]]) -> Iterator[Job]:
+    """The jobs. Neighbours share their configuration and settings where those are equal."""
+    for _, alike in groupby(stored, lambda job: (job["config"], job["settings"])):
+        first = job_from(next(alike))
+        yield first
+        yield from (Job(first.config, job["model"], first.settings) for job in alike)  # noqa: B031
+
+
+def _groups(jobs: Iterable[Job]) -> Iterator[dict[str, Any]]:
+    """Each stretch of jobs that differ only in their names, and are of one file if they are tests."""
+    for (config, settings, _), alike in groupby(jobs, lambda job: (job.config, job.settings, job.file)):
+        models = [job.model for job in alike]
+        prefix = os.path.commonprefix(models)  # noqa: RUF071 (these are no paths)
+        names = [model.removeprefix(prefix) for model in models]
+        yield {"config": to_json(config), "settings": to_json(settings), "prefix": prefix, "names": names}
+
+
+def _grouped_jobs(groups: Iterable[Mapping[str, Any]]) -> Iterator[Job]:
+    for group in groups:
+        common = job_from({**group, "model": group["prefix"]})
+        if not isinstance(group["names"], list):
+            raise TypeError("the names of a group of jobs are no list")
+        yield from (Job(common.config, common.model + name, common.settings) for name in group["names"])
+
+
+def _stored_shard(plan: Plan) -> dict[str, Any] | None:
+    if not plan.shard:
+        return None
+    stored = asdict(plan.shard)
+    if not plan.is_large:
+        del stored["digest"]
+    elif not plan.shard.digest:
+        whole = sorted(job.id for job in (*plan.jobs, *plan.other_shards))
+        stored["digest"] = hashlib.sha256(ascii(whole).encode()).hexdigest()[:16]
+    return stored
+
+
 def _listed(jobs: Iterable[Job]) -> list[dict[str, Any]]:
     models = defaultdict(list)
     for job in jobs:
@@ -76,4 +117,5 @@ def _listed(jobs: Iterable[Job]) -> list[dict[str, Any]]:
 
 
 def _jobs_in(listed: Iterable[Mapping[str, Any]]) -> tuple[Job, ...]:
-    return tuple(Job(Config(**group["config"]), model) for group in listed for model in group["models"])
+    groups = ((Config(**group["config"]), group["models"]) for group in listed)
+    return tuple(Job(config, model) for config, models in groups for model in models)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.tolerant_csv import CsvTable
-from inductor_rig.results.records import Metric, Result
+from inductor_rig.results.records import Metric, Result, lean
 
 _METRICS = {
     "abs_latency": "latency",
@@ -79,4 +79,4 @@ def with_accepted_cells(result: Result, sheet: CsvTable, line: int, row: Row) ->
         cache=row.get("cache") or None,
         compiled_under_load=row.get("under_load") == "yes",
     )
-    return replace(result, metrics=metrics, details=details, hardware=row.get("hardware", ""))
+    return replace(result, metrics=metrics, details=lean(details), hardware=row.get("hardware", ""))

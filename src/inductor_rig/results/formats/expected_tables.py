@@ -2,6 +2,8 @@
 
 import csv
 import io
+from collections import deque
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
@@ -40,7 +42,8 @@ class ExpectedTable:
     def under_own_name(self) -> "ExpectedTable":
         return replace(self, path=table_path(self.path.parent, self.config))
 
-    def text(self) -> str:
+    def text(self, only: Collection[str] | None = None) -> str:
+        """The file's content, or that with `only` some models' rows."""
         rows = self.rows.values()
         filled = (name for name in OPTIONAL_COLUMNS if any(row.get(name) for row in rows))
         users_own = (name for row in rows for name in row if name and name not in OPTIONAL_COLUMNS)
@@ -51,7 +54,7 @@ class ExpectedTable:
         text.write(plan_comment(self.plan) + "\n" if self.plan else "")
         text.write(stack_comment(self.stack) + "\n" if self.stack else "")
         writer.writerow(columns)
-        for model in sorted(self.rows):
+        for model in sorted(self.rows if only is None else self.rows.keys() & only):
             text.writelines(f"{comment}\n" for comment in self.comments.get(model, ()))
             writer.writerow(guarded(self.rows[model].get(name, "")) for name in columns)
         text.writelines(f"{comment}\n" for comment in self.comments.get("", ()))
@@ -88,7 +91,7 @@ def open_table(folder: Path, config: Config, stack: str = "") -> ExpectedTable:
     sheet = CsvTable(table.path)
     table = replace(table, plan=plan_in_comments(text for _, text in sheet.comments))
     ours = (config_comment(config), config_comment(plain), plan_comment(table.plan), stack_comment(stack))
-    comments = [(line, text) for line, text in sheet.comments if text not in ours]
+    comments = deque((line, text) for line, text in sheet.comments if text not in ours)
     for line, row in named_rows(sheet, config.scenario):
         if "dev" in row or not (row.get("name") and row.get("status")):
             raise InputError(
@@ -97,7 +100,8 @@ def open_table(folder: Path, config: Config, stack: str = "") -> ExpectedTable:
             )
         if table.rows.setdefault(row["name"], row) is not row:
             raise sheet.error(line, f"{row['name']} has a second row", "Remove one.")
-        table.comments[row["name"]] = [text for above, text in comments if above < line]
-        comments = [(below, text) for below, text in comments if below > line]
+        above = table.comments[row["name"]] = []
+        while comments and comments[0][0] < line:
+            above.append(comments.popleft()[1])
     table.comments[""] = [text for _, text in comments]
     return table

@@ -27,6 +27,7 @@ from inductor_rig.results.records import (
     Metric,
     Result,
     StatusClass,
+    copy_with,
 )
 from inductor_rig.worker.details.protocol import Details
 from inductor_rig.worker.protocol import FAIL_TO_RUN, NOT_COMPILED, NOT_RUN, OOM, PASS
@@ -91,6 +92,7 @@ def results_in(sheet: CsvTable, config: Config, columns: Columns = MEASUREMENTS)
     usual_scenario = config.scenario or (
         PERFORMANCE if any("speedup" in row for _, row in rows) else ACCURACY
     )
+    expected: dict[object, list[Result]] = {}
     for line, row in rows:
         if not row.get("name"):
             raise sheet.error(line, "the row names no model", "Complete the row, or remove it.")
@@ -106,8 +108,13 @@ def results_in(sheet: CsvTable, config: Config, columns: Columns = MEASUREMENTS)
             yield _measured(
                 sheet, line, row, _job(config, config.dtype, device, scenario, row["name"]), columns
             )
-        else:
-            yield from _expected(sheet, line, row, config)
+            continue
+        # Most rows of a large table differ only in their names.
+        cells = tuple((row | {"name": ""}).items())
+        if cells not in expected:
+            expected[cells] = list(_expected(sheet, line, row, config))
+        for alike in expected[cells]:
+            yield copy_with(alike, job=Job(alike.job.config, row["name"]))
 
 
 @lru_cache(maxsize=4096)

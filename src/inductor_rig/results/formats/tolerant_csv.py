@@ -31,7 +31,8 @@ _PICTURE = re.compile("[\u2400-\u241f\u2421]")
 
 def guarded(cell: str) -> str:
     """One line that no spreadsheet runs as a formula and no terminal obeys. `CsvTable` reads it back."""
-    cell = cell.translate(_PICTURES)
+    if not cell.isprintable():
+        cell = cell.translate(_PICTURES)
     return f"'{cell}" if _ACTIVE.match(cell) else cell
 
 
