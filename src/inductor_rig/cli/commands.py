@@ -4,6 +4,7 @@ Task modules are imported by `invoke --list`, so they import the layers below in
 """
 
 import errno
+import gc
 import inspect
 import json
 import signal
@@ -21,6 +22,8 @@ from inductor_rig.errors import ExitCode, InfrastructureError, InputError, RigEr
 from inductor_rig.locations import supply_home_variable
 
 Parsed = TypeVar("Parsed", bound=Arguments)
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class Command(Task[Callable[..., None]]):
@@ -100,6 +103,8 @@ def exit_on_failure(action: Callable[[], ExitCode]) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     tolerate_closed_output()
     supply_home_variable()
+    # A large run is millions of records with no cycles, which the collector would search again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         code = _with_system_errors(action)
     except RigError as error:
