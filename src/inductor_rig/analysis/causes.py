@@ -50,7 +50,7 @@ def causes(outcomes: Iterable[Outcome]) -> tuple[Cause, ...]:
 def signature(result: Result) -> str:
     text = result.reason[:2000]
     for name, stand_in in ((result.details.worst_tensor, "<tensor>"), (result.job.model, "<model>")):
-        if name:
+        if name and str(name) in text:
             text = re.sub(rf"(?<!\w){re.escape(str(name))}(?!\w)", stand_in, text)
     for pattern, stand_in in _PARTICULARS:
         text = pattern.sub(stand_in, text)

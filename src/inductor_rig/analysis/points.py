@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from inductor_rig.analysis.conditions import Conditions
@@ -24,6 +25,9 @@ _MEASURES: dict[Quantity, tuple[Measure, Measure]] = {
     "compile_time": (WALL_TIME, CPU_TIME),
     "memory": (PEAK_MEMORY, COMPRESSION),
 }
+_measurements = attrgetter(
+    *("value" if measure == LATENCY else measure.name for pair in _MEASURES.values() for measure in pair)
+)
 
 
 class Point(NamedTuple):
@@ -59,13 +63,16 @@ class Point(NamedTuple):
     def status_class(self) -> StatusClass:
         return StatusClass.of(self.status)
 
+    @property
+    def is_measured(self) -> bool:
+        return any(_measurements(self))
+
     def read(self, measure: Measure) -> float | None:
         value: float | None = getattr(self, "value" if measure.name == LATENCY.name else measure.name)
         return value
 
     def measurements(self) -> list[float]:
-        measures = (measure for pair in _MEASURES.values() for measure in pair)
-        return [value for measure in measures if (value := self.read(measure)) is not None]
+        return [value for value in _measurements(self) if value is not None]
 
     def records(self, quantity: Quantity) -> bool:
         best, other = _MEASURES[quantity]

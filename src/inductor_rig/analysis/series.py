@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain, groupby, pairwise
 from typing import Literal
 
+from inductor_rig.analysis.alike import AlikeOutcomes, likeness
 from inductor_rig.analysis.conditions import differences
 from inductor_rig.analysis.gates.matching import counterpart, models_by_config
 from inductor_rig.analysis.measures import LATENCY, SMALLEST, WORDS, Change, Direction, Measure, Quantity
@@ -93,6 +94,8 @@ class Series:
         return self.measure if best == LATENCY else best, other
 
     def _status_steps(self) -> Iterator[Step]:
+        if len({point.status for point in self.points}) == 1:
+            return
         judged = (point for point in self.points if point.status_class is not StatusClass.MISSING)
         spells = [list(spell) for _, spell in groupby(judged, key=lambda point: point.status == PASS)]
         # The newest spell counts however short it is, as nothing says yet that it will end. So does
@@ -105,7 +108,13 @@ class Series:
             if (earlier[0].status == PASS) != (later[0].status == PASS):
                 yield Step(later[0], earlier[-1])
 
+    @cached_property
+    def is_measured(self) -> bool:
+        return any(point.is_measured for point in self.points)
+
     def _measured_steps(self, quantity: Quantity) -> Iterator[Step]:
+        if not self.is_measured:
+            return
         best, other = self.measures(quantity)
         yield from self._steps(best)
         if any(point.read(other) and not point.read(best) for point in self.points):
@@ -190,13 +199,15 @@ def _without_file(config: Config) -> Config:
 
 
 def _extend(found: _Growing, key: Config, outcomes: Iterable[Outcome], position: int, run: str) -> None:
+    alike = AlikeOutcomes[Point]()
     for outcome in outcomes:
         model, result = outcome.job.model, outcome.result
         if model not in found:
             points: list[Point] = []
             found[model] = Series(key, model, points, averaged=result.details.averaged), points
         series, points = found[model]
-        points.append(outcome_point(outcome, position, run))
+        case = (result.reason, likeness(outcome))
+        points.append(alike.found_for(case) or alike.note(case, outcome_point(outcome, position, run)))
         if (metric := result.metrics.get("value")) and series.measure == LATENCY:
             measure = Measure("value", "value", metric.unit, higher_is_better=metric.better == "higher")
             found[model] = replace(series, measure=measure), points

@@ -39,7 +39,7 @@ def toolchain_facts(run: Run) -> dict[str, str]:
 def _host_facts(run: Run) -> dict[str, str]:
     facts = toolchain_facts(run)
     variables = {
-        Conditions.of(result).variables or "none"
+        (result.details.compiler_variables and Conditions.of(result).variables) or "none"
         for result in run.results
         if result.details.compiler_variables is not None
     }

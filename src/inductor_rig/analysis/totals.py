@@ -1,7 +1,9 @@
 """Totals for each configuration. They come from the plan, so a job without a result still counts."""
 
 import statistics
+from collections import Counter
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 from inductor_rig.results.merging import absent_from
@@ -23,14 +25,17 @@ class Totals:
 
     def count(self, status_class: StatusClass) -> int:
         absent = len(self.absent) if status_class is StatusClass.MISSING else 0
-        return absent + sum(outcome.result.status_class is status_class for outcome in self.outcomes)
+        return absent + self._counts[status_class]
 
-    @property
+    @cached_property
+    def _counts(self) -> Counter[StatusClass]:
+        return Counter(outcome.result.status_class for outcome in self.outcomes)
+
+    @cached_property
     def speedups(self) -> list[float]:
         """The speedups of the jobs that passed and were timed."""
-        passed = (
-            outcome.result for outcome in self.outcomes if outcome.result.status_class is StatusClass.PASSED
-        )
+        measured = (outcome.result for outcome in self.outcomes if outcome.result.metrics)
+        passed = (result for result in measured if result.status_class is StatusClass.PASSED)
         return [speedup for result in passed if (speedup := result.value("speedup"))]
 
     @property

@@ -114,7 +114,8 @@ def _gaps(baseline: Run, run: Run) -> Iterator[str]:
         yield f"in the baseline: {gap}"
     if baseline.is_ours and not any(outcome.counted_attempts for outcome in baseline.outcomes):
         yield "no job of the baseline has a verdict"
-    if unjudged := sum(map(LeftOut(jobs=budgeted_plan(baseline).left_out.jobs).has, run.plan.jobs)):
+    left_out = LeftOut(jobs=budgeted_plan(baseline).left_out.jobs)
+    if left_out.jobs and (unjudged := sum(map(left_out.has, run.plan.jobs))):
         yield f"the baseline's budget left out {unjudged} of these jobs, so name a whole run as the baseline"
 
 

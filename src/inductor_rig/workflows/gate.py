@@ -92,7 +92,11 @@ def from_stored_verdicts(
     wanted = {config.series for config in run.by_config}
     for night in (run, *reversed(history)):
         for part in parts_of(night):
-            judged = {outcome.job.config.series for outcome in part.outcomes if outcome.counted_attempts}
+            judged = {
+                config.series
+                for config, outcomes in part.by_config.items()
+                if any(outcome.counted_attempts for outcome in outcomes)
+            }
             if not part.is_ours or (night is not run and wanted.isdisjoint(judged)):
                 continue
             stored = read_verdict(part)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from inductor_rig.analysis.gates.items import Item, State
 from inductor_rig.analysis.measures import TITLES, Change
 from inductor_rig.errors import ExitCode
-from inductor_rig.results.records import Config
+from inductor_rig.results.records import Config, file_of
 
 NAMES_SHOWN = 8
+_TESTS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def checks_of(items: Iterable[Item], changes: Sequence[Change]) -> Iterator[Chec
             )
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more
+def listed(names: Sequence[str], most: int = NAMES_SHOWN) -> str:
+    """The first few names, and how many more there are. Of tests, whose names are long, it has fewer."""
+    if names and file_of(names[0]):
+        most = min(most, _TESTS_SHOWN)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

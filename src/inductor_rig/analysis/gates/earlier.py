@@ -7,6 +7,7 @@ from datetime import date
 from functools import cached_property
 from pathlib import PurePath
 
+from inductor_rig.analysis.alike import likeness
 from inductor_rig.analysis.conditions import Conditions
 from inductor_rig.analysis.gates.matching import counterpart, fits, models_by_config
 from inductor_rig.analysis.gates.unsettled import KeptPoint, Unsettled, worth_keeping
@@ -69,7 +70,7 @@ class EarlierResults:
         fitting = (entry for entry in self.acceptances if fits(config, models, entry.config, models))
         return acceptances_for_stack(fitting, config.stack)
 
-    def baseline_of(self, config: Config, models: set[str]) -> dict[str, Outcome]:
+    def baseline_of(self, config: Config, models: set[str]) -> Mapping[str, Outcome]:
         """The baseline's outcomes by model. The shared table does not stand in for a stack's lost one."""
         if self.baseline is None:
             return {}
@@ -78,7 +79,7 @@ class EarlierResults:
             stacks = {config.stack} if self.has_logged_own_table(config, models) else {config.stack, ""}
             candidates = {other: theirs for other, theirs in candidates.items() if other.stack in stacks}
         other = counterpart(config, models, candidates)
-        return {outcome.job.model: outcome for outcome in self.baseline.by_config[other]} if other else {}
+        return self.baseline.models[other] if other else {}
 
     def has_logged_own_table(self, config: Config, models: set[str]) -> bool:
         acceptances = self.acceptances_of(config, models)
@@ -159,6 +160,19 @@ class ConfigPast:
             baseline_is_dated=bool(marks),
             missing_from_baseline="" if baseline else self._why_not_new,
             worse=self._worse.get(model, ()),
+        )
+
+    def likeness(self, model: str) -> object:
+        """What is equal for the models of which `of` gives the same past."""
+        series = self.history.get(model)
+        return (
+            likeness(self.baseline.get(model)),
+            series and (series.points, series.measure, series.averaged),
+            self._acceptances and self._accepted_positions(model),
+            self._partial_nights and list(self._lost_points(model)),
+            self._of_deleted_runs.get(model),
+            self._worse.get(model),
+            model in self.beyond_floor,
         )
 
     def points_to_keep(self, model: str) -> list[KeptPoint]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+from inductor_rig.analysis.alike import AlikeOutcomes, likeness
 from inductor_rig.analysis.conditions import Conditions, UnlikeCondition, described, differences
 from inductor_rig.analysis.gates.counts import count_items
 from inductor_rig.analysis.gates.earlier import ConfigPast, JobPast
@@ -47,8 +48,7 @@ class ConfigJudge:
             item = rule_item(config, passed == totals.total, f"{passed} of {totals.total} passed; all must")
             self.items.append(replace(item, can_accept=passed + missing < totals.total))
         self.items += speedup_items(self.expected_jobs.run, totals, self.rules)
-        for outcome in totals.outcomes:
-            self._judge_job(outcome, floor_holds=floor is not None and passed >= floor)
+        self._judge_jobs(floor_holds=floor is not None and passed >= floor)
         for model, was in self.expected_jobs.lost_models(self.past).items():
             self.statuses.append(lost(config, model, was))
             self.items.append(job_item(Job(config, model), Aspect.PRESENCE, State.FAILED, Kind.MISSING))
@@ -76,6 +76,22 @@ class ConfigJudge:
     @property
     def _has_past(self) -> bool:
         return bool(self.past.baseline or self.past.history)
+
+    def _judge_jobs(self, floor_holds: bool) -> None:
+        """Judge each job. One whose items all hold with nothing to say stands for those that are like it."""
+        quiet = AlikeOutcomes[list[Aspect]]()
+        for outcome in self.totals.outcomes:
+            job = outcome.job
+            case = (likeness(outcome), self.past.likeness(job.model))
+            if aspects := quiet.found_for(case):
+                self.items += [Item(aspect, State.HELD, "", job.config, job.model) for aspect in aspects]
+                continue
+            first_item, changes = len(self.items), len(self.statuses) + len(self.changes)
+            self._judge_job(outcome, floor_holds)
+            items = self.items[first_item:]
+            is_quiet = all(item.state is State.HELD and not item.summary for item in items)
+            if is_quiet and changes == len(self.statuses) + len(self.changes):
+                quiet.note(case, [item.aspect for item in items])
 
     def _judge_job(self, outcome: Outcome, floor_holds: bool) -> None:
         job, past = outcome.job, self.past.of(outcome.job.model)

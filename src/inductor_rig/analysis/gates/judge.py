@@ -69,7 +69,9 @@ class GateReport:
 
     @cached_property
     def exit_code(self) -> ExitCode:
-        return max((item.state.exit_code for item in self.items), default=ExitCode.INCOMPLETE)
+        return max(
+            (state.exit_code for state in {item.state for item in self.items}), default=ExitCode.INCOMPLETE
+        )
 
     @property
     def verdict(self) -> str:
@@ -113,9 +115,9 @@ class GateReport:
 
     def is_excused(self, outcome: Outcome) -> bool:
         """Whether the job failed as a person, or the base stack, had led the judge to expect."""
-        is_base = outcome.job.config.stack == self.rules.base
-        has_failed = outcome.result.status_class is StatusClass.FAILED
-        return has_failed and (is_base or outcome.job in self._expected_to_fail)
+        if outcome.result.status_class is not StatusClass.FAILED:
+            return False
+        return outcome.job.config.stack == self.rules.base or outcome.job in self._expected_to_fail
 
     @property
     def suspects(self) -> tuple[Job, ...]:
@@ -212,7 +214,7 @@ def _evidence_items(run: Run, earlier: EarlierResults) -> Iterator[Item]:
 
 
 def _nothing_passed(run: Run) -> Iterator[Item]:
-    classes = {outcome.result.status_class for outcome in run.outcomes}
+    classes = set(map(StatusClass.of, {outcome.result.status for outcome in run.outcomes}))
     if classes - {StatusClass.MISSING} and StatusClass.PASSED not in classes:
         yield NOTHING_PASSED
 

@@ -11,7 +11,7 @@ from inductor_rig.results.variants import without_file
 
 
 def models_by_config(run: Run) -> dict[Config, set[str]]:
-    return {config: {outcome.job.model for outcome in outcomes} for config, outcomes in run.by_config.items()}
+    return {config: set(outcomes) for config, outcomes in run.models.items()}
 
 
 def counterpart(

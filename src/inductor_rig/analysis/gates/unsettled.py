@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from inductor_rig.analysis.conditions import Conditions
 from inductor_rig.analysis.measures import QUANTITIES, Change
 from inductor_rig.analysis.points import Point
 from inductor_rig.results.acceptances import RunMark
@@ -25,8 +26,14 @@ class KeptPoint:
 
     def as_json(self) -> dict[str, Any]:
         stored: dict[str, Any] = to_json(self)
-        point = self.point._asdict() | {"conditions": self.point.conditions._asdict()}
-        return stored | {"point": point}
+        return stored | {"point": _stated(self.point) | {"conditions": _stated(self.point.conditions)}}
+
+
+def _stated(record: Point | Conditions) -> dict[str, Any]:
+    """Its fields, without those that have their defaults."""
+    defaults = record._field_defaults
+    values = record._asdict().items()
+    return {name: value for name, value in values if name not in defaults or value != defaults[name]}
 
 
 @dataclass(frozen=True)
