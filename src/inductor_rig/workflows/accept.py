@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 from inductor_rig.analysis.compare import stack_names
@@ -61,7 +62,7 @@ class Update:
     undecided: tuple[str, ...] = ()
     """The models that have no verdict, or only a disturbed timing, and so nothing to accept."""
 
-    @property
+    @cached_property
     def changed(self) -> list[str]:
         old, new = (
             {model: {name: cell for name, cell in row.items() if cell} for model, row in table.rows.items()}
@@ -204,13 +205,15 @@ def _update(
     if options.models:
         retired = {*table.rows, *lost}.intersection(options.models) - ran
     else:
-        # A shard that was not given still has its models.
-        retired = set(lost) - set(absent_from(run).get(config, ())) if options.prune else set()
+        # A shard that was not given still has its models. Where their names are unknown, any may be one.
+        absent = set(absent_from(run).get(config, ()))
+        retired = set(lost) - absent if options.prune and "" not in absent else set()
     rows = {model: row for model, row in table.rows.items() if model not in retired}
     remarks = Remarks(
         options.reason, options.link, options.expires, options.flaky, is_named=bool(options.models)
     )
-    chosen = [outcome for outcome in outcomes if not options.models or outcome.job.model in options.models]
+    named = set(options.models)
+    chosen = [outcome for outcome in outcomes if not named or outcome.job.model in named]
     undecided = []
     for outcome in chosen:
         model, has_verdict = outcome.job.model, outcome.result.status_class is not StatusClass.MISSING
@@ -221,7 +224,7 @@ def _update(
     spelled = [f"# {' '.join(note.split())}" for note in legend(outcome.job for outcome in outcomes)]
     comments = {**table.comments, "": list(dict.fromkeys([*table.comments.get("", ()), *spelled]))}
     new = replace(table, rows=rows, comments=comments, plan=_plan_of(run, config, table.plan))
-    covered = [outcome.job.model for outcome in chosen if outcome.job.model not in undecided]
+    covered = {outcome.job.model for outcome in chosen}.difference(undecided)
     acceptance = None
     pruned = options.prune or bool(retired)
     if (covered or retired) and (pruned or any(map(_has_figures, chosen))):
