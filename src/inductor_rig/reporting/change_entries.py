@@ -1,12 +1,16 @@
 """A change in the words that every report uses, whether it is from a gate or between two stacks."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from inductor_rig.analysis.gates.checks import listed
 from inductor_rig.analysis.gates.statuses import Kind, StatusChange
 from inductor_rig.analysis.measures import Change
 from inductor_rig.analysis.stack_facts import StackChange
 from inductor_rig.reporting.blocks import ListingEntry, Tone
-from inductor_rig.reporting.text import figure, joined
+from inductor_rig.reporting.text import counted, figure, joined
+from inductor_rig.results.records import file_of
 
 TONES: Mapping[str, Tone] = {
     "slower": "failed",
@@ -18,6 +22,7 @@ TONES: Mapping[str, Tone] = {
     "same": "neutral",
 }
 """The tone of each direction of a change."""
+_MOST_SINGLE = 60
 
 
 def stack_entry(change: StackChange, tag: str = "stack") -> ListingEntry:
@@ -33,6 +38,25 @@ def _status_tone(change: StatusChange) -> Tone:
 def status_entry(change: StatusChange, place: str) -> ListingEntry:
     detail = joined("; ", _move(change.was, change.now), change.note)
     return ListingEntry(_status_tone(change), change.kind, change.model, detail, place)
+
+
+def by_file(entries: Sequence[ListingEntry]) -> list[ListingEntry]:
+    """The entries. If they are many, those of one kind for the tests of one file become one."""
+    if len(entries) <= _MOST_SINGLE:
+        return list(entries)
+    groups: defaultdict[object, list[ListingEntry]] = defaultdict(list)
+    for index, entry in enumerate(entries):
+        file = file_of(entry.subject)
+        groups[(file, entry.tone, entry.tag, entry.place) if file else index].append(entry)
+    return [group[0] if len(group) == 1 else _as_one(group) for group in groups.values()]
+
+
+def _as_one(group: Sequence[ListingEntry]) -> ListingEntry:
+    file = file_of(group[0].subject)
+    details = {entry.detail for entry in group}
+    names = listed([entry.subject.removeprefix(f"{file}::") for entry in group], most=2)
+    detail = joined(": ", details.pop() if len(details) == 1 else "", names)
+    return replace(group[0], subject=f"{counted(len(group), 'test')} of {file}", detail=detail)
 
 
 def measured_entry(change: Change, place: str) -> ListingEntry:

@@ -7,7 +7,7 @@ from inductor_rig.analysis.compare import Comparison, ConfigComparison, matrix_c
 from inductor_rig.analysis.gates.statuses import Kind
 from inductor_rig.analysis.measures import OVERHEADS, TITLES
 from inductor_rig.reporting.blocks import ListingEntry
-from inductor_rig.reporting.change_entries import measured_entry, stack_entry, status_entry
+from inductor_rig.reporting.change_entries import by_file, measured_entry, stack_entry, status_entry
 from inductor_rig.reporting.text import counted, percent, times
 from inductor_rig.results.runs import Run
 
@@ -45,9 +45,12 @@ def version_entries(comparison: Comparison) -> list[ListingEntry]:
 
 def status_entries(compared: ConfigComparison, place: str = "") -> Iterator[ListingEntry]:
     """The models whose status changed, and those that have no result."""
-    for status in compared.statuses:
-        if status.was != status.now or (status.red and status.kind is Kind.MISSING):
-            yield status_entry(status, place)
+    changed = (
+        status
+        for status in compared.statuses
+        if status.was != status.now or (status.red and status.kind is Kind.MISSING)
+    )
+    yield from by_file([status_entry(status, place) for status in changed])
 
 
 def geomean_entries(compared: ConfigComparison, place: str = "") -> Iterator[ListingEntry]:

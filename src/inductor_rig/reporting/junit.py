@@ -1,6 +1,6 @@
 """`junit.xml`: a suite for each configuration, a case for each job, and a last suite for the gates."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from inductor_rig.analysis.gates.items import State
@@ -30,15 +30,15 @@ def junit(gate_report: GateReport) -> str:
             _add_job(suite, summary, outcome)
     _add_gates(SubElement(root, "testsuite", name="gates"), summary)
     for element in (root, *root):
-        element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTS.items()}
+        tags = Counter(inner.tag for inner in element.iter())
+        element.attrib |= {name: str(tags[tag]) for name, tag in _COUNTS.items()}
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
 def _add_job(suite: Element, summary: Summary, outcome: Outcome) -> None:
     result = outcome.result
-    seconds = result.finished - result.started if result.started and result.finished else 0
-    name = one_line(outcome.job.model)
+    name, seconds = one_line(outcome.job.model, 1000), result.seconds
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=f"{seconds:.3f}")
     state = summary.gate_report.state_of(outcome.job)
     if result.status_class is not StatusClass.PASSED:
@@ -49,6 +49,8 @@ def _add_job(suite: Element, summary: Summary, outcome: Outcome) -> None:
     else:
         return
     element = SubElement(case, _JOB_ELEMENTS[state], type=one_line(kind), message=one_line(message, 1000))
+    if result.status_class is StatusClass.SKIPPED and summary.gate_report.run.plan.is_large:
+        return
     log = log_path(summary.gate_report.run, result)
     element.text = printable(joined("\n", shown_path(log) if log else "", summary.commands.next_for(outcome)))
 

@@ -71,7 +71,8 @@ def kernels_csv(run: Run) -> str | None:
 def last_shapes(run: Run) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
     """For each configuration that timed kernels: its title, and the rows that go under `HEADINGS`."""
     for config, outcomes in run.by_config.items():
-        if lines := [line for outcome in outcomes for line in _lines(outcome.result)]:
+        measured = (outcome.result for outcome in outcomes if outcome.result.metrics)
+        if lines := [line for result in measured for line in _lines(result)]:
             yield f"{config.stack}: {config.label}", lines
 
 

@@ -1,7 +1,6 @@
 """The commands that a report offers: to repeat one job, and to finish a run."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -10,10 +9,11 @@ from inductor_rig.reporting.logs import run_folder
 from inductor_rig.reporting.text import printable
 from inductor_rig.results.merging import MergedRun
 from inductor_rig.results.model_patterns import models_options
-from inductor_rig.results.records import Config, Job, Outcome, StatusClass
+from inductor_rig.results.records import Job, Outcome, StatusClass
 from inductor_rig.results.runs import Run
 from inductor_rig.worker.protocol import NOT_AUDITED
 
+_MOST_NAMED = 50
 _NARROWING = {
     "stack": "--stack",
     "suite": "--suite",
@@ -30,9 +30,6 @@ class Commands:
         self._run = run
         self._program = _program()
         self._shown_path = cache(shown_path)
-        self._configs: defaultdict[str, list[Config]] = defaultdict(list)
-        for job in run.plan.jobs:
-            self._configs[job.model].append(job.config)
 
     def next_for(self, outcome: Outcome) -> str:
         """`repro` for a job that ran to its end, else `resume`. Empty where there is no run to give them."""
@@ -47,9 +44,10 @@ class Commands:
         return self.line(words)
 
     def explain(self, folder: Path, jobs: Sequence[Job]) -> str:
-        """The command that explains the models of `jobs`, or else every failure of the run in `folder`."""
-        words = ["explain", "--run", self._shown_path(folder), *models_options(job.model for job in jobs)]
-        return self.line(words)
+        """The command that explains a few `jobs`, or else every failure of the run in `folder`."""
+        models = dict.fromkeys(job.model for job in jobs)
+        chosen = models_options(models) if len(models) <= _MOST_NAMED else []
+        return self.line(["explain", "--run", self._shown_path(folder), *chosen])
 
     def line(self, words: Sequence[str]) -> str:
         """The command with these words after the program's name."""
@@ -58,7 +56,7 @@ class Commands:
     def _naming(self, job: Job) -> list[str]:
         """Only the options that it takes to tell `job` from the model's other jobs."""
         words = models_options([job.model])
-        rivals = self._configs[job.model]
+        rivals = [config for config, models in self._run.models.items() if job.model in models]
         for field, flag in _NARROWING.items():
             value = getattr(job.config, field)
             alike = [other for other in rivals if getattr(other, field) == value]

@@ -8,13 +8,13 @@ from functools import cached_property
 
 from inductor_rig.analysis.causes import Cause, causes
 from inductor_rig.analysis.gates.budget import budgeted_plan
-from inductor_rig.analysis.gates.checks import Check
+from inductor_rig.analysis.gates.checks import Check, listed
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.gates.statuses import Kind, StatusChange
 from inductor_rig.analysis.totals import Totals
 from inductor_rig.errors import ExitCode
 from inductor_rig.reporting.blocks import Cell, ListingEntry, Table, Tone
-from inductor_rig.reporting.change_entries import measured_entry, stack_entry, status_entry
+from inductor_rig.reporting.change_entries import by_file, measured_entry, stack_entry, status_entry
 from inductor_rig.reporting.repro_commands import Commands
 from inductor_rig.reporting.text import counted, joined, times
 from inductor_rig.results.records import Config, Job, Outcome, StatusClass
@@ -127,7 +127,7 @@ class Summary:
         ]
         # A matrix lists what differs between its stacks in a section of its own.
         stack = [] if gate_report.rules.base_stack else list(map(stack_entry, gate_report.stack_changes))
-        return stack + sorted(entries, key=lambda entry: entry.tone != "failed")
+        return stack + sorted(by_file(entries), key=lambda entry: entry.tone != "failed")
 
     @property
     def accept_line(self) -> str:
@@ -208,8 +208,7 @@ class Summary:
 
 
 def model_names(outcomes: Sequence[Outcome], most: int = 12) -> str:
-    names = list(dict.fromkeys(outcome.job.model for outcome in outcomes))
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return listed(list(dict.fromkeys(outcome.job.model for outcome in outcomes)), most)
 
 
 def _geomean(config_totals: Totals) -> str:
@@ -233,7 +232,7 @@ def _job_notes(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
         details = outcome.result.details
         if details.trials > 1 and outcome.result.status_class is StatusClass.PASSED:
             grouped[_RETRIED].append(outcome)
-        if variables := _inherited_compiler_variables(outcome):
+        if details.compiler_variables and (variables := _inherited_compiler_variables(outcome)):
             grouped[f"Ran with {variables} from the shell or the stack."].append(outcome)
         for note in details.notes:
             grouped[note].append(outcome)

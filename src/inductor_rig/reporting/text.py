@@ -12,6 +12,8 @@ _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 
 def printable(text: str) -> str:
     """`text` with its lines and tabs, and no other control character, nor the password of a URL."""
+    if text.isprintable():
+        return masked(text)
     return _UNPRINTABLE.sub("\ufffd", re.sub(r"\r\n?", "\n", masked(_TERMINAL_CODES.sub("", text))))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from rich.text import Text
 
 from inductor_rig.analysis.compare import Comparison, ConfigComparison, stack_names
+from inductor_rig.analysis.gates.checks import listed
 from inductor_rig.analysis.measures import SMALLEST, TITLES, WORDS, Change, Quantity
 from inductor_rig.cli.output.screen import aligned, lines_of, show, styled
 from inductor_rig.cli.output.slowdowns import compared_lines
@@ -18,6 +19,8 @@ from inductor_rig.workflows.accept import Update
 
 LISTED = 20
 """How many changes of latency are listed in each direction. Compile time and memory get half as many."""
+MOST_LINES = 200
+"""Of statuses, for each configuration."""
 _TIMING_HEADINGS = ("model", "base", "head", "change", "95% interval", "eager", "speedup", "")
 
 
@@ -37,7 +40,9 @@ def show_comparison(comparison: Comparison, every_model: bool = False) -> None:
 
 
 def _config_lines(comparison: Comparison, compared: ConfigComparison, every_model: bool) -> list[Text]:
-    lines = _listed(comparisons.status_entries(compared)) or [styled("No status changed.", "dim", 1)]
+    statuses = list(comparisons.status_entries(compared))
+    lines = _listed(statuses[:MOST_LINES]) or [styled("No status changed.", "dim", 1)]
+    lines += _more(len(statuses), "--json lists them")
     lines += _listed(comparisons.geomean_entries(compared))
     lines += _measured_lines("latency", compared.timings, every_model)
     breakdowns = [breakdown for breakdown in comparison.breakdowns if breakdown.timing in compared.timings]
@@ -45,6 +50,11 @@ def _config_lines(comparison: Comparison, compared: ConfigComparison, every_mode
     for quantity, changes in compared.overheads.items():
         lines += _measured_lines(quantity, changes, every_model)
     return lines + _listed(comparisons.remark_entries(compared))
+
+
+def _more(count: int, remedy: str) -> list[Text]:
+    """A line for what `MOST_LINES` leaves out of `count`."""
+    return [styled(f"and {count - MOST_LINES:,} more; {remedy}", "dim", 1)] if count > MOST_LINES else []
 
 
 def _listed(entries: Iterable[ListingEntry]) -> list[Text]:
@@ -108,21 +118,26 @@ def show_updates(updates: Sequence[Update], written: bool) -> None:
                 for model, cells in update.new.rows.items()
                 if cells["status"] != "pass"
             ]
-            lines += aligned([toned_row(cells, "missing") for cells in doubtful])
+            lines += aligned([toned_row(cells, "missing") for cells in doubtful[:MOST_LINES]])
+            lines += _more(len(doubtful), "the table has them")
         elif update.acceptance and update.acceptance.retires_all:
             lines.append(styled(f"{update.new.config.label}: retired", "bold"))
         elif update.changed:
             lines += [styled(str(update.new.path), "bold"), *_diff_lines(update)]
         if update.undecided:
-            models = ", ".join(update.undecided)
+            models = listed(update.undecided, MOST_LINES)
             lines.append(styled(f"No verdict to accept in {update.new.config.label}: {models}", "yellow"))
     rows = counted(sum(len(update.changed) for update in updates), "row")
     show([*lines, styled(f"{rows} changed." if written else f"{rows} would change.")])
 
 
 def _diff_lines(update: Update) -> list[Text]:
-    old, new = (table.text().splitlines() for table in (update.old, update.new))
+    changed = update.changed
+    shown = changed[:MOST_LINES]
+    # Only the changed rows are set against each other, as a table may have hundreds of thousands.
+    old, new = (table.text(only=shown).splitlines() for table in (update.old, update.new))
     # Its first two lines name the files.
     diff = list(difflib.unified_diff(old, new))[2:]
     colours = {"-": "red", "+": "green"}
-    return [styled(f"{line[0]} {line[1:]}", colours[line[0]], 1) for line in diff if line[0] in colours]
+    lines = [styled(f"{line[0]} {line[1:]}", colours[line[0]], 1) for line in diff if line[0] in colours]
+    return lines + _more(len(changed), "--json lists them")

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from rich.text import Text
 
+from inductor_rig.analysis.gates.checks import listed
 from inductor_rig.analysis.measures import TITLES
 from inductor_rig.analysis.trends import Event, SeriesStep, Trend
 from inductor_rig.cli.output.screen import STYLES, aligned, lines_of, show, styled
@@ -41,7 +42,7 @@ def show_trend(trend: Trend, notes: Sequence[str], everything: bool = False) -> 
 def _vanished(trend: Trend) -> list[str]:
     latest_first = sorted(trend.vanished, key=lambda series: (-series.points[-1].position, series.config))
     return [
-        f"Not seen since {run} in {config.label}: {', '.join(series.model for series in gone)}"
+        f"Not seen since {run} in {config.label}: {listed([series.model for series in gone], 100)}"
         for (config, run), gone in groupby(
             latest_first, lambda series: (series.config, series.points[-1].run)
         )

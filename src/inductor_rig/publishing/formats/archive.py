@@ -22,7 +22,7 @@ from inductor_rig.scrubbing import Scrubber, is_binary
 SUFFIX = ".tar.gz"
 HEADERS = {"ContentType": "application/gzip"}
 
-_TEXT_SUFFIXES = (".json", ".jsonl", ".log", ".md", ".xml", ".html", ".csv", ".tsv", ".txt", ".py")
+_TEXT_SUFFIXES = (".json", ".jsonl", ".log", ".md", ".xml", ".html", ".js", ".csv", ".tsv", ".txt", ".py")
 """Files that are text even where a job has printed a zero byte into them."""
 
 

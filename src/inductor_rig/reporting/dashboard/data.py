@@ -113,7 +113,7 @@ def _measures(series: Series) -> list[Measure]:
 def _config(history: History, config: Config) -> Json:
     models = history.series[config]
     curves = {"pass rate": _curve(pass_rate(history, config), len(history.nights)) | {"unit": "%"}}
-    timed = [series for series in models if series.measure == LATENCY]
+    timed = [series for series in models if series.measure == LATENCY and series.is_measured]
     if timed:
         for measure in _measures(timed[0]):
             if curve := geomean(history, config, measure):
@@ -222,7 +222,7 @@ def _model(history: History, series: Series, steps: Sequence[Step]) -> Json:
         for at in range(len(history.nights))
     }
     curves = {}
-    for measure in _measures(series):
+    for measure in _measures(series) if series.is_measured else ():
         if values := {at: value for at, point in points.items() if (value := point.read(measure))}:
             alike: dict[object, int] = {}
             conditions = {

@@ -12,6 +12,7 @@ from inductor_rig.errors import InputError
 from inductor_rig.files import MIB
 from inductor_rig.reporting.dashboard.site_folder import NewSite
 from inductor_rig.reporting.logs import log_path
+from inductor_rig.reporting.page.groups import JOBS_FILE
 from inductor_rig.reporting.reports import PAGE
 from inductor_rig.results.findings import FOLDER as FINDINGS
 from inductor_rig.results.findings import REPORT_FILE, Finding, read_finding, unscrubbed_scripts
@@ -81,6 +82,8 @@ def _reported_runs(night: Path) -> Iterator[Run]:
 
 
 def _findings_in(run: Run) -> Iterator[Finding]:
+    if not (run.path / FINDINGS).is_dir():
+        return
     for outcome in run.outcomes:
         # The run's own report says which findings are damaged.
         with suppress(InputError):
@@ -91,7 +94,11 @@ def _findings_in(run: Run) -> Iterator[Finding]:
 def _files_of(run: Run, explained: Sequence[Finding], with_reproducers: bool) -> list[Path]:
     """The run's page, the logs of the jobs that did not pass, and the files of its findings."""
     logs = filter(None, (log_path(run, result) for result in run.results if result.status != PASS))
-    wanted = [run.path / PAGE, *(log for log in logs if log.stat().st_size <= _LARGEST_LOG)]
+    wanted = [
+        run.path / PAGE,
+        run.path / JOBS_FILE,
+        *(log for log in logs if log.stat().st_size <= _LARGEST_LOG),
+    ]
     withheld = unscrubbed_scripts(run) if with_reproducers else set()
     for finding in explained:
         for file in filter(None, finding.files(run.path).values()):

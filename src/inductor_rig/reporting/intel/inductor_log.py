@@ -33,9 +33,12 @@ _PERFORMANCE_EXTRAS = (
 _COUNTS = (*COUNTERS, *NOTED_COUNTERS)
 
 
-def write_all(run: Run, totals: Sequence[Totals], folder: Path) -> None:
-    """Write everything but the workbooks into the `inductor_log` at `folder`. `totals` are one stack's."""
-    write_tables(run, totals, folder)
+def write_all(run: Run, totals: Sequence[Totals], folder: Path, *, only_models: bool = False) -> None:
+    """Write everything but the workbooks into the `inductor_log` at `folder`. `totals` are one stack's.
+
+    With `only_models`, a configuration that has no dtype gets no CSV and no log. Intel's scripts read none.
+    """
+    write_tables(run, [own for own in totals if own.config.dtype or not only_models], folder)
     _write_pass_counts(totals, folder, run.plan.rules.count_skips)
     names = {config_totals.config.stack for config_totals in totals}
     _write_software(next((stack for stack in run.stacks if stack.name in names), None), folder)
@@ -73,8 +76,8 @@ def _write_csv(config_totals: Totals, path: Path, add: bool) -> None:
         by_model[row["name"]] = [row]
     rows = [row for rows in by_model.values() for row in rows]
     # A column that nothing measured is left out, since zeros in it would read as measurements.
-    results = [outcome.result for outcome in config_totals.outcomes]
-    measured = [name for name in extras if name in kept or any(name in result.metrics for result in results)]
+    recorded = {name for outcome in config_totals.outcomes for name in outcome.result.metrics}
+    measured = [name for name in extras if name in kept or name in recorded]
     text = io.StringIO()
     writer = csv.DictWriter(
         text,

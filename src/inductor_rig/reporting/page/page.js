@@ -26,10 +26,10 @@ function filterGrids() {
   one("#no-match").hidden = Boolean(one(".grid:not([hidden])"));
 }
 
-let jobs;
-function showJob(number) {
-  jobs ??= JSON.parse(one("#jobs").textContent);
-  const job = jobs[number];
+let records;
+const recordOf = (number) => (records ??= JSON.parse(one("#jobs").textContent))[number];
+
+function showJob(job) {
   const dialog = one("dialog");
   one("h2", dialog).textContent = job.model;
   one(".config", dialog).textContent = job.config;
@@ -63,7 +63,7 @@ function switchTheme() {
 
 const actions = {
   ".grid thead th": sortGrid,
-  "[data-job]": (element) => showJob(element.dataset.job),
+  "[data-job]": (element) => showJob(recordOf(element.dataset.job)),
   ".command button": copyCommand,
   "#theme": switchTheme,
 };
@@ -73,4 +73,4 @@ addEventListener("click", ({ target }) => {
     if (target.closest(selector)) return action(target.closest(selector));
   }
 });
-addEventListener("input", filterGrids);
+for (const input of all("#search, #trouble")) input.addEventListener("input", filterGrids);

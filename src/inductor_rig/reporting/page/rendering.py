@@ -22,10 +22,11 @@ from inductor_rig.reporting.findings import OFFER, StoredFindings
 from inductor_rig.reporting.logs import excerpt, log_path
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
+from inductor_rig.reporting.page.groups import JOBS_FILE, groups_of, is_crowded, jobs_script
 from inductor_rig.reporting.page.timeline import timeline
 from inductor_rig.reporting.slowdowns import WHY_SLOWER, profile_facts, slowdown_entries
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
-from inductor_rig.results.records import COUNTERS, Outcome, StatusClass
+from inductor_rig.results.records import COUNTERS, Job, Outcome, StatusClass
 from inductor_rig.results.runs import Run
 from inductor_rig.stacks.description import described
 from inductor_rig.worker.details.protocol import AuditSummary
@@ -36,24 +37,57 @@ _GIB = 2**30
 _MAIN_MEASURES = ("score", "speedup", "latency", "eager_latency")
 
 
+class _Jobs:
+    """The record of each job that the page refers to, made when the template first asks for it."""
+
+    def __init__(self, summary: Summary, folder: Path) -> None:
+        self._summary = summary
+        self._run = summary.gate_report.run
+        self._home = folder.resolve()
+        self._numbers: dict[Job, int] = {}
+        self.records: list[dict[str, Any]] = []
+
+    def link(self, path: Path | None) -> str:
+        return quote(os.path.relpath(path, self._home), errors="replace") if path else ""
+
+    def log_and_command(self, outcome: Outcome) -> tuple[str, str]:
+        return self.link(log_path(self._run, outcome.result)), self._summary.commands.next_for(outcome)
+
+    def record(self, job: Job) -> dict[str, Any]:
+        return self.records[self.number(job)]
+
+    def number(self, job: Job) -> int:
+        if job not in self._numbers:
+            outcome = self._run.models[job.config][job.model]
+            log, command = self.log_and_command(outcome)
+            self._numbers[job] = len(self.records)
+            self.records.append(
+                {
+                    "model": text.one_line(job.model),
+                    "config": text.one_line(self._summary.label(job.config)),
+                    "command": command,
+                    "log": log,
+                    "facts": [(name, text.one_line(fact, 1000)) for name, fact in _facts(outcome) if fact],
+                }
+            )
+        return self._numbers[job]
+
+
+def page_jobs(gate_report: GateReport, folder: Path) -> str | None:
+    """The script with every job, which goes beside the page. None if the page itself holds them all."""
+    if not is_crowded(gate_report.run):
+        return None
+    summary = Summary(gate_report)
+    return jobs_script(groups_of(gate_report.run), summary.label, _Jobs(summary, folder).log_and_command)
+
+
 def page(gate_report: GateReport, folder: Path) -> str:
     """`folder` is where the page will be kept, which its links to logs start from."""
     run, summary = gate_report.run, Summary(gate_report)
-    script = (_FILES / "page.js").read_text(encoding="utf-8")
-    home = folder.resolve()
-
-    def link(path: Path | None) -> str:
-        return quote(os.path.relpath(path, home), errors="replace") if path else ""
-
-    def job(outcome: Outcome) -> dict[str, Any]:
-        return {
-            "model": text.one_line(outcome.job.model),
-            "config": text.one_line(summary.label(outcome.job.config)),
-            "command": summary.commands.next_for(outcome),
-            "log": link(log_path(run, outcome.result)),
-            "facts": [(name, text.one_line(fact, 1000)) for name, fact in _facts(outcome) if fact],
-        }
-
+    groups = groups_of(run) if is_crowded(run) else []
+    scripts = ("page.js", "groups.js") if groups else ("page.js",)
+    script = "\n".join((_FILES / name).read_text(encoding="utf-8") for name in scripts)
+    jobs = _Jobs(summary, folder)
     return _template().render(
         gate_report=gate_report,
         run=run,
@@ -64,15 +98,16 @@ def page(gate_report: GateReport, folder: Path) -> str:
         differences=stack_differences(run),
         slowdowns=slowdown_entries(gate_report),
         WHY_SLOWER=WHY_SLOWER,
-        grids=grids(gate_report),
+        grids=[] if groups else grids(gate_report),
+        groups=groups,
+        JOBS_FILE=JOBS_FILE,
         speedups=speedup_charts(gate_report.totals),
         histories=history_charts(gate_report),
-        timeline=timeline(run.results),
-        numbers={outcome.job: number for number, outcome in enumerate(run.outcomes)},
-        jobs=[job(outcome) for outcome in run.outcomes],
+        timeline=timeline(run.results, is_crowded=bool(groups)),
+        jobs=jobs,
         findings=StoredFindings(summary),
         OFFER=OFFER,
-        link=link,
+        link=jobs.link,
         log_excerpt=lambda result: excerpt(log, run) if (log := log_path(run, result)) else "",
         style=Markup((_FILES / "page.css").read_text(encoding="utf-8")),
         script=Markup(script),
@@ -92,6 +127,7 @@ def _template() -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     for function in (text.counted, text.duration, text.one_line, text.times, model_names, never_ran):
         environment.filters[function.__name__] = function
+    environment.filters["enumerated"] = enumerate
     environment.globals |= {"StatusClass": StatusClass, "version": __version__}
     return environment.get_template("page.html")
 
@@ -123,7 +159,7 @@ def _facts(outcome: Outcome) -> Iterator[tuple[str, str]]:
         rest = replace(rest, audit=None)
     for name, value in to_json(rest).items():
         yield name.replace("card_", "GPU_").replace("_", " "), _plain(value)
-    took = text.duration(result.finished - result.started) if result.started and result.finished else ""
+    took = text.duration(result.seconds) if result.started and result.finished else ""
     yield "ran", text.joined(", ", took, result.host, result.gpu, result.hardware)
 
 

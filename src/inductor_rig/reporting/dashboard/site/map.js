@@ -59,12 +59,11 @@ function strip(model, measure, nights) {
     [...paths].map(([shade, d]) => svg("path", { class: shade, d })),
   );
   const ruled = nights.length <= 120 ? "ruled" : "";
-  const element = html(
+  return html(
     "div",
     { class: `strip ${ruled}`, style: `--nights:${nights.length}`, pointermove, click, pointerleave: hideTip },
     drawing,
   );
-  return { element, shades };
 }
 
 function nightAxis(nights) {
@@ -104,7 +103,7 @@ async function map(configs) {
   const panels = loaded.map(([config, models]) => {
     const rows = models
       .filter((model) => fits(model.name) && (!measure || model.curves[measure]))
-      .map((model) => ({ model, ...strip(model, measure, nights) }))
+      .map((model) => ({ model, shades: nights.map(shading(model, measure, nights)) }))
       .map((row) => ({
         ...row,
         trouble: row.shades.findLastIndex((shade) => ["failed", "missing", "worse1", "worse2"].includes(shade)),
@@ -115,12 +114,10 @@ async function map(configs) {
       "div",
       { class: "map" },
       nightAxis(nights),
-      rows.map((row) => [modelLink(row.model.name), row.element]),
+      rows.slice(0, MOST_MODELS).map(({ model }) => [modelLink(model.name), strip(model, measure, nights)]),
     );
-    return (
-      rows.length > 0 &&
-      panel(null, config.label, `${counted(rows.length, "model")}, the latest in trouble first`, grid)
-    );
+    const remark = `${counted(rows.length, "model")}, the latest in trouble first`;
+    return rows.length > 0 && panel(null, config.label, remark, grid, moreModels(rows.length));
   });
   return [
     html(

@@ -35,17 +35,18 @@ async function modelView(configs) {
   const name = choices().model ?? names.find(modelFilter()) ?? "";
   const loaded = await withModels(configs.filter((config) => config.models.includes(name)));
   const found = loaded.map(([config, models]) => ({ config, model: models.find((model) => model.name === name) }));
+  const offered = new Set(names.filter(modelFilter()).slice(0, MOST_MODELS));
   const picker = chooser(
     "model",
     "Model",
-    names.filter((other) => other === name || modelFilter()(other)).map((other) => [other, other]),
+    names.filter((other) => other === name || offered.has(other)).map((other) => [other, other]),
     name,
   );
   const title = html("div", { class: "titled" }, html("h1", null, name), picker);
   if (!found.length) return [title, empty("No configuration that fits the filters has this model.")];
 
   const nights = range(firstShown(), LAST);
-  const strips = found.map(({ config, model }) => [html("span", null, config.label), strip(model, "", nights).element]);
+  const strips = found.map(({ config, model }) => [html("span", null, config.label), strip(model, "", nights)]);
   const broken = chosenRows(DATA.broken).filter((job) => job.model === name);
   const changes = found
     .flatMap(modelChanges)

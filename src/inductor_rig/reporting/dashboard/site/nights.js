@@ -41,9 +41,10 @@ function sizeOf({ before, after, changes }) {
 }
 
 function sideBySide(config, models, base, head) {
+  const fits = modelFilter();
   const rows = models
     .map((model) => ({ model, before: statusAt(model, base), after: statusAt(model, head) }))
-    .filter(({ model, before, after }) => (before || after) && modelFilter()(model.name))
+    .filter(({ model, before, after }) => (before || after) && fits(model.name))
     .map((row) => ({ ...row, changes: COLUMNS.map((measures) => measuredChange(row.model, measures, base, head)) }))
     .map((row) => ({ ...row, size: sizeOf(row) }))
     .sort((a, b) => b.size - a.size);
@@ -104,7 +105,7 @@ function sideBySide(config, models, base, head) {
         html("td", null, `${passes("before")} → ${passes("after")} pass`),
         geomeans,
       ),
-      shown.map(line),
+      shown.slice(0, MOST_MODELS).map(line),
     ),
   );
   return (
@@ -114,6 +115,7 @@ function sideBySide(config, models, base, head) {
       config.label,
       `${rows.filter((row) => row.size > 1).length} of ${counted(rows.length, "model")} changed`,
       html("div", { class: "scrolling" }, table),
+      moreModels(shown.length),
     )
   );
 }

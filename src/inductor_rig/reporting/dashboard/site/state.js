@@ -3,6 +3,11 @@ const DATA = JSON.parse(one("#data").textContent);
 const LAST = DATA.nights.length - 1;
 const FIELDS = ["stack", "suite", "dtype", "mode", "device", "scenario", "variant"];
 const COLOURS = 8;
+/** Of models, in one list. The filter reaches the others. */
+const MOST_MODELS = 500;
+const moreModels = (count) =>
+  count > MOST_MODELS &&
+  html("p", { class: "faint" }, `And ${counted(count - MOST_MODELS, "more model")}. The filter finds them.`);
 /** In the order in which they are charted. `least` is the change that matters in one model. */
 const MEASURES = {
   "pass rate": { title: "Pass rate", higher: true },
