@@ -68,6 +68,7 @@ STEPS = {
     "shards": (RIG, "gate --run shards"),
     "archive": (RIG, "publish --run nights/last --format archive --to archive"),
     "v3": (RIG, "publish --run nights/last --format v3 --to v3"),
+    "data.js": (RIG, "publish --run nights/last --format data-js --to data-js --commit 0123abc"),
     "gate --history": (RIG, "gate --run nights/last --history nights"),
     "trend": (RIG, "trend --history nights"),
     "dashboard": (RIG, "dashboard --history nights --to site"),
@@ -75,7 +76,7 @@ STEPS = {
     "all vanish": (RIG, "summary --run vanished --baseline first --to vanished-summary"),
 }
 SIZES = (
-    *("nights/last", "nights/last/report.html", "archive", "site"),
+    *("nights/last", "nights/last/report.html", "archive", "data-js", "site"),
     *(f"{run}-summary/{name}" for run in ("failed", "vanished") for name in ("report.html", "summary.md")),
 )
 

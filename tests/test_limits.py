@@ -85,8 +85,8 @@ def test_a_stream_without_an_end_is_refused():
         ("results.jsonl", limits.JOURNAL, "gate", "limit of 2048 MiB"),
         ("results.jsonl", limits.JOURNAL - 1, "gate", "A line of"),
         ("results.jsonl", limits.JOURNAL, "resume", "limit of 2048 MiB"),
-        ("run.json", limits.JSON, "gate", "limit of 256 MiB"),
-        ("logs/a.log", limits.ARCHIVED_TEXT, "publish --format archive --to out", "limit of 256 MiB"),
+        ("run.json", limits.JSON, "gate", "limit of 512 MiB"),
+        ("logs/a.log", limits.ARCHIVED_TEXT, "publish --format archive --to out", "limit of 512 MiB"),
     ],
 )
 def test_a_file_of_a_run_that_is_past_its_limit_is_refused_and_left_alone(task, file, size, command, message):

@@ -53,9 +53,9 @@ def by_file(entries: Sequence[ListingEntry]) -> list[ListingEntry]:
 
 def _as_one(group: Sequence[ListingEntry]) -> ListingEntry:
     file = file_of(group[0].subject)
-    details = {entry.detail for entry in group}
+    is_uniform = len({entry.detail for entry in group}) == 1
     names = listed([entry.subject.removeprefix(f"{file}::") for entry in group], most=2)
-    detail = joined(": ", details.pop() if len(details) == 1 else "", names)
+    detail = joined(": ", group[0].detail if is_uniform else "", names)
     return replace(group[0], subject=f"{counted(len(group), 'test')} of {file}", detail=detail)
 
 

@@ -194,9 +194,9 @@ def copy_with(record: Copied, **changes: object) -> Copied:
 
 def lean(details: Details) -> Details:
     """Equal details that leave their defaults to the class, so that copies take a fifth of the memory."""
-    copy = object.__new__(Details)
-    own = vars(details).items()
-    vars(copy).update((name, value) for name, value in own if value is not getattr(Details, name, MISSING))
+    copy = copy_with(details)
+    own = {name: value for name, value in vars(copy).items() if value is not getattr(Details, name, MISSING)}
+    copy.__dict__ = own
     return copy
 
 

@@ -13,6 +13,7 @@ from inductor_rig.reporting.dashboard import data
 from inductor_rig.results.findings import Finding, Stage, write_finding
 from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.workflows.dashboard import DashboardOptions, build_dashboard
+from support import large_runs
 from support.browser import chromium
 from support.nights import ACCURACY, STACK, accuracy_csv, compiled, data_js, result, run, stored, written
 
@@ -278,3 +279,23 @@ def test_only_a_dashboards_own_files_are_replaced_and_none_from_outside_a_run_is
         with pytest.raises(InputError, match="is not a dashboard's"):
             build("nights", f"other-{name[0]}")
         assert mine.read_text() == "mine"
+
+
+def test_a_large_night_has_short_views_and_a_report_that_loads_its_jobs(browser, show, task):
+    *models, last = large_runs.names(600)
+    for number, status in enumerate(["pass", "pass_due_to_skip"]):
+        odd = large_runs.case(last, status, 'see http://host"@ or ?key=a"]});')
+        others = [large_runs.case(name, reason='?key=a"]});') for name in models]
+        folder = large_runs.stored(f"nights/{number}", [*others, odd], number)
+        task("summary", "--run", folder, "--to", folder)
+    build("nights", "site")
+    show("site", view="map")
+    assert len(browser.texts(".map .model")) == 500
+    assert "And 100 more models. The filter finds them." in browser.texts("p.faint")
+    show(view="map", models="[599-")
+    assert browser.texts(".map .model") == [last]
+    for page in Path("site").resolve().glob("*/night-*/report.html"):
+        browser.open(page)
+        counted = "loadJobs().then((groups) => (document.title = groups.flat().length))"
+        browser.call("Runtime.evaluate", expression=counted, awaitPromise=True)
+    assert browser.evaluate("document.title") == "600"

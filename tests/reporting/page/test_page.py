@@ -5,10 +5,13 @@ import pytest
 
 from inductor_rig.reporting.page.rendering import page
 from inductor_rig.reporting.page.timeline import timeline
+from inductor_rig.reporting.reports import write_reports
+from inductor_rig.results.journal import read_run
 from inductor_rig.results.records import Interval
 from inductor_rig.results.rules import Rules
 from inductor_rig.worker.details.protocol import Details
 from inductor_rig.workflows.gate import judge_run
+from support import large_runs
 from support.browser import chromium
 from support.reported import HOSTILE, START, judged, result, stored, timed
 
@@ -160,3 +163,59 @@ def test_the_timeline_packs_lanes_and_cuts_out_a_pause():
         [(5, 20)],
     ]
     assert lanes[0][2].alone == ((29, 30),)
+
+
+@pytest.fixture
+def show_large(browser, tmp_path):
+    """Opens the page of a run that is too large for a grid."""
+
+    def open_page(results):
+        run = read_run(large_runs.stored(tmp_path / "run", results))
+        write_reports(judge_run(run, Rules()), run.path)
+        browser.open(run.path / "report.html")
+
+    yield open_page
+    assert browser.seen("Runtime.exceptionThrown") == []
+
+
+def loaded(browser):
+    browser.call("Runtime.evaluate", expression="loadJobs().catch(() => {})", awaitPromise=True)
+
+
+def test_a_large_run_lists_its_files_and_loads_their_jobs_on_demand(browser, show_large):
+    odd = f"test/f1.py::{HOSTILE}\\"
+    results = [*map(large_runs.case, large_runs.names(750)), large_runs.case(odd, "crashed", "signal 11")]
+    show_large(results)
+    assert browser.texts("[data-group] button") == ["test/f1.py", "test/f0.py", "test/f2.py"]
+    assert browser.texts("[data-group] td")[2:6] == ["250", "", "1", ""]
+    assert len(browser.seen("Network.requestWillBeSent")) == 1
+    browser.click("[data-group]")
+    loaded(browser)
+    shown = odd.replace("\x1b[31m\x07", "\ufffd")
+    assert browser.texts(".jobs button")[:2] == [shown.removeprefix("test/f1.py::"), "test_dot[1-a, x]"]
+    assert browser.texts(".more-jobs") == ["51 more"]
+    browser.click(".more-jobs")
+    assert (len(browser.texts(".jobs tr")), browser.texts(".more-jobs")) == (251, [])
+    browser.click(".jobs button")
+    assert (browser.texts("dialog h2"), browser.texts("dialog td")) == (
+        [shown],
+        ["crashed", "signal 11", "0.5 s"],
+    )
+    assert browser.texts("dialog code")[0].startswith("inductor-rig repro --run run --models ")
+    browser.click("dialog form button")
+    browser.type("#find", "PASS [749-")
+    loaded(browser)
+    assert browser.texts(".jobs button") == ["test/f2.py::test_dot[749-a, x]"]
+    assert (browser.evaluate("document.title"), browser.seen("Log.entryAdded")) == ("Failed: run", [])
+
+
+def test_a_large_page_says_when_its_jobs_were_left_behind(browser, show_large, tmp_path):
+    show_large([large_runs.case(f"program-{number:03}") for number in range(600)])
+    assert browser.texts("[data-group] button") == [
+        "program-000 to program-499",
+        "program-500 to program-599",
+    ]
+    (tmp_path / "run/report-jobs.js").unlink()
+    browser.click("[data-group]")
+    loaded(browser)
+    assert browser.texts("[colspan]") == ["report-jobs.js could not be loaded. It belongs beside this page."]

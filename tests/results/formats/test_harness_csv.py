@@ -166,9 +166,9 @@ def test_what_cannot_be_read_is_refused_with_its_line(text, message):
 
 
 def test_limits():
-    with pytest.raises(InputError, match="100,000 lines"):
+    with pytest.raises(InputError, match="1,000,000 lines"):
         read("\n" * (limits.CSV_LINES + 1))
-    with pytest.raises(InputError, match="16 MiB"):
+    with pytest.raises(InputError, match="128 MiB"):
         read("x" * (limits.CSV + 1))
 
 

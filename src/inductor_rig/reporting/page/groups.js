@@ -16,7 +16,8 @@ function loadJobs() {
         ),
       );
     const onerror = () => reject(new Error(`${source} could not be loaded. It belongs beside this page.`));
-    document.head.append(Object.assign(document.createElement("script"), { src: source, onerror }));
+    // A whole script has called `receive` by the time that it is loaded.
+    document.head.append(Object.assign(document.createElement("script"), { src: source, onerror, onload: onerror }));
   }));
 }
 

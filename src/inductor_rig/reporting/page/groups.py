@@ -86,4 +86,8 @@ def jobs_script(
         for group in groups
     ]
     shown = [(one_line(status), tone, one_line(reason, 1000)) for status, tone, reason in endings]
-    return f"receive({json.dumps({'groups': listed, 'endings': shown}, separators=(',', ':'))});\n"
+    # Secrets are masked in a published copy as in any text. No mask may take the backslash from a quote.
+    text = (
+        json.dumps({"groups": listed, "endings": shown}).replace("\\\\", r"\u005c").replace(r"\"", r"\u0022")
+    )
+    return f"receive({text});\n"

@@ -124,7 +124,8 @@ def _delimiter(text: str) -> str:
     rows = (line for line in io.StringIO(text) if not _COMMENT.match(line))
     sample = "".join(islice(rows, 20))[:_SAMPLE]
     # Detection takes longer than reading the file, and a history has hundreds.
-    if set(_DELIMITERS).intersection(sample) <= {","}:
+    # Under the header that `accept` writes, any other mark is a part of some test's name.
+    if set(_DELIMITERS).intersection(sample) <= {","} or sample.startswith("name,status,"):
         return ","
     from clevercsv import Detector
 
