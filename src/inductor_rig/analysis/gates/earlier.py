@@ -169,7 +169,7 @@ class ConfigPast:
             likeness(self.baseline.get(model)),
             series and (series.points, series.measure, series.averaged),
             self._acceptances and self._accepted_positions(model),
-            self._partial_nights and list(self._lost_points(model)),
+            list(self._lost_points(model)) if self._partial_nights else None,
             self._of_deleted_runs.get(model),
             self._worse.get(model),
             model in self.beyond_floor,

@@ -24,7 +24,7 @@ def is_crowded(run: Run) -> bool:
 
 
 @dataclass(frozen=True)
-class Group:
+class JobGroup:
     config: Config
     title: str
     outcomes: Sequence[Outcome]
@@ -44,25 +44,25 @@ class Group:
         return sum(outcome.result.seconds for outcome in self.outcomes)
 
 
-def groups_of(run: Run) -> list[Group]:
+def groups_of(run: Run) -> list[JobGroup]:
     """A group for each file of each configuration. Other jobs are grouped in the order of their names."""
     return [group for config, outcomes in run.by_config.items() for group in _groups(config, outcomes)]
 
 
-def _groups(config: Config, outcomes: Sequence[Outcome]) -> Iterator[Group]:
+def _groups(config: Config, outcomes: Sequence[Outcome]) -> Iterator[JobGroup]:
     by_file = defaultdict(list)
     for outcome in outcomes:
         by_file[outcome.job.file].append(outcome)
     others = sorted(by_file.pop("", ()), key=lambda outcome: outcome.job.model)
     for file in sorted(by_file):
-        yield Group(config, file, by_file[file], f"{file}::")
+        yield JobGroup(config, file, by_file[file], f"{file}::")
     for start in range(0, len(others), _GROUP):
         own = others[start : start + _GROUP]
-        yield Group(config, f"{own[0].job.model} to {own[-1].job.model}", own)
+        yield JobGroup(config, f"{own[0].job.model} to {own[-1].job.model}", own)
 
 
 def jobs_script(
-    groups: Sequence[Group], label: Callable[[Config], str], links: Callable[[Outcome], Sequence[str]]
+    groups: Sequence[JobGroup], label: Callable[[Config], str], links: Callable[[Outcome], Sequence[str]]
 ) -> str:
     """The text of `JOBS_FILE`. It is a script, since a page that is opened from a folder may not fetch JSON.
 
