@@ -5,6 +5,8 @@ from inductor_rig.files import MIB
 # Sizes, in bytes.
 SETTINGS_FILE = MIB
 """A plans file, a stack file, a skip list, a list of models or a pip.conf."""
+SKIP_LIST = 16 * MIB
+"""Of unit tests."""
 REQUIREMENTS = MIB
 """A requirements file, together with those that it includes."""
 PYTHON_FILE = 2 * MIB

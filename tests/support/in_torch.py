@@ -27,6 +27,14 @@ FOLDER_NAME = "in_torch"
 _PYTEST_MODULES = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
 
 
+def borrow_pytest(folder):
+    """Link this environment's pytest into a folder of packages."""
+    for name in _PYTEST_MODULES:
+        spec = importlib.util.find_spec(name)
+        source = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+        (folder / source.name).symlink_to(source)
+
+
 def collector(path, parent):
     """A module with a stand-in for each test function of the file."""
     module = types.ModuleType(path.stem)
@@ -74,10 +82,7 @@ class TorchProcess:
         self._log = folder / "output.log"
         # The stack borrows pytest, which is pure Python, and nothing else of this environment.
         (folder / "borrowed").mkdir()
-        for name in _PYTEST_MODULES:
-            spec = importlib.util.find_spec(name)
-            source = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-            (folder / "borrowed" / source.name).symlink_to(source)
+        borrow_pytest(folder / "borrowed")
 
     def run(self, node_id):
         if self._process is None or self._process.poll() is not None:

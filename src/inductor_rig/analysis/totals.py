@@ -24,12 +24,17 @@ class Totals:
         return len(self.outcomes) + len(self.absent)
 
     def count(self, status_class: StatusClass) -> int:
-        absent = len(self.absent) if status_class is StatusClass.MISSING else 0
-        return absent + self._counts[status_class]
+        return sum(count for status, count in self.statuses.items() if StatusClass.of(status) is status_class)
 
     @cached_property
-    def _counts(self) -> Counter[StatusClass]:
-        return Counter(outcome.result.status_class for outcome in self.outcomes)
+    def statuses(self) -> Counter[str]:
+        counts = Counter(outcome.result.status for outcome in self.outcomes)
+        return counts + Counter({NOT_RUN: len(self.absent)})
+
+    @property
+    def pass_rate(self) -> float | None:
+        """The share of the jobs that passed, which a skip lowers as a failure does."""
+        return self.count(StatusClass.PASSED) / self.total if self.total else None
 
     @cached_property
     def speedups(self) -> list[float]:
@@ -48,6 +53,8 @@ class Totals:
             **asdict(self.config),
             "total": self.total,
             **{status_class.value: self.count(status_class) for status_class in StatusClass},
+            "pass_rate": self.pass_rate,
+            "statuses": dict(self.statuses),
             "geomean_speedup": self.geomean_speedup,
             "geomean_models": len(self.speedups),
             "models": {outcome.job.model: outcome.result.status for outcome in self.outcomes}

@@ -58,6 +58,8 @@ class Option(Generic[Value]):
     """The name of an option without which this one has no effect."""
     choices: Callable[[], Iterable[str]] | None = None
     """Gives the names that stand for `{choices}` in its help."""
+    short: str = ""
+    """Another flag, of one letter."""
     name: str = ""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -93,10 +95,11 @@ class Option(Generic[Value]):
         return f"{text} Repeatable." if self.may_repeat and "Repeat" not in text else text
 
     def spellings(self, others: Collection["Option[Any]"]) -> list[str]:
-        """Its flag, then the singular or plural of it, unless one of the task's `others` has that name."""
+        """Its flag, then its short flag, or else its singular or plural if none of `others` has that name."""
         alias = _OTHER_NUMBER.get(self.name)
         is_free = alias and all(other.name != alias for other in others)
-        return [self.flag, f"--{alias}".replace("_", "-")] if is_free else [self.flag]
+        other = f"--{alias}".replace("_", "-") if is_free else self.short
+        return [self.flag, other] if other else [self.flag]
 
     def parsed(self, given: Any) -> Any:
         """The value for what Invoke gives: a boolean, a text, a list of texts, or None."""
@@ -160,6 +163,7 @@ class _Traits(TypedDict, total=False):
     group: Group
     takes_flags: bool
     needs: str
+    short: str
     choices: Callable[[], Iterable[str]]
 
 

@@ -38,7 +38,7 @@ class Command(Task[Callable[..., None]]):
         return {flag: option for option in self.options for flag in option.spellings(self.options)}
 
     def arg_opts(self, name: str, default: str, taken_names: set[str]) -> dict[str, Any]:
-        names = [flag.removeprefix("--") for flag, option in self.flags.items() if option.name == name]
+        names = [flag.lstrip("-") for flag, option in self.flags.items() if option.name == name]
         return super().arg_opts(name, default, taken_names) | {"names": names}
 
 

@@ -18,12 +18,14 @@ from inductor_rig.cli.tasks import (
     results,
     running,
     stacks,
+    unit_tests,
 )
 from inductor_rig.cli.usage import check_usage
 
 namespace = Collection(
     *(running.accuracy, running.perf, running.nightly, running.resume, running.repro),
     *(kernels.kernels, kernels.bench, pr.pr, explain.explain, bisect.bisect),
+    unit_tests.unit_tests,
     *(reports.summary, reports.workbook, publish.publish),
     *(results.gate, results.accept, results.compare, results.trend, results.dashboard),
     *(*stacks.TASKS, cluster.scheduler, cluster.worker),

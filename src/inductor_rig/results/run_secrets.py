@@ -18,10 +18,16 @@ from inductor_rig.credentials import (
     unmasked,
 )
 from inductor_rig.results.runs import Run
-from inductor_rig.results.settings import PytestSettings, Settings, TritonbenchSettings, UpstreamSettings
+from inductor_rig.results.settings import (
+    PytestSettings,
+    Settings,
+    TritonbenchSettings,
+    UnitTestSettings,
+    UpstreamSettings,
+)
 from inductor_rig.scrubbing import Scrubber
 
-WITH_ARGUMENTS = (UpstreamSettings, TritonbenchSettings, PytestSettings)
+WITH_ARGUMENTS = (UpstreamSettings, TritonbenchSettings, PytestSettings, UnitTestSettings)
 """The settings that have an outside program's command line."""
 
 

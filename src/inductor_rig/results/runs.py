@@ -85,6 +85,8 @@ class Plan:
     """The digest of each of the user's files that its jobs run or import, by path."""
     awaits_baseline: bool = False
     """Its file names a baseline that nobody had accepted yet."""
+    unused_skips: tuple[str, ...] = ()
+    """The entries of skip lists that match no test."""
     inferred: bool = False
     """It was stored without `purpose` and `left_out`, so they say only what the rest of it shows."""
     optional_rules: Rules | None = None

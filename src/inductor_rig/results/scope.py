@@ -13,7 +13,7 @@ class Purpose(StrEnum):
     NIGHT = "night"
     """Every model of the configurations that were chosen."""
     NARROWED = "narrowed"
-    """By `--models` or `--skip`."""
+    """By `--models`, `--skip` or one of `LeftOut.options`."""
     BUDGET = "budget"
     REPRO = "repro"
     SEARCH = "search"
@@ -38,11 +38,13 @@ class LeftOut:
     """Left out one by one, as those that do not fit a budget are. Their settings are not stored."""
     skip_listed: tuple[Job, ...] = ()
     """Those that a skip list leaves out. The run still stands for a whole night."""
+    options: tuple[str, ...] = ()
+    """`keyword` and `unskip`, if they were given. What the first left out is in `skip_listed`."""
 
     @property
     def chooses_models(self) -> bool:
         """Whether the run is of some chosen models or jobs, and so stands for no whole night."""
-        return bool(self.models or self.jobs)
+        return bool(self.models or self.jobs or self.options)
 
     def has_config(self, config: Config) -> bool:
         """Whether `config` was left out. A field that it does not state, as in a table, fits any choice."""

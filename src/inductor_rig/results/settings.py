@@ -133,6 +133,29 @@ class PytestSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class UnitTestSettings(Settings):
+    harness: str = "unit_tests"
+    shipped_suite: str = field(default="", metadata=OPTIONAL)
+    root: str = field(default="", metadata=OPTIONAL)
+    """pytest's root folder. Empty for a shipped suite whose files come with the job's stack."""
+    configuration: str = field(default="", metadata=OPTIONAL)
+    file: str = ""
+    """As the configuration file, from the root folder."""
+    arguments: tuple[str, ...] = field(default=(), metadata=OPTIONAL)
+    sets_variables: bool = field(default=False, metadata=OPTIONAL)
+    is_uncollected: bool = field(default=False, metadata=OPTIONAL)
+    """The job stands for a file or a class whose tests could not be listed."""
+    skip_entry: str = field(default="", metadata=OPTIONAL)
+    """Where a skip list names it, and why."""
+    unskip: bool = field(default=False, metadata=OPTIONAL)
+    """It is run though a skip list names it."""
+
+    @property
+    def is_skipped(self) -> bool:
+        return bool(self.skip_entry) and not self.unskip
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReproducerSettings(Settings):
     harness: str = "reproducer"
     script: str = ""
@@ -155,5 +178,6 @@ BY_HARNESS: Mapping[str, type[Settings]] = {
     "tritonbench": TritonbenchSettings,
     "helion": TritonbenchSettings,
     "pytest_benchmarks": PytestSettings,
+    "unit_tests": UnitTestSettings,
     "reproducer": ReproducerSettings,
 }

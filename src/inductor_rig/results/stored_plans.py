@@ -35,6 +35,7 @@ def stored_plan(plan: Plan) -> dict[str, Any]:
         "other_shards": [] if plan.is_large else _listed(plan.other_shards),
         "files": dict(plan.files),
         "awaits_baseline": plan.awaits_baseline,
+        "unused_skips": plan.unused_skips,
     }
 
 
@@ -54,11 +55,13 @@ def plan_from(stored: Mapping[str, Any]) -> Plan:
             tuple(left_out["skip"]),
             _jobs_in(left_out["jobs"]),
             _jobs_in(left_out.get("skip_listed", ())),
+            tuple(left_out.get("options", ())),
         ),
         budget=Budget(**stored["budget"]) if stored.get("budget") else None,
         other_shards=_jobs_in(stored["other_shards"]),
         files=stored["files"],
         awaits_baseline=stored["awaits_baseline"],
+        unused_skips=tuple(map(str, stored.get("unused_skips", ()))),
     )
 
 

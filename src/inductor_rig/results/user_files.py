@@ -15,6 +15,7 @@ from inductor_rig.results.settings import (
     PytestSettings,
     ReproducerSettings,
     Settings,
+    UnitTestSettings,
 )
 
 _FOLDERS_ABOVE = 3
@@ -26,10 +27,12 @@ def file_digests(jobs: Iterable[Job]) -> dict[str, str]:
 
     A file that cannot be read has an empty digest.
     """
+    # The thousands of tests of a file share their settings.
+    distinct = {id(job.settings): job.settings for job in jobs}.values()
     named = {
-        (Path(path), job.settings.variables.get("PYTHONPATH", ""))
-        for job in jobs
-        for path in _named_files(job.settings)
+        (Path(path), settings.variables.get("PYTHONPATH", ""))
+        for settings in distinct
+        for path in _named_files(settings)
     }
     files: set[Path] = set()
     for path, python_path in named:
@@ -45,12 +48,18 @@ def _named_files(settings: Settings) -> list[str]:
         case KernelSettings(path=path) | ReproducerSettings(script=path):
             paths = [path]
         case PytestSettings(folder=folder, arguments=[file, *_]):
-            own_folders = (parent for parent in Path(file).parents if parent.is_relative_to(folder))
-            fixtures = (parent / "conftest.py" for parent in own_folders)
-            paths = [file, *(str(path) for path in fixtures if os.path.isfile(path))]  # noqa: PTH113
+            paths = [*_with_fixtures(file, folder)]
+        case UnitTestSettings(root=root, file=file) if root:
+            paths = [*_with_fixtures(f"{root}/{file}", root)]
         case _:
             paths = []
     return [path for path in paths if path]
+
+
+def _with_fixtures(file: str, folder: str) -> list[str]:
+    """A file of tests, and each conftest.py between it and `folder`."""
+    fixtures = (parent / "conftest.py" for parent in Path(file).parents if parent.is_relative_to(folder))
+    return [file, *(str(path) for path in fixtures if os.path.isfile(path))]  # noqa: PTH113
 
 
 def _digest(path: Path) -> str:

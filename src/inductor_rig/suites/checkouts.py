@@ -2,7 +2,7 @@
 
 import atexit
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TypeVar
@@ -13,8 +13,8 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack
 from inductor_rig.stacks.source import git, source_trees
 from inductor_rig.stacks.source.recipes import recipe_for
-from inductor_rig.stacks.spec.schema import TORCH
-from inductor_rig.stacks.store import CHECKOUTS, Entry, Facts
+from inductor_rig.stacks.spec.schema import TORCH, TRITON
+from inductor_rig.stacks.store import CHECKOUTS, Entry, Facts, digest_of
 
 Held = TypeVar("Held")
 
@@ -22,7 +22,7 @@ _DYNAMO = "benchmarks/dynamo"
 _PINS = (".ci/docker/ci_commit_pins", ".github/ci_commit_pins")
 _held = ExitStack()
 atexit.register(_held.close)
-_found: dict[str, Path] = {}
+_found: dict[tuple[str, ...], Path] = {}
 
 
 def hold(resource: AbstractContextManager[Held]) -> Held:
@@ -35,34 +35,65 @@ def component(environment: Environment, name: str, remedy: str) -> Path:
     return environment.checkouts[name]
 
 
-def torch_tree(environment: Environment) -> Path:
-    """`benchmarks/dynamo` and the pins, as of the stack's torch: the scripts import its private names."""
+def torch_tree(environment: Environment, folder: str = _DYNAMO) -> Path:
+    """That folder and the pins, as of the stack's torch: its scripts and tests import private names."""
+    return _tree(environment, TORCH, (folder, *_PINS))
+
+
+def triton_tree(environment: Environment, folder: str) -> Path:
+    """That folder as of the stack's Triton. A wheel that names no commit is found by its release."""
+    return _tree(environment, TRITON, (folder,), lambda: _release_of_triton(environment))
+
+
+def _release_of_triton(environment: Environment) -> str:
+    """The commit of a Triton wheel: that of its tag, or for a vendor's fork the one that torch pins."""
+    record, recipe = environment.record, recipe_for(TRITON)
+    if TRITON not in record.versions:
+        raise InputError(
+            f"The stack {record.name} has no Triton.", "Choose a stack for a GPU, or add Triton."
+        )
+    if recipe.default_repo(record.device) == recipe.repo:
+        return git.resolve_ref(recipe.repo, f"v{record.versions[TRITON].partition('+')[0]}")
+    pins = [torch_tree(environment) / file for file in recipe.pin_files_for(record.device)]
+    return next((pin.read_text().strip() for pin in pins if pin.is_file()), "")
+
+
+def _tree(
+    environment: Environment, name: str, folders: Sequence[str], find_commit: Callable[[], str] = str
+) -> Path:
+    """Those folders of a component's sources, and the files above them."""
     record = environment.record
-    if record.digest not in _found:
+    key = (record.digest, name, *folders)
+    if key not in _found:
         locked = LockedStack.from_document(record.source).components if "components" in record.source else {}
-        torch = locked.get(TORCH)
-        if torch and (torch.patches or torch.path):
-            entry = Entry(CHECKOUTS, f"dynamo-{record.digest}")
-            hold(entry.ready(_patched_copy(torch, entry.name)))
-            _found[record.digest] = entry.path / "tree"
-        elif commit := record.commits.get(TORCH):
-            repo = torch.repo if torch and torch.repo else recipe_for(TORCH).default_repo(record.device)
-            _found[record.digest] = hold(git.checkout(repo, commit, (_DYNAMO, *_PINS)))
+        own = locked.get(name)
+        if own and (own.patches or own.path):
+            entry = Entry(CHECKOUTS, f"{name}-{digest_of(key)}")
+            hold(entry.ready(_patched_copy(name, own, folders, entry.name)))
+            _found[key] = entry.path / "tree"
+        elif commit := record.commits.get(name) or find_commit():
+            repo = own.repo if own and own.repo else recipe_for(name).default_repo(record.device)
+            _found[key] = hold(git.checkout(repo, commit, folders))
         else:
             raise InputError(
-                f"The torch of {record.name} does not say what its commit is.", "Give --harness-dir."
+                f"The {name} of {record.name} does not say what its commit is.", "Give --harness-dir."
             )
-    return _found[record.digest]
+    return _found[key]
 
 
-def _patched_copy(torch: LockedComponent, name: str) -> Callable[[Path], Facts]:
+def _patched_copy(
+    name: str, locked: LockedComponent, folders: Sequence[str], label: str
+) -> Callable[[Path], Facts]:
     def build(folder: Path) -> Facts:
         # The patches may change the harness too, as those of IPEX in 2023 did.
-        source_trees.materialise(TORCH, torch, folder / "whole", BuildLog.begin(f"checkout-{name}"))
-        for part in (_DYNAMO, *_PINS):
-            if (folder / "whole" / part).is_dir():
-                shutil.copytree(folder / "whole" / part, folder / "tree" / part)
-        shutil.rmtree(folder / "whole")
+        whole = folder / "whole"
+        source_trees.materialise(name, locked, whole, BuildLog.begin(f"checkout-{label}"))
+        for part in (Path(part) for part in folders if (whole / part).is_dir()):
+            shutil.copytree(whole / part, folder / "tree" / part)
+            for file in (file for above in part.parents for file in (whole / above).iterdir()):
+                if file.is_file():
+                    shutil.copy(file, folder / "tree" / file.relative_to(whole))
+        shutil.rmtree(whole)
         return {}
 
     return build

@@ -23,6 +23,18 @@ def _all_can_exist(selection: Selection) -> Iterable[str]:
     return ()
 
 
+def _is_python_file(suite: str) -> bool:
+    return ".py" in suite
+
+
+def _no_typical_job(selection: Selection, target: Target) -> Job | None:
+    return None
+
+
+def _no_unused_skips(selection: Selection, jobs: Sequence[Job]) -> Iterable[str]:
+    return ()
+
+
 def _own_process(job: Job) -> str | None:
     return None
 
@@ -50,4 +62,10 @@ class Harness:
 
     Their launches may differ only in the parameters.
     """
+    is_path: Callable[[str], bool] = _is_python_file
+    """Whether a suite's name is a path, which a plan gives from its own folder."""
+    typical_job: Callable[[Selection, Target], Job | None] = _no_typical_job
+    """A job like those that take long to list, so that the fork servers can import meanwhile."""
+    unused_skips: Callable[[Selection, Sequence[Job]], Iterable[str]] = _no_unused_skips
+    """The entries of the selection's skip lists that match none of the listed jobs."""
     times_on_cpu: bool = True

@@ -24,6 +24,11 @@ def requirements_for(selection: Selection) -> tuple[str, ...]:
     )
 
 
+def typical_jobs(selection: Selection, targets: Sequence[Target]) -> list[Job]:
+    """Jobs whose imports are those of a plan that has yet to be listed."""
+    return [job for target in targets if (job := harness(selection.harness).typical_job(selection, target))]
+
+
 def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
     """The fixed list of jobs, or None if some of it can only be known once the stacks are built."""
     chosen = harness(selection.harness)
@@ -43,6 +48,8 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
     reasons = dict.fromkeys(chosen.impossible(selection))
     all_are_impossible = reasons and not listed
     wanted = () if all_are_impossible else _possible(_narrowed(listed, selection))
+    if not wanted and selection.keyword:
+        raise InputError(f"No test matches -k {selection.keyword!r}.", "Check the expression.")
     if not wanted and any(isinstance(job.settings, SkipListedSettings) for job in listed):
         raise InputError("The skip list leaves nothing to run.", "Name an operator in full with --models.")
     if not wanted:
@@ -64,9 +71,10 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
         wanted,
         selection.plan,
         selection.rules,
-        purpose=Purpose.NARROWED if left_out.models or left_out.skip else Purpose.NIGHT,
+        purpose=Purpose.NARROWED if left_out.chooses_models or left_out.skip else Purpose.NIGHT,
         left_out=left_out,
         awaits_baseline=selection.awaits_baseline,
+        unused_skips=tuple(chosen.unused_skips(selection, listed)),
     )
     return plan if selection.shard is None else _shard(plan, *selection.shard)
 

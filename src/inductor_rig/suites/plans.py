@@ -1,6 +1,6 @@
 """The named plans of `plans.toml`, and how options change them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,16 @@ _CONFIG_FIELDS = {"suites": "suite", "dtypes": "dtype", "modes": "mode"}
 _NO_VARIANT = {
     *_CONFIG_FIELDS,
     *(_OF_EVERY_HARNESS - {"variables"}),
-    *("audit", "batch_size", "harness_dir", "trust_remote_code", "cool_to", "cool_limit"),
+    *(
+        "audit",
+        "batch_size",
+        "harness_dir",
+        "trust_remote_code",
+        "cool_to",
+        "cool_limit",
+        "keyword",
+        "unskip",
+    ),
 }
 
 
@@ -55,18 +64,19 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
     except InputError as error:
         raise InputError(f"{path}, plan {name}: {error.cause}", error.remedy) from error
     planned = replace(defaults, **stated)
-    folders = planned.harness == "pytest_benchmarks"
+    is_path = harness(planned.harness).is_path
     planned = replace(
         planned,
-        suites=tuple(_beside(path, suite, folders) for suite in planned.suites),
+        suites=tuple(_beside(path, suite, is_path(suite)) for suite in planned.suites),
         backend=_beside(path, planned.backend),
+        skip_list=planned.skip_list and ",".join(_found_beside(path, planned.skip_list.split(","))),
         skip=tuple(name for name in planned.skip if name not in given.get("models", ())),
     )
     if "suites" in given:
         planned = replace(planned, models=(), skip=())
     # Naming a folder of benchmarks narrows nothing, unless the plan has folders of its own.
     has_suites = "suites" in table or defaults is MODEL_DEFAULTS
-    is_narrowed = bool(given.keys() & {"models", "skip"}) or ("suites" in given and has_suites)
+    is_narrowed = bool(given.keys() & {"models", "skip", "keyword"}) or ("suites" in given and has_suites)
     is_timed = PERFORMANCE in given["scenarios"] and (device != CPU or _times_on_cpu(planned, given))
     rules = _applicable(rules, is_narrowed, is_timed, has_budget="budget" in given)
     own_baseline = None if given.get("rules", Rules()).baseline else rules.baseline
@@ -131,7 +141,12 @@ def _left_out(given: Mapping[str, Any]) -> LeftOut:
     chosen = ["scenario", "device", *(name for key, name in _CONFIG_FIELDS.items() if key in given)]
     if given.keys() - _NO_VARIANT:
         chosen.append("variant")
-    return LeftOut(dict.fromkeys(chosen, ()), tuple(given.get("models", ())), tuple(given.get("skip", ())))
+    return LeftOut(
+        dict.fromkeys(chosen, ()),
+        tuple(given.get("models", ())),
+        tuple(given.get("skip", ())),
+        options=tuple(key for key in ("keyword", "unskip") if key in given),
+    )
 
 
 def stack_of(name: str) -> str | None:
@@ -160,6 +175,11 @@ def _find(name: str) -> tuple[Path, Mapping[str, Any]]:
 def _beside(plans: Path, name: str, is_path: bool = False) -> str:
     """`name`, as a path from the plan's folder where it names a file."""
     return str(plans.parent / name) if is_path or ".py" in name else name
+
+
+def _found_beside(plans: Path, names: Sequence[str]) -> list[str]:
+    """Each name as a path from the plan's folder, if there is such a file."""
+    return [_beside(plans, name, (plans.parent / name).exists()) for name in names]
 
 
 def _value(key: str, value: object) -> Any:

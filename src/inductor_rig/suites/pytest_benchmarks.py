@@ -65,4 +65,5 @@ HARNESS = Harness(
     requirements=requirements,
     jobs=jobs,
     launch=launch,
+    is_path=lambda suite: True,
 )

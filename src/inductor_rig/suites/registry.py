@@ -14,6 +14,7 @@ from inductor_rig.suites.kernels import builtin as builtin_kernels
 from inductor_rig.suites.kernels import helion, tritonbench
 from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.models import builtin, upstream, userbenchmark
+from inductor_rig.suites.unit_tests import harness as unit_tests
 from inductor_rig.worker.protocol import to_json
 
 HARNESSES: dict[str, Harness] = {
@@ -26,6 +27,7 @@ HARNESSES: dict[str, Harness] = {
         tritonbench.HARNESS,
         helion.HARNESS,
         pytest_benchmarks.HARNESS,
+        unit_tests.HARNESS,
         reproducer.HARNESS,
     )
 }

@@ -79,6 +79,8 @@ class PlanOptions:
     explain_limit: Positive | None = None
     stack: Annotated[str, "text in quotes"] | None = None
     skip_list: Annotated[str, "text in quotes"] | None = None
+    unskip: Switch = False
+    keyword: Annotated[str, "text in quotes"] | None = None
     cool_to: Positive = 60.0
     cool_limit: Positive | None = None
 

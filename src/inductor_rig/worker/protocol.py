@@ -27,7 +27,18 @@ TIMEOUT = "timeout"
 FINISHED = "finished"
 """An outside program has ended, and its harness has yet to read what it wrote. It is never stored."""
 
-UNEVENTFUL_STATUSES = (PASS, SKIP)
+# The statuses of a unit test, beside `pass`.
+TEST_FAILED = "test_failed"
+TEST_SKIPPED = "test_skipped"
+SKIP_LISTED = "skip_listed"
+XFAIL = "xfail"
+XPASS = "xpass"
+STRICT_XPASS = "xpass_strict"
+COLLECTION_ERROR = "collection_error"
+NEUTRAL_TEST_STATUSES = (TEST_SKIPPED, SKIP_LISTED, XFAIL, XPASS)
+"""Neither passes nor failures. They fail a run only where the test used to pass."""
+
+UNEVENTFUL_STATUSES = (PASS, SKIP, *NEUTRAL_TEST_STATUSES)
 """After these, a process is fit for the next job of its batch."""
 
 MACHINE_FAULT = "machine"
@@ -71,6 +82,8 @@ RUNNERS = {
     "script": "external.script",
     "reproducer": "external.reproducer",
     "pytest_benchmarks": "external.pytest_benchmarks",
+    "unit_tests": "unit_tests.session",
+    "test_listing": "unit_tests.listing",
     "health": "checks.gpu_check",
     "machine_check": "checks.known_kernel",
     "toolchain": "checks.toolchain",

@@ -17,7 +17,7 @@ _OUT_OF_MEMORY = re.compile(
     r"|(UR_RESULT|PI)_ERROR_OUT_OF_RESOURCES",
     re.IGNORECASE,
 )
-_LONGEST_REASON = 400
+LONGEST_REASON = 400
 
 
 class Failure(Exception):
@@ -64,7 +64,7 @@ def failure_of(error: BaseException, status: str) -> Failure:
     error = getattr(error, "inner_exception", None) or error
     first_line = str(error).strip().partition("\n")[0]
     name = type(error).__name__
-    return Failure(status, f"{name}: {first_line}".rstrip(": ")[:_LONGEST_REASON], symptom=name)
+    return Failure(status, f"{name}: {first_line}".rstrip(": ")[:LONGEST_REASON], symptom=name)
 
 
 @contextmanager

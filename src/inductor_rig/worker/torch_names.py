@@ -36,6 +36,10 @@ FREEZING = _compiling(f"{_CONFIG}:freezing")
 MAX_AUTOTUNE = _compiling(f"{_CONFIG}:max_autotune")
 WARM_COMPILE_POOL = _compiling(f"{_INDUCTOR}.async_compile:maybe_warm_pool", since=(2, 9))
 PYTREE = _compiling("torch.utils._pytree")
+# Importing it takes seconds and packages that torch does not require, so verifying a stack leaves it out.
+OPERATOR_SAMPLES = PrivateName(
+    "OpInfo", "torch.testing._internal.common_methods_invocations:op_db", since=None
+)
 TENSOR = _compiling("torch:Tensor", attributes="_backward_hooks _base _post_accumulate_grad_hooks _version")
 MODULE = _compiling("torch.nn:Module", attributes="_apply _buffers _modules _parameters")
 BATCH_NORM = _compiling("torch.nn.modules.batchnorm:_BatchNorm")

@@ -12,12 +12,13 @@ from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.locations import REPORTS
 from inductor_rig.reporting.text import counted
+from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Purpose
 from inductor_rig.results.variants import legend
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import plans
-from inductor_rig.suites.planning import make_plan, requirements_for
+from inductor_rig.suites.planning import make_plan, requirements_for, typical_jobs
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.budget import within_budget
 from inductor_rig.workflows.failed_build import recording_failed_build
@@ -92,10 +93,15 @@ def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
     return within_budget(plan, spec.selection.budget, spec.resolved.resources)
 
 
+def _typical_jobs(spec: RunSpec) -> list[Job]:
+    """One for each GPU, since each has its own fork server."""
+    return typical_jobs(spec.selection, spec.resolved.targets) * len(spec.resolved.resources.gpus)
+
+
 def run(spec: RunSpec, progress: Progress) -> GateReport:
     resolved, selection = spec.resolved, spec.selection
     label, records = "-".join((selection.plan, *selection.scenarios)), resolved.records
-    purpose = Purpose.NARROWED if selection.models else Purpose.NIGHT
+    purpose = Purpose.NARROWED if selection.models or selection.left_out.options else Purpose.NIGHT
     unlisted = Plan((), selection.plan, selection.rules, purpose=purpose)
     note_new_run()
     with recording_command_start(), RunSession(resolved.resources, progress) as session:
@@ -103,7 +109,7 @@ def run(spec: RunSpec, progress: Progress) -> GateReport:
             locks = resolved.lock(requirements_for(selection), progress.say)
             records.update({locked.name: locked.record() for locked in locks})
             built = resolved.provide(locks, session, progress.say)
-            session.add_stacks(built, spec.plan.jobs if spec.plan else ())
+            session.add_stacks(built, spec.plan.jobs if spec.plan else _typical_jobs(spec))
             plan = plan_in(spec, session.environments)
             recorder = session.new_run(plan, spec.out, label)
         folder = recorder.folder

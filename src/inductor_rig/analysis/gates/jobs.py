@@ -18,7 +18,7 @@ from inductor_rig.analysis.points import Point, counter_rises, outcome_point
 from inductor_rig.analysis.totals import Totals
 from inductor_rig.results.records import Job, Outcome, StatusClass
 from inductor_rig.results.rules import Rules
-from inductor_rig.worker.protocol import PASS
+from inductor_rig.worker.protocol import NEUTRAL_TEST_STATUSES, PASS
 
 
 @dataclass
@@ -45,8 +45,7 @@ class ConfigJudge:
             summary = f"{passed} of {totals.total} passed; at least {floor} must"
             self.items.append(rule_item(config, passed >= floor, summary))
         elif not self._has_past:
-            item = rule_item(config, passed == totals.total, f"{passed} of {totals.total} passed; all must")
-            self.items.append(replace(item, can_accept=passed + missing < totals.total))
+            self.items.append(self._all_must_pass(passed, missing))
         self.items += speedup_items(self.expected_jobs.run, totals, self.rules)
         self._judge_jobs(floor_holds=floor is not None and passed >= floor)
         for model, was in self.expected_jobs.lost_models(self.past).items():
@@ -60,6 +59,17 @@ class ConfigJudge:
         if self.rules.history and not self.past.history:
             summary = "the history has nothing for this configuration, so this is its first run"
             self.items.append(Item(Aspect.EVIDENCE, State.HELD, summary, config))
+
+    def _all_must_pass(self, passed: int, missing: int) -> Item:
+        """The rule that holds where nothing else is given. Unit tests may be skipped or expected to fail."""
+        totals = self.totals
+        neutral = (
+            0 if self.rules.count_skips else sum(totals.statuses[name] for name in NEUTRAL_TEST_STATUSES)
+        )
+        owed = totals.total - neutral
+        apart = f", apart from {neutral} that were skipped or expected to fail" if neutral else ""
+        item = rule_item(totals.config, passed == owed, f"{passed} of {owed} passed{apart}; all must")
+        return replace(item, can_accept=passed + missing < owed)
 
     def beyond_floor(self) -> Iterator[str]:
         """The models that do not pass, and whose failures the history did not begin with."""

@@ -15,6 +15,7 @@ from inductor_rig.analysis.gates.floors import idle_rule_items
 from inductor_rig.analysis.gates.items import Aspect, Item, State
 from inductor_rig.analysis.gates.jobs import ConfigJudge
 from inductor_rig.analysis.gates.statuses import Kind, StatusChange, worst_first
+from inductor_rig.analysis.gates.unit_tests import skip_list_as_json, unit_test_items
 from inductor_rig.analysis.gates.unsettled import KeptHistory, KeptPoint
 from inductor_rig.analysis.measures import Change
 from inductor_rig.analysis.points import outcome_point
@@ -151,6 +152,7 @@ class GateReport:
             "overheads": [change.as_json() for change in self.overheads],
             "stack_differences": [comparison.as_json() for comparison in matrix_comparisons(self.run)],
             **budget_as_json(budgeted_plan(self.run)),
+            **skip_list_as_json(self.run),
         }
 
 
@@ -170,6 +172,7 @@ def judge(run: Run, rules: Rules, earlier: EarlierResults = NOTHING_EARLIER) -> 
         *idle_rule_items(run, rules, earlier.baseline, of_jobs),
         *expected_jobs.config_items(),
         *of_jobs,
+        *unit_test_items(run),
         *_nothing_passed(run),
     )
     measured = tuple(

@@ -100,9 +100,9 @@ def resume(arguments: RerunArguments) -> ExitCode:
 
 def _begin_again(stored: "StoredCommand", folder: Path, arguments: RerunArguments) -> ExitCode:
     """Give the command whose stack was not built again, with the options of `resume` on top."""
-    from inductor_rig.cli.tasks import kernels, pr
+    from inductor_rig.cli.tasks import kernels, pr, unit_tests
 
-    tasks = (accuracy, perf, nightly, kernels.kernels, kernels.bench, pr.pr)
+    tasks = (accuracy, perf, nightly, kernels.kernels, kernels.bench, unit_tests.unit_tests, pr.pr)
     task = next((task for task in tasks if task.__name__ == stored.name), None)
     if task is None:
         raise InputError(f"{folder} was not begun by a command that runs jobs.", "Start a new run.")

@@ -13,6 +13,7 @@ from typing import Any, Mapping, Sequence
 from ..explain.protocol import Evidence
 from ..profiling.protocol import KernelTimes
 from ..protocol import INLINE, OPTIONAL, Record, stored_as
+from ..unit_tests.protocol import Collection
 
 
 @dataclass(frozen=True)
@@ -166,6 +167,7 @@ class QueryDetails:
     """pytest's root folder."""
     paths: Mapping[str, str] | None = None
     """The file of each pytest benchmark, by its node id. None until they have been collected."""
+    collection: Collection | None = None
 
 
 @dataclass

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import io
 import os
 import sys
 from typing import Any, Iterator
@@ -12,57 +11,33 @@ from typing import Any, Iterator
 from ..job import RunningJob
 from ..parameters.protocol import PytestParameters
 from ..protocol import FAIL_TO_RUN, OOM, PASS, SKIP
+from ..pytest_runs import Plugin, reason_of, run_pytest, run_pytest_without_log
 from ..report import Failure, is_out_of_memory
-from .script import leave_no_bytecode
 
 # A fast benchmark makes 100,000 rounds, which would make the journal megabytes for each.
 _MOST_SAMPLES = 5000
-_LONGEST_REASON = 400
-_USAGE_ERROR = 4
 
 
 def run(job: RunningJob) -> None:
     wanted = PytestParameters.of(job.parameters)
-    # Inherited from a test run that started the tool, it would switch all timing off.
-    os.environ.pop("PYTEST_XDIST_WORKER", None)
     if not all(map(importlib.util.find_spec, ("pytest", "pytest_benchmark"))):
         raise Failure(FAIL_TO_RUN, "it has no pytest-benchmark; install that, or leave --python out")
-    import pytest
-
     # As `python -m pytest` in that folder, but leaving nothing in it.
     os.chdir(wanted.folder)
     sys.path.insert(0, wanted.folder)
-    leave_no_bytecode()
-    own = ["-o", f"cache_dir={job.scratch}/cache", "-o", "testpaths=.", "--continue-on-collection-errors"]
-    arguments = [*own, f"--benchmark-storage=file://{job.scratch}/storage", *wanted.arguments]
-    for hook in (_Session.pytest_cmdline_main, _Benchmark.pytest_runtest_call):
-        pytest.hookimpl(hookwrapper=True)(hook)
-    pytest.hookimpl(hookwrapper=True)(_Benchmark.pytest_runtest_makereport)
-    session = _Benchmark(job, wanted.node) if wanted.node else _Listing(job)
-    complaints = io.StringIO()
-    # A listing has no log, so what pytest has against its arguments must become the reason.
-    with contextlib.nullcontext() if wanted.node else contextlib.redirect_stderr(complaints):
-        code = int(pytest.main(arguments, [session]))
-    if code == _USAGE_ERROR and complaints.getvalue().strip():
-        lines = complaints.getvalue().strip().splitlines()
-        raise Failure(FAIL_TO_RUN, next((line for line in lines if ": error: " in line), lines[-1]))
-    session.conclude(code)
+    arguments = ["-o", "testpaths=.", f"--benchmark-storage=file://{job.scratch}/storage", *wanted.arguments]
+    if wanted.node:
+        benchmark = _Benchmark(job, wanted.node)
+        benchmark.conclude(run_pytest(arguments, benchmark, job.scratch))
+    else:
+        listing = _Listing(job)
+        listing.conclude(run_pytest_without_log(arguments, listing, job.scratch))
 
 
-class _Session:
+class _Session(Plugin):
     def __init__(self, job: RunningJob) -> None:
+        super().__init__()
         self.job = job
-        self.uncollected: dict[str, Failure] = {}
-
-    def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
-        # Under xdist nothing is timed.
-        if hasattr(config.option, "numprocesses"):
-            config.option.numprocesses, config.option.dist = 0, "no"
-        yield
-
-    def pytest_collectreport(self, report: Any) -> None:
-        if not report.passed:
-            self.uncollected[report.nodeid] = _failure(report)
 
 
 class _Listing(_Session):
@@ -111,7 +86,9 @@ class _Benchmark(_Session):
     def conclude(self, code: int) -> None:
         if not self._found:
             vanished = Failure(FAIL_TO_RUN, f"pytest no longer collects it, and exited with code {code}")
-            causes = (failure for node, failure in self.uncollected.items() if self._node.startswith(node))
+            causes = (
+                _failure(report) for node, report in self.uncollected.items() if self._node.startswith(node)
+            )
             raise next(causes, vanished)
         if self._failures:
             raise min(self._failures, key=lambda failure: failure.status == SKIP)
@@ -129,11 +106,6 @@ class _Benchmark(_Session):
 
 
 def _failure(report: Any) -> Failure:
-    if report.skipped:
-        reason = getattr(report, "wasxfail", None)
-        return Failure(SKIP, str(report.longrepr[-1]) if reason is None else f"xfail: {reason}")
-    lines = str(report.longrepr).strip().splitlines() or [""]
-    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
-    crash = getattr(report.longrepr, "reprcrash", None)
-    text = crash.message if crash else (errors or lines)[-1]
-    return Failure(FAIL_TO_RUN, text.strip().partition("\n")[0][:_LONGEST_REASON])
+    if hasattr(report, "wasxfail"):
+        return Failure(SKIP, f"xfail: {report.wasxfail}")
+    return Failure(SKIP if report.skipped else FAIL_TO_RUN, reason_of(report))

@@ -1,0 +1,1 @@
+"""Collecting and running pytest and unittest files, through the stack's own pytest."""
