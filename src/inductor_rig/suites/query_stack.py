@@ -29,7 +29,7 @@ def ask_stack(
 ) -> Details:
     """The details that the worker's `runner` reports. `what` completes "Could not ..."."""
     assert target.environment is not None
-    merged = {**target.environment.variables, **target.gpu.mask}
+    merged = {**target.environment.variables, **(variables or {}), **target.gpu.mask}
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "events").open("w+") as events:
         imports = target.environment.imports and ("torch", *target.environment.imports)
         launch = Launch(runner, parameters, imports, variables=variables or {})

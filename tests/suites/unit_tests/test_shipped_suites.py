@@ -54,8 +54,8 @@ def test_the_tests_of_inductor_and_triton_come_from_the_stacks_own_commits(
     assert json.loads(run("triton-tests").stdout)["configs"][0]["models"] == {
         "python/test/unit/language/test_core.py::test_device": "pass"
     }
-    intels = run("intel-inductor-tests")
-    assert (intels.returncode, "test_kernel_benchmark.py" in intels.stderr) == (2, True)
+    intels = json.loads(run("intel-inductor-tests").stdout)
+    assert intels["configs"][0]["statuses"] == {"pass": 1, "collection_error": 12}
 
 
 def test_opinfo_passes_sound_operators_and_fails_a_wrong_lowering(

@@ -85,11 +85,15 @@ def _collected(suite: str, selection: Selection, target: Target) -> Collection:
         processes=this_machine().cores,
         seconds=max(_LEAST_SECONDS_TO_COLLECT, round(selection.timeout)),
     )
+    absent = []
     if shipped := SHIPPED.get(suite):
         root = _harness_dir(suite, selection) or shipped.tree(target.environment)
+        absent = [path for path in shipped.paths if not (root / path).exists()]
+        if len(absent) == len(shipped.paths):
+            raise InputError(f"{root} has no {absent[0]}.", "Give the top of a checkout as --harness-dir.")
         request = replace(
             request,
-            paths=[str(root / path) for path in shipped.paths],
+            paths=[str(root / path) for path in shipped.paths if path not in absent],
             arguments=[*shipped.arguments_on(device), *selection.harness_args],
             root=str(root),
             configuration=shipped.configuration,
@@ -100,7 +104,9 @@ def _collected(suite: str, selection: Selection, target: Target) -> Collection:
         target, "test_listing", vars(request), what, variables, _MOST_SECONDS_TO_LIST
     ).collection
     assert collection is not None
-    return replace(collection, configuration=request.configuration or collection.configuration)
+    # Another release may lack one of the files. The rest are still worth running.
+    files = [*collection.files, *(CollectedFile(path, uncollected=[path]) for path in absent)]
+    return Collection(collection.root, request.configuration or collection.configuration, files)
 
 
 def _jobs_of(file: CollectedFile, config: Config, shared: UnitTestSettings) -> Iterator[Job]:
