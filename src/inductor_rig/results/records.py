@@ -238,12 +238,6 @@ class Outcome:
         return lost[-1] if lost else Result(self.job, NOT_RUN, "the job was planned but has no result")
 
     @property
-    def was_tried_once(self) -> bool:
-        """Whether it rests on one attempt. A failure in a batch that was confirmed alone rests on two."""
-        was_confirmed = any(attempt.details.neighbours for attempt in self.attempts)
-        return len(self.counted_attempts) == 1 and not was_confirmed
-
-    @property
     def flaky(self) -> bool:
         return len(self.attempts) > 1 and {StatusClass.PASSED, StatusClass.FAILED} <= {
             attempt.status_class for attempt in self.counted_attempts

@@ -18,6 +18,7 @@ from inductor_rig.results.records import Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import GpuRecord, HostRecord, Plan, Run, StackRecord
 from inductor_rig.results.user_files import file_digests
+from inductor_rig.suites.registry import batch_of
 from inductor_rig.workflows.dispatcher import Dispatcher
 from inductor_rig.workflows.engines import Engine
 from inductor_rig.workflows.gate import judge_run
@@ -66,20 +67,25 @@ class Recorder:
         try:
             for requests in filter(None, rounds):
                 self.run(requests)
-            if suspects := judge_run(read_run(self.folder), rules).suspects:
+            gate_report = self._judge(rules)
+            # A failure in a batch counts only once it has been seen in a new process.
+            if suspects := [job for job in gate_report.suspects if batch_of(job) is None]:
                 jobs = counted(len(suspects), "job")
                 self.progress.say(f"Trying {jobs} again, alone and with a cold cache.")
                 self.run([JobRequest(job, alone=True, cache="cold") for job in suspects])
+                gate_report = self._judge(rules)
         except (KeyboardInterrupt, InfrastructureError, OSError):
             self.engine.stop()
             self.progress.say(f"Finished results are kept. To go on: resume --run {self.folder}")
             with suppress(InfrastructureError, OSError):
-                self._report(rules)
+                self._report(self._judge(rules))
             raise
-        return self._report(rules)
+        return self._report(gate_report)
 
-    def _report(self, rules: Rules) -> GateReport:
-        gate_report = judge_run(self.dispatcher.with_given_secrets(read_run(self.folder)), rules)
+    def _judge(self, rules: Rules) -> GateReport:
+        return judge_run(self.dispatcher.with_given_secrets(read_run(self.folder)), rules)
+
+    def _report(self, gate_report: GateReport) -> GateReport:
         write_reports(gate_report, self.folder)
         KernelCoverage().learn(outcome.result for outcome in gate_report.run.outcomes)
         return gate_report

@@ -130,9 +130,8 @@ class GateReport:
             job = Job(change.config, change.model)
             if any(item.aspect == change.measure.quantity for item in self.open_items_of(job)):
                 doubted.add(job)
-        return tuple(
-            outcome.job for outcome in self.run.outcomes if outcome.job in doubted and outcome.was_tried_once
-        )
+        once = (outcome.job for outcome in self.run.outcomes if len(outcome.counted_attempts) == 1)
+        return tuple(job for job in once if job in doubted)
 
     def as_json(self) -> dict[str, Any]:
         states = Counter(item.state for item in self.items if item.model or item.state is not State.HELD)
