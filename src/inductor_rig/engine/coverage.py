@@ -57,6 +57,10 @@ class KernelCoverage:
                 earlier = learnt.get(key) or _LastRun(self._last_run(result.job).kernels)
                 failed_at = now if result.status_class is StatusClass.FAILED else earlier.failed_at
                 learnt[key] = _LastRun(kernels_of(result) or earlier.kernels, failed_at)
+        # Unit tests that passed would push every model's kernels out of the file.
+        learnt = {
+            key: run for key, run in learnt.items() if run != _LastRun() or key in self._remembered.known
+        }
         # A budget must choose the failures first, so they are the last to be forgotten.
         self._remembered.save(learnt, is_precious=lambda last_run: last_run.failed_at > 0)
 

@@ -45,7 +45,7 @@ class _Test:
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class SkipEntry:
     """One line of a list. A subclass for each kind of list says which tests it names."""
 
     text: str
@@ -69,7 +69,7 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class _NodeEntry(Entry):
+class _NodeEntry(SkipEntry):
     """A node id, as the plugin pytest-skip reads them. A whole class or file may be named too."""
 
     node: _Test
@@ -92,7 +92,7 @@ class _NodeEntry(Entry):
 
 
 @dataclass(frozen=True, eq=False)
-class _XpuOpsEntry(Entry):
+class _XpuOpsEntry(SkipEntry):
     """`category,module.Class,test`: the class name and the name of a case in JUnit XML."""
 
     dotted_class: str
@@ -109,7 +109,7 @@ class _XpuOpsEntry(Entry):
 
 
 @dataclass(frozen=True, eq=False)
-class _DisabledTest(Entry):
+class _DisabledTest(SkipEntry):
     """`test (__main__.Class)`. As in PyTorch, `TestFoo` also stands for `TestFooCUDA`."""
 
     function: str
@@ -129,7 +129,7 @@ class _DisabledTest(Entry):
 
 
 class SkipLists:
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[SkipEntry]) -> None:
         self._entries = list(entries)
         self._by_key = defaultdict(list)
         for entry in self._entries:
@@ -141,7 +141,7 @@ class SkipLists:
         paths = map(Path, names.split(",")) if names else ()
         return cls(entry for path in paths for file in _files_in(path) for entry in _read(file))
 
-    def matching(self, node: str) -> list[Entry]:
+    def matching(self, node: str) -> list[SkipEntry]:
         if not self._entries:
             return []
         test = _Test.of(node)
@@ -179,7 +179,7 @@ def _files_in(path: Path) -> list[Path]:
     raise InputError(f"{path} holds no skip list.", "Name a file, or a folder of .txt or .json files.")
 
 
-def _read(path: Path) -> Iterable[Entry]:
+def _read(path: Path) -> Iterable[SkipEntry]:
     text = read_text(path, limits.SKIP_LIST)
     if text.lstrip().startswith("{") or path.suffix == ".json":
         return _disabled_tests(text, path)
@@ -191,7 +191,7 @@ def _is_heading(line: str) -> bool:
     return line.startswith(_XPU_OPS_HEADING)
 
 
-def _lines(lines: Sequence[str], path: Path) -> Iterator[Entry]:
+def _lines(lines: Sequence[str], path: Path) -> Iterator[SkipEntry]:
     """The entries of a list with one to a line. A comment is about those below it, up to an empty line."""
     comment = ""
     for number, line in enumerate(lines, 1):
@@ -201,7 +201,7 @@ def _lines(lines: Sequence[str], path: Path) -> Iterator[Entry]:
             yield _entry(line, f"{path.name}, line {number}", comment)
 
 
-def _cases_of_issues(lines: Sequence[str], path: Path) -> Iterator[Entry]:
+def _cases_of_issues(lines: Sequence[str], path: Path) -> Iterator[SkipEntry]:
     """The entries in the text of issues: from each `Cases:` to the next empty line, unless struck out."""
     is_among_cases = False
     for number, line in enumerate(lines, 1):
@@ -213,7 +213,7 @@ def _cases_of_issues(lines: Sequence[str], path: Path) -> Iterator[Entry]:
             yield _entry(line, f"{path.name}, line {number}", "")
 
 
-def _entry(line: str, place: str, comment: str) -> Entry:
+def _entry(line: str, place: str, comment: str) -> SkipEntry:
     if found := _PATTERN_ENTRY.fullmatch(line):
         try:
             return _NodeEntry(line, place, comment, _Test.of(found["node"]), re.compile(found["pattern"]))
@@ -226,7 +226,7 @@ def _entry(line: str, place: str, comment: str) -> Entry:
     return _NodeEntry(line, place, comment, _Test.of(line), None)
 
 
-def _disabled_tests(text: str, path: Path) -> list[Entry]:
+def _disabled_tests(text: str, path: Path) -> list[SkipEntry]:
     remedy = 'Write {"test_name (__main__.TestClass)": ["ISSUE", ["PLATFORM"]]}, as PyTorch does.'
     try:
         table = json.loads(text)
@@ -234,7 +234,7 @@ def _disabled_tests(text: str, path: Path) -> list[Entry]:
         raise InputError(f"{path} is not valid JSON: {error}.", remedy) from None
     if not isinstance(table, dict):
         raise InputError(f"{path} is not a list of disabled tests.", remedy)
-    entries: list[Entry] = []
+    entries: list[SkipEntry] = []
     for name, value in table.items():
         match value:
             case [str(issue), list(platforms)] if all(isinstance(word, str) for word in platforms):

@@ -40,12 +40,12 @@ _ORDER_OF_TIES_IS_OPEN = ("sort", "argsort", "topk", "kthvalue", "mode", "median
 Samples = Sequence[Any]
 
 
-def cases() -> dict[str, Case]:
+def cases() -> dict[str, OperatorTest]:
     """By name, each operator in each dtype that the device has it for."""
     device = os.environ[DEVICE_VARIABLE]
     always_generate_code()
     return {
-        f"{operator.full_name}-{name}": Case(operator, device, getattr(torch, name))
+        f"{operator.full_name}-{name}": OperatorTest(operator, device, getattr(torch, name))
         for operator in torch_names.OPERATOR_SAMPLES.get()
         if not _has_no_one_answer(operator.full_name)
         for name in _DTYPES
@@ -58,7 +58,7 @@ def _has_no_one_answer(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Case:
+class OperatorTest:
     operator: Any
     device: str
     dtype: Any

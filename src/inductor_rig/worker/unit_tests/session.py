@@ -38,7 +38,7 @@ def run_batch(batch: Batch) -> None:
     scratch = batch.job.scratch.resolve()
     os.chdir(scratch if wanted.is_tree_shared else wanted.root)
     arguments = arguments_for(wanted.file, wanted.root, wanted.configuration, wanted.arguments)
-    session = _Session(batch)
+    session = _FileSession(batch)
     code = run_pytest(arguments, session, scratch)
     if not batch.job.report.status:
         status = TEST_FAILED if session.has_begun else COLLECTION_ERROR
@@ -73,7 +73,7 @@ class _NextItem:
         return getattr(self._item, name)
 
 
-class _Session(Plugin):
+class _FileSession(Plugin):
     def __init__(self, batch: Batch) -> None:
         super().__init__()
         self.has_begun = False
