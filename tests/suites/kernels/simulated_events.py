@@ -21,7 +21,7 @@ class Event:
 
 def run(job):
     kernels = importlib.import_module("inductor_rig_worker.kernels.check")
-    kernels._FLUSH_BYTES = 1024
+    kernels.FLUSH_BYTES = 1024
     torch.cpu.Event = Event
     # Inductor's part is tested on the CPU's own path, and would take ten seconds here.
     compile_with = torch.compile

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import sys
 from statistics import median
 from typing import Any, Callable, Iterator, Mapping, Sequence
@@ -28,13 +29,9 @@ from ..protocol import (
 )
 from ..report import Failure, blamed_as
 from . import tuning
+from .event_times import FLUSH_BYTES, event_times
 
 EAGER, COMPILED, TRITON = "eager", "torch_compile", "triton"
-
-_WARM_UP_ROUNDS = 5
-_TIMED_ROUNDS = 30
-# Larger than any GPU's cache. Clearing it also keeps the GPU busy while the next call is being queued.
-_FLUSH_BYTES = 512 << 20
 
 
 class OperatorCheck:
@@ -92,7 +89,7 @@ class OperatorCheck:
     def record(self) -> None:
         """Time every provider at every shape. The last shape gives the job's own latency and speedup."""
         report, compilations = self._job.report, self._compiler.compilations()
-        flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=self._job.device)
+        flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device=self._job.device)
         for shape in self.shapes:
             inputs = self._inputs(shape)
             tensors = filter(torch.is_tensor, [*inputs, self._operator.eager(*inputs)])
@@ -114,26 +111,8 @@ class OperatorCheck:
         report.details.batch_size = _label(shape)
 
     def _latencies(self, inputs: Sequence[Any], flush: Callable[[], object]) -> dict[str, list[float]]:
-        """Milliseconds between device events. The providers take turns, so that drift is shared."""
-        event = getattr(torch, self._job.device).Event
-        events = {
-            name: [
-                (event(enable_timing=True), event(enable_timing=True))
-                for _ in range(_WARM_UP_ROUNDS + _TIMED_ROUNDS)
-            ]
-            for name in self._providers
-        }
-        for pairs in zip(*events.values()):
-            for provider, (start, end) in zip(self._providers.values(), pairs):
-                flush()
-                start.record()
-                provider(*inputs)
-                end.record()
-        self._accelerator.synchronize()
-        return {
-            name: [start.elapsed_time(end) for start, end in pairs[_WARM_UP_ROUNDS:]]
-            for name, pairs in events.items()
-        }
+        calls = [functools.partial(provider, *inputs) for provider in self._providers.values()]
+        return dict(zip(self._providers, event_times(calls, flush, self._job.device)))
 
 
 def run(job: RunningJob) -> None:
