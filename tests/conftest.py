@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -152,5 +153,36 @@ def task(capsys, monkeypatch):
             code = stop.code
         out, err = capsys.readouterr()
         return SimpleNamespace(code=code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def as_on_a_gpu(tmp_path_factory):
+    """Run a job that was planned for a GPU in a real worker, on the CPU. Gives its result and its log."""
+    from inductor_rig.locations import WORKER
+    from inductor_rig.results.journal import result_from
+
+    def run(python, job, launch, runner=None, **variables):
+        scratch = tmp_path_factory.mktemp("scratch")
+        with (scratch / "events").open("w+") as events:
+            request = {
+                "runner": runner or launch.runner,
+                "parameters": launch.parameters,
+                "variables": {**launch.variables, **variables},
+                "device": "cpu",
+                "scratch": str(scratch),
+                "channel": events.fileno(),
+            }
+            done = subprocess.run(
+                [python, WORKER, "job", json.dumps(request)],
+                env=os.environ | {"TMPDIR": str(scratch)},
+                pass_fds=[events.fileno()],
+                capture_output=True,
+                text=True,
+            )
+            events.seek(0)
+            [report] = (event for event in map(json.loads, events) if event.pop("event") == "finished")
+        return launch.interpret(result_from(report, job), scratch, ""), done.stdout + done.stderr
 
     return run
