@@ -40,6 +40,8 @@ def _title(finding: Finding) -> str:
     if finding.stage is Stage.EAGER:
         how = "with no miscompile" if finding.evidence.kind else "without the compiler"
         return f"{finding.model} fails {how}"
+    if finding.stage is Stage.UNKNOWN and not finding.evidence.has_reproducer:
+        return f"{finding.model} failed, and no fault of the compiler has been confirmed"
     operators = list(dict.fromkeys(finding.evidence.operators))
     subject = ", ".join(operators) if 0 < len(operators) <= _OPERATORS_IN_TITLE else finding.model
     what = "gives a wrong result for" if finding.status == FAIL_ACCURACY else "crashes on"
@@ -75,7 +77,7 @@ def _kernel(run: Run, finding: Finding) -> Iterator[str]:
         yield (
             f"Attach {_attachments(run, finding, KERNEL_FILE)}. `python {KERNEL_FILE}` launches the "
             "kernel with Triton alone, on its real inputs and under each autotuning config, and compares it "
-            "with saved values. The IR is that of the first config, which Inductor chose. Its output:"
+            "with saved values. The IR is that of the first config that is wrong. Its output:"
         )
         yield _block(finding.evidence.kernel_output)
 

@@ -31,6 +31,7 @@ _KINDS = {
     kinds.SOMETIMES: "the result differs from run to run, as with a race or a read of unwritten memory",
     kinds.RACE: "a race between the kernel's threads",
     kinds.UNWRITTEN_MEMORY: "the result depends on memory that the kernel never wrote",
+    kinds.OUT_OF_BOUNDS: "the kernel reaches outside its buffers",
     kinds.SOME_CONFIGS: "it is wrong under some autotuning configs, and right under others",
     kinds.EAGER_MOVED: "no miscompile: eager's error moved, and the compiled model's did not",
     kinds.NOT_REPRODUCED: "it did not happen again",
@@ -84,7 +85,7 @@ def facts_of(finding: Finding) -> Iterator[tuple[str, str]]:
     }
     yield from ((name, fact) for name, fact in facts.items() if fact)
     yield from (("note", note) for note in finding.notes)
-    if not evidence.has_reproducer and finding.stage is not Stage.EAGER:
+    if not (evidence.has_reproducer or evidence.has_kernel_reproducer) and finding.stage is not Stage.EAGER:
         yield "reproducer", "none could be made"
 
 

@@ -27,6 +27,7 @@ ALWAYS = "always"
 SOMETIMES = "sometimes"
 RACE = "race"
 UNWRITTEN_MEMORY = "unwritten_memory"
+OUT_OF_BOUNDS = "out_of_bounds"
 SOME_CONFIGS = "some_configs"
 EAGER_MOVED = "eager_moved"
 NOT_REPRODUCED = "not_reproduced"
@@ -36,7 +37,7 @@ NOT_REPRODUCED = "not_reproduced"
 class ExplainParameters(Record):
     step: str
     """`check` runs the job as it is set up, `audit` also cuts out its first wrong kernel, and `reduce`
-    searches Dynamo's graphs for a reproducer."""
+    searches Dynamo's graphs for a reproducer. `replay` launches the kernel in `record_file` alone."""
     symptom: str
     folder: str = ""
     title: str = ""
@@ -56,6 +57,7 @@ class ExplainParameters(Record):
     """The texts that no reproducer may hold."""
     runner: str = "accuracy"
     imports: Sequence[str] = ()
+    record_file: str = ""
 
 
 @dataclass(frozen=True)
