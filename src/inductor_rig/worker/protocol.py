@@ -90,6 +90,7 @@ RUNNERS = {
     "inventory": "checks.list_models",
     "moved_names": "checks.moved_names",
     "explain": "explain.experiment",
+    "replay": "corpus.replay",
     "hub": "models.hub.download",
 }
 """The module of `worker` whose `run(job)` does each kind of job."""

@@ -155,6 +155,11 @@ COMPILE_FX = _explain(f"{_INDUCTOR}.compile_fx:compile_fx")
 COMPILE_FX_INNER = _explain(f"{_INDUCTOR}.compile_fx:compile_fx_inner")
 LOWER_GRAPH = _explain(f"{_INDUCTOR}.graph:GraphLowering.run")
 TRITON_LAUNCH = _explain(f"{_AUTOTUNER}.run")
+AUTOTUNER = _explain(
+    _AUTOTUNER,
+    attributes="_reload_kernel configs custom_kernel filename fn heuristic_type inductor_meta launchers "
+    "mutated_arg_names triton_meta",
+)
 TRITON_GRID = _explain(f"{_AUTOTUNER}._interpret_args_grid")
 TRITON_OPTIONS = _explain(f"{_AUTOTUNER}._create_compile_options", since=None)
 TRITON_COMPILE_META = _explain(f"{_AUTOTUNER}._create_compile_meta", since=None)

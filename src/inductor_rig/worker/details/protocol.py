@@ -50,6 +50,8 @@ class AuditSummary(Record):
     wrong: Sequence[AuditedKernel] = field(default_factory=list)
     """The first few, in the order in which they ran."""
     fingerprints: Sequence[str] = field(default_factory=list)
+    wrong_record: str = field(default="", metadata=OPTIONAL)
+    """For `explain`, the first wrong kernel with samples of its inputs, if it is a Triton kernel."""
 
     @property
     def has_run(self) -> bool:
@@ -58,6 +60,16 @@ class AuditSummary(Record):
     @property
     def omits_defaults(self) -> bool:
         return not self.has_run
+
+
+@dataclass(frozen=True)
+class Recording(Record):
+    """What `--record` did in one job."""
+
+    kernels: int
+    """How many of the corpus's kernels the job launched."""
+    added: int
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -122,6 +134,7 @@ class AccuracyDetails:
     trials: int = 1
     """The first one and the retrials."""
     audit: AuditSummary | None = None
+    recording: Recording | None = None
     evidence: Evidence | None = None
     """What one of explain's experiments has learnt."""
 

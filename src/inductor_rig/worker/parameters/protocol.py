@@ -22,6 +22,8 @@ class CompileOptions(Record):
     """One of `--compile-modes`."""
     deterministic: str | None = field(default=None, metadata=OPTIONAL)
     """`on` or `off`. A timed job has neither. A stored accuracy job that has neither runs as with `on`."""
+    record: str | None = field(default=None, metadata=OPTIONAL)
+    """The folder of the corpus that an accuracy job adds its Triton kernels to."""
 
 
 @dataclass(frozen=True)
