@@ -5,16 +5,20 @@ from __future__ import annotations
 import contextlib
 import math
 import traceback
+from pathlib import Path
 from typing import Callable, Iterator, TypeVar
 
 import torch
 
 from .. import torch_names
-from ..audit import Audit, KernelScore
+from ..audit.audit import Audit
+from ..audit.kernel_scores import KernelScore
 from ..compare import BLIND
-from ..details.protocol import AuditedKernel, AuditSummary
+from ..corpus.additions import Additions
+from ..corpus.protocol import Corpus
+from ..details.protocol import AuditedKernel, AuditSummary, Recording
 from ..job import RunningJob
-from ..parameters.protocol import CompileOptions
+from ..parameters.protocol import CompileOptions, ModelParameters, WorkerRecipe
 from ..private_name import OLDEST_TORCH, torch_is_at_least
 from ..protocol import AOT_INDUCTOR, CPP_WRAPPER, EXPORT, FAIL_TO_RUN, NOT_AUDITED
 from ..report import Failure, failure_of, may_be_out_of_memory
@@ -33,7 +37,8 @@ class JobAudit:
         self._mode = options.audit
         self._obstacle = "" if self._mode == "off" else _obstacle(options)
         applies = self._mode != "off" and not self._obstacle
-        self._audit = Audit(job.device, job.on_wrong_kernel, alone=job.alone) if applies else None
+        self._additions = _additions_to(options.record, job) if options.record else None
+        self._audit = Audit(job.device, job.on_wrong_kernel, job.alone, self._additions) if applies else None
         self._gap = ""
         """Why it cannot vouch for the kernels, although it applies."""
         self._was_withdrawn = False
@@ -96,6 +101,7 @@ class JobAudit:
         if audit is None:
             details.audit = AuditSummary("unavailable" if self._obstacle else "off", self._obstacle)
             return
+        self._finish_recording(audit)
         counts, judge = audit.counts(), audit.judge
         details.audit = AuditSummary(
             "incomplete" if self._gap else self._mode,
@@ -108,12 +114,26 @@ class JobAudit:
             worst=_stored_form(judge.worst) if judge.worst else None,
             wrong=[_stored_form(scored) for scored in judge.wrong[:_WRONG_RECORDED]],
             fingerprints=sorted(audit.fingerprints),
+            wrong_record=audit.recorder.first_wrong,
         )
         print(f"the audit checked {counts.checked} of {counts.generated} kernels")
         for kernel in audit.unchecked_kernels():
             print(f"{'exempt' if kernel.is_exempt else 'unchecked'}: {kernel.name}: {kernel.reason}")
         for scored in judge.wrong:
             print(f"wrong, with a score of {scored.score:.3g}: {_described(scored)}")
+
+    def _finish_recording(self, audit: Audit) -> None:
+        if not self._additions:
+            return
+        details, recorder = self._job.report.details, audit.recorder
+        recorder.finish()
+        details.recording = Recording(
+            self._additions.kernels, self._additions.added, round(recorder.seconds, 2)
+        )
+        if problem := recorder.problem or self._gap:
+            details.not_judged.append(f"Not all of its kernels were recorded: {problem}.")
+        elif not self._additions.kernels:
+            details.notes.append("Nothing was recorded, as it launched no Triton kernel.")
 
     def failure(self) -> str:
         """Why the job fails, if it does."""
@@ -135,7 +155,8 @@ class JobAudit:
 
     def _notes(self) -> Iterator[str]:
         if self._obstacle:
-            yield f"The kernels were not audited, as {self._obstacle}."
+            done = "audited or recorded" if self._additions else "audited"
+            yield f"The kernels were not {done}, as {self._obstacle}."
         if self._mode == "report" and (wrong := self._wrong_kernels()):
             yield f"The audit, which only reports, found that {wrong}."
         if self._mode == "report" and self._gap:
@@ -150,6 +171,13 @@ class JobAudit:
         if eager_error <= BLIND or (self._audit and self._audit.judge.checked):
             return ""
         return f"Eager is itself {eager_error:.0%} off and no kernel was audited, so a pass says little."
+
+
+def _additions_to(folder: str, job: RunningJob) -> Additions:
+    wanted = ModelParameters.of(job.parameters)
+    recipe = WorkerRecipe.of(wanted.recipe)
+    model = f"{recipe.name or recipe.class_name} {wanted.dtype} {wanted.mode}"
+    return Additions(Corpus(Path(folder)), model, job.device)
 
 
 def _obstacle(options: CompileOptions) -> str:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
-import math
 import re
 import time
 from collections import Counter
@@ -14,6 +12,9 @@ from typing import Any, Callable, Iterator
 import torch
 
 from .. import torch_names
+from ..corpus.additions import Additions
+from ..corpus.capture import Capture
+from ..corpus.recorder import KernelRecorder
 from .counts import UNNAMED, GraphsThatRan, KernelCounts, UncheckedKernel
 from .evaluation import Computation, is_known_kind, name_of
 from .judging import CopiedLaunch, Judge
@@ -60,10 +61,15 @@ class Audit:
     """Judges the kernels that run inside `watching`. It must exist before they are compiled."""
 
     def __init__(
-        self, device: str, on_wrong: Callable[[WrongLaunch], None] | None = None, alone: bool = True
+        self,
+        device: str,
+        on_wrong: Callable[[WrongLaunch], None] | None = None,
+        alone: bool = True,
+        additions: Additions | None = None,
     ) -> None:
         """Install the hooks. Unless the job is `alone` on its GPU, the engine retries a lack of memory."""
         self.judge = Judge(alone)
+        self.recorder = KernelRecorder(alone, additions)
         self.fingerprints: dict[str, str] = {}
         """By fingerprint, a name of each kernel that it has seen run."""
         self.seconds = 0.0
@@ -77,7 +83,7 @@ class Audit:
         self._plans: dict[LoweredGraph, _GraphPlan] = {}
         self._sizes: dict[LoweredGraph, dict[str, Any]] = {}
         self._inputs: dict[CompiledLaunch, dict[str, Any]] = {}
-        self._triton_calls: list[Any] = []
+        self._captures: list[Capture] = []
         self._waiting: list[CopiedLaunch] = []
         self._waiting_bytes = 0
         self._repeats: Counter[Any] = Counter()
@@ -163,13 +169,12 @@ class Audit:
         self._repeats.clear()
         self._is_watching = True
         try:
-            with contextlib.ExitStack() as patches:
-                if self._on_wrong:
-                    patches.enter_context(torch_names.TRITON_LAUNCH.wrapped(self._keep_triton_call))
+            with torch_names.TRITON_LAUNCH.wrapped(self.recorder.launch):
                 yield
         finally:
             self._is_watching = False
-            self._inputs, self._waiting, self._triton_calls = {}, [], []
+            self._inputs, self._waiting, self._captures = {}, [], []
+            self.recorder.end_step()
 
     def before(self, number: int, variables: dict[str, Any]) -> None:
         """The wrapper code calls this before a launch, with its local variables."""
@@ -186,7 +191,8 @@ class Audit:
                 self._keep_outputs(launch, variables)
         # A graph's parameters are not copied, and the code after it may change them.
         ends_graph = launch is launch.graph.launches[-1]
-        if self._waiting and (ends_graph or self._on_wrong or self._waiting_bytes > _BATCH_BYTES):
+        is_time = ends_graph or self._on_wrong or self._waiting_bytes > _BATCH_BYTES
+        if is_time and (self._waiting or self._captures):
             self._judge_waiting(launch)
 
     @contextlib.contextmanager
@@ -207,21 +213,23 @@ class Audit:
         self._names_seen.update(launch.kernels)
         if launch.has_unknown_kernel:
             self._unknown_launches.add(launch)
-        self._triton_calls = []
         if graph not in self._plans:
             self._plans[graph] = self._plan_for(graph)
         if launch is graph.launches[0] or graph not in self._sizes:
             self._sizes[graph] = {}
         plan = self._plans[graph]
-        if launch not in plan.needed:
-            return
-        is_judged_later = plan.last_use[launch] is not launch
-        if not (is_judged_later or self._is_due(plan.regions[launch], variables)):
+        is_audited = launch in plan.needed and (
+            plan.last_use[launch] is not launch or self._is_due(plan.regions[launch], variables)
+        )
+        is_captured = self.recorder.before(launch, is_audited, lambda name: _tensor(graph, name, variables))
+        if not (is_audited or is_captured):
             return
         for name, value in variables.items():
             # A large graph has thousands of variables, and the first letter rules most of them out cheaply.
             if name[0] in "suz" and _SIZE_SYMBOL.fullmatch(name):
                 self._sizes[graph][name] = value
+        if not is_audited:
+            return
         tensors = {name: _tensor(graph, name, variables) for name in plan.needed[launch]}
         self._inputs[launch] = {
             name: self._copy(tensor, graph, name) for name, tensor in tensors.items() if tensor is not None
@@ -236,6 +244,7 @@ class Audit:
                     self.judge.excuse(region.kernels, f"eager cannot repeat its {name_of(node)}")
                 else:
                     self._unknown_nodes.update(dict.fromkeys(region.kernels.values(), node))
+        self.recorder.plan(graph, regions)
         return _GraphPlan.of(regions)
 
     def _is_due(self, region: Region, variables: dict[str, Any]) -> bool:
@@ -253,12 +262,19 @@ class Audit:
         return self._repeats[key] <= most
 
     def _keep_outputs(self, launch: CompiledLaunch, variables: dict[str, Any]) -> None:
-        plan = self._plans[launch.graph]
+        graph = launch.graph
+        plan = self._plans[graph]
+        captures = self.recorder.after(
+            launch, lambda name: _tensor(graph, name, variables), self._sizes[graph]
+        )
+        self._captures += captures
+        self._waiting_bytes += sum(capture.copied_bytes for capture in captures)
         if (region := plan.regions.get(launch)) is None:
             return
         try:
             if all(part in self._inputs for part in region.launches if part in plan.needed):
-                self._waiting.append(self._copied(region, variables))
+                capture = next((capture for capture in captures if capture.region is region), None)
+                self._waiting.append(self._copied(region, variables, capture))
         finally:
             self._inputs = {
                 held: tensors
@@ -266,7 +282,7 @@ class Audit:
                 if plan.last_use.get(held) is not launch
             }
 
-    def _copied(self, region: Region, variables: dict[str, Any]) -> CopiedLaunch:
+    def _copied(self, region: Region, variables: dict[str, Any], capture: Capture | None) -> CopiedLaunch:
         launch = region.launches[-1]
         graph = launch.graph
         inputs = {node: self._inputs[reader][name] for node, (reader, name) in region.inputs.items()}
@@ -276,7 +292,7 @@ class Audit:
             if name in self._inputs[launch]:
                 inputs[node] = self._inputs[launch][name]
             else:
-                inputs[node] = _stand_in_for(node, computation)
+                inputs[node] = computation.stand_in(node)
                 made_up.append(node)
         # A C++ kernel of several loops may write over one of its own buffers, which then has another name.
         stored = {name: _tensor(graph, name, variables) for name in region.outputs}
@@ -287,7 +303,7 @@ class Audit:
         }
         if not outputs:
             self.judge.miss(region.kernels, "the wrapper holds no dense tensor for what it stores")
-        return CopiedLaunch.of(region, computation, outputs, self._triton_calls, made_up)
+        return CopiedLaunch.of(region, computation, outputs, capture, made_up)
 
     def _copy(self, tensor: Any, graph: LoweredGraph, name: str) -> Any:
         if isinstance(tensor, torch.nn.Parameter) and not graph.mutates(name):
@@ -295,35 +311,23 @@ class Audit:
         self._waiting_bytes += tensor.numel() * tensor.element_size()
         return tensor.detach().clone()
 
-    def _keep_triton_call(self, launch: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.active:
-            # Unlike clones, deep copies keep their strides, and share memory where the arguments do.
-            copies = copy.deepcopy([value.detach() if torch.is_tensor(value) else value for value in args])
-            self._triton_calls.append((kernel, copies, args))
-        return launch(kernel, *args, **kwargs)
-
     def _judge_waiting(self, last: CompiledLaunch) -> None:
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        captures, self._captures = self._captures, []
         wrong_launches: list[WrongLaunch] = []
         with self._at_work(last, {}):
             wrong_launches = self.judge.wrong_among(waiting)
+            wrong_captures = [launch.capture for launch in waiting if launch.is_wrong]
+            self.recorder.add(captures, wrong_captures, wrong_launches)
         if not self._on_wrong:
             return
         # Whatever the callback launches is not audited.
-        self._is_watching, self._triton_calls = False, []
+        self._is_watching = False
         try:
             for wrong in wrong_launches:
                 self._on_wrong(wrong)
         finally:
             self._is_watching = True
-
-
-def _stand_in_for(node: Any, computation: Computation) -> Any:
-    """A tensor in the shape of the node's value. It holds NaN, so that any use of its values shows."""
-    like = node.meta["val"]
-    shape = [computation.size(size) for size in like.shape]
-    fill = math.nan if like.is_floating_point() else 0
-    return torch.full(shape, fill, dtype=like.dtype, device=like.device)
 
 
 def _tensor(graph: LoweredGraph, name: str, variables: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import random
 from dataclasses import dataclass, replace
@@ -52,7 +53,7 @@ _UNREPEATABLE = (
     *("as_strided", "set_", "resize", "_reinterpret_tensor", "_alloc_from_pool", "accumulate_grad"),
     *("inductor_rand", "inductor_seed", "inductor_lookup_seed"),
 )
-_TORCHS_NAMESPACES = ("aten", "prims", "inductor")
+TORCHS_NAMESPACES = ("aten", "prims", "inductor")
 
 
 def name_of(node: Any) -> str:
@@ -75,7 +76,7 @@ def can_evaluate(node: Any) -> bool:
         return False
     if name_of(node) == "sort" and not node.kwargs.get("stable"):
         return False
-    return target.namespace in _TORCHS_NAMESPACES and not (torch.is_tensor(value) and value.is_complex())
+    return target.namespace in TORCHS_NAMESPACES and not (torch.is_tensor(value) and value.is_complex())
 
 
 def is_known_kind(node: Any) -> bool:
@@ -167,6 +168,14 @@ class Computation:
             is_blank = (expected[node] != other[node]).to(output.device)
             filled[node] = torch.where(is_blank, expected[node].to(output), output)
         return filled
+
+    def stand_in(self, node: Any) -> Any:
+        """A tensor in the shape of the node's value. It holds NaN, so that any use of its values shows."""
+        like = node.meta["val"]
+        fill = math.nan if like.is_floating_point() else 0
+        return torch.full(
+            [self.size(size) for size in like.shape], fill, dtype=like.dtype, device=like.device
+        )
 
     def size(self, value: Any) -> Any:
         if isinstance(value, (int, float)):

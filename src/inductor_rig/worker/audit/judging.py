@@ -16,6 +16,8 @@ from .evaluation import Computation, Noise
 from .kernel_scores import KernelScore, WrongLaunch, kernel_score_for
 from .regions import Region
 
+BLIND = "eager is too far off on it, or gives only NaN"
+
 _NOISY_RUNS = 12
 _FEW_ELEMENTS = 256
 
@@ -28,7 +30,7 @@ class _Yardstick:
     noise_seed: int | None = None
 
 
-_YARDSTICKS = (
+YARDSTICKS = (
     _Yardstick(eager=False),
     _Yardstick(eager=True),
     *(_Yardstick(eager=True, noise_seed=seed) for seed in range(2, 2 + _NOISY_RUNS)),
@@ -44,7 +46,8 @@ class CopiedLaunch:
     computation: Computation
     outputs: dict[Any, Any]
     """By node, what the kernel stored."""
-    triton_calls: list[Any]
+    capture: Any
+    """Its `Capture`, if its kernels are Triton's."""
     made_up: list[Any]
     """Inputs that no kernel read and that were not at hand. No result that depends on one blames a kernel."""
     errors: dict[Any, BufferErrors]
@@ -58,12 +61,16 @@ class CopiedLaunch:
         region: Region,
         computation: Computation,
         stored: dict[Any, Any],
-        triton_calls: list[Any],
+        capture: Any,
         made_up: list[Any],
     ) -> CopiedLaunch:
         outputs = computation.without_blanks({node: value for node, value in stored.items() if value.numel()})
         found = {node: BufferErrors(errors.floor_of(value.dtype)) for node, value in outputs.items()}
-        return cls(region, computation, outputs, triton_calls, made_up, found, bool(stored) and not outputs)
+        return cls(region, computation, outputs, capture, made_up, found, bool(stored) and not outputs)
+
+    @property
+    def is_wrong(self) -> bool:
+        return any(error.score > LIMIT for error in self.errors.values())
 
     def doubtful(self) -> list[Any]:
         """The nodes whose outputs are not yet known to be right."""
@@ -107,8 +114,7 @@ class Judge:
 
     def wrong_among(self, launches: Sequence[CopiedLaunch]) -> list[WrongLaunch]:
         """Judge the launches, and return the wrong ones that were not known before."""
-        for yardstick in _YARDSTICKS:
-            self._score([launch for launch in launches if launch.doubtful()], yardstick)
+        self.score(launches)
         wrong_launches = []
         for launch in launches:
             with self.unchecked_on_error(launch.region.kernels):
@@ -116,11 +122,16 @@ class Judge:
                     wrong_launches.append(wrong)
         return wrong_launches
 
+    def score(self, launches: Sequence[CopiedLaunch]) -> None:
+        """Fill in the launches' errors, with as many yardsticks as each needs."""
+        for yardstick in YARDSTICKS:
+            self._score([launch for launch in launches if launch.doubtful()], yardstick)
+
     def _score(self, launches: Sequence[CopiedLaunch], yardstick: _Yardstick) -> None:
         rows = {
             (launch, node): row
             for launch in launches
-            for node, row in self._figures(launch, yardstick).items()
+            for node, row in self.figures(launch, yardstick, launch.doubtful()).items()
         }
         # The figures are fetched in one transfer from each device.
         for device in {row.device for row in rows.values()}:
@@ -128,9 +139,8 @@ class Judge:
             for (launch, node), figures in zip(on_device, torch.stack(list(on_device.values())).tolist()):
                 launch.errors[node].add(figures)
 
-    def _figures(self, launch: CopiedLaunch, yardstick: _Yardstick) -> dict[Any, Any]:
-        """By doubtful node, a tensor of the figures that `BufferErrors.add` takes."""
-        nodes = launch.doubtful()
+    def figures(self, launch: CopiedLaunch, yardstick: _Yardstick, nodes: list[Any]) -> dict[Any, Any]:
+        """By node, a tensor of the figures that `BufferErrors.add` takes."""
         noise = None
         if yardstick.noise_seed is not None:
             has_integers = any(not has_rounding(launch.outputs[node].dtype) for node in nodes)
@@ -160,11 +170,11 @@ class Judge:
         if _rests_on_made_up_inputs(launch):
             self.miss(region.kernels, f"it needs {launch.made_up}, whose buffers were not at hand")
             return None
-        node = _output_to_report(launch)
+        node = output_to_report(launch)
         found = launch.errors[node]
         is_wrong = found.score > LIMIT
         if not is_wrong and all(error.is_blind for error in launch.errors.values()):
-            self.excuse(region.kernels, "eager is too far off on it, or gives only NaN")
+            self.excuse(region.kernels, BLIND)
         else:
             self.checked.update(region.kernels.values())
         is_known = any(scored.node is node for scored in self.wrong)
@@ -197,9 +207,7 @@ def _described(scored: KernelScore, launch: CopiedLaunch) -> WrongLaunch:
         computation.inputs,
         computation.symbols,
         expected,
-        actual,
-        found.allowed,
-        launch.triton_calls,
+        launch.capture,
     )
 
 
@@ -208,7 +216,7 @@ def _rests_on_made_up_inputs(launch: CopiedLaunch) -> bool:
     return bool(launch.made_up and doubtful and launch.computation.depends_on(launch.made_up, doubtful))
 
 
-def _output_to_report(launch: CopiedLaunch) -> Any:
+def output_to_report(launch: CopiedLaunch) -> Any:
     """The first wrong output, from which the later ones are most likely computed. Or else the worst one."""
     order = {node: index for index, node in enumerate(launch.region.nodes)}
     nodes = sorted(launch.errors, key=lambda node: order.get(node, 0))

@@ -42,11 +42,8 @@ class WrongLaunch:
     symbols: Mapping[str, Any]
     expected: Any
     """In float64."""
-    actual: Any
-    allowed: float
-    """The relative error that rounding explains."""
-    triton_calls: Sequence[tuple[Any, Sequence[Any], Sequence[Any]]]
-    """Each CachingAutotuner, with copies of its arguments from before the launch, and the arguments."""
+    capture: Any
+    """Its `Capture`, if its kernels are Triton's."""
 
 
 def kernel_score_for(
@@ -63,6 +60,10 @@ def kernel_score_for(
     lines = (source_of(source) for source in computing if module_of(source) == module)
     operators = tuple(dict.fromkeys(map(name_of, computing)))
     return KernelScore(kernel, score, operators, module, next(filter(None, lines), None), backward, node)
+
+
+def operators_among(nodes: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name_of(node) for node in nodes if _computes(node)))
 
 
 def _computes(node: Any) -> bool:

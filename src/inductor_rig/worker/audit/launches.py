@@ -38,6 +38,8 @@ class CompiledLaunch:
     first_line: int
     allocated: int
     """How many buffers the wrapper had allocated before it."""
+    number: int = 0
+    """Launches of one graph run in the order of their numbers."""
     operations: list[Any] = field(default_factory=list)
     kernels: dict[str, str] = field(default_factory=dict)
     """The fingerprint of each generated kernel, by name. Empty for a library call."""
@@ -45,6 +47,7 @@ class CompiledLaunch:
     writes: set[str] = field(default_factory=set)
     stores: list[str] = field(default_factory=list)
     """Those of `writes` that outlast the kernel."""
+    is_library_call: bool = False
     has_unknown_kernel: bool = False
     """It is no library call, and yet none of its lines was recognised as the launch of a kernel."""
 
@@ -177,7 +180,8 @@ class Instrumentation:
             if launch is None:
                 return
             _find_buffers(launch, lowering)
-            if not launch.operations[0].is_extern():
+            launch.is_library_call = launch.operations[0].is_extern()
+            if not launch.is_library_call:
                 for line in wrapper.lines[launch.first_line :]:
                     if torch_names.KERNEL_CALL_LINE.is_class_of(line):
                         name = line.kernel_name
@@ -187,7 +191,7 @@ class Instrumentation:
             launch.operations = []
             graph.variables = lowering.scheduler.mutation_real_name
             graph.launches.append(launch)
-            number = len(self.launches)
+            number = launch.number = len(self.launches)
             self.launches.append(launch)
             # Before the allocations, which rename an input that is overwritten in place.
             wrapper.lines.insert(launch.first_line, _call_of("before", number))

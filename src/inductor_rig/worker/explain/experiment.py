@@ -8,6 +8,7 @@ import itertools
 import operator
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Iterator
 
 import torch
@@ -15,6 +16,7 @@ import torch
 from .. import torch_names
 from ..accelerator import Accelerator
 from ..audit.kernel_scores import WrongLaunch
+from ..corpus.records import KernelRecord
 from ..job import RunningJob
 from ..models.files.build import FunctionModel
 from ..models.job_model import load
@@ -25,6 +27,7 @@ from ..protocol import FAIL_ACCURACY, PASS, RUNNERS
 from ..report import Failure
 from .from_fx import graph_of
 from .graph import Graph
+from .kernel_script import kernel_evidence
 from .protocol import Evidence, ExplainParameters
 from .reducer import Reducer
 from .reproducer import Reproducer
@@ -44,10 +47,21 @@ def run(job: RunningJob) -> None:
     register_final_graph_backend()
     if wanted.step == "reduce":
         _reduce(job, wanted)
+    elif wanted.step == "replay":
+        _replay(job, wanted)
     elif wanted.step == "audit":
         _audit(job, wanted)
     else:
         _run_the_job(job, wanted)
+
+
+def _replay(job: RunningJob, wanted: ExplainParameters) -> None:
+    """Launch the kernel that the failed job's audit has kept, with no model."""
+    record = KernelRecord.from_text(Path(wanted.record_file).read_text(encoding="utf-8"))
+    evidence = job.report.details.evidence = kernel_evidence(record, job.device, wanted)
+    if evidence.has_kernel_reproducer:
+        raise Failure(FAIL_ACCURACY, "the kernel is wrong alone too")
+    job.report.status = PASS
 
 
 def _audit(job: RunningJob, wanted: ExplainParameters) -> None:

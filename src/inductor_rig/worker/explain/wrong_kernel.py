@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Callable
 
 import torch
@@ -13,11 +14,12 @@ from .. import torch_names
 from ..audit.evaluation import Computation, is_symbolic
 from ..audit.kernel_scores import KernelScore, WrongLaunch
 from ..compare import computable
+from ..corpus.records import KernelRecord
 from ..job import RunningJob
 from .from_fx import graph_of
 from .graph import Graph
-from .kernel_script import KernelLaunch
-from .protocol import Evidence, ExplainParameters
+from .kernel_script import kernel_evidence
+from .protocol import KERNEL_FILE, Evidence, ExplainParameters
 from .reducer import Reducer
 from .settings import current_settings
 
@@ -29,7 +31,7 @@ class WrongKernel:
         self._job, self._wanted = job, wanted
         self.scored: KernelScore | None = None
         self._graphs: list[Graph] = []
-        self._launch: KernelLaunch | None = None
+        self._record: KernelRecord | None = None
 
     def keep(self, wrong: WrongLaunch) -> None:
         """The audit calls this in the middle of a step, so it only takes copies."""
@@ -47,19 +49,24 @@ class WrongKernel:
                 if (is_finite & ~wrong.expected.isfinite()).any():
                     return
                 self._graphs.append(_graph_of(computation))
-                self._launch = KernelLaunch.of(wrong, eager)
+                # The job's own record may have given a script already.
+                if wrong.capture and not Path(self._wanted.folder, KERNEL_FILE).exists():
+                    self._record = wrong.capture.record_of(wrong.scored.node)
         except Exception:
             traceback.print_exc()
 
     def evidence(self) -> Evidence:
         if not (scored := self.scored):
             return Evidence()
-        launch = self._launch
+        record = self._record
         # The audit saw the kernel go wrong outside any CUDA graph, whose memory pool could hide a stale read.
         torch_names.CUDAGRAPHS.set(False)
         reducer = Reducer(self._job, self._wanted, current_settings(self._job), "inductor")
         with ThreadPoolExecutor() as pool:
-            alone = pool.submit(_or_nothing, lambda: launch.evidence(self._wanted) if launch else None)
+            alone = pool.submit(
+                _or_nothing,
+                lambda: kernel_evidence(record, self._job.device, self._wanted) if record else None,
+            )
             cut = _or_nothing(lambda: reducer.among(graph.portable() for graph in self._graphs))
         return Evidence.merged(alone.result(), cut, Evidence.of(vars(scored)))
 

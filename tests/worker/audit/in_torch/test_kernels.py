@@ -13,7 +13,8 @@ from torch._inductor.graph import GraphLowering
 from torch._inductor.utils import run_and_get_code
 
 from inductor_rig.worker.accuracy.job_audit import JobAudit
-from inductor_rig.worker.audit import Audit, KernelCounts
+from inductor_rig.worker.audit.audit import Audit
+from inductor_rig.worker.audit.counts import KernelCounts
 from inductor_rig.worker.audit.evaluation import Computation
 from inductor_rig.worker.report import JobReport
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from inductor_rig.worker.corpus.diagnosis import hazard_in, kind_of
 from inductor_rig.worker.explain import standalone
 from inductor_rig.worker.explain.inlining import InlinedCode
-from inductor_rig.worker.explain.kernel_script import _hazard_in, _kind
 from inductor_rig.worker.explain.standalone.launches import LAUNCHES, Launches
 
 
@@ -53,7 +53,7 @@ def test_the_inlined_modules_need_only_torch_and_define_no_name_twice():
 )
 def test_a_load_after_a_store_is_a_hazard_unless_a_barrier_lies_between(lines, pointer):
     wanted = f"it loads {pointer} after storing to it, with no barrier in between" if pointer else ""
-    assert _hazard_in("\n".join(lines)) == wanted
+    assert hazard_in("\n".join(lines)) == wanted
 
 
 @pytest.mark.parametrize(
@@ -64,10 +64,13 @@ def test_a_load_after_a_store_is_a_hazard_unless_a_barrier_lies_between(lines, p
         ({"varies": True}, True, False, "race"),
         ({"follows_fill": True}, True, True, "race"),
         ({"follows_fill": True}, True, False, "unwritten_memory"),
+        ({"follows_fill": True, "unwritten": 3}, True, True, "unwritten_memory"),
+        ({"is_out_of_bounds": True}, False, False, "out_of_bounds"),
+        ({"wrong": 0}, True, False, "some_configs"),
         ({"wrong": 10}, True, False, "unwritten_memory"),
     ],
 )
 def test_the_kind_of_a_kernels_fault(chosen, other_is_wrong, reads_back, kind):
     always_wrong = Launches("", LAUNCHES, varies=False, follows_fill=False)
     other = always_wrong if other_is_wrong else always_wrong._replace(wrong=0)
-    assert _kind([always_wrong._replace(**chosen), other], reads_back) == kind
+    assert kind_of([always_wrong._replace(**chosen), other], reads_back) == kind

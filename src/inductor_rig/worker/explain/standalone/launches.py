@@ -1,19 +1,28 @@
-"""Launching one Triton kernel again and again on the same inputs, under each autotuning config."""
+"""Launching a Triton kernel again and again on the same inputs, under each launch config."""
 
 from __future__ import annotations
 
 import json
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 import torch
 
-from ...compare import Tolerance, compare, identical
+from ...compare import Tolerance, compare, error_floors
 from .supervise import FAULT
+from .triton_calls import (
+    Block,
+    GuardedMemory,
+    KernelCall,
+    LaunchConfig,
+    TensorPlace,
+    compiled_kernel,
+    launcher,
+)
 
 LAUNCHES = 20
-# The byte that the outputs hold before a launch. Either makes finite numbers of every type.
+# The byte that the outputs and the guards hold before a launch. Either makes finite numbers of every type.
 FILLS = (0x3C, 0x47)
 
 
@@ -22,93 +31,160 @@ class Launches(NamedTuple):
 
     label: str
     wrong: int
-    """How many of them gave a wrong result."""
-    varies: bool
+    """How many of them gave a wrong result, or wrote where they must not."""
+    varies: bool = False
     """The result differs between launches that start from the very same memory."""
-    follows_fill: bool
-    """The result depends on what the outputs held before."""
+    follows_fill: bool = False
+    """The result depends on what the outputs, or the memory around the inputs, held before."""
     description: str = ""
-    """Of the first wrong result."""
+    """Of the first wrong launch."""
+    total: int = LAUNCHES
+    unwritten: int = 0
+    """How many elements of the outputs no launch wrote."""
+    is_out_of_bounds: bool = False
 
     def summary(self) -> str:
-        remarks = [f"wrong in {self.wrong} of {LAUNCHES} launches" if self.wrong else "right"]
+        remarks = [f"wrong in {self.wrong} of {self.total} launches" if self.wrong else "right"]
         if self.varies:
             remarks.append("differs between identical launches")
-        if self.follows_fill:
-            remarks.append("depends on what the outputs held before")
+        if self.unwritten:
+            remarks.append(f"leaves {self.unwritten:,} of its output's elements unwritten")
+        elif self.follows_fill:
+            remarks.append("depends on what the memory held before")
         return f"{self.label}: {'; '.join(remarks)}"
 
 
-def try_config(kernel: Any, saved: dict[str, Any], config: dict[str, Any]) -> tuple[Launches, Any]:
-    """What the launches show, and the compiled kernel."""
-    arguments = [view(saved["memory"], argument) for argument in saved["arguments"].values()]
-    options = {**known_options(kernel, config["compile_options"]), **config["options"]}
-    actual, tolerance = view(saved["memory"], saved["result"]), Tolerance(**saved["tolerance"])
-    before = [block.clone() for block in saved["memory"]]
-    firsts: dict[int, Any] = {}
-    faults, varies = [], False
+class RepeatedLaunch:
+    """Launches kernels in turn, of which the last gives the outputs, and has each distinct result judged."""
 
-    def differ(one: Any, other: Any) -> bool:
-        # Atomic additions rightly come in any order, so with them only more than a rounding counts.
-        if saved["atomics"]:
-            return compare(one, other, other, tolerance).is_wrong
-        return not identical(one, other).all()
+    def __init__(
+        self,
+        calls: Sequence[KernelCall],
+        memory: GuardedMemory,
+        outputs: Mapping[str, TensorPlace],
+        fault_in: Callable[[dict[str, Any]], str],
+    ) -> None:
+        """`fault_in` describes what is wrong with the outputs, and gives no text for right ones."""
+        self._calls, self._memory, self._fault_in = calls, memory, fault_in
+        self._outputs = {name: memory.tensor(place) for name, place in outputs.items()}
+        self._judged: list[tuple[dict[str, Any], str]] = []
 
-    for launch in range(LAUNCHES):
-        fill = FILLS[launch % len(FILLS)]
-        for index in saved["outputs"]:
-            saved["memory"][index].fill_(fill)
-        compiled = kernel[config["grid"]](*arguments, **options)
-        result = actual.clone()
-        for block, content in zip(saved["memory"], before):
-            block.copy_(content)
-        outcome = compare(result, saved["eager"], saved["exact"], tolerance)
-        if outcome.is_wrong:
-            faults.append(f"{saved['name']} {outcome.description}")
-        varies |= differ(result, firsts.setdefault(fill, result))
-    description = faults[0] if faults else ""
-    return Launches(config["label"], len(faults), varies, differ(*firsts.values()), description), compiled
+    def launches(self, label: str, kernels: Sequence[Callable[[], object]], count: int) -> Launches:
+        firsts: dict[int, dict[str, Any]] = {}
+        faults, varies, is_out_of_bounds = [], False, False
+        for number in range(count):
+            fill = FILLS[number % len(FILLS)]
+            self._memory.reset(fill)
+            for kernel in kernels:
+                kernel()
+            overrun = self._memory.overrun_block()
+            is_out_of_bounds |= overrun is not None
+            result, fault = self._judged_result()
+            if overrun is not None:
+                fault = f"it writes outside {self._name_of(overrun)}"
+            faults += [fault] if fault else []
+            first = firsts.setdefault(fill, result)
+            varies = varies or (bool(faults) and result is not first and self._differ(result, first))
+        if not faults:
+            return Launches(label, 0, total=count)
+        follows_fill, unwritten = self._differ(*firsts.values()), _unwritten(firsts)
+        return Launches(
+            label, len(faults), varies, follows_fill, faults[0], count, unwritten, is_out_of_bounds
+        )
+
+    def _judged_result(self) -> tuple[dict[str, Any], str]:
+        """A copy of the outputs, and their fault. Most launches repeat a recent result bit for bit."""
+        result = {
+            name: tensor.clone(memory_format=torch.contiguous_format)
+            for name, tensor in self._outputs.items()
+        }
+        for known, fault in self._judged:
+            if _have_same_bits(result, known):
+                return known, fault
+        self._judged = [(result, self._fault_in(result)), *self._judged[:1]]
+        return self._judged[0]
+
+    def _differ(self, these: dict[str, Any], those: dict[str, Any]) -> bool:
+        # Atomic additions, and the blocks of a split scan, rightly come in any order.
+        if not any("atomic" in call.source or "lookback" in call.source for call in self._calls):
+            return not _have_same_bits(these, those)
+        return any(
+            compare(these[name], other, other, Tolerance(error_floors(other.dtype).against_eager)).is_wrong
+            for name, other in those.items()
+        )
+
+    def _name_of(self, block: int) -> str:
+        names = (name for call in self._calls for name, place in call.tensors.items() if place.block == block)
+        return next(names, "its buffers")
 
 
-def known_options(kernel: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """Inductor's compile options that this Triton has. A launch refuses any other."""
-    import triton
-
-    if not isinstance(kernel, triton.JITFunction):
-        # Triton's interpreter compiles nothing.
-        return {}
-    backend = triton.compiler.make_backend(triton.runtime.driver.active.get_current_target())
-    known = vars(backend.parse_options({}))
-    return {name: value for name, value in options.items() if name in known}
+def _bytes_of(tensor: Any) -> Any:
+    """A row of bytes for each element of a contiguous tensor."""
+    return tensor.reshape(-1).view(torch.uint8).reshape(-1, tensor.element_size())
 
 
-def view(memory: list[Any], argument: Any) -> Any:
-    """A tensor argument is saved as its place in one of the blocks of memory, which arguments may share."""
-    if not isinstance(argument, dict):
-        return argument
-    block = memory[argument["memory"]]
-    tensor = torch.empty(0, dtype=argument["dtype"], device=block.device)
-    return tensor.set_(block.untyped_storage(), argument["offset"], argument["shape"], argument["strides"])
+def _have_same_bits(these: dict[str, Any], those: dict[str, Any]) -> bool:
+    return all(torch.equal(_bytes_of(these[name]), _bytes_of(those[name])) for name in these)
 
 
-def check_kernel(kernel: Any, saved: dict[str, Any], configs: list[dict[str, Any]]) -> None:
-    """The first config is the one that Inductor chose. `--dump FOLDER` saves its IR and what was found."""
-    chosen, compiled = try_config(kernel, saved, configs[0])
-    print(chosen.summary())
-    tried = [chosen]
-    for config in configs[1:]:
+def _unwritten(by_fill: dict[int, dict[str, Any]]) -> int:
+    """How many elements hold the fill after a launch, whichever it was."""
+    count = 0
+    for name in by_fill[FILLS[0]]:
+        one, other = ((_bytes_of(by_fill[fill][name]) == fill).all(1) for fill in FILLS)
+        count += int((one & other).sum())
+    return count
+
+
+def is_device_spoilt(device: Any) -> bool:
+    """Whether a kernel has made the GPU unusable for this process, as an illegal address does."""
+    try:
+        torch.ones(1, device=device).item()
+    except RuntimeError:
+        return True
+    return False
+
+
+def check_kernel(functions: Sequence[Any], saved: dict[str, Any], plain_configs: Sequence[Any]) -> None:
+    """Try the configs of the kernel at `saved["varied"]`. `--dump FOLDER` saves what was found, with IR."""
+    calls = [KernelCall.of(call) for call in saved["calls"]]
+    configs = [LaunchConfig(**config) for config in plain_configs]
+    eager, varied = saved["eager"], saved["varied"]
+    memory = GuardedMemory([Block(*block) for block in saved["blocks"]], eager.device)
+
+    def fault_in(result: dict[str, Any]) -> str:
+        outcome = compare(result[saved["name"]], eager, saved["exact"], Tolerance(**saved["tolerance"]))
+        return f"{saved['name']} {outcome.description}" if outcome.is_wrong else ""
+
+    trying = RepeatedLaunch(calls, memory, {saved["name"]: TensorPlace(*saved["result"])}, fault_in)
+    tried: list[Launches] = []
+    binaries: list[Any] = []
+    for config in configs:
+        chosen = [config if index == varied else call.configs[0] for index, call in enumerate(calls)]
         try:
-            tried.append(try_config(kernel, saved, config)[0])
+            built = list(map(compiled_kernel, functions, calls, chosen))
+            kernels = [launcher(*parts, memory) for parts in zip(functions, calls, chosen, built)]
+            tried.append(trying.launches(config.label, kernels, LAUNCHES))
         except Exception as error:
-            print(f"{config['label']}: cannot run: {type(error).__name__}")
+            if is_device_spoilt(eager.device):
+                description = str(error).partition("\n")[0]
+                tried.append(Launches(config.label, 1, False, False, description, 1, is_out_of_bounds=True))
+                binaries.append(None)
+                print(tried[-1].summary())
+                break
+            if config is configs[0]:
+                raise
+            print(f"{config.label}: cannot run: {type(error).__name__}")
         else:
+            binaries.append(built[varied])
             print(tried[-1].summary())
-    if "--dump" in sys.argv:
+    wrong = [(launches, binary) for launches, binary in zip(tried, binaries) if launches.wrong]
+    if wrong and "--dump" in sys.argv:
         folder = Path(sys.argv[sys.argv.index("--dump") + 1])
-        for stage, text in getattr(compiled, "asm", {}).items():
+        for stage, text in getattr(wrong[0][1], "asm", {}).items():
             if isinstance(text, str):
                 (folder / f"kernel.{stage}").write_text(text, encoding="utf-8")
         (folder / "launches.json").write_text(json.dumps(tried), encoding="utf-8")
-    if chosen.wrong:
-        print(chosen.description)
-    sys.exit(FAULT if chosen.wrong else 0)
+    if wrong:
+        print(wrong[0][0].description)
+    sys.exit(FAULT if wrong else 0)

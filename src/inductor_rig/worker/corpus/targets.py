@@ -1,0 +1,44 @@
+"""Compiling for a GPU that the host need not have."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from .protocol import REGISTERS, SPILLS
+
+_BYTES_IN_A_REGISTER = 4
+
+
+def target_named(name: str) -> Any:
+    """Triton's target for a name such as `sm_90` or `gfx942`."""
+    from triton.backends.compiler import GPUTarget
+
+    if name.startswith("sm_"):
+        return GPUTarget("cuda", int(name[3:]), 32)
+    generation = int(name[3:-2])
+    return GPUTarget("hip", name, 32 if generation >= 10 else 64)
+
+
+def resources_of(compiled: Any, scratch: Path) -> dict[str, int]:
+    """How many registers each thread has, and how many more values it keeps in memory."""
+    if "amdgcn" in compiled.asm:
+        text = compiled.asm["amdgcn"]
+        return {
+            REGISTERS: _number(r"\.vgpr_count:\s*", text),
+            SPILLS: _number(r"\.vgpr_spill_count:\s*", text),
+        }
+    from triton import knobs
+
+    binary = scratch / "kernel.cubin"
+    binary.write_bytes(compiled.asm["cubin"])
+    text = subprocess.check_output([knobs.nvidia.cuobjdump.path, "--dump-resource-usage", binary], text=True)
+    # Triton's own count of spills, which needs a GPU, is also the local memory in units of a register.
+    spilled = _number("STACK:", text) + _number("LOCAL:", text)
+    return {REGISTERS: _number("REG:", text), SPILLS: spilled // _BYTES_IN_A_REGISTER}
+
+
+def _number(prefix: str, text: str) -> int:
+    return max(map(int, re.findall(rf"{prefix}(\d+)", text)))
