@@ -66,6 +66,11 @@ def absolute_path(text: str) -> Path:
         raise ValueError("a path that can be reached") from None
 
 
+def folder_name(text: str) -> str:
+    """An absolute path, as a job's settings store it."""
+    return str(absolute_path(text))
+
+
 def run_path(text: str) -> Path:
     """The run that a task is about. `reports/latest`, or a file in it, is refused as `latest_run` does."""
     if Path(text).absolute().is_relative_to(LATEST.absolute()):

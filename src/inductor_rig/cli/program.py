@@ -14,6 +14,7 @@ from inductor_rig.cli.tasks import (
     kernels,
     pr,
     publish,
+    replay,
     reports,
     results,
     running,
@@ -24,7 +25,7 @@ from inductor_rig.cli.usage import check_usage
 
 namespace = Collection(
     *(running.accuracy, running.perf, running.nightly, running.resume, running.repro),
-    *(kernels.kernels, kernels.bench, pr.pr, explain.explain, bisect.bisect),
+    *(kernels.kernels, kernels.bench, replay.replay, pr.pr, explain.explain, bisect.bisect),
     unit_tests.unit_tests,
     *(reports.summary, reports.workbook, publish.publish),
     *(results.gate, results.accept, results.compare, results.trend, results.dashboard),

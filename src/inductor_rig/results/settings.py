@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from inductor_rig.worker.corpus.protocol import ReplayParameters
 from inductor_rig.worker.explain.protocol import ExplainParameters
 from inductor_rig.worker.parameters.protocol import CompileOptions
 from inductor_rig.worker.protocol import INLINE, OPTIONAL, CoolDown, stored_as
@@ -163,6 +164,12 @@ class ReproducerSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReplaySettings(Settings):
+    harness: str = "replay"
+    replay: ReplayParameters = field(default_factory=lambda: ReplayParameters("", "", ()), metadata=INLINE)
+
+
+@dataclass(frozen=True, kw_only=True)
 class UnknownSettings(Settings):
     """The settings of a harness not in `BY_HARNESS`. Its runs can still be judged and reported."""
 
@@ -179,5 +186,6 @@ BY_HARNESS: Mapping[str, type[Settings]] = {
     "helion": TritonbenchSettings,
     "pytest_benchmarks": PytestSettings,
     "unit_tests": UnitTestSettings,
+    "replay": ReplaySettings,
     "reproducer": ReproducerSettings,
 }

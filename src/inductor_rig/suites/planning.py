@@ -12,16 +12,18 @@ from inductor_rig.results.records import Job
 from inductor_rig.results.run_secrets import hidden
 from inductor_rig.results.runs import Plan, Shard
 from inductor_rig.results.scope import Purpose, values_of
-from inductor_rig.results.settings import ImpossibleSettings, SkipListedSettings
+from inductor_rig.results.settings import ImpossibleSettings, ReplaySettings, SkipListedSettings
+from inductor_rig.suites import replay
 from inductor_rig.suites.registry import harness
 from inductor_rig.suites.selection import Selection, Target
 
 
 def requirements_for(selection: Selection) -> tuple[str, ...]:
     chosen = harness(selection.harness)
-    return tuple(
-        sorted({name for suite in selection.suites for name in chosen.requirements(suite, selection)})
-    )
+    names = {name for suite in selection.suites for name in chosen.requirements(suite, selection)}
+    if replay.is_added_to(selection):
+        names.update(replay.requirements(replay.NAME, selection))
+    return tuple(sorted(names))
 
 
 def typical_jobs(selection: Selection, targets: Sequence[Target]) -> list[Job]:
@@ -35,6 +37,10 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
     listings = [chosen.jobs(suite, selection, target) for target in targets for suite in selection.suites]
     if None in listings:
         return None
+    if replay.is_added_to(selection):
+        listings += [replay.jobs(replay.NAME, selection, target) for target in targets]
+        # The plan's own list is of models.
+        selection = replace(selection, models=selection.models and (*selection.models, "triton_*"))
     requirements, variables = requirements_for(selection), dict(selection.variables)
     listed: list[Job] = []
     for own, alike in groupby((job for jobs in listings for job in jobs or ()), lambda job: job.settings):
@@ -67,10 +73,14 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
         skip=rejoined(selection.left_out.skip, names),
         skip_listed=tuple(job for job in listed if isinstance(job.settings, SkipListedSettings)),
     )
+    rules = selection.rules
+    if any(isinstance(job.settings, ReplaySettings) for job in wanted):
+        # As in the audit, a kernel of a kind that cannot be judged fails nothing.
+        rules = replace(rules, count_skips=True)
     plan = Plan(
         wanted,
         selection.plan,
-        selection.rules,
+        rules,
         purpose=Purpose.NARROWED if left_out.chooses_models or left_out.skip else Purpose.NIGHT,
         left_out=left_out,
         awaits_baseline=selection.awaits_baseline,

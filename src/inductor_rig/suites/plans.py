@@ -38,6 +38,8 @@ _NO_VARIANT = {
     *(_OF_EVERY_HARNESS - {"variables"}),
     *(
         "audit",
+        "record",
+        "corpus",
         "batch_size",
         "harness_dir",
         "trust_remote_code",

@@ -8,7 +8,7 @@ from inductor_rig.errors import unknown
 from inductor_rig.results.records import Job
 from inductor_rig.results.settings import ModelSettings
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites import pytest_benchmarks, reproducer
+from inductor_rig.suites import pytest_benchmarks, replay, reproducer
 from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.kernels import builtin as builtin_kernels
 from inductor_rig.suites.kernels import helion, tritonbench
@@ -28,6 +28,7 @@ HARNESSES: dict[str, Harness] = {
         helion.HARNESS,
         pytest_benchmarks.HARNESS,
         unit_tests.HARNESS,
+        replay.HARNESS,
         reproducer.HARNESS,
     )
 }

@@ -70,6 +70,10 @@ class PlanOptions:
     deterministic: Annotated[Text, Among("setting", ("on", "off"))] = "off"
     backend: Text = "inductor"
     trust_remote_code: Switch = False
+    record: Annotated[str, "text in quotes"] | None = None
+    corpus: Annotated[str, "text in quotes"] | None = None
+    launch_configs: Annotated[Text, Among("setting", ("chosen", "all"))] = "all"
+    targets: Names = ()
     harness: Text = "builtin"
     harness_args: Names = ()
     budget: Positive | None = None
@@ -156,6 +160,9 @@ class Selection(PlanOptions):
                     "compile_mode": compile_mode,
                     "cudagraphs": row.cudagraphs and COMPILE_MODES[compile_mode].cudagraphs,
                     "freezing": row.freezing and mode == "inference" and compile_mode != EXPORT,
+                    "record": row.record and str(Path(row.record).resolve())
+                    if scenario == ACCURACY
+                    else None,
                     "deterministic": row.deterministic if scenario == ACCURACY else None,
                 }
                 yield Combination(scenario, dtype, mode, CompileOptions.of(vars(row) | own))

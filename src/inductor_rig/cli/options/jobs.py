@@ -22,6 +22,7 @@ from inductor_rig.cli.options.machine import DeviceArguments
 from inductor_rig.cli.parsers import (
     absolute_path,
     comma_list,
+    folder_name,
     name_list,
     one_of,
     positive_number,
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 DEFAULT_EXPLAIN_LIMIT = 600.0
 
-_FIELDS = {"suite": "suites", "env": "variables"}
+_FIELDS = {"suite": "suites", "env": "variables", "configs": "launch_configs"}
 """The fields of a `Selection` that are not named as their options are."""
 
 
@@ -150,6 +151,9 @@ class ModelArguments(ConfigArguments, group=Group.JOBS):
     audit = optional(
         "Judge each generated kernel alone: on (default), report, which never fails a job, or off.",
         one_of("audit", "on", "report", "off"),
+    )
+    record = optional(
+        "Add each distinct Triton kernel to the corpus in this folder, for replay.", folder_name
     )
     harness = optional(
         "builtin (default) or upstream. For pr and bisect, any kind of job.", str, group=Group.COMPILER

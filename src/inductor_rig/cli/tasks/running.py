@@ -1,6 +1,6 @@
 """The tasks that run jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -100,9 +100,18 @@ def resume(arguments: RerunArguments) -> ExitCode:
 
 def _begin_again(stored: "StoredCommand", folder: Path, arguments: RerunArguments) -> ExitCode:
     """Give the command whose stack was not built again, with the options of `resume` on top."""
-    from inductor_rig.cli.tasks import kernels, pr, unit_tests
+    from inductor_rig.cli.tasks import kernels, pr, replay, unit_tests
 
-    tasks = (accuracy, perf, nightly, kernels.kernels, kernels.bench, unit_tests.unit_tests, pr.pr)
+    tasks = (
+        accuracy,
+        perf,
+        nightly,
+        kernels.kernels,
+        kernels.bench,
+        replay.replay,
+        unit_tests.unit_tests,
+        pr.pr,
+    )
     task = next((task for task in tasks if task.__name__ == stored.name), None)
     if task is None:
         raise InputError(f"{folder} was not begun by a command that runs jobs.", "Start a new run.")
@@ -167,8 +176,12 @@ def start(
     explain: bool = False,
     explain_limit: float | None = None,
     export_to: Path | None = None,
+    additions: "Callable[[GateReport], Mapping[str, object]] | None" = None,
 ) -> ExitCode:
-    """Run and judge. The plan can also ask for the failures to be explained."""
+    """Run and judge. The plan can also ask for the failures to be explained.
+
+    `additions` shows what else a task has to say before the verdict, and gives the JSON's fields for it.
+    """
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows import export, new_run
 
@@ -184,7 +197,8 @@ def start(
     if export_to:
         export.export(gate_report, export_to)
     explain, explain_limit = explain or spec.selection.explain, explain_limit or spec.selection.explain_limit
-    return conclude(gate_report, arguments, arguments.json, explain, explain_limit)
+    fields = additions(gate_report) if additions else {}
+    return conclude(gate_report, arguments, arguments.json, explain, explain_limit, **fields)
 
 
 @contextmanager
@@ -211,30 +225,28 @@ def conclude(
     as_json: bool,
     explain: bool,
     explain_limit: float | None,
+    **fields: object,
 ) -> ExitCode:
     """Explain the new failures if that was asked for, then show the verdict and return its exit code."""
-    findings = None
     if explain:
-        findings = _explain_new_failures(
+        fields["findings"] = _explain_new_failures(
             gate_report, machine, as_json, explain_limit or DEFAULT_EXPLAIN_LIMIT
         )
     elif explain_limit:
         print_notes(["--explain-limit has no effect without --explain."])
-    show_verdict(gate_report, as_json, findings)
+    show_verdict(gate_report, as_json, **fields)
     return gate_report.exit_code
 
 
-def show_verdict(gate_report: "GateReport", as_json: bool, findings: list[object] | None = None) -> None:
+def show_verdict(gate_report: "GateReport", as_json: bool, **fields: object) -> None:
     from inductor_rig.cli.output.verdict import show_gate_report
     from inductor_rig.reporting.reports import append_step_summary
 
     append_step_summary(gate_report)
     if not as_json:
         show_gate_report(gate_report)
-    elif findings is None:
-        print_json(gate_report.as_json())
     else:
-        print_json({**gate_report.as_json(), "findings": findings})
+        print_json({**gate_report.as_json(), **fields})
 
 
 def _explain_new_failures(
