@@ -9,7 +9,7 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.records import ACCURACY, PERFORMANCE, Config, Job
 from inductor_rig.results.settings import ImpossibleSettings, ModelSettings, Settings
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites import static_scan
+from inductor_rig.suites import replay, static_scan
 from inductor_rig.suites.compile_modes import COMPILE_MODES
 from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import Launch
@@ -41,6 +41,10 @@ def requirements(suite: str, selection: Selection) -> Sequence[str]:
 
 
 def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
+    if selection.record and selection.audit == "off":
+        raise InputError(
+            "--record needs the audit, which finds what each kernel computes.", "Leave --audit off out."
+        )
     selection = replace(selection, backend=checked_backend(selection.backend, target))
     listed = _listed(suite, selection, target)
     return listed and [_for_its_compile_mode(job) for job in listed]
@@ -108,7 +112,7 @@ def _unused(selection: Selection) -> Mapping[str, str]:
     if hub.SUITE not in selection.suites:
         reasons["trust_remote_code"] = "it is for the hub suite"
     if ACCURACY not in scenarios:
-        reasons["audit"] = reasons["deterministic"] = "it is for accuracy jobs"
+        reasons["audit"] = reasons["deterministic"] = reasons["record"] = "it is for accuracy jobs"
     if PERFORMANCE not in scenarios:
         reasons["batch_size"] = "it is the batch size of timed jobs"
     elif all(suite.endswith(".py") for suite in selection.suites):
@@ -131,6 +135,11 @@ def checked_backend(backend: str, target: Target) -> str:
     return backend
 
 
+def prepare(chosen: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
+    for folder in filter(None, {job.settings_as(ModelSettings).options.record for job in chosen}):
+        replay.begin_corpus(folder)
+
+
 def launch(job: Job, environment: Environment) -> Launch:
     settings = job.settings_as(ModelSettings)
     options, recipe = settings.options, settings.recipe
@@ -147,7 +156,9 @@ def launch(job: Job, environment: Environment) -> Launch:
 
 HARNESS = Harness(
     name="builtin",
-    options=frozenset({*ROW_KEYS, "matrix", "batch_size", "trust_remote_code", *vars(CompileOptions())})
+    options=frozenset(
+        {*ROW_KEYS, "matrix", "corpus", "batch_size", "trust_remote_code", *vars(CompileOptions())}
+    )
     - {"compile_mode"},
     defaults=MODEL_DEFAULTS,
     unused=_unused,
@@ -155,4 +166,5 @@ HARNESS = Harness(
     requirements=requirements,
     jobs=jobs,
     launch=launch,
+    prepare=prepare,
 )
