@@ -7,6 +7,7 @@ import pytest
 
 from inductor_rig.locations import home
 from inductor_rig.results.journal import read_run
+from inductor_rig.worker.corpus.protocol import Corpus, IndexedKernel
 from support.packages import project
 from support.simulated import wait_for
 
@@ -137,3 +138,21 @@ def test_a_search_keeps_only_its_last_environments(quick_world):
     counts = list(map(int, Path("counts").read_text().split()))
     # The two ends and two steps, while the wheel of a third is built.
     assert (len(counts) > 5, max(counts)) == (True, 4)
+
+
+def test_a_corpus_gives_a_search_its_kernels_as_jobs(quick_world):
+    corpus = Corpus(Path("corpus"))
+    corpus.create()
+    with corpus.changing() as index:
+        index.kernels["key"] = IndexedKernel("triton_poi")
+    Path("requirements").mkdir(exist_ok=True)
+    Path("requirements/triton_interpreter.txt").write_text("# This stack has no torch.\n")
+    quick_world.widget.change(breaks=[])
+    ends = ("--component", "widget", "--good", quick_world.first, "--bad", "main")
+
+    code, answer = quick_world.answer("bisect", *ends, "--stack", "mine", "--corpus", "corpus", "--dry-run")
+
+    assert (code, [(job["suite"], job["model"]) for job in answer["jobs"]]) == (
+        0,
+        [("replay", "triton_poi_key")],
+    )

@@ -10,6 +10,7 @@ from inductor_rig.cli.commands import command
 from inductor_rig.cli.options.jobs import ModelArguments, NarrowingArguments
 from inductor_rig.cli.options.machine import StackArguments
 from inductor_rig.cli.parsers import run_path
+from inductor_rig.cli.tasks.replay import CorpusArguments
 from inductor_rig.errors import ExitCode, InputError
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from inductor_rig.workflows.progress import Progress
 
 
-class BisectArguments(ModelArguments, NarrowingArguments, JsonArguments, DryRunArguments):
+class BisectArguments(ModelArguments, CorpusArguments, NarrowingArguments, JsonArguments, DryRunArguments):
     component = optional("The component of the stack that changed, such as triton.", str)
     good = optional("With --component, a ref at which the jobs are good. Without, a good run.", str)
     bad = optional("With --component, a later ref at which the jobs are bad. Without, a bad run.", str)
@@ -64,6 +65,8 @@ def _search(arguments: BisectArguments, progress: "Progress") -> "Search":
     run_options = arguments.run_options(arguments.scenario or ACCURACY)
     if jobs:
         run_options = replace(run_options, given={"scenarios": (ACCURACY,)})
+    elif arguments.corpus:
+        run_options = arguments.for_replay(run_options)
     return endpoints.between_refs(run_options, arguments.component, good, bad, jobs, progress)
 
 

@@ -11,6 +11,7 @@ from inductor_rig.devices.gpus import Gpu
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import ACCURACY, Job, StatusClass, on_stack
 from inductor_rig.results.runs import Run
+from inductor_rig.results.settings import ModelSettings
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.locking import lock
 from inductor_rig.stacks.lock.varying import at_commit
@@ -155,4 +156,11 @@ def _stack_of(run: Run) -> LockedStack:
 
 
 def _unlabelled(jobs: Sequence[Job]) -> tuple[Job, ...]:
-    return tuple(dict.fromkeys(on_stack(job, "") for job in jobs))
+    return tuple(dict.fromkeys(on_stack(_without_recording(job), "") for job in jobs))
+
+
+def _without_recording(job: Job) -> Job:
+    """The job, such that the kernels of a bad commit stay out of its run's corpus."""
+    if not isinstance(job.settings, ModelSettings):
+        return job
+    return replace(job, settings=replace(job.settings, options=replace(job.settings.options, record=None)))

@@ -19,6 +19,7 @@ from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.store import RESOLUTIONS, Entry, MissingInputError
 from inductor_rig.stacks.temporary import OpenEnvironments
+from inductor_rig.suites.registry import batch_of
 from inductor_rig.worker.protocol import NOT_AUDITED
 from inductor_rig.workflows.bisect.answer import Answer
 from inductor_rig.workflows.run_session import RunSession
@@ -103,6 +104,9 @@ class Measurements:
         self._environments.remove_temporary(but={stack.digest for run in runs for stack in run.stacks})
 
     def _request(self, job: Job) -> JobRequest:
+        if batch_of(job) is not None:
+            # Each step's stack has its own cache. Asking for a cold one would cost a process for each job.
+            return JobRequest(job)
         if job.config.scenario != PERFORMANCE:
             return JobRequest(job, cache="cold")
         return timing_request(job, self._jobs.index(on_stack(job, "")), self._session.resources.gpus)
