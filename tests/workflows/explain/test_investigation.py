@@ -9,7 +9,7 @@ from inductor_rig.results.parsing import parse
 from inductor_rig.results.records import Config, Job, Metric, Result
 from inductor_rig.results.settings import ModelRecipe, ModelSettings, UpstreamSettings
 from inductor_rig.results.upgrades import upgraded_result
-from inductor_rig.worker.details.protocol import Details
+from inductor_rig.worker.details.protocol import AuditedKernel, AuditSummary, Details
 from inductor_rig.worker.explain.protocol import Evidence
 from inductor_rig.worker.parameters.protocol import CompileOptions
 from inductor_rig.workflows.explain.investigation import Investigation
@@ -35,14 +35,14 @@ def result(ending, device="cpu", model="Net", evidence=None, eager_error=1e-3, *
     return upgraded_result(Result(job, status, reason, metrics, details))
 
 
-def investigate(failure, endings, audit=None, cut=A_CUT, earlier=None):
+def investigate(failure, endings, audit=None, cut=A_CUT, earlier=None, alone=None):
     """The finding and the experiments. A stage that `endings` does not name is right."""
     steps, tried, results = Investigation(failure, earlier).steps(), {}, None
     try:
         while True:
             experiments = steps.send(results)
             tried |= {experiment.name: experiment for experiment in experiments}
-            evidence = {"audit": audit, "reduce": cut}
+            evidence = {"audit": audit, "reduce": cut, "replay": alone}
             results = [
                 result(endings.get(each.name, RIGHT), evidence=evidence.get(each.explain.step))
                 for each in experiments
@@ -116,6 +116,28 @@ def test_a_failure_that_does_not_come_back_gets_no_reproducer():
     finding, tried = investigate(result(WRONG), {})
     assert (finding.stage, finding.evidence.kind) == ("unknown", "not_reproduced")
     assert "reproducer" not in tried
+
+
+def with_kept_kernel():
+    audit = AuditSummary("on", wrong=[AuditedKernel("triton_poi_52", module="attn")], wrong_record="packed")
+    return replace(result(WRONG, "cuda", record="/corpus"), details=Details(audit=audit))
+
+
+def test_a_kept_kernel_that_is_wrong_alone_is_the_answer_though_the_job_now_passes():
+    alone = Evidence("unwritten_memory", has_kernel_reproducer=True)
+    finding, tried = investigate(with_kept_kernel(), {"replay": WRONG}, alone=alone)
+    assert (finding.stage, finding.evidence) == (
+        "kernel",
+        replace(alone, kernel="triton_poi_52", module="attn"),
+    )
+    assert (next(iter(tried)), tried["replay"].kernel_record) == ("replay", "packed")
+    assert {experiment.options.record for experiment in tried.values()} == {None}
+
+
+def test_a_kept_kernel_that_is_right_alone_confirms_nothing():
+    finding, _ = investigate(with_kept_kernel(), {})
+    assert (finding.stage, finding.evidence.kind) == ("unknown", "not_reproduced")
+    assert "showed no fault" in finding.notes[0]
 
 
 def test_a_search_that_finds_nothing_says_so():

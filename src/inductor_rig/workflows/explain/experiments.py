@@ -124,6 +124,11 @@ class ExperimentRunner:
             variables=self._variables(job),
             secrets=self._scrubber(job).secrets,
         )
+        if experiment.kernel_record:
+            # It is too long for a command line. Beside the draft folder, it is not kept with the finding.
+            file = Path(f"{request.folder}.record")
+            file.write_text(experiment.kernel_record, encoding="utf-8")
+            request = replace(request, record_file=str(file))
         # Under a variant of its own, an experiment has its own log and its own recorded cost.
         config = replace(
             job.config, variant="_".join(filter(None, (job.config.variant, "explain", experiment.name)))

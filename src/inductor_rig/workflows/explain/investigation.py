@@ -59,6 +59,8 @@ class Experiment:
     name: str
     options: CompileOptions
     explain: ExplainParameters
+    kernel_record: str = ""
+    """What a `replay` launches."""
 
 
 Steps = Generator[list[Experiment], list[Result], Any]
@@ -72,7 +74,7 @@ class Investigation:
         """`earlier` is the same job in a run where it passed."""
         self.failure = failure
         self._earlier = earlier
-        self._options = options = failure.job.settings_as(ModelSettings).options
+        self._options = options = replace(failure.job.settings_as(ModelSettings).options, record=None)
         self._is_exported = options.compile_mode in (EXPORT, AOT_INDUCTOR)
         ends_at_export = options.compile_mode == EXPORT or failure.details.export_refused
         self._backend = backend = "eager" if ends_at_export else options.backend
@@ -94,13 +96,17 @@ class Investigation:
         """Yields the experiments to run next, is sent their results, and returns the finding."""
         if self.failure.status in WITHOUT_THE_COMPILER:
             return self._finding(Stage.EAGER)
+        alone = yield from self._replay_audited_kernel()
         # Most faults are in a kernel, and these two settle that.
         first_stages = [self._last, Stage.INDUCTOR_PASSES] if self._is_inductor else [self._last]
         yield from self._try(*first_stages)
         again = self._results[self._last]
         self._evidence = again.details.evidence or Evidence()
         if not self._evidence.kernel and not self._is_wrong(self._last):
-            return self._not_reproduced(again)
+            return self._not_reproduced(again, alone)
+        if alone.has_kernel_reproducer:
+            # The script is of the kernel that the job's own audit named.
+            self._evidence = Evidence.merged(alone, self._evidence)
         if not self._evidence.kernel and self._earlier and (moved := eager_moved(again, self._earlier)):
             self._evidence = Evidence(EAGER_MOVED)
             return self._finding(Stage.EAGER, moved)
@@ -110,6 +116,23 @@ class Investigation:
         if not self._evidence.has_reproducer:
             yield from self._reduce(stage)
         return self._finding(stage)
+
+    def _replay_audited_kernel(self) -> Generator[list[Experiment], list[Result], Evidence]:
+        """What the kernel that the job's audit has kept shows alone, under every config. Empty if no fault.
+
+        Run again, the job may choose another config, or find other values around its buffers.
+        """
+        audit = self.failure.details.audit
+        if not (audit and audit.wrong_record):
+            return Evidence()
+        request = ExplainParameters("replay", self.symptom)
+        [result] = yield [Experiment("replay", self._options, request, audit.wrong_record)]
+        found = result.details.evidence or Evidence()
+        if found.has_kernel_reproducer:
+            return Evidence.merged(found, audited_kernel(self.failure))
+        if result.status == PASS:
+            self._notes.append("Launched alone on samples of its inputs, the audit's kernel showed no fault.")
+        return Evidence()
 
     def _first_wrong_stage(self) -> Steps:
         if self._evidence.kernel and not self._is_clearly_wrong(Stage.INDUCTOR_PASSES):
@@ -204,11 +227,16 @@ class Investigation:
             return False
         return (self._results[stage].value("score") or _MARGINAL_SCORE) >= _MARGINAL_SCORE
 
-    def _not_reproduced(self, again: Result) -> Finding:
+    def _not_reproduced(self, again: Result, alone: Evidence) -> Finding:
+        ending = "passes" if again.status == PASS else f"ends as {again.status} ({again.reason})"
+        if alone.has_kernel_reproducer:
+            self._evidence = alone
+            return self._finding(
+                Stage.KERNEL, f"The kernel is wrong alone. Run again, the whole job {ending}."
+            )
         if again.status == NOT_RUN:
             return self._finding(Stage.UNKNOWN, f"It was not run again: {again.reason}.")
         self._evidence = replace(audited_kernel(self.failure), kind=NOT_REPRODUCED)
-        ending = "passes" if again.status == PASS else f"ends as {again.status} ({again.reason})"
         return self._finding(Stage.UNKNOWN, f"Run again with cold caches, the job {ending}.")
 
     def _finding(self, stage: Stage, *notes: str) -> Finding:
