@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from inductor_rig.results.settings import Settings
 from inductor_rig.worker.details.protocol import Details
-from inductor_rig.worker.protocol import INFRA_ERROR, NEUTRAL_TEST_STATUSES, NOT_AUDITED, NOT_RUN, PASS, SKIP
+from inductor_rig.worker.protocol import INFRA_ERROR, NEUTRAL_STATUSES, NOT_AUDITED, NOT_RUN, PASS, SKIP
 
 DTYPES = ("float32", "float16", "bfloat16", "amp_bf16", "amp_fp16")
 MODES = ("inference", "training")
@@ -48,7 +48,7 @@ class StatusClass(StrEnum):
 _STATUS_CLASSES = {
     PASS: StatusClass.PASSED,
     SKIP: StatusClass.SKIPPED,
-    **dict.fromkeys(NEUTRAL_TEST_STATUSES, StatusClass.SKIPPED),
+    **dict.fromkeys(NEUTRAL_STATUSES, StatusClass.SKIPPED),
     NOT_RUN: StatusClass.MISSING,
     INFRA_ERROR: StatusClass.MISSING,
     NOT_AUDITED: StatusClass.MISSING,

@@ -12,7 +12,7 @@ from inductor_rig.results.records import Job
 from inductor_rig.results.run_secrets import hidden
 from inductor_rig.results.runs import Plan, Shard
 from inductor_rig.results.scope import Purpose, values_of
-from inductor_rig.results.settings import ImpossibleSettings, ReplaySettings, SkipListedSettings
+from inductor_rig.results.settings import ImpossibleSettings, SkipListedSettings
 from inductor_rig.suites import replay
 from inductor_rig.suites.registry import harness
 from inductor_rig.suites.selection import Selection, Target
@@ -73,14 +73,10 @@ def make_plan(selection: Selection, targets: Sequence[Target]) -> Plan | None:
         skip=rejoined(selection.left_out.skip, names),
         skip_listed=tuple(job for job in listed if isinstance(job.settings, SkipListedSettings)),
     )
-    rules = selection.rules
-    if any(isinstance(job.settings, ReplaySettings) for job in wanted):
-        # As in the audit, a kernel of a kind that cannot be judged fails nothing.
-        rules = replace(rules, count_skips=True)
     plan = Plan(
         wanted,
         selection.plan,
-        rules,
+        selection.rules,
         purpose=Purpose.NARROWED if left_out.chooses_models or left_out.skip else Purpose.NIGHT,
         left_out=left_out,
         awaits_baseline=selection.awaits_baseline,

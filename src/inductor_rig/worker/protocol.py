@@ -35,10 +35,14 @@ XFAIL = "xfail"
 XPASS = "xpass"
 STRICT_XPASS = "xpass_strict"
 COLLECTION_ERROR = "collection_error"
-NEUTRAL_TEST_STATUSES = (TEST_SKIPPED, SKIP_LISTED, XFAIL, XPASS)
-"""Neither passes nor failures. They fail a run only where the test used to pass."""
 
-UNEVENTFUL_STATUSES = (PASS, SKIP, *NEUTRAL_TEST_STATUSES)
+EXEMPT = "exempt"
+"""A replayed kernel runs, but is of a kind whose values cannot be judged."""
+
+NEUTRAL_STATUSES = (TEST_SKIPPED, SKIP_LISTED, XFAIL, XPASS, EXEMPT)
+"""Neither passes nor failures. They fail a run only where the job used to pass."""
+
+UNEVENTFUL_STATUSES = (PASS, SKIP, *NEUTRAL_STATUSES)
 """After these, a process is fit for the next job of its batch."""
 
 MACHINE_FAULT = "machine"

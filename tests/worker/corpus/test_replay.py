@@ -76,7 +76,7 @@ def test_right_kernels_pass_under_every_config_and_an_exempt_one_does_not(on_tor
     results = results_by("run")
     assert len(results) == len(corpus.index().kernels)
     [exempt] = (result for result in results.values() if result.status != "pass")
-    assert exempt.status == "pass_due_to_skip"
+    assert exempt.status == "exempt"
     assert "eager cannot repeat its as_strided" in exempt.reason
 
 

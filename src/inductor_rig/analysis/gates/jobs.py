@@ -18,7 +18,7 @@ from inductor_rig.analysis.points import Point, counter_rises, outcome_point
 from inductor_rig.analysis.totals import Totals
 from inductor_rig.results.records import Job, Outcome, StatusClass
 from inductor_rig.results.rules import Rules
-from inductor_rig.worker.protocol import NEUTRAL_TEST_STATUSES, PASS
+from inductor_rig.worker.protocol import NEUTRAL_STATUSES, PASS
 
 
 @dataclass
@@ -61,11 +61,9 @@ class ConfigJudge:
             self.items.append(Item(Aspect.EVIDENCE, State.HELD, summary, config))
 
     def _all_must_pass(self, passed: int, missing: int) -> Item:
-        """The rule that holds where nothing else is given. Unit tests may be skipped or expected to fail."""
+        """The rule that holds where nothing else is given. It leaves out the neutral statuses."""
         totals = self.totals
-        neutral = (
-            0 if self.rules.count_skips else sum(totals.statuses[name] for name in NEUTRAL_TEST_STATUSES)
-        )
+        neutral = 0 if self.rules.count_skips else sum(totals.statuses[name] for name in NEUTRAL_STATUSES)
         owed = totals.total - neutral
         apart = f", apart from {neutral} that were skipped or expected to fail" if neutral else ""
         item = rule_item(totals.config, passed == owed, f"{passed} of {owed} passed{apart}; all must")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from inductor_rig.analysis.points import Point, outcome_point
 from inductor_rig.results.formats.harness_csv import FLAKY, as_expected
 from inductor_rig.results.records import Config, Outcome, StatusClass
-from inductor_rig.worker.protocol import FAIL_ACCURACY, NEUTRAL_TEST_STATUSES, PASS, to_json
+from inductor_rig.worker.protocol import FAIL_ACCURACY, NEUTRAL_STATUSES, PASS, to_json
 
 
 class Kind(StrEnum):
@@ -133,8 +133,8 @@ def status_change(
         same_failures = list(takewhile(lambda point: point.status == result.status, reversed(judged)))
         since = same_failures[-1].run if same_failures else None
         found = _failure(outcome, expected, judged, today, since)
-    elif result.status in NEUTRAL_TEST_STATUSES:
-        found = _neutral_test(expected, judged, today)
+    elif result.status in NEUTRAL_STATUSES:
+        found = _neutral(expected, judged, today)
     elif result.status_class is StatusClass.SKIPPED:
         found = _skip(expected, judged, today, count_skips)
     else:
@@ -217,8 +217,8 @@ def _skip(
     return None if history else _Standing(Kind.NEW, red=False)
 
 
-def _neutral_test(expected: Expectation | None, history: Sequence[Point], today: date) -> _Standing | None:
-    """The standing of a unit test that was skipped or expected to fail. It is red only if it used to pass."""
+def _neutral(expected: Expectation | None, history: Sequence[Point], today: date) -> _Standing | None:
+    """The standing of a job that neither passed nor failed. It is red only if it used to pass."""
     if expected and expected.status_class is StatusClass.SKIPPED:
         return _skip(expected, history, today, count_skips=True)
     if expected:

@@ -25,7 +25,7 @@ from ..explain.standalone.triton_calls import (
 from ..job import RunningJob, load_file
 from ..kernels.event_times import FLUSH_BYTES, event_times
 from ..kernels.interpreter import interpreting
-from ..protocol import FAIL_ACCURACY, FAIL_TO_RUN, INFRA_ERROR, NOT_AUDITED, PASS, SKIP
+from ..protocol import EXEMPT, FAIL_ACCURACY, FAIL_TO_RUN, INFRA_ERROR, NOT_AUDITED, PASS
 from ..report import Failure, blamed_as, failure_of, is_out_of_memory
 from .diagnosis import hazard_in, kind_of
 from .protocol import CHOSEN_CONFIG, Corpus, CorpusError, ReplayParameters, digest_of
@@ -75,7 +75,7 @@ def run(job: RunningJob) -> None:
     if any(record.memory > _LARGE_RECORD_BYTES for record in records):
         accelerator.empty_cache()
     gap = next(filter(None, gaps), "")
-    job.report.status = SKIP if gap else PASS
+    job.report.status = EXEMPT if gap else PASS
     job.report.reason = gap and f"it runs, but not all of its values are judged, as {gap}"
 
 
