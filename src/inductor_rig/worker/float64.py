@@ -29,3 +29,11 @@ def widened(value: Any) -> Any:
     if type(value) in (tuple, list):
         return type(value)(map(widened, value))
     return value
+
+
+def is_rounded_float(eager: Any, exact: Any) -> bool:
+    """Whether a Python float has only a tensor's digits, as `loss.item()` has. Both are tensors here.
+
+    Python's own arithmetic gives the same number at every precision. `exact` is None if that is unknown.
+    """
+    return exact is None or bool(exact.item() != eager.item())

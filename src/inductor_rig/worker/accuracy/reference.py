@@ -10,6 +10,7 @@ import torch
 
 from ..accelerator import Accelerator
 from ..compare import computable, error_floors, identical
+from ..float64 import is_rounded_float
 from ..models.load import LoadedModel
 from ..models.model_state import buffers_and_inputs, changed, quiet_state
 from ..models.step import PRECISIONS, Precision, forward_of, seed_call
@@ -236,9 +237,8 @@ class EagerRuns:
             }
             exact = {**theirs.tensors, **exact}
             eagers = {**ours.tensors, **{name: comparable(found[name]) for name in sorted(written)}}
-            # These come from tensors or from a clock, and not from Python's own arithmetic.
             rounded_floats = {
-                name for name in ours.floats & written if exact[name].item() != eagers[name].item()
+                name for name in ours.floats & written if is_rounded_float(eagers[name], exact[name])
             }
             before, carried_over = self._before(exact, rounded_floats, calls)
             scorer = ErrorScorer(

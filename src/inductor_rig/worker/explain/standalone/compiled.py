@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 from ...compare import Tolerance, compare, error_floors, identical, other_form
-from ...float64 import widened
+from ...float64 import is_rounded_float, widened
 from ...tensors import comparable, is_data_or_module, named_values, unwrapped, walk
 from .supervise import mark_compiling
 
@@ -52,6 +52,14 @@ class Observed(NamedTuple):
     """The names of the tensors that stand for Python's floats."""
 
 
+class TensorYardstick(NamedTuple):
+    """The comparer's arguments for one tensor."""
+
+    eager: Any
+    exact: Any
+    tolerance: Tolerance
+
+
 def find_faults(case: Case, compiler: Callable[[Any], Any], runs: int, symptom: str = "") -> list[Fault]:
     """The worst fault of each compiled run that is wrong. A race may spare some runs.
 
@@ -83,27 +91,36 @@ def worst_fault(compiled: Observed, eager: Observed, exact: dict[str, Any], auto
     """The fault of the tensor with the highest score. `exact` is empty where there is no run in float64."""
     if odd := sorted(compiled.tensors.keys() ^ eager.tensors.keys()):
         return Fault("form", math.inf, f"{odd[0]} is {'extra' if odd[0] in compiled.tensors else 'missing'}")
+    faults = []
+    for name, yardstick in yardsticks(eager, exact, autocast).items():
+        found, wanted = compiled.tensors[name], eager.tensors[name]
+        if form := other_form(found, wanted):
+            faults.append(Fault("form", math.inf, f"{name} {form}"))
+            continue
+        found = found.to(yardstick.eager.dtype)
+        outcome = compare(found, *yardstick, eager.before.get(name))
+        if outcome.is_wrong:
+            faults.append(Fault("values", outcome.score, f"{name} {outcome.description}"))
+    return max(faults, key=lambda fault: fault.score, default=None)
+
+
+def yardsticks(eager: Observed, exact: dict[str, Any], autocast: Any) -> dict[str, TensorYardstick]:
+    """What each of eager's tensors is judged by. `exact` is empty where there is no run in float64."""
     floors = error_floors(*(tensor.dtype for tensor in eager.tensors.values()))
     # Where all tensors are float64, eager is as exact as any run, and float32's floor would hide a fault.
     is_all_float64 = floors == error_floors(torch.float64)
     lowest = autocast or (torch.float64 if is_all_float64 else torch.float32)
     floors = max(floors, error_floors(lowest))
-    faults = []
+    found = {}
     for name, wanted in eager.tensors.items():
-        found = compiled.tensors[name]
         if exact and not is_all_float64:
             reference, tolerance = exact[name], Tolerance(error_floors(lowest, wanted.dtype).model)
         else:
             reference, tolerance = wanted, Tolerance(floors.against_eager, digits=False)
-        # A Python float such as `loss.item()` has only the digits of its tensor.
-        is_rounded_float = name in eager.floats and not (exact and exact[name].item() == wanted.item())
-        if is_rounded_float and not is_all_float64 and not other_form(found, wanted):
-            found, wanted = found.float(), wanted.float()
-        outcome = compare(found, wanted, reference, tolerance, eager.before.get(name))
-        if outcome.is_wrong:
-            symptom = "form" if other_form(found, wanted) else "values"
-            faults.append(Fault(symptom, outcome.score, f"{name} {outcome.description}"))
-    return max(faults, key=lambda fault: fault.score, default=None)
+        if name in eager.floats and not is_all_float64 and is_rounded_float(wanted, exact.get(name)):
+            wanted = wanted.float()
+        found[name] = TensorYardstick(wanted, reference, tolerance)
+    return found
 
 
 def observe(
