@@ -11,6 +11,7 @@ CANNOT_IMPORT_THE_TABLE = (
     "worker/explain/standalone/",
     "worker/explain/kernel_script.py",
     "worker/explain/reproducer.py",
+    "worker/explain/short_script.py",
     "worker/checks/verify_stack.py",
 )
 """Scripts that run without the package, and the modules that hold their text."""

@@ -21,6 +21,7 @@ MISSING_GRADIENT = "missing_gradient"
 PYTHON_STATE = "python_state"
 LOST_EXCEPTION = "lost_exception"
 CRASH = "crash"
+HANG = "hang"
 
 # The kinds of fault.
 ALWAYS = "always"

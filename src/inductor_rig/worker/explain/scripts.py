@@ -10,7 +10,7 @@ import time
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Collection, Mapping, Sequence
 
 import torch
 
@@ -92,19 +92,25 @@ class Script:
         return "\n" + base64.encodebytes(zlib.compress(buffer.getvalue())).decode()
 
     def run(self, deadline: float, *arguments: str, **variables: str) -> ScriptRun:
-        """Run it in another folder, and without the variables that it has to set for itself."""
-        inherited = {name: value for name, value in os.environ.items() if name not in self.variables}
-        command = [sys.executable, str(self.path), *arguments]
-        seconds = max(deadline - time.time(), 1)
-        code, output, errors = run_to_exit(command, {**inherited, **_shortcuts(), **variables}, seconds)
-        if code is None:
-            return ScriptRun(None, "")
-        print(f"{self.path.name} {variables or ''} exits {code}\n{errors}\n{output}")
-        return ScriptRun(code, output)
+        return run_script(self.path, self.variables, deadline, *arguments, **variables)
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
         self.tensor_file.unlink(missing_ok=True)
+
+
+def run_script(
+    path: Path, own_variables: Collection[str], deadline: float, *arguments: str, **variables: str
+) -> ScriptRun:
+    """Run a script in another folder, and without the variables that it has to set for itself."""
+    inherited = {name: value for name, value in os.environ.items() if name not in own_variables}
+    command = [sys.executable, str(path.absolute()), *arguments]
+    seconds = max(deadline - time.time(), 1)
+    code, output, errors = run_to_exit(command, {**inherited, **_shortcuts(), **variables}, seconds)
+    if code is None:
+        return ScriptRun(None, "")
+    print(f"{path.name} {variables or ''} exits {code}\n{errors}\n{output}")
+    return ScriptRun(code, output)
 
 
 def _shortcuts() -> dict[str, str]:
