@@ -145,3 +145,8 @@ def test_an_error_in_a_call_that_eager_takes_is_not_a_wrong_result():
     assert find_faults(case, lambda function: function, 1, "lost_exception") == []
     for symptom in ("values", "lost_exception"):
         assert [fault.symptom for fault in find_faults(case, lambda _: broken, 1, symptom)] == ["OSError"]
+
+
+def test_a_module_that_is_compiled_soundly_has_no_fault():
+    case = Case(torch.nn.Linear(4, 4), [((torch.randn(2, 4),), {})])
+    assert find_faults(case, lambda module: torch.compile(module, backend="eager"), 1, "values") == []

@@ -180,7 +180,9 @@ def observe(
 def state_of(subject: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     """The tensors and numbers in the arguments and the model, by name."""
     found = {**named_values(args, "input"), **named_values(kwargs, "input")}
-    return {**found, **named_values(subject, "model", is_data_or_module)}
+    found.update(named_values(subject, "model", is_data_or_module))
+    # `torch.compile` leaves this mark on a module.
+    return {name: value for name, value in found.items() if not name.endswith("._is_torch_compile")}
 
 
 def tensors_in(value: Any) -> list[Any]:
