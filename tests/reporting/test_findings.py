@@ -166,3 +166,18 @@ def test_the_report_names_what_was_done_to_torch(tmp_path):
     report = bug_report(run, finding("DeiT"), [])
     expected = ("c" * 40, f"fuse.patch ({'a' * 12})", "python fix.py", f"fix.py ({'b' * 12})")
     assert [text for text in expected if text not in report] == []
+
+
+def test_the_report_has_the_short_script_whole_and_no_path_of_this_host(tmp_path):
+    output = (
+        'File "/home/ann lee/venv/lib/python3.11/site-packages/torch/fx/graph.py", line 3\n'
+        "g++ /tmp/torchinductor_ann/ab/kernel.cpp -I/home/ann/include/python -o a/b, see https://pytorch.org/docs/x"
+    )
+    script = "import torch\nprint(1 /2/ 3)\n"
+    evidence = replace(RACE, script=script, source="/home/ann lee/models/mine.py:13", output=output)
+    found = replace(finding("DeiT", evidence), reason="OSError: cannot read /home/ann/data/weights.pt")
+    report = bug_report(judged(tmp_path / "run", [failed("DeiT")]).run, found, [])
+    assert f"```python\n{script}```" in report and "Attach `reproducer.py`" not in report
+    assert [word for word in ("/home", "/tmp", "ann ", "_ann", "lee") if word in report] == []
+    kept = ('"torch/fx/graph.py"', "g++ kernel.cpp", "-o a/b", "https://pytorch.org/docs/x", "| mine.py:13 |")
+    assert [part for part in kept if part not in report] == []

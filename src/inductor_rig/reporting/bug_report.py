@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePath
 
 from inductor_rig.reporting.findings import STAGE_NAMES, facts_of
 from inductor_rig.reporting.markdown import escaped, table
@@ -14,10 +16,16 @@ from inductor_rig.worker.protocol import FAIL_ACCURACY, PASS
 
 _OPERATORS_IN_TITLE = 4
 _LONGEST_BLOCK = 12_000
+_FOLDERS = re.compile(
+    r"""(?<=File ")/[^"\n]*/(?:site|dist)-packages/|(?<=File ")/[^"\n]*/"""
+    r"""|(?:(?<![\w./)\]-])|(?<=-[IL]))(?!//)/(?:[^\s"':]*/(?:site|dist)-packages/|(?:[^\s/"':]+/)+)"""
+)
+"""The folders of an absolute path: in a traceback, where they may have spaces, or anywhere but in a URL."""
 
 
 def bug_report(run: Run, finding: Finding, others: Sequence[Finding]) -> str:
     """A finding as Markdown for an issue tracker. `others` are the jobs that have the same cause."""
+    finding = _without_paths(run, finding)
     config, evidence = finding.config, finding.evidence
     how = joined(", ", config.dtype, config.mode, config.device, config.variant)
     blocks = [
@@ -31,9 +39,37 @@ def bug_report(run: Run, finding: Finding, others: Sequence[Finding]) -> str:
         *(["## Also fails for this reason"] if others else ()),
         *table(["Model", "Configuration"], [(other.model, other.config.label) for other in others]),
         "## Versions",
-        *table(["", ""], _versions(run, finding)),
+        *table(["", ""], [(name, _FOLDERS.sub("", text)) for name, text in _versions(run, finding)]),
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _without_paths(run: Run, finding: Finding) -> Finding:
+    """The finding with this host's folders taken off each path, which leaves a file's name or its package."""
+    own_files = (*run.plan.files, finding.evidence.source or "")
+    folders = {str(run.path), *(str(PurePath(file).parent) for file in own_files if file.count("/") > 1)}
+
+    def plain(text: str) -> str:
+        # These may have spaces in their names.
+        for folder in sorted(folders, key=len, reverse=True):
+            text = text.replace(f"{folder}/", "")
+        return _FOLDERS.sub("", text)
+
+    evidence = finding.evidence
+    texts = {name: plain(value) for name, value in vars(evidence).items() if isinstance(value, str)}
+    evidence = replace(
+        evidence,
+        **texts | {"script": evidence.script},  # type: ignore[arg-type]
+        settings=[plain(setting) for setting in evidence.settings],
+        variables={name: plain(value) for name, value in evidence.variables.items()},
+    )
+    return replace(
+        finding,
+        reason=plain(finding.reason),
+        evidence=evidence,
+        notes=tuple(map(plain, finding.notes)),
+        experiments=tuple(replace(each, reason=plain(each.reason)) for each in finding.experiments),
+    )
 
 
 def _title(finding: Finding) -> str:
@@ -51,6 +87,19 @@ def _reproducer(run: Run, finding: Finding) -> Iterator[str]:
     if not evidence.has_reproducer:
         return
     yield "## Reproducer"
+    if evidence.script:
+        yield "Save this as a file, and run it with Python. `TORCHDYNAMO_DISABLE=1` makes it pass."
+        yield _block(evidence.script, "python")
+    else:
+        yield from _attached_reproducer(run, finding)
+    if evidence.carried:
+        yield f"It holds code from {escaped(', '.join(evidence.carried))}. Check that you may publish that."
+    yield "Its output:"
+    yield _block(evidence.output)
+
+
+def _attached_reproducer(run: Run, finding: Finding) -> Iterator[str]:
+    evidence = finding.evidence
     yield (
         f"Attach {_attachments(run, finding, REPRODUCER_FILE)}. `python {REPRODUCER_FILE}` compares "
         f"the compiled result (`{evidence.backend}`) with eager on the real inputs. It exits 1 while "
@@ -63,10 +112,6 @@ def _reproducer(run: Run, finding: Finding) -> Iterator[str]:
     )
     variables = [f"# {name}={value}" for name, value in evidence.variables.items()]
     yield _block(joined("\n\n", "\n".join([*variables, *evidence.settings]), evidence.code), "python")
-    if evidence.carried:
-        yield f"It holds a copy of {escaped(', '.join(evidence.carried))}. Check that you may publish that."
-    yield "Its output:"
-    yield _block(evidence.output)
 
 
 def _kernel(run: Run, finding: Finding) -> Iterator[str]:

@@ -74,6 +74,8 @@ class Evidence(Record):
     has_reproducer: bool = False
     code: str = ""
     """The reproducer's function. Empty where it runs the whole model."""
+    script: str = ""
+    """The whole reproducer, where it is short enough to be pasted."""
     backend: str = ""
     settings: Sequence[str] = field(default_factory=list)
     variables: Mapping[str, str] = field(default_factory=dict)

@@ -66,7 +66,8 @@ class Reducer:
             reduction.shrink_inputs()
             self._drop_settings(reduction)
         graph, fault = reduction.graph, reduction.fault
-        if (evidence := self.reproducer(fault.symptom).confirmed_cut(graph)) is None:
+        reproducer = replace(self.reproducer(fault.symptom), is_steady=is_steady)
+        if (evidence := reproducer.confirmed_cut(graph)) is None:
             return None
         module, source = _centre_of(graph.operations)
         return replace(

@@ -2,24 +2,47 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from .. import torch_names
 from ..job import load_file
 from ..models.files.build import FunctionModel
 from ..parameters.protocol import WorkerRecipe
-from ..protocol import AOT_INDUCTOR, SNIPPET
+from ..protocol import AOT_INDUCTOR, EXPORT, SNIPPET
+from .excerpts import excerpt
 from .graph import Graph
 from .protocol import CRASH, REPRODUCER_FILE, Evidence, ExplainParameters
+from .saved_secrets import without_secrets
 from .scripts import Script, ScriptRun
 from .settings import Setting
+from .short_cases import construction, graph_cases, model_cases
+from .short_script import GRAPH_CACHE_VARIABLE, ShortCase, ShortScript, write_first_short_script
 from .standalone.compiled import Case
+from .standalone.conclusion import WRONG_RESULTS
 
 RUNS = 10
 _RUNS_OF_A_MODEL = 2
+_PATH = re.compile(r"""["'= ]/[\w.-]+/|://\S+@""")
+_EXPORT = """
+def exported(model):
+    programs = dict()
+    def call(*inputs):
+        shapes = str([getattr(each, "shape", each) for each in inputs])
+        if shapes not in programs:
+            program = torch.export.export(model, inputs{})
+            programs[shapes] = {}
+        return programs[shapes](*inputs)
+    return model if os.environ.get("TORCHDYNAMO_DISABLE") == "1" else call"""
+_SHORT_EXPORTS = {
+    EXPORT: _EXPORT.format(", strict=True", "program.module()"),
+    AOT_INDUCTOR: _EXPORT.format(
+        "", "torch._inductor.aoti_load_package(torch._inductor.aoti_compile_and_package(program))"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -31,13 +54,16 @@ class Reproducer:
     symptom: str
     export_mode: str = ""
     graph_cache: bool = False
+    is_steady: bool = True
+    """The fault shows in every run."""
+
+    @property
+    def may_hit_graph_cache(self) -> bool:
+        return self.backend == "inductor" and not self.export_mode
 
     def for_graph(self, graph: Graph, with_files: bool) -> Script:
-        imports = [f"import {name}" for name in ("math", "operator") if f" {name}." in graph.source]
-        if "torch.ops.prims" in graph.source:
-            imports.append(f"import {torch_names.INDUCTOR_PRIMS.dotted}")
         case = f"Case(forward, saved, training={graph.training})"
-        script = self._script(imports, graph.source, case, graph.dynamic, RUNS, with_files)
+        script = self._script(_imports_of(graph), graph.source, case, graph.dynamic, RUNS, with_files)
         script.write(graph.calls)
         return script
 
@@ -77,9 +103,80 @@ class Reproducer:
             # The backend itself is in a file.
             choices = [True]
         for with_files in choices:
+            cases = self._short_cases_of_graph(graph, with_files)
+            if short := self._short(cases):
+                return self.evidence(short, graph.source, with_files)
             if run := self.confirmed(self.for_graph(graph, with_files)):
                 return self.evidence(run, graph.source, with_files)
         return None
+
+    def confirmed_short_model(
+        self, case: Case, options: Mapping[str, Any], conversion: str
+    ) -> Evidence | None:
+        """The evidence from a short script with the user's own model, compiled with these `options`."""
+
+        def cases() -> Iterator[ShortCase]:
+            yield from model_cases(self._short_base(options, case.autocast), self.recipe, case, conversion)
+
+        short = self._short(cases()) if self.recipe.path else None
+        return self.evidence(short, "", with_files=True) if short else None
+
+    def _short_cases_of_graph(self, graph: Graph, with_files: bool) -> Iterator[ShortCase]:
+        base = self._short_base({"dynamic": True} if graph.dynamic else {}, None)
+        base = replace(base, source="\n".join([*_imports_of(graph), base.source]))
+        if with_files and ":" not in self.backend:
+            # The constructor, too, may change how torch compiles.
+            own = excerpt(self.recipe.path, [self.recipe.class_name], with_effects=True)
+            setup = f"{own.setup}\n{construction(self.recipe)}"
+            base = replace(base, source=f"{own.source}\n\n{base.source}", setup=setup)
+        yield from graph_cases(base, graph)
+
+    def _short_base(self, options: Mapping[str, Any], autocast: Any) -> ShortCase:
+        """A short case with the backend and the settings, and as yet with nothing to compile."""
+        path, _, name = self.backend.rpartition(":")
+        source = [f"import {name}" for name in self.wanted.imports if name != "torch"]
+        arguments = ["{}", *(f"{key}={value!r}" for key, value in options.items())]
+        if path:
+            source += excerpt(path, [name])
+        if name != "inductor":
+            arguments.append(f"backend={name if path else repr(name)}")
+        compiler = f"torch.compile({', '.join(arguments)})"
+        if self.export_mode:
+            source, compiler = [*source, _SHORT_EXPORTS[self.export_mode]], "exported({})"
+        return ShortCase(
+            self.wanted.title,
+            "\n".join(source),
+            calls=(),
+            symptom=self.symptom,
+            compiler=compiler,
+            settings=[setting.code for setting in self.settings],
+            variables={**self.wanted.variables, GRAPH_CACHE_VARIABLE: str(int(self.graph_cache))},
+            lowest=autocast,
+            runs=1 if self.is_steady else RUNS,
+        )
+
+    def _short(self, cases: Iterable[ShortCase]) -> ShortScript | None:
+        """The script of the first case that shows the fault. It holds no secret, and no path of this host."""
+
+        def publishable() -> Iterator[ShortCase]:
+            for case in cases:
+                # CUDA graphs warm up in the first call and record in the second.
+                repeats = 3 if torch_names.CUDAGRAPHS.get() and len(case.calls) == 1 else 1
+                text = "\n".join([case.source, case.setup, *case.settings, repr(case.variables)])
+                if without_secrets(text, self.wanted.secrets) == text and not _PATH.search(text):
+                    # The file may make a setting itself.
+                    settings = [line for line in case.settings if line.partition("=")[0] not in case.source]
+                    yield replace(case, calls=[*case.calls] * repeats, settings=settings)
+
+        # Looking for a wrong result runs the compiled code in this process.
+        if self.wanted.isolated and self.symptom in WRONG_RESULTS:
+            return None
+        try:
+            path = Path(self.wanted.folder, REPRODUCER_FILE)
+            return write_first_short_script(publishable(), path, self.wanted.deadline)
+        except Exception as error:
+            print(f"no short script: {error!r:.400}")
+            return None
 
     def confirmed(self, script: Script) -> ScriptRun | None:
         """The script's run, if it fails as it is and passes with the compiler off. If not, it is removed."""
@@ -89,12 +186,13 @@ class Reproducer:
         script.remove()
         return None
 
-    def evidence(self, run: ScriptRun, code: str, with_files: bool) -> Evidence:
+    def evidence(self, run: ScriptRun | ShortScript, code: str, with_files: bool) -> Evidence:
         hazard = "it is a wrong hit in a graph cache, and goes away without them" if self.graph_cache else ""
         return Evidence(
             has_reproducer=True,
             hazard=hazard,
             code=code,
+            script=run.text if isinstance(run, ShortScript) else "",
             backend=self.export_mode or self.backend.rpartition("/")[2],
             settings=[setting.code for setting in self.settings],
             variables=self.wanted.variables,
@@ -173,15 +271,14 @@ class Reproducer:
         path, name = Path(self.recipe.path), self.recipe.class_name
         if self._script_file:
             return [f"return compiled_in(SOURCES[{path.name!r}], {name!r})"]
-        file = load_file(str(path))
-        subject = getattr(file, name)
-        if not isinstance(subject, type):
-            arguments = ""
-        elif hasattr(file, "get_init_inputs") and not hasattr(subject, "get_example_inputs"):
-            arguments = "(*file.get_init_inputs())"
-        else:
-            arguments = "()"
-        return [f"file = files[{path.name!r}]", f"return file, file.{name}{arguments}"]
+        return [f"file = files[{path.name!r}]", f"return file, {construction(self.recipe, 'file.')}"]
+
+
+def _imports_of(graph: Graph) -> list[str]:
+    imports = [f"import {name}" for name in ("math", "operator") if f" {name}." in graph.source]
+    if "torch.ops.prims" in graph.source:
+        imports.append(f"import {torch_names.INDUCTOR_PRIMS.dotted}")
+    return imports
 
 
 def _room_for_graphs(case: Case) -> str:

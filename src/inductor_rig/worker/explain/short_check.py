@@ -25,6 +25,7 @@ from ..compare import (
     computable,
     has_rounding,
     identical,
+    other_form,
     score,
 )
 from ..float64 import widened
@@ -35,11 +36,11 @@ _MODULE = "short_reproducer"
 _DEEPEST = 6
 _UNEQUAL = """\
 if actual != expected:
-    print(f"eager gives {expected}, and compiled gives {actual}")
+    print({label!r}, expected, "and compiled:", actual)
     sys.exit(1)"""
 _NOT_CLOSE = """\
 try:
-    torch.testing.assert_close(actual, expected, rtol={rtol:g}, atol={atol:g}, equal_nan=True)
+    torch.testing.assert_close(actual, expected, rtol={:g}, atol={:g}, equal_nan=True)
 except AssertionError as error:
     print(error)
     sys.exit(1)"""
@@ -50,8 +51,17 @@ class ShortCheck:
     calls: int
     """How many of the calls come before it."""
     expression: str
-    statements: str = _UNEQUAL
-    """They compare the expression's `actual` and `expected` values."""
+    tolerance: tuple[float, float] | None = None
+    """`rtol` and `atol`, for numbers. Anything else has to be equal."""
+    label: str = ""
+    """What to call the value, if not by its expression."""
+
+    @property
+    def statements(self) -> str:
+        """They compare the expression's `actual` and `expected` values."""
+        if self.tolerance is None:
+            return _UNEQUAL.format(label=f"{self.label or self.expression} in eager:")
+        return _NOT_CLOSE.format(*self.tolerance)
 
 
 @dataclass(frozen=True)
@@ -76,21 +86,32 @@ def first_wrong(code: str, is_exact: bool, lowest: Any, also_compared: Sequence[
     exact = [] if is_exact else _in_float64(code, eager)
     compiled = _observe(code, also_compared, compiled=True)
     for index, (theirs, ours) in enumerate(zip(eager, compiled)):
+        tensors = exact[index].tensors if exact else {}
+        if wrong := _wrong_values(ours, theirs, tensors, is_exact, lowest):
+            return ShortCheck(index + 1, *wrong)
         for expression, fact in theirs.facts.items():
             if ours.facts.get(expression, fact) != fact:
                 return ShortCheck(index + 1, expression)
-        observed = Observed(theirs.tensors, {}, set(), theirs.floats)
-        sticks = yardsticks(observed, exact[index].tensors if exact else {}, lowest)
-        found = {
-            name: ours.tensors[name].to(sticks[name].eager.dtype) for name in sticks.keys() & ours.tensors
-        }
-        scores = {name: compare(found[name], *sticks[name]).score for name in sticks if name in found}
-        for name in sorted(scores, key=lambda name: -scores[name]):
-            if is_exact or scores[name] > LIMIT:
-                part = _telling_part(found[name], sticks[name], is_exact)
-                if part:
-                    suffix, rtol, atol = part
-                    return ShortCheck(index + 1, name + suffix, _NOT_CLOSE.format(rtol=rtol, atol=atol))
+    return None
+
+
+def _wrong_values(
+    compiled: _Variables, eager: _Variables, exact: dict[str, Any], is_exact: bool, lowest: Any
+) -> tuple[str, tuple[float, float]] | None:
+    """The expression and the tolerance for the worst tensor whose fault a plain comparison shows."""
+    by_name = yardsticks(Observed(eager.tensors, {}, set(), eager.floats), exact, lowest)
+    found = {
+        name: compiled.tensors[name].to(by_name[name].eager.dtype)
+        for name, wanted in eager.tensors.items()
+        if name in compiled.tensors and not other_form(compiled.tensors[name], wanted)
+    }
+    scores = {name: compare(found[name], *by_name[name]).score for name in found}
+    for name in sorted(scores, key=lambda name: -scores[name]):
+        if (is_exact or scores[name] > LIMIT) and (
+            part := _telling_part(found[name], by_name[name], is_exact)
+        ):
+            suffix, rtol, atol = part
+            return name + suffix, (rtol, atol)
     return None
 
 
@@ -178,7 +199,7 @@ def _observe(
             del named["function"], named["compiled"]
             # Of several wrong things, the output is the plainest to show.
             names = sorted(named, key=lambda name: name != "output")
-            seen = _variables(dict(part for name in names for part in _parts(name, named[name])))
+            seen = _variables(dict(part for name in names for part in parts_of(name, named[name])))
             seen.facts.update({text: eval(text, vars(module), dict(local)) for text in also_compared})
             yield seen
 
@@ -191,7 +212,7 @@ def _globals_of(module: Any) -> dict[str, Any]:
     }
 
 
-def _parts(expression: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
+def parts_of(expression: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
     """A value and all that it holds, each under an expression that gives it."""
     yield expression, value
     parts: dict[str, Any] = {}
@@ -209,7 +230,7 @@ def _parts(expression: str, value: Any, depth: int = 0) -> Iterator[tuple[str, A
     for suffix, part in parts.items() if depth < _DEEPEST else ():
         # Dynamo leaves marks of its own on what it has traced.
         if not suffix.startswith("._"):
-            yield from _parts(expression + suffix, part, depth + 1)
+            yield from parts_of(expression + suffix, part, depth + 1)
 
 
 def _variables(values: dict[str, Any]) -> _Variables:

@@ -26,14 +26,17 @@ import textwrap
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
+from .excerpts import global_names
 from .protocol import CRASH, HANG, LOST_EXCEPTION, WRONG_VALUES
 from .scripts import run_script
 from .short_check import ShortCheck, first_wrong
 from .standalone.conclusion import WRONG_RESULTS
 
 MOST_LINES = 50
+GRAPH_CACHE_VARIABLE = "TORCHINDUCTOR_FX_GRAPH_CACHE"
+"""It is 0 unless the case sets it, since a graph that was cached before a fix would still show the fault."""
 _EXIT_CODES = "Exits 1 while the fault is there, 0 once it is gone, and 2 on any other trouble."
 _TROUBLE_IS_2 = "sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(2))"
 _SUPERVISOR = """\
@@ -124,15 +127,26 @@ def write_short_script(
 
     `deadline` is in seconds since the epoch. The reason for a None is printed.
     """
-    check = None
-    if case.symptom == LOST_EXCEPTION:
-        case, check = _catching(case), ShortCheck(len(case.calls), '"no error"')
-    elif case.symptom in WRONG_RESULTS:
+    return write_first_short_script([case], path, deadline, most_lines)
+
+
+def write_first_short_script(
+    cases: Iterable[ShortCase], path: Path, deadline: float, most_lines: int = MOST_LINES
+) -> ShortScript | None:
+    """The same for the first of several forms of one case that fits, and is wrong in this process."""
+    for case in cases:
+        check = None
+        if case.symptom == LOST_EXCEPTION:
+            case, check = _catching(case), ShortCheck(len(case.calls), '"no error"', label="the last call")
         # Finding the fault takes a compilation, which is wasted on a script that cannot fit.
-        fits = _fitted(_text(case, ShortCheck(1, "output"), False), most_lines)
-        if not fits or not (check := _wrong_result(case)):
-            print("no short script: " + ("no plain comparison shows the fault" if fits else "it is too long"))
-            return None
+        if not _fitted(_text(case, check or ShortCheck(1, "output"), False), most_lines):
+            print("no short script: it is too long")
+        elif check or case.symptom not in WRONG_RESULTS or (check := _wrong_result(case)):
+            break
+        else:
+            print("no short script: no plain comparison shows the fault")
+    else:
+        return None
     script = None
     try:
         script = _confirmed(case, check, path, deadline, most_lines)
@@ -191,8 +205,7 @@ def _catching(case: ShortCase) -> ShortCase:
 
 
 def _text(case: ShortCase, check: ShortCheck | None, is_supervised: bool) -> str:
-    # A graph that was cached before a fix would still show the fault.
-    variables = {"TORCHINDUCTOR_FX_GRAPH_CACHE": "0", **case.variables}
+    variables = {GRAPH_CACHE_VARIABLE: "0", **case.variables}
     title = " ".join(case.title.replace("\\", "/").replace('"', "'").split())
     head = [
         f'"""{title}\n{_EXIT_CODES}"""',
@@ -248,8 +261,7 @@ def _beginning(case: ShortCase) -> list[str]:
         for node in ast.walk(ast.parse(case.setup))
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     }
-    used = {node.id for node in ast.walk(ast.parse(case.source)) if isinstance(node, ast.Name)}
-    shared = sorted(assigned & used)
+    shared = sorted(assigned & global_names(case.source))
     return [f"global {', '.join(shared)}" if shared else "", "torch.manual_seed(0)", case.setup]
 
 

@@ -104,7 +104,7 @@ def test_an_exception_a_crash_and_a_hang(tmp_path, action, symptom, printed):
 def test_an_exception_that_only_eager_raises(tmp_path):
     case = planted("x + 1", "x.view(3)", symptom=LOST_EXCEPTION)
     script = write_short_script(case, tmp_path / "reproducer.py", time.time() + 300)
-    assert script.output == "eager gives an error, and compiled gives no error"
+    assert script.output == "the last call in eager: an error and compiled: no error"
 
 
 def test_a_script_that_would_be_too_long_is_not_written(tmp_path):
