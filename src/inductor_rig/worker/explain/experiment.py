@@ -15,6 +15,7 @@ import torch
 from .. import torch_names
 from ..accelerator import Accelerator
 from ..audit.kernel_scores import WrongLaunch
+from ..caches import reuse_own_graphs
 from ..job import RunningJob
 from ..models.files.build import FunctionModel
 from ..models.job_model import load
@@ -25,7 +26,7 @@ from ..protocol import FAIL_ACCURACY, PASS, RUNNERS
 from ..report import Failure
 from .from_fx import graph_of
 from .graph import Graph
-from .protocol import Evidence, ExplainParameters
+from .protocol import LOST_EXCEPTION, Evidence, ExplainParameters
 from .reducer import Reducer
 from .reproducer import Reproducer
 from .scripts import Script
@@ -147,6 +148,8 @@ def _whole_model(job: RunningJob, reducer: Reducer, dynamic: bool) -> Evidence:
     case = _case_of(loaded, precision)
     dynamic = dynamic or bool(loaded.compile_options.get("dynamic"))
     reproducer = replace(reducer.reproducer(reducer.wanted.symptom), export_mode=reducer.wanted.export_mode)
+    if evidence := _short_model(reproducer, loaded, case, job.device, precision, dynamic):
+        return evidence
 
     def from_file() -> Iterator[tuple[Reproducer, Script]]:
         if reproducer.recipe.path:
@@ -159,7 +162,7 @@ def _whole_model(job: RunningJob, reducer: Reducer, dynamic: bool) -> Evidence:
             for owner, name, rate in rates:
                 setattr(owner, name, rate)
             yield reproducer, reproducer.for_model(case, dynamic)
-        if reproducer.backend == "inductor" and not reproducer.export_mode:
+        if reproducer.may_hit_graph_cache:
             with_caches = replace(reproducer, graph_cache=True)
             yield with_caches, with_caches.for_model(case, dynamic)
 
@@ -173,6 +176,28 @@ def _whole_model(job: RunningJob, reducer: Reducer, dynamic: bool) -> Evidence:
         if run := maker.confirmed(script):
             return maker.evidence(run, "", with_files=True)
     return Evidence()
+
+
+def _short_model(
+    reproducer: Reproducer, loaded: LoadedModel, case: Case, device: str, precision: Precision, dynamic: bool
+) -> Evidence | None:
+    """The evidence from a short script that holds the model as its file has it."""
+    if reproducer.export_mode and loaded.writes_state:
+        # An exported program keeps its state to itself, where the script cannot compare it.
+        return None
+    calls = loaded.all_calls
+    if reproducer.symptom == LOST_EXCEPTION:
+        calls = case.calls[: loaded.refused_calls[0].number]
+    conversion = [repr(device)] if device != "cpu" else []
+    if precision.weights != torch.float32:
+        conversion.append(str(precision.weights))
+    options = {**loaded.compile_options, **({"dynamic": True} if dynamic else {})}
+    arguments = (case._replace(calls=calls), options, ", ".join(conversion))
+    evidence = reproducer.confirmed_short_model(*arguments)
+    if evidence is None and reproducer.may_hit_graph_cache:
+        reuse_own_graphs()
+        evidence = replace(reproducer, graph_cache=True).confirmed_short_model(*arguments)
+    return evidence
 
 
 def _case_of(loaded: LoadedModel, precision: Precision) -> Case:
