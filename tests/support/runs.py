@@ -5,6 +5,7 @@ from pathlib import Path
 from inductor_rig.results.journal import read_run
 
 MODELS = Path(__file__).parents[1] / "models"
+MISCOMPILES = Path(__file__).parents[2] / "miscompiles"
 
 
 def results_by(folder, *fields):

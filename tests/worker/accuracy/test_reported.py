@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from support.runs import MODELS, results_by, statuses_by
+from support.runs import MISCOMPILES, MODELS, results_by, statuses_by
 
 pytestmark = pytest.mark.torch
 WRONG, RIGHT = MODELS / "reported" / "wrong", MODELS / "reported" / "right"
+PLANTED = ("served_from_cache", "shared_input_object")
 FLOAT32 = ("--dtypes", "float32", "--out", "run")
 TRAINING = ("angle_minimum_gradient", "budget_redraws_dropout")
 INFERENCE = (
@@ -21,7 +22,8 @@ INFERENCE = (
 
 
 def suites(*names):
-    return ("--suite", ",".join(str(WRONG / f"{name}.py") for name in names))
+    files = ((WRONG if name in PLANTED else MISCOMPILES) / f"{name}.py" for name in names)
+    return ("--suite", ",".join(map(str, files)))
 
 
 def reasons():
@@ -54,7 +56,7 @@ def test_wrong_state_aliases_calls_and_infinities_fail(on_torch):
 
 def test_a_script_a_kernelbench_file_and_a_lost_exception_fail_and_a_plain_function_passes(on_torch):
     own = (MODELS / "own" / f"{name}.py" for name in ("issue_snippet", "kernelbench_style", "plain_function"))
-    files = ",".join(map(str, [*own, WRONG / "index_add_negative.py"]))
+    files = ",".join(map(str, [*own, MISCOMPILES / "index_add_negative.py"]))
     on_torch("accuracy", "--suite", files, *FLOAT32, "--modes", "inference", "--jobs", "1")
 
     assert_reasons_start(

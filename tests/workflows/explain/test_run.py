@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.errors import ExitCode
+from support.runs import MISCOMPILES
 
 MODELS = Path(__file__).parents[2] / "models"
 DEEP = MODELS / "deep_planted.py"
@@ -125,12 +126,34 @@ def test_a_time_limit_loses_no_failure(on_torch, rig):
 )
 def test_public_miscompiles(on_torch, stack_python, tmp_path, case, model, mode, stage):
     """As torch 2.13 has them on a processor with AVX2."""
-    [finding] = explained(
-        on_torch, MODELS / "reported" / "wrong" / f"{case}.py", "--models", model, mode=mode
-    ).values()
+    [finding] = explained(on_torch, MISCOMPILES / f"{case}.py", "--models", model, mode=mode).values()
     assert finding["stage"] == stage
     assert exit_code(stack_python, finding, tmp_path / "elsewhere") == 1
     assert exit_code(stack_python, finding, tmp_path / "elsewhere", TORCHDYNAMO_DISABLE="1") == 0
+
+
+def as_heavy(*names):
+    return [pytest.param(name, marks=pytest.mark.heavy) for name in names]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "closure_log_global",
+        *as_heavy("acosh_of_large", "adam_with_item", "aoti_other_strides", "argmax_channels_last"),
+        *as_heavy("bce_bad_target", "flip_of_repeat_dynamic", "hook_after_break", "loop_condition_counter"),
+        *as_heavy("randperm_rows", "region_reads_stale_global", "std_of_tiny"),
+    ],
+)
+def test_the_code_in_a_report_runs_as_pasted(on_torch, stack_python, tmp_path, case):
+    backend = ("--backend", "eager") if case == "closure_log_global" else ()
+    done = on_torch("accuracy", "--suite", "miscompiles", "--models", case, *backend, "--explain", "--json")
+    [finding] = json.loads(done.stdout)["findings"]
+    report = Path(finding["report"]).read_text()
+    [code] = re.findall(r"```python\n(.*?)```", report, re.DOTALL)
+    assert code == Path(finding["reproducer"]).read_text() and len(code.splitlines()) <= 50
+    assert str(MISCOMPILES) not in report and str(tmp_path) not in report
+    assert subprocess.run([stack_python, "-c", code], cwd="/").returncode == 1
 
 
 def test_a_plan_can_ask_for_it_and_a_model_that_fails_in_eager_is_not_compiled(on_torch):
@@ -173,8 +196,8 @@ def test_a_model_with_a_key_and_a_helper_process_gets_a_reproducer_without_the_k
 @pytest.mark.parametrize(
     ("file", "mode", "said"),
     [
-        ("own/faulty_snippet.py", "inference", "calls has"),
-        ("reported/wrong/idle_head_zero_gradient.py", "training", "grad is None in eager"),
+        ("own/faulty_snippet.py", "inference", "len(calls) in eager"),
+        (MISCOMPILES / "idle_head_zero_gradient.py", "training", "grad is None in eager"),
     ],
 )
 def test_a_fault_beside_the_values_gets_a_script_of_the_whole_model(on_torch, stack_python, file, mode, said):

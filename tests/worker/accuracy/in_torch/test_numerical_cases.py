@@ -18,7 +18,7 @@ def test_another_order_or_eagers_luck_is_no_fault(file, name, mode):
 
 def test_small_values_without_a_correct_digit_fail():
     report = report_of(
-        in_file("reported/wrong/erf_over_decades.py", "ErfOverDecades"), backend="inductor", audit="on"
+        in_file("../../miscompiles/erf_over_decades.py", "ErfOverDecades"), backend="inductor", audit="on"
     )
     assert report.status == "fail_accuracy"
     assert "whose digits eager keeps" in report.reason and "the kernel cpp_fused_erf" in report.reason

@@ -87,9 +87,9 @@ def test_a_model_that_always_raises_or_never_repeats_itself_is_no_pass():
 
 
 def test_the_public_faults_in_python_state_and_missing_gradients_fail():
-    lost = outcome("reported/wrong/closure_log_global.py", "GlobalRowLog")
+    lost = outcome("../../miscompiles/closure_log_global.py", "GlobalRowLog")
     assert lost == "fail_accuracy: note.log is a list of 0, and in eager it is a list of 1"
-    idle = outcome("reported/wrong/idle_head_zero_gradient.py", "IdleHead", "training")
+    idle = outcome("../../miscompiles/idle_head_zero_gradient.py", "IdleHead", "training")
     assert idle == "fail_accuracy: idle.bias.grad is a tensor, and in eager it is None"
     assert outcome("reported/right/hooked_features.py", "HookedFeatures") == "pass"
 
