@@ -20,40 +20,52 @@ NAME = "reproducer"
 _REQUIREMENTS = {"transformers": "huggingface", "timm": "timm_models"}
 
 
-def _content(script: str) -> bytes:
+def _content(path: Path) -> bytes:
+    return read_bytes(path, limits.REPRODUCER)
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(_content(path)).hexdigest()[:16]
+
+
+def _checked(script: str) -> Path:
     path = Path(script)
     if path.suffix.lower() != ".py" or not path.is_file():
         raise InputError(f"{script} is not a Python file.", "Give a reproducer, such as explain writes.")
-    content = read_bytes(path, limits.REPRODUCER)
-    if not content.strip():
+    if not _content(path).strip():
         raise InputError(f"{script} is empty.", "Give a script that exits 1 while the fault is there.")
-    return content
+    return path.resolve()
 
 
-def _digest(script: str) -> str:
-    return hashlib.sha256(_content(script)).hexdigest()[:16]
-
-
-def requirements(suite: str, selection: Selection) -> Sequence[str]:
-    """The requirements of the packages that the script names, as one that runs a whole model does."""
-    content = _content(suite)
+def requirements_of(path: Path) -> list[str]:
+    """The requirements of the packages that a script names, as one that runs a whole model does."""
+    content = _content(path)
     return [name for package, name in _REQUIREMENTS.items() if re.search(rf"\b{package}\b".encode(), content)]
 
 
-def jobs(suite: str, selection: Selection, target: Target) -> list[Job]:
+def config_of(suite: str, selection: Selection, target: Target) -> Config:
     if ACCURACY not in selection.scenarios:
-        raise InputError(
-            "A reproducer is judged by its exit code, and is not timed.", "Run it with accuracy."
-        )
-    path = Path(suite).resolve()
-    config = Config(target.stack, NAME, "", "", target.gpu.device, ACCURACY)
-    return [Job(config, path.name, ReproducerSettings(script=str(path), digest=_digest(suite)))]
+        raise InputError("A script is judged by its exit code, and is not timed.", "Run it with accuracy.")
+    return Config(target.stack, suite, "", "", target.gpu.device, ACCURACY)
+
+
+def settings_of(path: Path, harness: str) -> ReproducerSettings:
+    return ReproducerSettings(harness=harness, script=str(path), digest=_digest(path))
+
+
+def requirements(suite: str, selection: Selection) -> Sequence[str]:
+    return requirements_of(_checked(suite))
+
+
+def jobs(suite: str, selection: Selection, target: Target) -> list[Job]:
+    path = _checked(suite)
+    return [Job(config_of(NAME, selection, target), path.name, settings_of(path, NAME))]
 
 
 def prepare(chosen: Sequence[Job], environment: Environment, say: Callable[[str], None]) -> None:
     """Refuse a script that has changed, so that one search never mixes the answers of two."""
     for settings in (job.settings_as(ReproducerSettings) for job in chosen):
-        if _digest(settings.script) != settings.digest:
+        if _digest(_checked(settings.script)) != settings.digest:
             raise InputError(
                 f"{settings.script} has changed since this began.", "Restore it, or start again."
             )

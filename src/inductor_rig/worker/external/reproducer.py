@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 from ..job import RunningJob
 from ..parameters.protocol import ScriptParameters
@@ -16,6 +18,9 @@ _LONGEST_REASON = 400
 
 def run(job: RunningJob) -> None:
     script = ScriptParameters.of(job.parameters).script
+    if _has_no_code(script):
+        job.report.status, job.report.reason = SKIP, "the script has no code"
+        return
     variables = {"TORCHINDUCTOR_COMPILE_THREADS": str(job.compile_threads), "PYTHONUNBUFFERED": "1"}
     # A file and not a pipe, which a process that outlives the script would keep open.
     with (job.scratch / "stderr.txt").open("w+", encoding="utf-8", errors="replace") as errors:
@@ -26,6 +31,18 @@ def run(job: RunningJob) -> None:
     sys.stderr.write(written)
     job.report.status, reason = _status_and_reason(code, _uncaught(script, written))
     job.report.reason = reason[:_LONGEST_REASON]
+    if job.report.status == SKIP:
+        job.report.details.exit_code = code
+
+
+def _has_no_code(script: str) -> bool:
+    """Whether it holds only comments and a docstring, and so would exit 0 without checking anything."""
+    try:
+        tree = ast.parse(Path(script).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        # Python says what is wrong when it runs the script.
+        return False
+    return len(tree.body) == (ast.get_docstring(tree) is not None)
 
 
 def _uncaught(script: str, errors: str) -> str:
