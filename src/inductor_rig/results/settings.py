@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from inductor_rig.results.miscompiles import Miscompile
 from inductor_rig.worker.explain.protocol import ExplainParameters
 from inductor_rig.worker.parameters.protocol import CompileOptions
 from inductor_rig.worker.protocol import INLINE, OPTIONAL, CoolDown, stored_as
@@ -89,6 +90,8 @@ class ModelSettings(Settings):
     recipe: ModelRecipe = field(default_factory=lambda: ModelRecipe(source=""))
     explain: ExplainParameters | None = field(default=None, metadata=OPTIONAL)
     """In one of explain's experiments, what to find out."""
+    miscompile: Miscompile | None = field(default=None, metadata=OPTIONAL)
+    """In the `miscompiles` suite, the fault that the job looks for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,4 +183,5 @@ BY_HARNESS: Mapping[str, type[Settings]] = {
     "pytest_benchmarks": PytestSettings,
     "unit_tests": UnitTestSettings,
     "reproducer": ReproducerSettings,
+    "scripts": ReproducerSettings,
 }

@@ -8,7 +8,7 @@ from inductor_rig.errors import unknown
 from inductor_rig.results.records import Job
 from inductor_rig.results.settings import ModelSettings
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites import pytest_benchmarks, reproducer
+from inductor_rig.suites import pytest_benchmarks, reproducer, scripts
 from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.kernels import builtin as builtin_kernels
 from inductor_rig.suites.kernels import helion, tritonbench
@@ -29,6 +29,7 @@ HARNESSES: dict[str, Harness] = {
         pytest_benchmarks.HARNESS,
         unit_tests.HARNESS,
         reproducer.HARNESS,
+        scripts.HARNESS,
     )
 }
 

@@ -79,7 +79,7 @@ class SelectingArguments(DeviceArguments, group=Group.JOBS):
 
     plan = optional("A plan in plans.toml. Default: nightly with GPUs, smoke without.", str)
     suite = optional(
-        "Suites, separated by commas: huggingface, timm_models, llm, lowbit, hub, torchbench or FILE.py.",
+        "Suites, by commas: huggingface, timm_models, llm, lowbit, hub, miscompiles, torchbench or FILE.py.",
         comma_list,
     )
     models = merged("Only these models, separated by commas.", name_list)
@@ -152,7 +152,9 @@ class ModelArguments(ConfigArguments, group=Group.JOBS):
         one_of("audit", "on", "report", "off"),
     )
     harness = optional(
-        "builtin (default) or upstream. For pr and bisect, any kind of job.", str, group=Group.COMPILER
+        "builtin (default), upstream, or scripts for a folder of them. For pr and bisect, any kind of job.",
+        str,
+        group=Group.COMPILER,
     )
 
     def selecting_options(self) -> list[Option[Any]]:

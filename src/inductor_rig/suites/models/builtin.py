@@ -9,7 +9,7 @@ from inductor_rig.errors import InputError, unknown
 from inductor_rig.results.records import ACCURACY, PERFORMANCE, Config, Job
 from inductor_rig.results.settings import ImpossibleSettings, ModelSettings, Settings
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.suites import static_scan
+from inductor_rig.suites import miscompiles, static_scan
 from inductor_rig.suites.compile_modes import COMPILE_MODES
 from inductor_rig.suites.harness import MODEL_DEFAULTS, Harness
 from inductor_rig.suites.launch import Launch
@@ -32,6 +32,7 @@ _OWN_LISTS: Mapping[str, Callable[[Selection, Target], list[Job] | None]] = {
     llm.SUITE: llm.jobs,
     hub.SUITE: hub.jobs,
     lowbit.SUITE: lowbit.jobs,
+    miscompiles.SUITE: miscompiles.jobs,
 }
 
 
@@ -100,6 +101,8 @@ def _impossible(selection: Selection) -> Iterator[str]:
         yield from llm.impossible(selection)
     if lowbit.SUITE in selection.suites:
         yield from lowbit.impossible(selection)
+    if miscompiles.SUITE in selection.suites:
+        yield from miscompiles.impossible(selection)
 
 
 def _unused(selection: Selection) -> Mapping[str, str]:
@@ -113,7 +116,7 @@ def _unused(selection: Selection) -> Mapping[str, str]:
         reasons["batch_size"] = "it is the batch size of timed jobs"
     elif all(suite.endswith(".py") for suite in selection.suites):
         reasons["batch_size"] = "a model in a file makes its own inputs"
-    return reasons
+    return reasons | miscompiles.unused(selection)
 
 
 def checked_backend(backend: str, target: Target) -> str:
