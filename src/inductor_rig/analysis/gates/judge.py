@@ -18,6 +18,7 @@ from inductor_rig.analysis.gates.statuses import Kind, StatusChange, worst_first
 from inductor_rig.analysis.gates.unit_tests import skip_list_as_json, unit_test_items
 from inductor_rig.analysis.gates.unsettled import KeptHistory, KeptPoint
 from inductor_rig.analysis.measures import Change
+from inductor_rig.analysis.miscompiles import miscompile_cases
 from inductor_rig.analysis.points import outcome_point
 from inductor_rig.analysis.series import Series
 from inductor_rig.analysis.slowdowns.breakdown import Breakdown, breakdowns
@@ -150,6 +151,7 @@ class GateReport:
             "notes": list(self.run.notes),
             "overheads": [change.as_json() for change in self.overheads],
             "stack_differences": [comparison.as_json() for comparison in matrix_comparisons(self.run)],
+            "miscompiles": [case.as_json() for case in miscompile_cases(self.run)],
             **budget_as_json(budgeted_plan(self.run)),
             **skip_list_as_json(self.run),
         }

@@ -20,6 +20,7 @@ from inductor_rig.reporting import text
 from inductor_rig.reporting.comparisons import stack_differences
 from inductor_rig.reporting.findings import OFFER, StoredFindings
 from inductor_rig.reporting.logs import excerpt, log_path
+from inductor_rig.reporting.miscompiles import miscompile_sections
 from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.groups import JOBS_FILE, groups_of, is_crowded, jobs_script
@@ -96,6 +97,7 @@ def page(gate_report: GateReport, folder: Path) -> str:
         described=described,
         machine=dict(_machine(run)),
         differences=stack_differences(run),
+        miscompiles=miscompile_sections(run),
         slowdowns=slowdown_entries(gate_report),
         WHY_SLOWER=WHY_SLOWER,
         grids=[] if groups else grids(gate_report),
