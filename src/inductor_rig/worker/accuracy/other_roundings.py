@@ -108,6 +108,11 @@ class OtherRoundings(torch_names.DISPATCH_MODE.get()):  # type: ignore[misc]
         super().__init__()
         self._chance, self._lowest = Chance(seed), lowest
 
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Eager's `scan` calls Dynamo itself, which would skip it here and in every later run."""
+        return True
+
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if any(kind is not torch.Tensor for kind in types):
             # The subclass then calls operators on its plain tensors, and those come back here.
