@@ -175,6 +175,7 @@ class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.key = os.environ["MY_API_KEY"]
+        self.home = "/srv/models"  # No short reproducer holds a path.
         subprocess.Popen(["sleep", "3000"])  # A helper, which keeps the reproducer's pipes open.
     def forward(self, values):
         return values + 1 if torch.compiler.is_compiling() else values

@@ -16,6 +16,7 @@ For a wrong result, the writer itself finds what is wrong. It runs the calls in 
 and looks at every variable that they or `setup` assign: values, gradients, dtypes, shapes, shared memory
 and Python's own state. The script ends with the first wrong call, and compares only the worst thing. Its
 tolerance is the most that the comparer allows there. An exception, a crash or a hang never runs here.
+Only a script whose fault can end the process runs in a child, so a signal that kills another is not made 2.
 """
 
 from __future__ import annotations
@@ -186,7 +187,7 @@ def _wrong_result(case: ShortCase) -> ShortCheck | None:
     for call in case.calls:
         body += [call, "yield locals()"]
     run = _run_function(body)
-    code = "\n".join([*_imports(case), *case.settings, case.source, run])
+    code = "\n".join(["import os, sys", *_imports(case), *case.settings, case.source, run])
     try:
         return first_wrong(code, case.is_exact, case.lowest, case.also_compared)
     except Exception as error:

@@ -38,12 +38,13 @@ def assignments(inputs: Mapping[str, Any], values: Values) -> list[str]:
         layout = f"{tuple(data.shape)}, {data.stride()}"
         if users[memory] > 1:
             if memory not in bases:
-                bases[memory] = f"base{len(bases)}", data.dtype
-                whole = data.as_strided((data.untyped_storage().nbytes() // data.element_size(),), (1,), 0)
-                lines.append(f"{bases[memory][0]} = {values(whole)}")
-            if bases[memory][1] != data.dtype:
+                bases[memory] = f"base{len(bases)}", _base_of(data, leaves)
+                lines.append(f"{bases[memory][0]} = {values(bases[memory][1].detach())}")
+            code, base = bases[memory]
+            if base.dtype != data.dtype:
                 raise CannotSpell("one memory in two dtypes")
-            code = f"{bases[memory][0]}.as_strided({layout}, {data.storage_offset()})"
+            if tensor is not base:
+                code += f".as_strided({layout}, {data.storage_offset()})"
         elif data.is_contiguous():
             code = values(data)
         else:
@@ -57,6 +58,14 @@ def assignments(inputs: Mapping[str, Any], values: Values) -> list[str]:
             textwrap.wrap(statement, _WIDTH, subsequent_indent="    ") if "[" in statement else [statement]
         )
     return lines
+
+
+def _base_of(tensor: Any, inputs: list[Any]) -> Any:
+    """The input that is all of the tensor's memory, or else that memory as a row."""
+    size = tensor.untyped_storage().nbytes() // tensor.element_size()
+    sharing = (other for other in inputs if memory_of(other) == memory_of(tensor))
+    whole = (other for other in sharing if other.is_contiguous() and other.numel() == size)
+    return next(whole, tensor.as_strided((size,), (1,), 0))
 
 
 def _spelled(value: Any, tensor_code: Callable[[Any], str]) -> str:
@@ -76,8 +85,10 @@ def spelled_out(tensor: Any) -> str:
     """The very values."""
     if tensor.numel() > _MOST_SPELLED_OUT or tensor.is_complex():
         raise CannotSpell("too many values")
-    numbers = ", ".join(_number(number, tensor.dtype) for number in tensor.flatten().tolist())
-    code = f"torch.tensor([{numbers}]{_placement(tensor)})"
+    numbers = [_number(number, tensor.dtype) for number in tensor.flatten().tolist()]
+    if len(set(numbers)) == 1:
+        return f"torch.full({tuple(tensor.shape)}, {numbers[0]}{_placement(tensor)})"
+    code = f"torch.tensor([{', '.join(numbers)}]{_placement(tensor)})"
     return code if tensor.dim() == 1 else f"{code}.view({tuple(tensor.shape)})"
 
 
