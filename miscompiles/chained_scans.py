@@ -19,10 +19,15 @@ def recurrence(steps, decay, phase):
 
 
 class TwoRecurrences(nn.Module):
-    def forward(self, steps, decay, phase):
+    def __init__(self):
+        super().__init__()
+        self.decay = nn.Parameter(torch.rand(2, 4))
+        self.phase = nn.Parameter(torch.randn(2, 4))
+
+    def forward(self, steps):
         for layer in range(2):
-            steps = recurrence(steps, decay[layer].clone(), phase[layer].clone())
+            steps = recurrence(steps, self.decay[layer].clone(), self.phase[layer].clone())
         return steps
 
     def get_example_inputs(self):
-        return torch.randn(5, 2, 4), torch.rand(2, 4).requires_grad_(), torch.randn(2, 4).requires_grad_()
+        return (torch.randn(5, 2, 4),)
