@@ -21,6 +21,7 @@ MISSING_GRADIENT = "missing_gradient"
 PYTHON_STATE = "python_state"
 LOST_EXCEPTION = "lost_exception"
 CRASH = "crash"
+HANG = "hang"
 
 # The kinds of fault.
 ALWAYS = "always"
@@ -75,6 +76,8 @@ class Evidence(Record):
     has_reproducer: bool = False
     code: str = ""
     """The reproducer's function. Empty where it runs the whole model."""
+    script: str = ""
+    """The whole reproducer, where it is short enough to be pasted."""
     backend: str = ""
     settings: Sequence[str] = field(default_factory=list)
     variables: Mapping[str, str] = field(default_factory=dict)
