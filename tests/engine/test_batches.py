@@ -77,13 +77,18 @@ def test_a_job_that_fails_only_after_a_neighbour_passes_and_names_it():
     assert not_passed(outcomes) == {}
     result = outcomes["t9"].result
     assert result.details.fails_after == ["t2"]
-    assert result.reason == "it does not fail alone, but only after t2: AssertionError: polluted"
+    assert result.reason == "it passes alone, and fails only after t2: AssertionError: polluted"
 
 
 def test_a_failure_that_comes_and_goes_counts(tmp_path):
     outcomes = outcomes_of(cases(t5=[["once", str(tmp_path / "marker"), "fail", "fail_accuracy"]]))
     assert not_passed(outcomes) == {"t5": "fail_accuracy"}
     assert outcomes["t5"].flaky
+
+
+def test_a_failure_counts_if_the_job_is_skipped_alone():
+    dependent = ["execute", "fail(job, 'test_failed' if job.has_neighbours else 'test_skipped')"]
+    assert not_passed(outcomes_of(cases(t5=[dependent]))) == {"t5": "test_failed"}
 
 
 def test_a_process_that_fails_job_after_job_is_replaced():

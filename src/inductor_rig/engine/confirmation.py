@@ -36,11 +36,11 @@ class Confirmation:
         return JobRequest(self._attempts[0].job, cache="cold", confirms=True, neighbours=tuple(neighbours))
 
     def _investigate(self, neighbours: Sequence[Job]) -> _Steps:
-        """Yields the jobs to run before each attempt. Returns the one that counts, or None if flaky."""
+        """Yields the jobs to run before each attempt. Returns what replaces the failure, if any."""
         alone = yield ()
         if alone.status_class in (StatusClass.FAILED, StatusClass.MISSING):
             return alone
-        if not _has_failed((yield neighbours)):
+        if alone.status_class is StatusClass.SKIPPED or not _has_failed((yield neighbours)):
             return None
         while len(neighbours) > 1 and self._seconds_spent < _SECONDS_TO_NARROW:
             middle = len(neighbours) // 2
@@ -63,7 +63,11 @@ class Confirmation:
         failure, alone, *others = self._attempts
         void_others = [replace(attempt, void=True) for attempt in others]
         if decisive is None:
-            reason = f"{failure.reason} (it comes and goes, whatever runs before it)".lstrip()
+            is_skipped_alone = alone.status_class is StatusClass.SKIPPED
+            remark = (
+                "alone it does not run" if is_skipped_alone else "it comes and goes, whatever runs before it"
+            )
+            reason = f"{failure.reason} ({remark})".lstrip()
             return [*void_others, replace(failure, reason=reason), alone]
         return [replace(failure, void=True), *void_others, decisive]
 
@@ -77,5 +81,5 @@ def _failing_after(alone: Result, neighbours: Sequence[Job], failure: Result) ->
     named = ", ".join(names[-_MOST_NAMED_IN_REASON:])
     if len(neighbours) > _MOST_NAMED_IN_REASON:
         named = f"{len(neighbours)} neighbours, the last of which are {named}"
-    reason = f"it does not fail alone, but only after {named}: {failure.reason or failure.status}"
+    reason = f"it passes alone, and fails only after {named}: {failure.reason or failure.status}"
     return replace(alone, reason=reason, details=replace(alone.details, fails_after=names))

@@ -30,7 +30,7 @@ from inductor_rig.suites.job_secrets import scrubber_for
 from inductor_rig.suites.launch import Launch
 from inductor_rig.suites.registry import launch_for
 from inductor_rig.worker.details.protocol import Details
-from inductor_rig.worker.protocol import CRASHED, INFRA_ERROR, MACHINE_FAULT, TIMEOUT
+from inductor_rig.worker.protocol import CRASHED, INFRA_ERROR, MACHINE_FAULT, TEARDOWN_ERROR, TIMEOUT
 
 _TICK_SECONDS = 0.2
 
@@ -248,7 +248,9 @@ class Host:
             self.submit([retry], attempt.folder)
             return [replace(result, void=True)]
         self._learn_cost(finished)
-        if result.status_class is StatusClass.FAILED and (neighbours := attempt.neighbours):
+        # A shared fixture's failure belongs to the neighbours too, so it need not show alone.
+        is_own_failure = result.status_class is StatusClass.FAILED and result.status != TEARDOWN_ERROR
+        if is_own_failure and (neighbours := attempt.neighbours):
             self._confirmations[request.job] = Confirmation(result, neighbours)
             return self._go_on_confirming(request.job, attempt.folder)
         return self._confirmed(request, result, attempt.folder)

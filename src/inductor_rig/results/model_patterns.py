@@ -46,6 +46,18 @@ def matching(patterns: Iterable[str], names: Collection[str], place: str) -> set
     return found
 
 
+def files_reached(patterns: Iterable[str], files: Collection[str]) -> set[str]:
+    """The files, or classes in files, in which one of the patterns could name a test."""
+    of_files = [_file_pattern(pattern) for pattern in patterns]
+    return {name for name in files if is_named(name.partition("::")[0], of_files)}
+
+
+def _file_pattern(pattern: str) -> str:
+    file, separator, _ = pattern.partition("::")
+    beginning, star, _ = pattern.partition("*")
+    return file if separator else beginning + star
+
+
 def _neighbours(pattern: str, names: Collection[str]) -> Collection[str]:
     """The names among which to look for the one that was meant. Comparing it with each could take minutes."""
     if len(names) <= 2 * _NEIGHBOURS:

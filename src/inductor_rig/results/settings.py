@@ -153,10 +153,12 @@ class UnitTestSettings(Settings):
     """Where a skip list names it, and why."""
     unskip: bool = field(default=False, metadata=OPTIONAL)
     """It is run though a skip list names it."""
+    skip_reason: str = field(default="", metadata=OPTIONAL)
+    """The job stands for a folder, and this is why its conftest.py has skipped it."""
 
     @property
     def is_skipped(self) -> bool:
-        return bool(self.skip_entry) and not self.unskip
+        return bool(self.skip_reason or (self.skip_entry and not self.unskip))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,6 +179,10 @@ class UnknownSettings(Settings):
     """The settings of a harness not in `BY_HARNESS`. Its runs can still be judged and reported."""
 
     own: Mapping[str, Any] = field(default_factory=dict, metadata=INLINE)
+
+
+def is_uncollected(settings: Settings) -> bool:
+    return isinstance(settings, UnitTestSettings) and settings.is_uncollected
 
 
 BY_HARNESS: Mapping[str, type[Settings]] = {

@@ -7,12 +7,12 @@ from itertools import groupby
 
 from inductor_rig import limits
 from inductor_rig.errors import InputError
-from inductor_rig.results.model_patterns import matching, rejoined
+from inductor_rig.results.model_patterns import files_reached, matching, rejoined
 from inductor_rig.results.records import Job
 from inductor_rig.results.run_secrets import hidden
 from inductor_rig.results.runs import Plan, Shard
 from inductor_rig.results.scope import Purpose, values_of
-from inductor_rig.results.settings import ImpossibleSettings, SkipListedSettings
+from inductor_rig.results.settings import ImpossibleSettings, SkipListedSettings, is_uncollected
 from inductor_rig.suites import replay
 from inductor_rig.suites.registry import harness
 from inductor_rig.suites.selection import Selection, Target
@@ -92,7 +92,10 @@ def _possible(jobs: Sequence[Job]) -> tuple[Job, ...]:
 def _narrowed(jobs: Sequence[Job], selection: Selection) -> tuple[Job, ...]:
     names = {job.model for job in jobs}
     place = ", ".join(selection.suites)
-    wanted = (matching(selection.models, names, place) or names) - matching(selection.skip, names, place)
+    # The tests that a pattern asks for may be in a file that could not be collected.
+    uncollected = {job.model for job in jobs if is_uncollected(job.settings)}
+    chosen = matching(selection.models, names, place) | files_reached(selection.models, uncollected)
+    wanted = (chosen or names) - matching(selection.skip, names, place)
     if not wanted:
         raise InputError(f"There is nothing to run in {place}.", "Check what is skipped.")
     return tuple(job for job in jobs if job.model in wanted)

@@ -29,9 +29,6 @@ from .vector_isa import check_vector_isa
 
 Parameters = Optional[Mapping[str, Any]]
 
-_MOST_FAILURES_IN_A_ROW = 2
-"""After these the process ends, as an earlier job may have left it in a state that fails every later one."""
-
 
 class Batch:
     """Gives each job in turn, and reports it when the next is asked for.
@@ -51,7 +48,7 @@ class Batch:
         self._pid = os.getpid()
         self._is_reported = False
         self._is_gpu_spoilt = False
-        self._failures_in_a_row = 0
+        self._has_last_job_failed = False
 
     def __iter__(self) -> Iterator[RunningJob]:
         parameters: Parameters = self._given.popleft()
@@ -69,7 +66,7 @@ class Batch:
         if self._given:
             return self._given[0]
         if not self._reserved:
-            self._reserved = [self.job.channel.next_job() if self._takes_more else None]
+            self._reserved = [self.job.channel.next_job() if self._may_go_on() else None]
         return self._reserved[0]
 
     @contextlib.contextmanager
@@ -103,16 +100,20 @@ class Batch:
 
     def _report_and_take_next(self) -> Parameters:
         self.report()
-        status = self.job.report.status
-        self._failures_in_a_row = 0 if status in UNEVENTFUL_STATUSES else self._failures_in_a_row + 1
-        is_sound = not (self._is_gpu_spoilt or is_oom(status))
-        is_last = not self._takes_more or self._reserved == [None]
-        if is_last or not is_sound or self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
+        if self._reserved == [None] or not self._may_go_on():
             return None
+        self._has_last_job_failed = self.job.report.status not in UNEVENTFUL_STATUSES
         self._reserved = []
         # Otherwise a job that wants the GPU to itself would wait for the whole batch.
         with self.job.gpu_lock.between_jobs():
             return self.job.channel.next_job()
+
+    def _may_go_on(self) -> bool:
+        """Whether the process is fit for another job, now that this one has its status."""
+        status = self.job.report.status
+        # An earlier job may have left it in a state that fails every later one.
+        fails_again = self._has_last_job_failed and status not in UNEVENTFUL_STATUSES
+        return self._takes_more and not (fails_again or self._is_gpu_spoilt or is_oom(status))
 
     def _check_gpu(self) -> None:
         """Raise if a job that seemed to pass has left an error on the GPU, which the next would meet."""

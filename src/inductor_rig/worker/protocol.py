@@ -35,6 +35,8 @@ XFAIL = "xfail"
 XPASS = "xpass"
 STRICT_XPASS = "xpass_strict"
 COLLECTION_ERROR = "collection_error"
+TEARDOWN_ERROR = "teardown_error"
+"""The test passed, and a fixture that it shared then failed. Any test of the file may be the last."""
 
 EXEMPT = "exempt"
 """A replayed kernel runs, but is of a kind whose values cannot be judged."""

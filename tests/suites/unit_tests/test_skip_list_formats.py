@@ -107,3 +107,10 @@ def test_a_folder_stands_for_its_lists():
 def test_a_damaged_list_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         lists_of(text)
+
+
+@pytest.mark.parametrize("file", ["sub/test_core.py", "test_core.py"])
+def test_an_entry_with_a_files_very_path_names_no_other_file(file):
+    lists, files = lists_of(f"{file}::test_add"), ["sub/test_core.py", "test_core.py"]
+    lists.note_files(files)
+    assert [each for each in files if lists.matching(f"{each}::test_add")] == [file]

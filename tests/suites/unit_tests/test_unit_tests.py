@@ -27,6 +27,7 @@ EVERY_OUTCOME = """
     def test_fail():
         print("what it printed")
         assert 1 + 1 == 3
+    def test_quoting(): assert "CUDA out of memory" == "x"
     def test_skip(): pytest.skip("no such GPU")
     @pytest.mark.xfail(reason="known")
     def test_xfail(): assert False
@@ -72,7 +73,7 @@ def test_each_kind_of_outcome_has_its_status(unit_tests, write):
     assert by_name(done.statuses) == {
         **dict.fromkeys(["test_pass", "Old::test_pass", "test_names[a,b]", "test_names[x::y]"], "pass"),
         **dict.fromkeys(["test_fail", "test_setup", "test_teardown", "Old::test_subtest"], "test_failed"),
-        **dict.fromkeys(["test_exit", "test_pytest_exit"], "test_failed"),
+        **dict.fromkeys(["test_exit", "test_pytest_exit", "test_quoting"], "test_failed"),
         **dict.fromkeys(["test_skip", "Old::test_skip"], "test_skipped"),
         **dict.fromkeys(["test_xfail", "test_xfail_inside", "Old::test_xfail"], "xfail"),
         **dict.fromkeys(["test_strict_xpass", "Old::test_strict_xpass"], "xpass_strict"),
@@ -80,7 +81,7 @@ def test_each_kind_of_outcome_has_its_status(unit_tests, write):
         "test_xpass": "xpass",
         "test_hang": "timeout",
     }
-    assert done.json["configs"][0]["pass_rate"] == 4 / 21
+    assert done.json["configs"][0]["pass_rate"] == 4 / 22
     failure = results_by("run")["test_all.py::test_fail"]
     assert failure.reason == "assert (1 + 1) == 3"
     assert "what it printed" in Path("run", failure.log).read_text()
@@ -105,7 +106,7 @@ def test_a_file_is_collected_once_for_each_process_and_keeps_its_fixtures(unit_t
     assert Path("notes").read_text().split() == ["imported", "imported", "built", "removed"]
 
 
-def test_a_fault_in_the_teardown_of_a_class_or_module_is_not_lost(unit_tests, write):
+def test_a_shared_fixture_that_fails_at_its_end_is_red_until_the_baseline_has_it(unit_tests, write):
     in_class = """
         class TestFirst:
             @classmethod
@@ -114,10 +115,56 @@ def test_a_fault_in_the_teardown_of_a_class_or_module_is_not_lost(unit_tests, wr
             def test_b(self): pass
         def test_after(): pass
     """
-    in_module = "def teardown_module(): raise RuntimeError('module')\ndef test_c(): pass\ndef test_d(): pass"
-    write({"test_class.py": in_class, "test_module.py": in_module})
-    statuses = by_name(unit_tests("--jobs", 1).statuses)
-    assert [name for name, status in statuses.items() if status != "pass"] == ["TestFirst::test_b", "test_d"]
+    used_once = """
+        import pytest
+        @pytest.fixture(scope="session")
+        def shared():
+            yield
+            raise RuntimeError("session")
+        def test_user(shared): pass
+        def test_other(): pass
+    """
+    with_parameters = """
+        import pytest
+        @pytest.fixture(scope="module", params=[0, 1])
+        def shared(request):
+            yield
+            assert request.param
+        def test_n(shared): pass
+    """
+    write({"test_class.py": in_class, "test_once.py": used_once, "test_parameters.py": with_parameters})
+    statuses = by_name(unit_tests("--jobs", 1, "--out", "first").statuses)
+    assert {name: status for name, status in statuses.items() if status != "pass"} == dict.fromkeys(
+        ["TestFirst::test_b", "test_other", "test_n[1]"], "teardown_error"
+    )
+    done = unit_tests("--baseline", "first", "-k", "not test_b and not test_other")
+    assert (done.returncode, by_name(done.statuses)["test_user"]) == (0, "teardown_error")
+
+
+def test_an_id_means_the_same_element_of_a_set_in_every_process(unit_tests, write, tmp_path):
+    from_set = f"""
+        import os, pytest
+        os.environ["NEW_INTERPRETER"] = "1"
+        @pytest.mark.parametrize("case", [(name,) for name in set("abcdefgh")])
+        def test_n(case): open({str(tmp_path / "seen")!r}, "a").write(case[0])
+    """
+    write({"test_set.py": from_set})
+    for shard in ("0/2", "1/2"):
+        unit_tests("--shard", shard)
+    assert sorted(Path("seen").read_text()) == list("abcdefgh")
+
+
+def test_the_tests_are_those_that_pytest_itself_collects(unit_tests, write):
+    helper = '"""\n>>> 1\n1\n"""\ndef test_kernel(x): pass'
+    skipped = "import pytest\npytest.importorskip('no_such_module')"
+    write({"helper.py": helper, "gpu/conftest.py": skipped, "gpu/test_b.py": "", "test_a.py": MANY.format(1)})
+    write({"pytest.ini": "[pytest]\naddopts = --doctest-modules"}, "settings")
+    statuses = unit_tests("--harness-args", "-c settings/pytest.ini --confcutdir .").statuses
+    assert {node.removeprefix("../tests/"): status for node, status in statuses.items()} == {
+        "helper.py::helper": "pass",
+        "test_a.py::test_n[0]": "pass",
+        "gpu": "test_skipped",
+    }
 
 
 def test_a_test_that_fails_only_after_another_names_it(unit_tests, write):
@@ -132,8 +179,7 @@ def test_a_test_that_fails_only_after_another_names_it(unit_tests, write):
     done = unit_tests("--jobs", 1)
     assert done.returncode == 0
     assert (
-        "test_victim: it does not fail alone, but only after tests/test_order.py::test_polluter"
-        in done.stdout
+        "test_victim: it passes alone, and fails only after tests/test_order.py::test_polluter" in done.stdout
     )
 
 
@@ -161,6 +207,7 @@ def test_a_file_that_cannot_be_collected_is_never_green(unit_tests, rig, write):
     for excuse in (["--baseline", "first"], ["--baseline", "expected"], ["--min-pass", "1"]):
         gate = json.loads(rig("gate", "--run", "second", "--json", *excuse).stdout)
         assert len([item for item in gate["open_items"] if "could not be collected" in item["summary"]]) == 4
+    assert "tests/test_import.py" in unit_tests("--models", "tests/*::test_*").statuses
     Path("skips.txt").write_text("test_import.py\ntest_syntax.py\ntests/test_crash.py\ntest_exit.py")
     assert unit_tests("--skip-list", "skips.txt").returncode == 0
 
@@ -216,6 +263,9 @@ def test_a_file_may_set_a_variable_that_torch_reads_on_import(unit_tests, write)
     """
     write({"test_a.py": setting, "test_b.py": "import torch\ndef test_unset(): assert not torch.SETTING"})
     assert by_name(unit_tests().statuses) == {"test_set": "pass", "test_unset": "pass"}
+    write({"setter.py": "import os\nos.environ['READ_ON_IMPORT'] = 'yes'"}, "site-packages")
+    done = unit_tests("--env", f"PYTHONPATH={Path('site-packages').resolve()}", "--harness-args", "-p setter")
+    assert by_name(done.statuses) == {"test_set": "pass", "test_unset": "test_failed"}
 
 
 def test_a_killed_run_resumes_with_no_test_lost_or_counted_twice(rig, plain_python, write, tmp_path):

@@ -20,7 +20,7 @@ from inductor_rig.results.histories import names_tell_order, natural_key
 from inductor_rig.results.merging import absent_from, gaps_in, parts_of
 from inductor_rig.results.records import Config, Job, Outcome
 from inductor_rig.results.runs import Run
-from inductor_rig.worker.protocol import NOT_RUN, PASS
+from inductor_rig.worker.protocol import NOT_RUN, PASS, TEARDOWN_ERROR
 
 _SAME_TIME = 0.001
 """A data.js keeps a time to the millisecond."""
@@ -131,6 +131,12 @@ class ConfigPast:
     def first_position(self) -> int | None:
         """The position of the first run of the history that had this configuration."""
         return min((series.points[0].position for series in self.history.values()), default=None)
+
+    @cached_property
+    def teardown_errors(self) -> Mapping[str, Outcome]:
+        """By file, the baseline's test after which a shared fixture failed. It excuses any in the file."""
+        outcomes = self.baseline.values()
+        return {outcome.job.file: outcome for outcome in outcomes if outcome.result.status == TEARDOWN_ERROR}
 
     def of(self, model: str) -> JobPast:
         series, baseline = self.history.get(model), self.baseline.get(model)

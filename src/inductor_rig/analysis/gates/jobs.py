@@ -18,7 +18,7 @@ from inductor_rig.analysis.points import Point, counter_rises, outcome_point
 from inductor_rig.analysis.totals import Totals
 from inductor_rig.results.records import Job, Outcome, StatusClass
 from inductor_rig.results.rules import Rules
-from inductor_rig.worker.protocol import NEUTRAL_STATUSES, PASS
+from inductor_rig.worker.protocol import NEUTRAL_STATUSES, PASS, TEARDOWN_ERROR
 
 
 @dataclass
@@ -153,7 +153,10 @@ class ConfigJudge:
         return job_item(job, Aspect.STATUS, State.FAILED, change.kind, since)
 
     def _status_change(self, outcome: Outcome, past: JobPast, floor_holds: bool) -> StatusChange | None:
-        expected = Expectation.of(past.baseline) if past.baseline else None
+        baseline = past.baseline
+        if outcome.result.status == TEARDOWN_ERROR:
+            baseline = self.past.teardown_errors.get(outcome.job.file, baseline)
+        expected = Expectation.of(baseline) if baseline else None
         history = _status_history(outcome, past)
         change = status_change(outcome, expected, history, self.today, self.rules.count_skips)
         if change is None or not change.red or not floor_holds or not self._is_within_floor(outcome, past):

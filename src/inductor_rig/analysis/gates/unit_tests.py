@@ -7,7 +7,7 @@ from inductor_rig.analysis.gates.items import Aspect, Item, State, job_item
 from inductor_rig.results.merging import parts_of
 from inductor_rig.results.records import Outcome, StatusClass
 from inductor_rig.results.runs import Run
-from inductor_rig.results.settings import UnitTestSettings
+from inductor_rig.results.settings import UnitTestSettings, is_uncollected
 from inductor_rig.worker.protocol import COLLECTION_ERROR, PASS
 
 _MOST_NAMED = 30
@@ -32,9 +32,8 @@ def skip_list_as_json(run: Run) -> dict[str, Any]:
 
 def _hides_tests(outcome: Outcome) -> bool:
     """Whether it is a failure that stands for any number of tests, none of which has run."""
-    settings, result = outcome.job.settings, outcome.result
-    is_uncollected = isinstance(settings, UnitTestSettings) and settings.is_uncollected
-    return result.status == COLLECTION_ERROR or (is_uncollected and result.status_class is StatusClass.FAILED)
+    has_failed = outcome.result.status_class is StatusClass.FAILED
+    return has_failed and (outcome.result.status == COLLECTION_ERROR or is_uncollected(outcome.job.settings))
 
 
 def _unused_skips(run: Run) -> list[str]:

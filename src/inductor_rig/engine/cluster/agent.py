@@ -203,7 +203,7 @@ class _Agent:
             finished = host.poll() if host.busy else []
             for result in finished:
                 attempts[result.job].append((result, _take_log(result, host.scratch)))
-                # A failure in a batch that counts is followed by the pass that shows it to be flaky.
+                # A failure in a batch that counts is followed by the attempt that was made alone.
                 if not (result.void or result.details.neighbours):
                     waiting[result.job].popleft().set_result(tuple(attempts.pop(result.job)))
             with _lock:

@@ -15,6 +15,7 @@ from inductor_rig.suites.query_stack import ask_stack
 from inductor_rig.suites.selection import PlanOptions, Selection, Target, compiler_words, file_safe
 from inductor_rig.suites.unit_tests.shipped import SHIPPED, variables_on
 from inductor_rig.suites.unit_tests.skip_lists import SkipLists
+from inductor_rig.worker.protocol import SKIP_LISTED, TEST_SKIPPED
 from inductor_rig.worker.unit_tests.protocol import (
     CollectedFile,
     Collection,
@@ -44,7 +45,9 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
         return None
     device = target.gpu.device
     collection = _collected(suite, selection, target)
-    if not any(file.tests or file.deselected or file.uncollected for file in collection.files):
+    if not any(
+        file.tests or file.deselected or file.uncollected or file.skip_reason for file in collection.files
+    ):
         raise InputError(
             f"pytest collects no test in {suite}.", "Check the path, and the names of its files."
         )
@@ -59,6 +62,7 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job] | None:
         demand=_ESTIMATE,
     )
     listed = [job for file in collection.files for job in _jobs_of(file, config, shared)]
+    skip_lists.note_files(file.path for file in collection.files)
     return [_with_skip_entry(job, skip_lists, selection.unskip) for job in listed]
 
 
@@ -75,9 +79,15 @@ def _harness_dir(suite: str, selection: Selection) -> Path | None:
     return selection.harness_dir if suite in SHIPPED and SHIPPED[suite].takes_harness_dir else None
 
 
+def _hash_seed(environment: Environment) -> dict[str, str]:
+    """One seed for every process. An id such as `case2` must mean the same element of a set in all."""
+    given = environment.variables.get("PYTHONHASHSEED", "")
+    return {"PYTHONHASHSEED": given if given.isdecimal() else "0"}
+
+
 def _collected(suite: str, selection: Selection, target: Target) -> Collection:
     assert target.environment is not None
-    device, variables = target.gpu.device, dict(selection.variables)
+    device, variables = target.gpu.device, _hash_seed(target.environment) | dict(selection.variables)
     request = CollectionRequest(
         [str(Path(suite).resolve())],
         selection.harness_args,
@@ -112,6 +122,8 @@ def _collected(suite: str, selection: Selection, target: Target) -> Collection:
 def _jobs_of(file: CollectedFile, config: Config, shared: UnitTestSettings) -> Iterator[Job]:
     settings = replace(shared, file=file.path, sets_variables=file.sets_variables)
     left_out = SkipListedSettings()
+    if file.skip_reason:
+        yield Job(config, file.path, replace(shared, skip_reason=file.skip_reason))
     yield from (Job(config, node, settings) for node in file.tests)
     yield from (Job(config, node, replace(settings, is_uncollected=True)) for node in file.uncollected)
     yield from (Job(config, node, left_out) for node in file.deselected)
@@ -152,9 +164,15 @@ def batch(job: Job) -> str:
 
 def launch(job: Job, environment: Environment) -> Launch:
     settings, device = job.settings_as(UnitTestSettings), job.config.device
+    hash_seed = _hash_seed(environment)
     if settings.is_skipped:
-        skipped = UnitTestParameters(job.model, skipped_by=settings.skip_entry)
-        return Launch(NAME, vars(skipped), uses_inductor=False, variables=settings.variables)
+        status = TEST_SKIPPED if settings.skip_reason else SKIP_LISTED
+        skipped = UnitTestParameters(
+            job.model, status=status, reason=settings.skip_reason or settings.skip_entry
+        )
+        return Launch(
+            NAME, vars(skipped), uses_inductor=False, variables=settings.variables, import_variables=hash_seed
+        )
     shipped = SHIPPED.get(settings.shipped_suite)
     parameters = UnitTestParameters(
         job.model,
@@ -169,7 +187,8 @@ def launch(job: Job, environment: Environment) -> Launch:
         vars(parameters),
         imports=environment.imports and ("torch", *environment.imports),
         preload=("torch", "pytest"),
-        variables={**(variables_on(device) if shipped else {}), **settings.variables},
+        variables={**hash_seed, **(variables_on(device) if shipped else {}), **settings.variables},
+        import_variables=hash_seed,
         new_interpreter=settings.sets_variables,
     )
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +57,11 @@ class SkipEntry:
         return f"{self.place}: {self.comment[:_LONGEST_COMMENT]}" if self.comment else self.place
 
     @property
+    def file(self) -> str:
+        """The path that it gives, if any."""
+        return ""
+
+    @property
     def key(self) -> str:
         """One of the `_keys_of` each test that it names."""
         raise NotImplementedError
@@ -75,6 +80,10 @@ class _NodeEntry(SkipEntry):
     node: _Test
     pattern: re.Pattern[str] | None
     """It must match from the start of the test's parameters."""
+
+    @property
+    def file(self) -> str:
+        return self.node.file
 
     @property
     def key(self) -> str:
@@ -131,6 +140,7 @@ class _DisabledTest(SkipEntry):
 class SkipLists:
     def __init__(self, entries: Iterable[SkipEntry]) -> None:
         self._entries = list(entries)
+        self._files: set[str] = set()
         self._by_key = defaultdict(list)
         for entry in self._entries:
             self._by_key[entry.key].append(entry)
@@ -141,15 +151,21 @@ class SkipLists:
         paths = map(Path, names.split(",")) if names else ()
         return cls(entry for path in paths for file in _files_in(path) for entry in _read(file))
 
+    def note_files(self, files: Iterable[str]) -> None:
+        """An entry with the very path of one of these names no other file whose path ends alike."""
+        self._files.update(files)
+
     def matching(self, node: str) -> list[SkipEntry]:
         if not self._entries:
             return []
         test = _Test.of(node)
         candidates = (entry for key in _keys_of(test) for entry in self._by_key.get(key, ()))
-        return [entry for entry in candidates if entry.names(test)]
+        named = (entry for entry in candidates if entry.names(test))
+        return [entry for entry in named if entry.file == test.file or entry.file not in self._files]
 
-    def unused_by(self, nodes: Iterable[str]) -> list[str]:
+    def unused_by(self, nodes: Collection[str]) -> list[str]:
         """The entries that match none of these tests, each with its place."""
+        self.note_files(node.partition("::")[0] for node in nodes)
         used = {entry for node in nodes for entry in self.matching(node)}
         return [f"{entry.text} ({entry.place})" for entry in self._entries if entry not in used]
 

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import os
 import sys
-import sysconfig
+import traceback
+from collections import defaultdict
 from pathlib import Path
-from types import FrameType
-from typing import Any, Iterator, Mapping
+from typing import Any, Mapping
 
 from ..protocol import FAIL_TO_RUN, to_json
 from ..pytest_runs import Plugin, reason_of, run_pytest_without_log
 from ..report import Failure
 from .protocol import CollectedFile, CollectionRequest
-from .session import arguments_for
+from .session import arguments_for, node_in
 
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_BEHIND_OS_ENVIRON = ("os", "collections", "_collections_abc")
+_SET_ONLY_THEIR_OWN = ("torch", "triton", "numpy", "_pytest", __name__.partition(".")[0])
+"""The packages whose variables do not have to be there before torch is imported."""
 _ORDERLY_EXIT_CODES = (0, 1, 5)
 """1 is for a file that cannot be collected, and 5 for no tests."""
 
 
 def collect(wanted: CollectionRequest, scratch: Path) -> Mapping[str, Any]:
-    """The fields of a `CollectedFile`, or else the suite's `root`, `configuration` and `files`."""
+    """The fields of a `CollectedFile`, or else the suite's `root`, `configuration`, `files` and `skipped`."""
     plugin: _FileFinder | _TestFinder
-    if wanted.is_file:
+    if wanted.collectors:
         os.chdir(wanted.root)
         plugin = _TestFinder(wanted)
         sys.addaudithook(plugin.watch_variables)
@@ -45,7 +47,7 @@ class _FileFinder(Plugin):
     def __init__(self) -> None:
         super().__init__()
         self.answer: Mapping[str, Any] | None = None
-        self._files: dict[Path, None] = {}
+        self._files: defaultdict[Path, list[str]] = defaultdict(list)
 
     def pytest_make_collect_report(self, collector: Any) -> Any:
         """For a file, note it and report it as empty, so that it is not imported."""
@@ -54,12 +56,12 @@ class _FileFinder(Plugin):
         # In pytest 7 a package is a file too.
         if not isinstance(collector, pytest.File) or isinstance(collector, pytest.Package):
             return None
-        self._files[collector.path] = None
+        self._files[collector.path].append(type(collector).__name__)
         return pytest.CollectReport(collector.nodeid, "passed", None, [])
 
     def pytest_collection_finish(self, session: Any) -> None:
         for node, report in self.uncollected.items():
-            # Nobody can say which tests such a folder has. One that is skipped has none.
+            # Nobody can say which tests such a folder has.
             if report.failed:
                 self.answer = {"error": f"{node}: {reason_of(report)}"}
                 return
@@ -67,7 +69,8 @@ class _FileFinder(Plugin):
         self.answer = {
             "root": str(root),
             "configuration": os.path.relpath(configuration, root) if configuration else "",
-            "files": [os.path.relpath(path, root) for path in self._files],
+            "files": {os.path.relpath(path, root): kinds for path, kinds in self._files.items()},
+            "skipped": {node: reason_of(report) for node, report in self.uncollected.items()},
         }
 
 
@@ -79,38 +82,25 @@ class _TestFinder(Plugin):
         self._sets_variables = False
 
     def pytest_collection_finish(self, session: Any) -> None:
+        [path] = self._wanted.paths
+        items = list(filter(self._is_part_of_suite, session.items))
         # The keyword is applied last, so that a test which the suite itself drops counts as vanished.
-        chosen = list(session.items)
+        chosen = list(items)
         session.config.option.keyword = self._wanted.keyword
         session.config.pluginmanager.get_plugin("mark").pytest_collection_modifyitems(chosen, session.config)
-        tests = dict.fromkeys(item.nodeid for item in chosen)
-        deselected = dict.fromkeys(item.nodeid for item in session.items if item.nodeid not in tests)
-        [path] = self._wanted.paths
-        uncollected = dict.fromkeys(node if "::" in node else path for node in self.uncollected)
-        self.answer = to_json(
-            CollectedFile(path, [*tests], [*deselected], [*uncollected], self._sets_variables)
-        )
+        tests = dict.fromkeys(node_in(path, item.nodeid) for item in chosen)
+        nodes = dict.fromkeys(node_in(path, item.nodeid) for item in items)
+        deselected = [node for node in nodes if node not in tests]
+        uncollected = dict.fromkeys(node_in(path, node) for node in self.uncollected)
+        self.answer = to_json(CollectedFile(path, [*tests], deselected, [*uncollected], self._sets_variables))
+
+    def _is_part_of_suite(self, item: Any) -> bool:
+        """False for a test that pytest collects only because its file is named, as beside a doctest."""
+        return any(type(node).__name__ in self._wanted.collectors for node in item.listchain())
 
     def watch_variables(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("os.putenv", "os.unsetenv"):
-            callers = (frame.f_code.co_filename for frame in _frames_from(sys._getframe(1)))
-            caller = next((file for file in callers if not _is_standard_library(file)), "")
-            self._sets_variables |= self._is_part_of_suite(Path(caller))
-
-    def _is_part_of_suite(self, file: Path) -> bool:
-        parts = file.parts
-        root = Path(self._wanted.root).parts
-        below_root = parts[len(root) :] if parts[: len(root)] == root else parts
-        is_ours = Path(__file__).parents[1] in file.parents
-        return not is_ours and _LIBRARY_FOLDERS.isdisjoint(below_root)
-
-
-def _frames_from(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-
-
-def _is_standard_library(file: str) -> bool:
-    is_inside = file.startswith(("<frozen", sysconfig.get_path("stdlib")))
-    return is_inside and _LIBRARY_FOLDERS.isdisjoint(Path(file).parts)
+            frames = traceback.walk_stack(sys._getframe(1))
+            packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames)
+            caller = next((package for package in packages if package not in _BEHIND_OS_ENVIRON), "")
+            self._sets_variables |= caller not in _SET_ONLY_THEIR_OWN

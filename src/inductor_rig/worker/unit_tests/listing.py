@@ -56,13 +56,15 @@ class _Lister:
         if found is None or "error" in found:
             raise Failure(FAIL_TO_RUN, found["error"] if found else "pytest crashed or hung in a conftest.py")
         shared = replace(wanted, root=found["root"], configuration=found["configuration"])
-        requests = {path: replace(shared, paths=[path], is_file=True) for path in found["files"]}
+        requests = {
+            path: replace(shared, paths=[path], collectors=kinds) for path, kinds in found["files"].items()
+        }
         answers = dict(zip(requests, self._answers([*requests.values()], self._can_fork)))
         # torch was imported before these could set their variables.
         again = [path for path, answer in answers.items() if answer and answer.get("sets_variables")]
         if self._can_fork:
             answers.update(zip(again, self._answers([requests[path] for path in again], forks=False)))
-        files = []
+        files = [CollectedFile(path, skip_reason=reason) for path, reason in found["skipped"].items()]
         for path, answer in answers.items():
             is_sound = answer is not None and "error" not in answer
             file = CollectedFile.of(answer or {}) if is_sound else CollectedFile(path, uncollected=[path])

@@ -25,8 +25,11 @@ class CollectionRequest(Record):
     root: str = ""
     """pytest's root folder. Default: pytest chooses it, and the configuration file."""
     configuration: str = ""
-    is_file: bool = False
-    """Collect the tests of the one path. Otherwise only the files are found."""
+    collectors: Sequence[str] = ()
+    """For one file's tests, the kinds of pytest's collectors that it has as a part of the suite.
+
+    Without any, only the files are found.
+    """
     answer: str = ""
     """The file that takes the answer, if this process works for another."""
 
@@ -43,6 +46,8 @@ class CollectedFile(Record):
     """The node ids of the file, or of classes in it, whose collection failed or was skipped."""
     sets_variables: bool = False
     """Importing it sets environment variables, which torch or Triton may read when they are imported."""
+    skip_reason: str = ""
+    """It is a folder, and this is why its conftest.py has skipped it."""
 
 
 @dataclass(frozen=True)
@@ -63,5 +68,6 @@ class UnitTestParameters(Record):
     arguments: Sequence[str] = ()
     is_tree_shared: bool = False
     """The tests are in a checkout that nothing may write to, so they run in the scratch folder."""
-    skipped_by: str = ""
-    """The entry of a skip list. The test is then not run."""
+    status: str = ""
+    """That of a test which is not run, because it is skipped."""
+    reason: str = ""

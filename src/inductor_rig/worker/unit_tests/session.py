@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import cached_property
+import traceback
 from pathlib import Path
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Iterator, Sequence
 
 from ..batch import Batch
 from ..protocol import (
     COLLECTION_ERROR,
     OOM,
     PASS,
-    SKIP_LISTED,
     STRICT_XPASS,
+    TEARDOWN_ERROR,
     TEST_FAILED,
     TEST_SKIPPED,
+    UNEVENTFUL_STATUSES,
     XFAIL,
     XPASS,
 )
 from ..pytest_runs import Plugin, reason_of, run_pytest
-from ..report import Failure, is_out_of_memory
+from ..report import Failure, failure_of, is_out_of_memory
 from .protocol import UnitTestParameters
 
 _STRICT_XPASS_REPORTS = ("[XPASS(strict)]", "Unexpected success")
@@ -30,15 +31,15 @@ _STRICT_XPASS_REPORTS = ("[XPASS(strict)]", "Unexpected success")
 
 def run_batch(batch: Batch) -> None:
     wanted = UnitTestParameters.of(batch.job.parameters)
-    if wanted.skipped_by:
+    if wanted.status:
         for job in batch:
-            job.report.status = SKIP_LISTED
-            job.report.reason = UnitTestParameters.of(job.parameters).skipped_by
+            settled = UnitTestParameters.of(job.parameters)
+            job.report.status, job.report.reason = settled.status, settled.reason
         return
     scratch = batch.job.scratch.resolve()
     os.chdir(scratch if wanted.is_tree_shared else wanted.root)
     arguments = arguments_for(wanted.file, wanted.root, wanted.configuration, wanted.arguments)
-    session = _FileSession(batch)
+    session = _FileSession(batch, wanted.file)
     code = run_pytest(arguments, session, scratch)
     if not batch.job.report.status:
         status = TEST_FAILED if session.has_begun else COLLECTION_ERROR
@@ -50,49 +51,53 @@ def arguments_for(file: str, root: str, configuration: str, more: Sequence[str])
     # As under `python -m pytest`, but last, so that a checkout's sources never hide the stack's packages.
     sys.path.append(root)
     own = [f"--rootdir={root}", *(["-c", str(Path(root, configuration))] if configuration else [])]
-    return [*own, "-q", "--no-header", "--no-summary", *more, str(Path(root, file))]
+    # The paths in `more` count from where the command was given, so these come later and overrule them.
+    return ["-q", "--no-header", "--no-summary", *more, *own, str(Path(root, file))]
 
 
-class _NextItem:
-    """Stands for pytest's `nextitem`, by which it decides which fixtures to keep.
-
-    pytest looks at it only in the teardown. Asking for it no sooner keeps a job from waiting for a long test.
-    """
-
-    def __init__(self, find: Callable[[], Any]) -> None:
-        self._find = find
-
-    @cached_property
-    def _item(self) -> Any:
-        return self._find()
-
-    def __bool__(self) -> bool:
-        return self._item is not None
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._item, name)
+def node_in(file: str, node: str) -> str:
+    """The id of a test, class or module of `file`. Outside its root folder, pytest leaves the file out."""
+    _, separator, names = node.partition("::")
+    return file + separator + names
 
 
 class _FileSession(Plugin):
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, file: str) -> None:
         super().__init__()
         self.has_begun = False
         self._batch = batch
+        self._file = file
         self._items: dict[str, Any] = {}
         self._reports: list[Any] = []
         self._error: BaseException | None = None
 
     def pytest_runtestloop(self, session: Any) -> bool:
         self.has_begun = True
-        self._items = {item.nodeid: item for item in session.items}
+        self._items = {node_in(self._file, item.nodeid): item for item in session.items}
         for job in self._batch:
             self._reports, self._error = [], None
             node = UnitTestParameters.of(job.parameters).node
             items = self._items_of(node)
-            for item, following in zip(items, [*items[1:], _NextItem(self._upcoming_item)]):
-                item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            for item, following in zip(items, [*items[1:], None]):
+                # With its parent as the next item, only the test's own fixtures are torn down.
+                item.config.hook.pytest_runtest_protocol(item=item, nextitem=following or item.parent)
             job.report.status, job.report.reason = self._outcome(node)
+            self._tear_down_shared_fixtures(session)
         return True
+
+    def _tear_down_shared_fixtures(self, session: Any) -> None:
+        """End those that the next test does not use. Asking for it no sooner keeps it from waiting."""
+        import pytest
+
+        report, upcoming = self._batch.job.report, self._upcoming_item()
+        try:
+            session._setupstate.teardown_exact(upcoming)
+        except pytest.skip.Exception:
+            pass
+        except BaseException as error:
+            traceback.print_exc()
+            if report.status in UNEVENTFUL_STATUSES:
+                report.status, report.reason = TEARDOWN_ERROR, failure_of(error, TEARDOWN_ERROR).reason
 
     def pytest_runtest_makereport(self, call: Any) -> Iterator[None]:
         outcome: Any = yield
@@ -115,10 +120,9 @@ class _FileSession(Plugin):
 
     def _outcome(self, node: str) -> tuple[str, str]:
         """The status and the reason of the job that has just run."""
-        for other, report in self.uncollected.items():
-            is_related = f"{node}::".startswith(f"{other}::") or other.startswith(f"{node}::")
-            # A folder whose conftest.py cannot be imported has an id of another form.
-            if is_related or not self._items:
+        for uncollected, report in self.uncollected.items():
+            other = node_in(self._file, uncollected)
+            if f"{node}::".startswith(f"{other}::") or other.startswith(f"{node}::"):
                 print(report.longreprtext)
                 return TEST_SKIPPED if report.skipped else COLLECTION_ERROR, reason_of(report)
         if not self._reports:
@@ -144,7 +148,16 @@ class _FileSession(Plugin):
         reason = reason_of(reports[0])
         if isinstance(self._error, Failure):
             return self._error.status, self._error.reason
-        if self._error is not None and is_out_of_memory(self._error):
+        # An assertion may only quote such an error.
+        if self._error and not isinstance(self._error, AssertionError) and is_out_of_memory(self._error):
             return OOM, reason
+        if reports[0].when == "setup" and _is_from_teardown(self._error):
+            return TEARDOWN_ERROR, reason
         is_xpass = any(words in reason[:30] for words in _STRICT_XPASS_REPORTS)
         return STRICT_XPASS if is_xpass else TEST_FAILED, reason
+
+
+def _is_from_teardown(error: BaseException | None) -> bool:
+    """Whether a fixture raised it at its end. One with parameters ends in the setup of the next test."""
+    frames = traceback.extract_tb(error.__traceback__ if error else None)
+    return any(frame.name == "finish" and frame.filename.endswith("fixtures.py") for frame in frames)
