@@ -18,6 +18,8 @@ SCRIPTS = {
     "trouble.py": "raise SystemExit(2)\n",
     "crashes.py": "import os\nos.abort()\n",
     "empty.py": "",
+    "uncalled.py": "import os\ndef test_bug():\n    assert 1 == 2\n",
+    "../elsewhere/linked.py": "raise KeyError",
     "only_words.py": '\ufeff"""To do."""\r\n# Later.\r\n',
     "broken.py": "def\n",
     "__init__.py": "",
@@ -33,6 +35,8 @@ STATUSES = {
     "trouble.py": "fail_to_run",
     "crashes.py": "crashed",
     "empty.py": "fail_to_run",
+    "uncalled.py": "fail_to_run",
+    "link/linked.py": "raised_KeyError",
     "only_words.py": "fail_to_run",
     "broken.py": "raised_SyntaxError",
 }
@@ -47,6 +51,8 @@ def write(scripts):
 
 def test_only_a_script_that_has_code_and_exits_0_passes_and_a_run_is_resumed_and_repeated(quick_world):
     write(SCRIPTS)
+    Path("snippets/link").symlink_to("../elsewhere")
+    Path("snippets/loop").symlink_to(".")
     assert quick_world.run("accuracy", *OPTIONS, "--out", "run").returncode == ExitCode.GATE_FAILED
     assert statuses_by("run") == STATUSES
 

@@ -1,6 +1,6 @@
 """A folder of scripts, such as snippets from bug reports. Each is a job that passes if it exits 0."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,17 +23,21 @@ def _scripts(suite: str) -> dict[str, Path]:
         return {folder.name: folder}
     if not folder.is_dir():
         raise InputError(f"{suite} is not a folder.", "Give --suite a folder of Python scripts.")
-    environments = [marker.parent for marker in folder.rglob("pyvenv.cfg")]
-    found = {}
-    for path in sorted(folder.rglob("*.py")):
-        name = path.relative_to(folder)
-        is_hidden = any(part.startswith(".") for part in name.parts)
-        is_installed = any(map(path.is_relative_to, environments))
-        if not (is_hidden or is_installed or path.is_dir() or path.name == "__init__.py"):
-            found[name.as_posix()] = path
+    found = {path.relative_to(folder).as_posix(): path for path in _python_files(folder, ())}
     if not found:
         raise InputError(f"{suite} has no .py file.", "Give --suite a folder of Python scripts.")
     return found
+
+
+def _python_files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """It follows links, but not back to one of the folders `above`."""
+    if folder.resolve() in above or (folder / "pyvenv.cfg").exists():
+        return
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if path.is_dir():
+            yield from _python_files(path, (*above, folder.resolve()))
+        elif path.suffix == ".py" and path.name != "__init__.py":
+            yield path
 
 
 def requirements(suite: str, selection: Selection) -> Sequence[str]:

@@ -14,12 +14,13 @@ from ..parameters.protocol import ScriptParameters
 from ..protocol import PASS, REPRODUCED, SKIP
 
 _LONGEST_REASON = 400
+_DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 
 
 def run(job: RunningJob) -> None:
     script = ScriptParameters.of(job.parameters).script
-    if _has_no_code(script):
-        job.report.status, job.report.reason = SKIP, "the script has no code"
+    if reason := _why_it_checks_nothing(script):
+        job.report.status, job.report.reason = SKIP, reason
         return
     variables = {"TORCHINDUCTOR_COMPILE_THREADS": str(job.compile_threads), "PYTHONUNBUFFERED": "1"}
     # A file and not a pipe, which a process that outlives the script would keep open.
@@ -35,14 +36,18 @@ def run(job: RunningJob) -> None:
         job.report.details.exit_code = code
 
 
-def _has_no_code(script: str) -> bool:
-    """Whether it holds only comments and a docstring, and so would exit 0 without checking anything."""
+def _why_it_checks_nothing(script: str) -> str:
+    """The reason, if it is plain from its text that it would exit 0 whatever the stack does."""
     try:
         tree = ast.parse(Path(script).read_bytes())
     except (OSError, SyntaxError, ValueError):
         # Python says what is wrong when it runs the script.
-        return False
-    return len(tree.body) == (ast.get_docstring(tree) is not None)
+        return ""
+    statements = tree.body[ast.get_docstring(tree) is not None :]
+    has_tests = any(getattr(statement, "name", "").lower().startswith("test") for statement in statements)
+    if has_tests and all(isinstance(statement, _DEFINITIONS) for statement in statements):
+        return "the script defines tests and calls none; give it to unit-tests"
+    return "" if statements else "the script has no code"
 
 
 def _uncaught(script: str, errors: str) -> str:
