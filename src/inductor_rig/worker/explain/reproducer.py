@@ -143,6 +143,10 @@ class Reproducer:
         compiler = f"torch.compile({', '.join(arguments)})"
         if self.export_mode:
             source, compiler = [*source, _SHORT_EXPORTS[self.export_mode]], "exported({})"
+        # Most variables with a path have nothing to do with the fault, so the script is tried without them.
+        portable = {
+            name: value for name, value in self.wanted.variables.items() if not _PATH.search(f"={value}")
+        }
         return ShortCase(
             self.wanted.title,
             "\n".join(source),
@@ -150,7 +154,8 @@ class Reproducer:
             symptom=self.symptom,
             compiler=compiler,
             settings=[setting.code for setting in self.settings],
-            variables={**self.wanted.variables, GRAPH_CACHE_VARIABLE: str(int(self.graph_cache))},
+            variables={**portable, GRAPH_CACHE_VARIABLE: str(int(self.graph_cache))},
+            withheld_variables=[name for name in self.wanted.variables if name not in portable],
             lowest=autocast,
             runs=1 if self.is_steady else RUNS,
         )

@@ -94,6 +94,8 @@ class ShortCase:
     """Statements such as `torch._inductor.config.fallback_random = True`. They take effect here too."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Those that the script sets before it imports torch."""
+    withheld_variables: Sequence[str] = ()
+    """The names of those that it must do without, though this process has them."""
     is_exact: bool = False
     """No rounding can occur, so that any difference from eager is a fault."""
     lowest: Any = None
@@ -160,17 +162,18 @@ def write_first_short_script(
 def _confirmed(
     case: ShortCase, check: ShortCheck | None, path: Path, deadline: float, most_lines: int
 ) -> ShortScript | None:
+    not_inherited = [*case.variables, *case.withheld_variables]
     # A kernel that writes outside its buffer may give a wrong result, or may end the process.
     for is_supervised in (True,) if case.symptom in (CRASH, HANG) else (False, True):
         if not (text := _fitted(_text(case, check, is_supervised), most_lines)):
             print("no short script: it is too long")
             return None
         path.write_text(text, encoding="utf-8")
-        run = run_script(path, case.variables, deadline)
+        run = run_script(path, not_inherited, deadline)
         was_killed = run.code is not None and run.code < 0
         if not (was_killed and case.symptom == WRONG_VALUES):
             break
-    if run.code != 1 or run_script(path, case.variables, deadline, TORCHDYNAMO_DISABLE="1").code != 0:
+    if run.code != 1 or run_script(path, not_inherited, deadline, TORCHDYNAMO_DISABLE="1").code != 0:
         return None
     return ShortScript(text, run.output)
 
