@@ -1,5 +1,6 @@
 """The replay harness: each kernel of a corpus is a job, for this GPU or for each target."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -66,7 +67,8 @@ def is_added_to(selection: Selection) -> bool:
     is_narrowed = bool(selection.left_out.models) or "suite" in selection.left_out.only
     if selection.harness == NAME or is_narrowed or ACCURACY not in selection.scenarios:
         return False
-    return bool(selection.corpus and Path(selection.corpus).exists())
+    # A link to a share that is not mounted must not turn the replay off without a word.
+    return bool(selection.corpus and os.path.lexists(selection.corpus))
 
 
 def requirements(suite: str, selection: Selection) -> Sequence[str]:

@@ -39,7 +39,7 @@ TEARDOWN_ERROR = "teardown_error"
 """The test passed, and a fixture that it shared then failed. Any test of the file may be the last."""
 
 EXEMPT = "exempt"
-"""A replayed kernel runs, but is of a kind whose values cannot be judged."""
+"""A replayed kernel is of a kind whose values cannot be judged."""
 
 NEUTRAL_STATUSES = (TEST_SKIPPED, SKIP_LISTED, XFAIL, XPASS, EXEMPT)
 """Neither passes nor failures. They fail a run only where the job used to pass."""

@@ -80,10 +80,11 @@ def test_right_kernels_pass_under_every_config_and_an_exempt_one_does_not(on_tor
     assert "eager cannot repeat its as_strided" in exempt.reason
 
 
-def test_each_kind_of_fault_is_named_with_its_config(on_torch, corpus):
+def test_each_kind_of_fault_is_named_with_its_config(on_torch, task, corpus):
     plant(corpus, "value", STORE, f"{STORE}(1.0 if XBLOCK == 1 else 1.25) * ")
     plant(corpus, "outside", STORE, f"tl.store(out_ptr1 + x0 + 6, 0.0, xmask)\n    {STORE}")
     plant(corpus, "unwritten", STORE, f"xmask = xmask & (xindex > 0)\n    {STORE}")
+    plant(corpus, "libdevice", STORE, f"{STORE}libdevice.exp(0.0) * ")
     plant(corpus, "helper", STORE, f"triton_helpers.from_the_future(x0)\n    {STORE}")
     options = ("--corpus", "corpus", "--jobs", "1")
 
@@ -96,11 +97,18 @@ def test_each_kind_of_fault_is_named_with_its_config(on_torch, corpus):
     assert found["planted_outside"].startswith("fail_accuracy: a write outside the buffer with XBLOCK=1,")
     assert "it writes outside out_ptr1" in found["planted_outside"]
     assert found["planted_unwritten"].startswith("fail_accuracy: an unwritten output with XBLOCK=1,")
+    assert found["planted_libdevice"].startswith("exempt: it calls libdevice")
     assert found["planted_helper"].startswith("infra_error: torch")
     assert found["planted_helper"].endswith(
         "cannot load this kernel: it has no triton_helpers.from_the_future"
     )
     assert on_torch("replay", *options, "--models", "planted_value", "--configs", "chosen").returncode == 0
+
+    assert task("accept", "--run", "all", "--models", "planted_value", "--baseline", "expected").code == 0
+    against_it = (*options, "--models", "planted_value", "--baseline", "expected", "--min-pass", "0")
+    assert "known failure" in on_torch("replay", *against_it, "--json").stdout
+    plant(corpus, "value", STORE, f"{STORE}1.25 * ")
+    assert "accepted only as fail_accuracy or xblock8_warps2" in on_torch("replay", *against_it).stdout
 
 
 def test_targets_are_compiled_for_and_their_registers_set_against_a_baseline(on_torch, corpus):

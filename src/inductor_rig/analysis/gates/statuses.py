@@ -77,7 +77,8 @@ class Expectation:
 def failures_of(outcome: Outcome) -> frozenset[str]:
     """The kinds of failure among its attempts, as a table spells them."""
     failed = (attempt for attempt in outcome.counted_attempts if attempt.status_class is StatusClass.FAILED)
-    return frozenset(as_expected(attempt.status) for attempt in failed)
+    kinds = (kind for attempt in failed for kind in (attempt.status, *attempt.details.failure_kinds))
+    return frozenset(map(as_expected, kinds))
 
 
 @dataclass(frozen=True)

@@ -133,7 +133,7 @@ class JobAudit:
         if problem := recorder.problem or self._gap:
             details.not_judged.append(f"Not all of its kernels were recorded: {problem}.")
         elif not self._additions.kernels:
-            details.notes.append("Nothing was recorded, as it launched no Triton kernel.")
+            details.notes.append("Nothing was recorded, as no Triton kernel ran to its end.")
 
     def failure(self) -> str:
         """Why the job fails, if it does."""

@@ -69,6 +69,14 @@ def argument_names(autotuner: Any, arguments: Sequence[Any]) -> list[str]:
     return list(autotuner.fn.arg_names)[:count]
 
 
+def is_only_output(autotuner: Any, name: str) -> bool:
+    """Whether what the argument holds before a launch is of no account."""
+    if not name.startswith("in_out_ptr"):
+        return name.startswith("out_ptr") and name not in autotuner.mutated_arg_names
+    # Inductor also gives this name to a new buffer that stands for two of the kernel's results in turn.
+    return not re.search(rf"tl\.(?!store\b)\w+\({name}\b", _plain_source(_file_of(autotuner)))
+
+
 def call_of(autotuner: Any, arguments: Sequence[Any]) -> KernelCall:
     """The call that it has made with these arguments, in which each tensor is given as its `TensorPlace`."""
     named = dict(zip(argument_names(autotuner, arguments), arguments))

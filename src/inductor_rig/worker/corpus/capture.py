@@ -12,7 +12,7 @@ from ..audit.evaluation import Computation
 from ..audit.launches import CompiledLaunch
 from ..audit.regions import Region
 from ..explain.standalone.triton_calls import Block, GuardedMemory, TensorPlace
-from .autotuners import argument_names, call_of, key_of
+from .autotuners import argument_names, call_of, is_only_output, key_of
 from .graphs import NotStorableError, name_in_torch, stored_nodes
 from .records import KernelRecord
 
@@ -47,8 +47,7 @@ class CapturedLaunch:
         placed = list(arguments)
         for position, name in enumerate(argument_names(autotuner, arguments)):
             if torch.is_tensor(arguments[position]):
-                is_only_output = name.startswith("out_ptr") and name not in autotuner.mutated_arg_names
-                placed[position] = self.place_of(arguments[position], is_read=not is_only_output)
+                placed[position] = self.place_of(arguments[position], not is_only_output(autotuner, name))
         self.calls.append(CapturedCall(autotuner, placed, keywords))
 
 

@@ -6,6 +6,7 @@ import base64
 import ctypes
 import json
 import math
+import re
 import zlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Mapping, Sequence
@@ -17,6 +18,8 @@ from .protocol import digest_of, unpacked
 
 _FEWEST_SAMPLED = 4096
 _SCATTERING_PRIME = 2_147_483_647
+_INDIRECT_ACCESS = re.compile(r"tl\.(load|store|atomic_\w+)\(\w+ \+ [^,]*\btmp\d")
+_NODE_NAME = re.compile(r'{"node": "(\w+)"}')
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class KernelRecord:
         The graph is evaluated on whatever the blocks hold, so the values need not be the model's very own.
         Integers and masks are kept whole, since indices must stay within their bounds.
         """
+        if self._floats_may_decide_an_address():
+            return self
         places = [*self.inputs.values(), *(place for call in self.calls for place in call.tensors.values())]
         largest = {}
         for number, block in enumerate(self.blocks):
@@ -61,6 +66,18 @@ class KernelRecord:
             budget -= len(blocks[number].content)
         is_whole = all(new is old for new, old in zip(blocks, self.blocks))
         return self if is_whole else replace(self, blocks=blocks)
+
+    def _floats_may_decide_an_address(self) -> bool:
+        """Whether a kernel computes an address from its data, and an integer may come from a float."""
+        if not any(_INDIRECT_ACCESS.search(call.source) for call in self.calls):
+            return False
+        from_floats = {name for name, place in self.inputs.items() if "float" in place.dtype}
+        for node in self.nodes:
+            if from_floats.intersection(_NODE_NAME.findall(json.dumps([node["args"], node["kwargs"]]))):
+                from_floats.add(node["name"])
+                if node["dtype"] and "int" in node["dtype"]["torch"]:
+                    return True
+        return not self.nodes
 
     def packed(self) -> tuple[str, dict[str, bytes]]:
         """The digest of its own object, and by digest each compressed object that it needs."""

@@ -67,6 +67,10 @@ def run(job: RunningJob) -> None:
         job.report.details.device = accelerator.identity()
     job.gpu_lock.settle = accelerator.synchronize
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    if job.device == "cpu" and any(
+        "libdevice." in call.source for record in records for call in record.calls
+    ):
+        raise Failure(EXEMPT, "it calls libdevice, which Triton's interpreter lacks")
     with torch.no_grad(), interpreting() if job.device == "cpu" else contextlib.nullcontext():
         gaps = [replay.check(record) for record in records]
         if wanted.timed:
@@ -121,16 +125,31 @@ class _Replay:
                 failure = _failure_under(config, error)
                 # An illegal address ends the launches, and must not hide what the earlier ones showed.
                 if any(launches.wrong for launches in tried) and not is_out_of_memory(error):
-                    raise _wrong_result(call, tried, f"; then {failure.reason}") from error
+                    raise self._wrong_result(call, tried, f"; then {failure.reason}") from error
                 raise failure from error
         if not tried:
             raise Failure(FAIL_TO_RUN, "under each of its configs it needs more than this GPU has")
         if any(launches.wrong for launches in tried):
-            raise _wrong_result(call, tried)
+            raise self._wrong_result(call, tried)
         if reference.verdicts:
             self._score = max(self._score, *(verdict.score for verdict in reference.verdicts))
             self._job.report.measure("score", self._score, better="lower")
         return BLIND if any(verdict.is_blind for verdict in reference.verdicts) else record.exempt
+
+    def _wrong_result(self, call: KernelCall, tried: Sequence[Launches], ending: str = "") -> Failure:
+        first, *others = (launches for launches in tried if launches.wrong)
+        right = [launches.label for launches in tried if not launches.wrong]
+        kind = kind_of(tried, bool(hazard_in(call.source)))
+        # An accepted fault under one config must not hide another fault, or the same under more configs.
+        wrong = [_word_for(launches) for launches in (first, *others)]
+        self._job.report.details.failure_kinds = wrong
+        what = "an unwritten output" if kind == UNWRITTEN_MEMORY and first.unwritten else _KINDS[kind]
+        reason = f"{what} with {first.summary()}; {first.description}"
+        if len(tried) > 1:
+            reason += f". It is wrong under {len(others) + 1} of {len(tried)} configs"
+        if right:
+            reason += f", and right with {right[0]}"
+        return Failure(FAIL_ACCURACY, reason + ending, kind)
 
     def time(self, record: KernelRecord) -> None:
         """Time the chosen config, with the GPU to itself and the inputs out of its cache."""
@@ -215,14 +234,7 @@ def _failure_under(config: LaunchConfig, error: Exception) -> Failure:
     return Failure(failure.status, f"with {config.label}: {failure.reason}", failure.symptom)
 
 
-def _wrong_result(call: KernelCall, tried: Sequence[Launches], ending: str = "") -> Failure:
-    first, *others = (launches for launches in tried if launches.wrong)
-    right = [launches.label for launches in tried if not launches.wrong]
-    kind = kind_of(tried, bool(hazard_in(call.source)))
-    what = "an unwritten output" if kind == UNWRITTEN_MEMORY and first.unwritten else _KINDS[kind]
-    reason = f"{what} with {first.summary()}; {first.description}"
-    if len(tried) > 1:
-        reason += f". It is wrong under {len(others) + 1} of {len(tried)} configs"
-    if right:
-        reason += f", and right with {right[0]}"
-    return Failure(FAIL_ACCURACY, reason + ending, kind)
+def _word_for(launches: Launches) -> str:
+    """A wrong config as a baseline's table spells it, such as `xblock8_warps2_stages1`."""
+    config = re.sub(r"num_|=|[^\w,]", "", launches.label).replace(",", "_").lower()
+    return ("outside_" if launches.is_out_of_bounds else "") + config[:52]

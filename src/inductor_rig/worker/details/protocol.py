@@ -135,6 +135,8 @@ class AccuracyDetails:
     """The first one and the retrials."""
     audit: AuditSummary | None = None
     recording: Recording | None = None
+    failure_kinds: Sequence[str] = field(default_factory=list)
+    """Words that tell this failure from others of its status. A baseline excuses only those that it has."""
     evidence: Evidence | None = None
     """What one of explain's experiments has learnt."""
 

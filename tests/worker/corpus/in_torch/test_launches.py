@@ -49,10 +49,44 @@ def test_the_launches_tell_the_kind_of_fault(fault, kind):
     def fault_in(outputs):
         return "" if torch.allclose(outputs["out"], VALUES * 2) else "it is wrong"
 
-    call = call_on(fault, in_ptr0=INPUT, out_ptr0=OUTPUT)
+    call = call_on(fault, in_out_ptr0=INPUT, out_ptr0=OUTPUT)
     launches = RepeatedLaunch([call], memory, {"out": OUTPUT}, fault_in).launches("config", [kernel], 6)
     assert (kind_of([launches], reads_back=False) if launches.wrong else None) == kind
     assert (launches.description == "it writes outside out_ptr0") == (kind == "out_of_bounds")
+
+
+@pytest.mark.parametrize(
+    ("stray", "description"),
+    [(None, ""), ("neighbour", "it writes outside out_ptr0"), ("input", "it writes in or beside in_ptr0")],
+)
+def test_only_the_elements_of_an_output_may_be_written(stray, description):
+    memory = GuardedMemory([Block(40, VALUES.view(torch.uint8)), Block(80)], "cpu")
+    own, neighbour = (OUTPUT._replace(offset=offset, strides=[2]) for offset in (0, 1))
+
+    def kernel():
+        memory.tensor(own).fill_(1)
+        if stray:
+            memory.tensor(neighbour if stray == "neighbour" else INPUT)[4] = 0
+
+    trying = RepeatedLaunch([call_on(in_ptr0=INPUT, out_ptr0=own)], memory, {"out": own}, lambda outputs: "")
+    assert trying.launches("config", [kernel], 2).description == description
+
+
+@pytest.mark.parametrize(("source", "is_sampled"), [("floats", False), ("indices", True)])
+def test_floats_that_decide_an_address_are_kept_whole(source, is_sampled):
+    values = torch.rand(100_000)
+    inputs = {
+        "floats": TensorPlace(0, "float32", 0, [100_000], [1]),
+        "indices": TensorPlace(1, "int64", 0, [1], [1]),
+    }
+    blocks = [Block(values.nbytes, values.view(torch.uint8)), Block(8, torch.zeros(8, dtype=torch.uint8))]
+    nodes = [
+        {"name": "moved", "args": [{"node": source}, 1], "kwargs": {}, "dtype": None},
+        {"name": "index", "args": [[{"node": "moved"}]], "kwargs": {}, "dtype": {"torch": "int64"}},
+    ]
+    call = call_on("tmp9 = tl.load(in_ptr0 + (x0 + 8*tmp4), xmask)", **inputs)
+    record = KernelRecord([call], ["key"], blocks, nodes, inputs)
+    assert (record.sampled(20_000) is not record) == is_sampled
 
 
 def test_samples_fit_the_budget_and_leave_out_padding_but_no_index():

@@ -67,6 +67,7 @@ class RepeatedLaunch:
         """`fault_in` describes what is wrong with the outputs, and gives no text for right ones."""
         self._calls, self._memory, self._fault_in = calls, memory, fault_in
         self._outputs = {name: memory.tensor(place) for name, place in outputs.items()}
+        self._protected = memory.protected(calls)
         self._judged: list[tuple[dict[str, Any], str]] = []
 
     def launches(self, label: str, kernels: Sequence[Callable[[], object]], count: int) -> Launches:
@@ -75,13 +76,16 @@ class RepeatedLaunch:
         for number in range(count):
             fill = FILLS[number % len(FILLS)]
             self._memory.reset(fill)
+            before = self._memory.copy()
             for kernel in kernels:
                 kernel()
-            overrun = self._memory.overrun_block()
+            overrun = self._memory.overrun_block(before, self._protected)
+            del before
             is_out_of_bounds |= overrun is not None
             result, fault = self._judged_result()
             if overrun is not None:
-                fault = f"it writes outside {self._name_of(overrun)}"
+                name = self._name_of(overrun)
+                fault = f"it writes {'in or beside' if name.startswith('in_ptr') else 'outside'} {name}"
             faults += [fault] if fault else []
             first = firsts.setdefault(fill, result)
             varies = varies or (bool(faults) and result is not first and self._differ(result, first))

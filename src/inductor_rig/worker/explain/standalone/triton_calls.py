@@ -67,24 +67,20 @@ class GuardedMemory:
     """All the blocks in one allocation, with a guard before and after each."""
 
     def __init__(self, blocks: Sequence[Block], device: Any) -> None:
-        self._starts, guards, end = [], [], 0
+        self._starts: list[int] = []
+        self._sizes, end = [block.size for block in blocks], 0
         for block in blocks:
-            start = end + _GUARD_BYTES + -end % _ALIGNMENT
-            self._starts.append(start)
-            guards.append(slice(end, start))
-            end = start + block.size
+            self._starts.append(end + _GUARD_BYTES + -end % _ALIGNMENT)
+            end = self._starts[-1] + block.size
         self._bytes = torch.empty(end + _GUARD_BYTES, dtype=torch.uint8, device=device)
-        self._guards = [self._bytes[span] for span in (*guards, slice(end, None))]
         self._contents = {
             start: _repeated(block.content.to(device), block.size)
             for start, block in zip(self._starts, blocks)
             if block.content is not None and block.size
         }
-        self._fill = 0
 
     def reset(self, fill: int) -> None:
         """Put the inputs back, and set every other byte to `fill`."""
-        self._fill = fill
         self._bytes.fill_(fill)
         for start, content in self._contents.items():
             self._bytes[start : start + len(content)].copy_(content)
@@ -94,14 +90,29 @@ class GuardedMemory:
         offset = self._starts[place.block] // tensor.element_size() + place.offset
         return tensor.set_(self._bytes.untyped_storage(), offset, tuple(place.shape), tuple(place.strides))
 
-    def overrun_block(self) -> int | None:
-        """The block that lies nearest to the first guard byte that has been written since `reset`, if any."""
-        if not (torch.cat(self._guards) != self._fill).any():
+    def protected(self, calls: Sequence[KernelCall]) -> Any:
+        """For each byte, whether these kernels must leave it alone: all but the elements of their outputs."""
+        mask = torch.ones_like(self._bytes, dtype=torch.bool)
+        for name, place in (tensor for call in calls for tensor in call.tensors.items()):
+            start, size = self._starts[place.block], self.tensor(place).element_size()
+            if "out_ptr" in name:
+                strides = [stride * size for stride in place.strides]
+                mask.as_strided((*place.shape, size), (*strides, 1), start + place.offset * size).fill_(False)
+            elif not name.startswith("in_ptr"):
+                # The name of a workspace, or of a template's argument, does not say whether it is written.
+                mask[start : start + self._sizes[place.block]] = False
+        return mask
+
+    def copy(self) -> Any:
+        return self._bytes.clone()
+
+    def overrun_block(self, before: Any, protected: Any) -> int | None:
+        """The block nearest to the first `protected` byte that is not as in the copy `before`, if any."""
+        changed = (self._bytes != before).logical_and_(protected)
+        if not changed.any():
             return None
-        index = next(index for index, guard in enumerate(self._guards) if (guard != self._fill).any())
-        first_byte = int((self._guards[index] != self._fill).nonzero()[0])
-        is_past_an_end = first_byte < _GUARD_BYTES // 2
-        return min(max(index - is_past_an_end, 0), len(self._starts) - 1)
+        first_byte = int(changed.view(torch.uint8).argmax())
+        return max(sum(start - _GUARD_BYTES // 2 <= first_byte for start in self._starts) - 1, 0)
 
 
 def _repeated(content: Any, size: int) -> Any:
