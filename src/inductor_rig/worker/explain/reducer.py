@@ -58,7 +58,7 @@ class Reducer:
             print(f"a graph of {len(graph.operations)} operations does not show the fault")
         return None
 
-    def _reduced(self, reduction: Reduction) -> Evidence | None:
+    def _reduced(self, reduction: Reduction[Graph]) -> Evidence | None:
         is_steady = self._is_steady
         reduction.drop_operations()
         # A race needs its many threads, and would only become rarer.
@@ -79,7 +79,7 @@ class Reducer:
             description=fault.description if fault.symptom in WRONG_RESULTS else "",
         )
 
-    def _drop_settings(self, reduction: Reduction) -> None:
+    def _drop_settings(self, reduction: Reduction[Graph]) -> None:
         for setting in [setting for setting in self.settings if setting.undo]:
             if reduction.has_time:
                 apply(setting.undo)
