@@ -63,7 +63,7 @@ class Compiler:
             package = self.options.compile_mode == AOT_INDUCTOR
             self._exported = ExportedModel(self._job, loaded.model, function, package, self._note_operations)
             return self._exported
-        inner = self._backend()
+        inner = backend_named(self.options.backend)
 
         def backend(graph: Any, example_inputs: list[Any]) -> Any:
             self._note_operations(graph)
@@ -84,15 +84,8 @@ class Compiler:
 
     def compile_aside(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile something other than the model. It does not count as the model having been compiled."""
-        compiled: Callable[..., Any] = torch.compile(function, backend=self._backend())
+        compiled: Callable[..., Any] = torch.compile(function, backend=backend_named(self.options.backend))
         return compiled
-
-    def _backend(self) -> Any:
-        name = self.options.backend
-        path, _, function = name.rpartition(":")
-        if path:
-            return getattr(load_file(path), function)
-        return torch_names.LOOKUP_BACKEND.call(name)
 
     def take_new_weights(self) -> None:
         """Forget compiled code that holds the old weights as constants, as after freezing or exporting."""
@@ -131,6 +124,12 @@ class Compiler:
             self._job.report.measure(name, count)
         for reason, count in breaks.most_common(10):
             print(f"graph break x{count}:", str(reason).strip().partition("\n")[0])
+
+
+def backend_named(name: str) -> Any:
+    """One of torch's backends, or the function of `FILE.py:FUNCTION`."""
+    path, _, function = name.rpartition(":")
+    return getattr(load_file(path), function) if path else torch_names.LOOKUP_BACKEND.call(name)
 
 
 def _keep_triton_out_of_eager() -> None:
