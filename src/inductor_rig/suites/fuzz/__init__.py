@@ -1,0 +1,1 @@
+"""Random programs: the table of operators, the generator and the harness."""
