@@ -35,3 +35,5 @@ CSV_LINES = 4 * JOBS
 FOLDER_ENTRIES = 100_000
 """Files in a folder tree of results, not counting those inside our runs; and runs in a history's folder."""
 STACKS_IN_MATRIX = 256
+PROGRAMS = 50_000
+"""Random programs in one run."""

@@ -253,7 +253,7 @@ class Attempt:
 
     @property
     def _timeout(self) -> float:
-        timeout = self.request.job.settings.timeout
+        timeout = self.request.job.settings.deadline
         is_starting_up = self.worker_request.in_batch and self.start_up_seconds is None
         return max(timeout, _SECONDS_TO_BEGIN) if is_starting_up else timeout
 

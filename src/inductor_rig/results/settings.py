@@ -11,6 +11,7 @@ from typing import Any
 from inductor_rig.results.miscompiles import Miscompile
 from inductor_rig.worker.corpus.protocol import ReplayParameters
 from inductor_rig.worker.explain.protocol import ExplainParameters
+from inductor_rig.worker.fuzz.protocol import SECONDS_TO_CUT, ProgramCause
 from inductor_rig.worker.parameters.protocol import CompileOptions
 from inductor_rig.worker.protocol import INLINE, OPTIONAL, CoolDown, stored_as
 
@@ -45,6 +46,11 @@ class Settings:
     @property
     def estimate(self) -> ResourceEstimate:
         return self.demand or ResourceEstimate()
+
+    @property
+    def deadline(self) -> float:
+        """The seconds after which the engine ends the job."""
+        return self.timeout
 
     @property
     def omits_defaults(self) -> bool:
@@ -175,6 +181,26 @@ class ReplaySettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FuzzSettings(Settings):
+    """Of a random program, which its seed and index give, or of the program of an accepted cause."""
+
+    harness: str = "fuzz"
+    options: CompileOptions = field(default_factory=CompileOptions, metadata=INLINE)
+    seed: int = 0
+    index: int = 0
+    operators: str | None = field(default=None, metadata=OPTIONAL)
+    """The user's file of operators."""
+    budget: float | None = field(default=None, metadata=OPTIONAL)
+    """The seconds for which the run starts programs."""
+    accepted: ProgramCause | None = field(default=None, metadata=OPTIONAL)
+
+    @property
+    def deadline(self) -> float:
+        """The job itself ends a program after `timeout`, and then cuts it down and writes reproducers."""
+        return 2 * SECONDS_TO_CUT + 20 * self.timeout
+
+
+@dataclass(frozen=True, kw_only=True)
 class UnknownSettings(Settings):
     """The settings of a harness not in `BY_HARNESS`. Its runs can still be judged and reported."""
 
@@ -198,4 +224,5 @@ BY_HARNESS: Mapping[str, type[Settings]] = {
     "replay": ReplaySettings,
     "reproducer": ReproducerSettings,
     "scripts": ReproducerSettings,
+    "fuzz": FuzzSettings,
 }

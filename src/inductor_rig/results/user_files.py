@@ -10,6 +10,7 @@ from pathlib import Path
 from inductor_rig import limits
 from inductor_rig.results.records import Job
 from inductor_rig.results.settings import (
+    FuzzSettings,
     KernelSettings,
     ModelSettings,
     PytestSettings,
@@ -45,6 +46,8 @@ def _named_files(settings: Settings) -> list[str]:
     match settings:
         case ModelSettings(recipe=recipe, options=options):
             paths = [recipe.path, options.backend.rpartition(":")[0]]
+        case FuzzSettings(operators=operators, options=options):
+            paths = [operators, options.backend.rpartition(":")[0]]
         case KernelSettings(path=path) | ReproducerSettings(script=path):
             paths = [path]
         case PytestSettings(folder=folder, arguments=[file, *_]):

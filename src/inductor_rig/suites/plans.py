@@ -48,6 +48,7 @@ _NO_VARIANT = {
         "keyword",
         "unskip",
     ),
+    *("programs", "seed", "operators"),
 }
 
 
@@ -72,6 +73,7 @@ def select(name: str, device: str, given: Mapping[str, Any]) -> Selection:
         suites=tuple(_beside(path, suite, is_path(suite)) for suite in planned.suites),
         backend=_beside(path, planned.backend),
         skip_list=planned.skip_list and ",".join(_found_beside(path, planned.skip_list.split(","))),
+        operators=planned.operators and _beside(path, planned.operators, is_path=True),
         skip=tuple(name for name in planned.skip if name not in given.get("models", ())),
     )
     if "suites" in given:

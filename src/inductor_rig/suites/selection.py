@@ -19,7 +19,8 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import digest_of
 from inductor_rig.suites.compile_modes import COMPILE_MODES, why_impossible
 from inductor_rig.suites.matrix import Row
-from inductor_rig.validation import Among, Names, Positive, PositiveCount, Switch, Text
+from inductor_rig.validation import Among, Count, Names, Positive, PositiveCount, Switch, Text
+from inductor_rig.worker.fuzz.protocol import ProgramCause
 from inductor_rig.worker.parameters.protocol import CompileOptions
 from inductor_rig.worker.protocol import DEFAULT_MODE, EXPORT
 
@@ -87,6 +88,9 @@ class PlanOptions:
     keyword: Annotated[str, "text in quotes"] | None = None
     cool_to: Positive = 60.0
     cool_limit: Positive | None = None
+    programs: PositiveCount | None = None
+    seed: Count = 0
+    operators: Annotated[str, "text in quotes"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +112,8 @@ class Selection(PlanOptions):
     left_out: LeftOut = field(default_factory=LeftOut)
     """By options, not by the plan. The fields in its `only` get their values once the jobs are listed."""
     awaits_baseline: bool = False
+    accepted_causes: tuple[tuple[Config, ProgramCause], ...] = ()
+    """Those of the baseline of a run of random programs."""
     notes: tuple[str, ...] = ()
     """About the options and plan keys that have no effect on these jobs, and the jobs that cannot exist."""
 

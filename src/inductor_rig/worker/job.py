@@ -37,6 +37,11 @@ class RunningJob:
     has_neighbours: bool = False
     """Other jobs of its batch have run in this process. If it fails, it is run again in a new one."""
 
+    @property
+    def command_folder(self) -> Path:
+        """The folder that a command's jobs on this host share, and that goes when the command ends."""
+        return self.scratch.parent if self.channel.is_connected else self.scratch
+
     def need_gpu_memory(self, size: int) -> None:
         """Lease this much from now on. For more than before, it may have to wait."""
         self.gpu_lock.need_memory(size)

@@ -21,6 +21,7 @@ _OTHER_MODULES = (
     "sympy.physics.units",
     f"{__package__}.{RUNNERS['accuracy']}",
     f"{__package__}.{RUNNERS['performance']}",
+    f"{__package__}.{RUNNERS['fuzz']}",
 )
 
 

@@ -84,6 +84,7 @@ RUNNERS = {
     "accuracy": "accuracy.check",
     "performance": "performance.measure",
     "kernels": "kernels.check",
+    "fuzz": "fuzz.check",
     "tritonbench": "kernels.tritonbench",
     "script": "external.script",
     "reproducer": "external.reproducer",

@@ -173,6 +173,11 @@ DISPATCH_MODE = _explain("torch.utils._python_dispatch:TorchDispatchMode")
 INDUCTOR_PRIMS = _explain(f"{_INDUCTOR}.inductor_prims")
 TRITON_HELPERS = _explain(f"{_INDUCTOR}.runtime.triton_helpers")
 
+_fuzz = partial(PrivateName, "fuzz")
+AUTOTUNE_POINTWISE = _fuzz(f"{_CONFIG}:triton.autotune_pointwise")
+CPU_BUFFER = _fuzz("torch:_C._dynamo.guards._empty_strided_cpu")
+FORGET_LOADED_MODULES = _fuzz(f"{_INDUCTOR}.codecache:PyCodeCache.cache_clear")
+
 _machine = partial(PrivateName, "telling the machine's faults from the compiler's")
 RUN_CPP_COMPILER = _machine(f"{_INDUCTOR}.cpp_builder:run_compile_cmd")
 SIMD_LENGTH = _machine(f"{_CONFIG}:cpp.simdlen")

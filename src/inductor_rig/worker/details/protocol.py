@@ -11,6 +11,7 @@ from datetime import date
 from typing import Any, Mapping, Sequence
 
 from ..explain.protocol import Evidence
+from ..fuzz.protocol import ProgramCause
 from ..profiling.protocol import KernelTimes
 from ..protocol import INLINE, OPTIONAL, Record, stored_as
 from ..unit_tests.protocol import Collection
@@ -139,6 +140,8 @@ class AccuracyDetails:
     """Words that tell this failure from others of its status. A baseline excuses only those that it has."""
     evidence: Evidence | None = None
     """What one of explain's experiments has learnt."""
+    causes: Sequence[ProgramCause] = ()
+    """Those by which a random program has failed."""
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
 
+from ..fuzz.protocol import FuzzParameters
 from ..protocol import DEFAULT_MODE, OPTIONAL, CoolDown, Record, WorkerRequest, stored_as
 
 
@@ -130,6 +131,7 @@ _PARAMETER_KEYS = {
     "accuracy": _MODEL_KEYS,
     "performance": _MODEL_KEYS,
     "kernels": (*KernelParameters.field_names(), *CompileOptions.field_names(), *CoolDown.field_names()),
+    "fuzz": (*FuzzParameters.field_names(), *CompileOptions.field_names()),
     "tritonbench": (*TritonbenchParameters.field_names(), *CoolDown.field_names()),
     "script": ScriptParameters.field_names(),
     "reproducer": ScriptParameters.field_names(),
