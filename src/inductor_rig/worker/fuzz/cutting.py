@@ -1,0 +1,238 @@
+"""Cutting a failing program down to the fewest statements, the plainest operators and the fewest traits.
+
+Programs with one fault should all come to the same operators and traits, as those name the cause.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Collection, Sequence
+
+from ..explain.reduce import Reduction
+from ..explain.standalone.compiled import Fault
+from ..protocol import SKIP
+from . import traits
+from .protocol import (
+    CONTIGUOUS,
+    NEW,
+    PLAIN_OPERATORS,
+    ProgramCall,
+    ProgramInput,
+    ProgramStatement,
+    RandomProgram,
+)
+from .running import TensorForm
+from .sandbox import Sandbox
+from .trials import Trial
+
+_LEAST_SECONDS_FOR_A_HANG = 15.0
+
+
+class BackendTrials:
+    """Runs programs with one backend, each only once."""
+
+    def __init__(self, sandbox: Sandbox, backend: str, seconds: float) -> None:
+        self.sandbox, self.backend, self.seconds = sandbox, backend, seconds
+        self._done: dict[str, Trial] = {}
+
+    def of(self, program: RandomProgram) -> Trial:
+        text = program.to_text()
+        if text not in self._done:
+            self._done[text] = self.sandbox.trial(program, self.backend, self.seconds)
+        return self._done[text]
+
+    def for_cuts(self, backend: str) -> BackendTrials:
+        """Trials that wait less long, since each cut that still hangs takes all the time it has."""
+        return BackendTrials(
+            self.sandbox, backend, min(self.seconds, max(self.seconds / 4, _LEAST_SECONDS_FOR_A_HANG))
+        )
+
+
+@dataclass(frozen=True)
+class ProgramCut:
+    """A program, as the reducer takes it."""
+
+    program: RandomProgram
+    trials: BackendTrials
+
+    @property
+    def operations(self) -> Sequence[ProgramStatement]:
+        return self.program.statements
+
+    @property
+    def names(self) -> list[str]:
+        return [statement.name for statement in self.operations]
+
+    def keeping(self, names: Collection[str]) -> ProgramCut:
+        """Only these statements. What they read from others becomes an input of the same form."""
+        program = self.program
+        kept = [replace(each, is_returned=False) if len(names) == 1 else each for each in self.operations]
+        kept = [statement for statement in kept if statement.name in names]
+        read = {name for statement in kept for name in statement.reads}
+        read |= {tensor.view_of for tensor in program.inputs if tensor.name in read}
+        inputs = [tensor for tensor in program.inputs if tensor.name in read]
+        forms = {name: found for name, found in self._forms.items() if name in read and name not in names}
+        values = program.inputs[0].values
+        inputs += [
+            ProgramInput(name, own[0].dtype, values, own[0].needs_gradient) for name, own in forms.items()
+        ]
+        calls = []
+        for position, call in enumerate(program.calls):
+            shapes = {**call.shapes, **{name: own[position].shape for name, own in forms.items()}}
+            layouts = {**call.layouts, **{name: own[position].layout for name, own in forms.items()}}
+            calls.append(
+                ProgramCall(
+                    call.number,
+                    {name: list(shape) for name, shape in shapes.items() if name in read},
+                    {
+                        name: layout
+                        for name, layout in layouts.items()
+                        if name in read and layout != CONTIGUOUS
+                    },
+                )
+            )
+        return replace(self, program=replace(program, inputs=inputs, statements=kept, calls=calls))
+
+    @property
+    def runs_in_eager(self) -> bool:
+        return bool(self._forms)
+
+    @cached_property
+    def _forms(self) -> dict[str, list[TensorForm]]:
+        return self.trials.sandbox.forms(self.program, self.trials.seconds) or {}
+
+
+class Cutter:
+    """Cuts one failure down. Afterwards `program` is the smallest that fails in the same way."""
+
+    def __init__(
+        self, program: RandomProgram, failure: Trial, trials: BackendTrials, deadline: float
+    ) -> None:
+        self._trials = trials
+        cut, fault = ProgramCut(program, trials), Fault(failure.signature, math.inf, "")
+        self._reduction = Reduction(cut, fault, self._judge, math.inf, deadline)
+        self._needed: set[str] = set()
+
+    @property
+    def program(self) -> RandomProgram:
+        return self._reduction.graph.program
+
+    @property
+    def needed_traits(self) -> list[str]:
+        """Those without which it passed. What eager itself needs, as `&` needs integers, is none."""
+        return sorted(self._needed & traits.traits_of(self.program))
+
+    def cut(self) -> None:
+        self._simplify(traits.COSTLY)
+        self._reduction.drop_operations()
+        # Each of these can make another possible, as when a plainer operator takes any dtype.
+        before = None
+        while before != self.program and self._reduction.has_time:
+            before = self.program
+            self._needed.clear()
+            self._attempt(
+                self._with_statements([replace(each, is_returned=False) for each in before.statements])
+            )
+            self._bypass_statements()
+            self._take_plainer_operators()
+            self._simplify([*traits.COSTLY, *traits.OTHERS])
+            self._reduction.drop_operations()
+
+    def _judge(self, cut: ProgramCut) -> Fault | None:
+        trial = self._trials.of(cut.program)
+        return Fault(trial.signature, math.inf, "") if trial.has_failed else None
+
+    def _attempt(self, program: RandomProgram) -> bool:
+        is_worth_it = program != self.program and self._reduction.has_time
+        return is_worth_it and self._reduction.attempt(ProgramCut(program, self._trials))
+
+    def _with_statements(self, statements: Sequence[ProgramStatement]) -> RandomProgram:
+        cut = ProgramCut(replace(self.program, statements=statements), self._trials)
+        return cut.keeping(cut.names).program
+
+    def _bypass_statements(self) -> None:
+        """Let the readers of a result read its operand instead, as where a view of a view is not needed."""
+        for name in reversed(ProgramCut(self.program, self._trials).names):
+            statements = self.program.statements
+            old = next(statement for statement in statements if statement.name == name)
+            if any(name in statement.reads for statement in statements):
+                others = (statement for statement in statements if statement is not old)
+                self._attempt(
+                    self._with_statements([_reading(each, name, old.operands[0]) for each in others])
+                )
+
+    def _take_plainer_operators(self) -> None:
+        """First for all statements at once, since a fault may need two that are alike. Then for each."""
+        names = ProgramCut(self.program, self._trials).names
+        for operator in PLAIN_OPERATORS if len(names) > 1 else ():
+            self._stand_in(operator, names)
+        for statement in reversed(self.program.statements):
+            for stand_in in statement.stand_ins:
+                self._stand_in(stand_in.operator, [statement.name])
+
+    def _stand_in(self, operator: str, names: Collection[str]) -> None:
+        def changed(as_witness: bool) -> RandomProgram:
+            statements = self.program.statements
+            return self._with_statements(
+                [
+                    _as_operator(each, operator, as_witness) if each.name in names else each
+                    for each in statements
+                ]
+            )
+
+        plainer = changed(as_witness=False)
+        if plainer == self.program or not self._reduction.has_time:
+            return
+        if self._reduction.survives(ProgramCut(plainer, self._trials)):
+            witness = ProgramCut(changed(as_witness=True), self._trials)
+            if self._reduction.survives(witness) or self._trials.of(witness.program).status == SKIP:
+                self._attempt(plainer)
+
+    def _simplify(self, simplifications: Sequence[tuple[str, traits.Simplification]]) -> None:
+        for trait, simplification in simplifications:
+            if trait not in traits.traits_of(self.program):
+                continue
+            for simpler in simplification(self.program):
+                if simpler == self.program or not self._reduction.has_time:
+                    continue
+                if self._attempt(simpler):
+                    break
+                if self._trials.of(simpler).status != SKIP:
+                    self._needed.add(trait)
+
+
+def _as_operator(statement: ProgramStatement, operator: str, as_witness: bool) -> ProgramStatement:
+    """The statement with this stand-in, if it has one. From there it can only get plainer still."""
+    stand_in = next((each for each in statement.stand_ins if each.operator == operator), None)
+    if stand_in is None:
+        return statement
+    code = stand_in.witness if as_witness and stand_in.witness else stand_in.code
+    reads = set(re.findall(r"\bv\d+\b", code))
+    return replace(
+        statement,
+        operator=operator,
+        code=code,
+        operands=[name for name in statement.operands if name in reads],
+        selectors=[name for name in statement.selectors if name in reads],
+        effect=NEW if operator in PLAIN_OPERATORS else statement.effect,
+        stand_ins=statement.stand_ins[: statement.stand_ins.index(stand_in)],
+    )
+
+
+def _reading(statement: ProgramStatement, old: str, new: str) -> ProgramStatement:
+    def renamed(text: str) -> str:
+        return re.sub(rf"\b{old}\b", new, text)
+
+    return replace(
+        statement,
+        code=renamed(statement.code),
+        operands=list(map(renamed, statement.operands)),
+        selectors=list(map(renamed, statement.selectors)),
+        stand_ins=[
+            replace(each, code=renamed(each.code), witness=renamed(each.witness))
+            for each in statement.stand_ins
+        ],
+    )

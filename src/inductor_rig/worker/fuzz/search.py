@@ -1,0 +1,142 @@
+"""From a failing program to its causes, each with a name, a stage and a reproducer."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from dataclasses import replace
+from typing import Iterator, Sequence
+
+from ..protocol import FAIL_TO_RUN
+from . import source
+from .cutting import BackendTrials, Cutter, ProgramCut
+from .known_causes import KnownCauses
+from .protocol import PLAIN_OPERATORS, SECONDS_TO_CUT, ProgramCause, RandomProgram
+from .traits import traits_of
+from .trials import Trial
+
+_INDUCTOR = "inductor"
+_EARLIER_STAGES = {
+    "eager": "dynamo",
+    "aot_eager": "aot_autograd",
+    "aot_eager_decomp_partition": "decompositions",
+}
+"""By the backend that stops after it, in the order in which Inductor goes through them."""
+_MOST_CAUSES = 3
+_LONGEST_NAME = 100
+
+
+class CauseSearch:
+    def __init__(self, trials: BackendTrials, known: KnownCauses) -> None:
+        self._trials, self._known = trials, known
+        self._deadline = time.time() + SECONDS_TO_CUT
+
+    def causes_in(self, program: RandomProgram, failure: Trial) -> Iterator[ProgramCause]:
+        """Each cause in turn. The statements of one are left out to look for the next."""
+        for _ in range(_MOST_CAUSES):
+            failing = until_failure(program, failure)
+            cause, guilty = self._known_cause(failing, failure) or self._new_cause(failing, failure)
+            yield cause
+            rest = [statement.name for statement in program.statements if statement.name not in guilty]
+            if not rest or time.time() > self._deadline:
+                return
+            whole = ProgramCut(program, self._trials)
+            program = (
+                (whole if whole.runs_in_eager else ProgramCut(failing, self._trials)).keeping(rest).program
+            )
+            if not (failure := self._trials.of(program)).has_failed:
+                return
+
+    def accepted_cause(self, accepted: ProgramCause, program: RandomProgram, failure: Trial) -> ProgramCause:
+        """The cause of an accepted program that still fails as it did."""
+        cause = _cause(program, failure, accepted.traits, self._stage(program, failure))
+        return self._completed(replace(cause, name=accepted.name), program, failure)
+
+    def _known_cause(self, program: RandomProgram, failure: Trial) -> tuple[ProgramCause, set[str]] | None:
+        """A cause whose operators, alone and with its traits, fail in this way here too."""
+        whole = ProgramCut(program, self._trials)
+        for cause in self._known.failing_as(failure.signature):
+            suspects = [each for each in program.statements if each.operator in cause.operators]
+            if not suspects or {each.operator for each in suspects} != set(cause.operators):
+                continue
+            names = {statement.name for statement in suspects}
+            alone = whole.keeping(names).program
+            if traits_of(alone).issuperset(cause.traits) and self._fails_alike(alone, failure):
+                return cause, names
+        return None
+
+    def _fails_alike(self, program: RandomProgram, failure: Trial) -> bool:
+        return self._trials.of(program).signature == failure.signature
+
+    def _new_cause(self, program: RandomProgram, failure: Trial) -> tuple[ProgramCause, set[str]]:
+        backend = self._trials.backend
+        # A fault before Inductor is cut down without it, in a tenth of the time.
+        quicker = ["aot_eager"] if backend == _INDUCTOR else []
+        cut, traits = program, sorted(traits_of(program))
+        for trials in map(self._trials.for_cuts, [*quicker, backend]):
+            if trials.backend == backend or trials.of(program).signature == failure.signature:
+                cutter = Cutter(program, failure, trials, self._deadline)
+                cutter.cut()
+                if self._fails_alike(cutter.program, failure):
+                    cut, traits = cutter.program, cutter.needed_traits
+                    break
+        failure = self._trials.of(cut) if self._fails_alike(cut, failure) else failure
+        cut = until_failure(cut, failure)
+        cause = _cause(cut, failure, traits, self._stage(cut, failure))
+        guilty = {statement.name for statement in cut.statements}
+        return self._known.named(cause.name) or self._completed(cause, cut, failure), guilty
+
+    def _stage(self, program: RandomProgram, failure: Trial) -> str:
+        own = self._trials.backend
+        stages = list(_EARLIER_STAGES)
+        earlier = stages if own == _INDUCTOR else stages[: stages.index(own) if own in stages else 1]
+        for backend in earlier:
+            if self._trials.for_cuts(backend).of(program).signature == failure.signature:
+                return _EARLIER_STAGES[backend]
+        return _EARLIER_STAGES.get(own, _INDUCTOR if own == _INDUCTOR else "backend")
+
+    def _completed(self, cause: ProgramCause, program: RandomProgram, failure: Trial) -> ProgramCause:
+        """The cause with its reproducer. Other jobs learn of it first, as that takes a while."""
+        self._known.add(cause)
+        script = self._trials.sandbox.reproducer(program, failure, cause.name, self._trials.seconds)
+        print(self._trials.sandbox.output())
+        cause = replace(cause, reproducer=script)
+        self._known.add(cause)
+        return cause
+
+
+def until_failure(program: RandomProgram, failure: Trial) -> RandomProgram:
+    return replace(program, calls=program.calls[: failure.call + 1])
+
+
+def uncut_cause(program: RandomProgram, failure: Trial) -> ProgramCause:
+    """The cause of a failure that no new process repeats. No other program shares its name."""
+    cause = _cause(until_failure(program, failure), failure, (), stage="")
+    return replace(cause, name=f"intermittent-{failure.symptom}-{_digest(cause.program)}")
+
+
+def _cause(program: RandomProgram, failure: Trial, traits: Sequence[str], stage: str) -> ProgramCause:
+    operators = sorted({statement.operator for statement in program.statements} - PLAIN_OPERATORS.keys())
+    has_raised = failure.status == FAIL_TO_RUN
+    # An exception says for itself what it is about, and its traits would only split one fault into several.
+    traits = () if has_raised and operators else traits
+    ending = [failure.symptom, _digest(failure.signature) if has_raised else stage]
+    name = "-".join(["+".join(operators) or "any", *traits, *ending])
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[:_LONGEST_NAME]}-{_digest(name)}"
+    return ProgramCause(
+        name,
+        failure.status,
+        replace(program, statements=[replace(each, stand_ins=()) for each in program.statements]).to_text(),
+        failure.signature,
+        failure.description,
+        source.readable(program),
+        operators,
+        traits,
+        stage,
+        failure.kernels if stage == _INDUCTOR else (),
+    )
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:6]

@@ -1,0 +1,68 @@
+"""What the oracle excuses, and what it does not. A plain function stands for the compiled program."""
+
+import pytest
+
+from inductor_rig.worker.fuzz.errors import signature_of
+from inductor_rig.worker.fuzz.liberties import UndefinedProgram
+from inductor_rig.worker.fuzz.oracle import CallOracle
+from inductor_rig.worker.fuzz.protocol import ProgramCall, ProgramInput, ProgramStatement, RandomProgram
+from inductor_rig.worker.fuzz.running import LoadedProgram
+
+
+def symptom(code, compiled, dtype="float32", values="whole", shape=(4, 9000), needs_gradient=False):
+    call = ProgramCall(0, {"v0": shape})
+    statement = ProgramStatement("v1", "tested", code, ["v0"])
+    inputs = [ProgramInput("v0", dtype, values, needs_gradient)]
+    loaded = LoadedProgram(RandomProgram(inputs, [statement], [call]), "cpu")
+    wrong = CallOracle(loaded, call).judge(loaded.call(call, lambda x: [compiled(x)]))
+    return wrong and wrong.symptom
+
+
+def test_small_integers_are_compared_exactly():
+    assert symptom("v1 = (v0 + 9).sum()", lambda x: (x + 9).flip(0).sum()) is None
+    assert symptom("v1 = (v0 + 9).sum()", lambda x: (x + 9).sum() + 1) == "values"
+
+
+def test_another_order_of_a_sum_is_right_and_a_lost_term_is_not():
+    assert symptom("v1 = v0.sum(1)", lambda x: sum(x.unbind(1)), values="fractions") is None
+    assert symptom("v1 = v0.sum(1)", lambda x: x[:, 1:].sum(1), values="fractions") == "values"
+
+
+def test_skipped_roundings_may_flip_a_comparison():
+    code, options = "v1 = v0.sin() * 3 > v0", {"dtype": "bfloat16", "values": "fractions"}
+    assert symptom(code, lambda x: x.float().sin() * 3 > x, **options) is None
+    assert symptom(code, lambda x: x.float().sin() * 2 > x, **options) == "values"
+
+
+def test_an_overflow_that_a_higher_precision_avoids_is_open():
+    options = {"dtype": "float16", "values": "huge"}
+    assert symptom("v1 = v0 * 3 / 3", lambda x: (x.float() * 3 / 3).half(), **options) is None
+
+
+def test_nan_must_spread_and_its_cast_to_an_integer_is_open():
+    assert symptom("v1 = v0.amax(1)", lambda x: x.nan_to_num(0).amax(1), values="special") == "values"
+    assert symptom("v1 = v0.int()", lambda x: x.nan_to_num(7, 7, 7).int(), values="special") is None
+
+
+def test_tiny_values_keep_their_digits():
+    assert symptom("v1 = v0.expm1()", lambda x: x.exp() - 1, values="small") == "values"
+
+
+def test_gradients_aliases_dtypes_and_inputs_are_compared():
+    assert symptom("v1 = v0 * v0", lambda x: x * x.detach(), needs_gradient=True) == "gradient_values"
+    assert symptom("v1 = v0 * 1", lambda x: x) == "aliasing"
+    assert symptom("v1 = v0 * 1", lambda x: x.double()) == "form"
+    assert symptom("v1 = v0 + 1", lambda x: x.add_(1).clone()) == "values"
+
+
+def test_a_write_to_overlapping_memory_is_not_judged():
+    with pytest.raises(UndefinedProgram):
+        symptom("v1 = v0.unfold(1, 2, 1).add_(1)", lambda x: x)
+
+
+def test_an_errors_signature_keeps_its_words_and_loses_its_particulars():
+    def signature(message):
+        return signature_of(ValueError(message))
+
+    assert signature("buf3 of int8 has size [4, s0]") == signature("buf12 of uint8 has size [17]")
+    assert signature("atomic_add does not support int8") != signature("atomic_max does not support int8")
