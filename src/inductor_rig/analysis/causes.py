@@ -41,7 +41,9 @@ def causes(outcomes: Iterable[Outcome]) -> tuple[Cause, ...]:
     """The jobs that failed or have no verdict, with the commonest cause first."""
     grouped: defaultdict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
-        if outcome.result.status_class in (StatusClass.FAILED, StatusClass.MISSING):
+        # A random program names its own causes.
+        has_no_cause = not outcome.result.details.causes
+        if has_no_cause and outcome.result.status_class in (StatusClass.FAILED, StatusClass.MISSING):
             grouped[outcome.result.status, signature(outcome.result)].append(outcome)
     found = (Cause(status, text, tuple(members)) for (status, text), members in grouped.items())
     return tuple(sorted(found, key=lambda cause: (-len(cause.outcomes), cause.status, cause.signature)))

@@ -9,6 +9,7 @@ from itertools import starmap
 from pathlib import Path
 
 from inductor_rig.analysis.measures import Quantity
+from inductor_rig.analysis.program_causes import by_cause
 from inductor_rig.analysis.trends import Stretch, Trend, survey, trend
 from inductor_rig.errors import InputError
 from inductor_rig.results.histories import PastRun, open_history
@@ -59,7 +60,7 @@ def survey_history(path: Path, history: Sequence[PastRun]) -> tuple[list[Stretch
 
 def _survey(history: Sequence[PastRun], first_position: int) -> tuple[Stretch, list[str]]:
     notes: list[str] = []
-    return survey(readable(history, notes), first_position), notes
+    return survey(map(by_cause, readable(history, notes)), first_position), notes
 
 
 def _prepare_reader() -> None:

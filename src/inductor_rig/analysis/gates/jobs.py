@@ -7,7 +7,7 @@ from datetime import date
 from inductor_rig.analysis.alike import AlikeOutcomes, likeness
 from inductor_rig.analysis.conditions import Conditions, UnlikeCondition, described, differences
 from inductor_rig.analysis.gates.counts import count_items
-from inductor_rig.analysis.gates.earlier import ConfigPast, JobPast
+from inductor_rig.analysis.gates.earlier import ConfigPast, EarlierResults, JobPast
 from inductor_rig.analysis.gates.expected_jobs import ExpectedJobs
 from inductor_rig.analysis.gates.floors import floor_of, passes_in, rule_item, speedup_items
 from inductor_rig.analysis.gates.items import Aspect, Item, State, job_item
@@ -33,6 +33,11 @@ class ConfigJudge:
     items: list[Item] = field(default_factory=list)
     statuses: list[StatusChange] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
+
+    @staticmethod
+    def view_of(earlier: EarlierResults) -> EarlierResults:
+        """What `past` is to be made from."""
+        return earlier
 
     def judge(self) -> None:
         totals, config = self.totals, self.totals.config

@@ -14,12 +14,14 @@ from inductor_rig.analysis.gates.expected_jobs import ExpectedJobs
 from inductor_rig.analysis.gates.floors import idle_rule_items
 from inductor_rig.analysis.gates.items import Aspect, Item, State
 from inductor_rig.analysis.gates.jobs import ConfigJudge
+from inductor_rig.analysis.gates.programs import ProgramJudge, programs_as_json
 from inductor_rig.analysis.gates.statuses import Kind, StatusChange, worst_first
 from inductor_rig.analysis.gates.unit_tests import skip_list_as_json, unit_test_items
 from inductor_rig.analysis.gates.unsettled import KeptHistory, KeptPoint
 from inductor_rig.analysis.measures import Change
 from inductor_rig.analysis.miscompiles import miscompile_cases
 from inductor_rig.analysis.points import outcome_point
+from inductor_rig.analysis.program_causes import is_fuzzed
 from inductor_rig.analysis.series import Series
 from inductor_rig.analysis.slowdowns.breakdown import Breakdown, breakdowns
 from inductor_rig.analysis.stack_facts import StackChange, host_changes, stack_changes
@@ -152,6 +154,7 @@ class GateReport:
             "overheads": [change.as_json() for change in self.overheads],
             "stack_differences": [comparison.as_json() for comparison in matrix_comparisons(self.run)],
             "miscompiles": [case.as_json() for case in miscompile_cases(self.run)],
+            **programs_as_json(self.run, self.changes),
             **budget_as_json(budgeted_plan(self.run)),
             **skip_list_as_json(self.run),
         }
@@ -164,8 +167,9 @@ def judge(run: Run, rules: Rules, earlier: EarlierResults = NOTHING_EARLIER) -> 
     judges = []
     for totals in totals_of(run):
         models = {outcome.job.model for outcome in totals.outcomes}
-        past = ConfigPast(totals.config, models, earlier, is_named)
-        judges.append(ConfigJudge(totals, past, expected_jobs, rules, earlier.today))
+        kind = ProgramJudge if is_fuzzed(totals.config) else ConfigJudge
+        past = ConfigPast(totals.config, models, kind.view_of(earlier), is_named)
+        judges.append(kind(totals, past, expected_jobs, rules, earlier.today))
         judges[-1].judge()
     of_jobs = [item for config in judges for item in config.items]
     items = (
