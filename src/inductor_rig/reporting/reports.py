@@ -12,6 +12,7 @@ from inductor_rig.reporting.job_summary import append_step_summary, job_summary
 from inductor_rig.reporting.junit import junit
 from inductor_rig.reporting.page.groups import JOBS_FILE
 from inductor_rig.reporting.page.rendering import page, page_jobs
+from inductor_rig.reporting.program_causes import write_reproducers
 from inductor_rig.reporting.text import file_name
 from inductor_rig.results.merging import parts_of
 from inductor_rig.results.records import PERFORMANCE
@@ -28,6 +29,7 @@ def write_reports(gate_report: GateReport, folder: Path, *, tables: bool = True)
         is_own_folder = folder.resolve() == run.path and len(parts_of(run)) == 1 and run.is_ours
         if is_own_folder:
             write_verdict(gate_report)
+        write_reproducers(gate_report, folder)
         write_atomically(folder / "summary.md", job_summary(gate_report))
         write_atomically(folder / "junit.xml", junit(gate_report))
         if jobs := page_jobs(gate_report, folder):

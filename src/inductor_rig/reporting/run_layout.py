@@ -21,6 +21,7 @@ from inductor_rig.reporting.comparisons import stack_differences
 from inductor_rig.reporting.findings import OFFER, Explained, StoredFindings
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.miscompiles import miscompile_sections
+from inductor_rig.reporting.program_causes import cause_blocks
 from inductor_rig.reporting.repro_commands import shown_path
 from inductor_rig.reporting.slowdowns import WHY_SLOWER, slowdown_entries
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
@@ -42,6 +43,7 @@ def run_blocks(summary: Summary) -> Iterator[Block]:
     for title, rows in kernel_table.last_shapes(gate_report.run):
         yield Heading(f"{title} (all of it: {kernel_table.NAME})")
         yield plain_table(kernel_table.HEADINGS, rows[:ROWS_SHOWN])
+    yield from cause_blocks(gate_report)
     yield from _failures(summary)
     for title, entries in miscompile_sections(gate_report.run).items():
         yield from _section(title, entries)

@@ -25,6 +25,7 @@ from inductor_rig.reporting.page.charts import history_charts, speedup_charts
 from inductor_rig.reporting.page.grids import grids
 from inductor_rig.reporting.page.groups import JOBS_FILE, groups_of, is_crowded, jobs_script
 from inductor_rig.reporting.page.timeline import timeline
+from inductor_rig.reporting.program_causes import cause_entries
 from inductor_rig.reporting.slowdowns import WHY_SLOWER, profile_facts, slowdown_entries
 from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
 from inductor_rig.results.records import COUNTERS, Job, Outcome, StatusClass
@@ -107,6 +108,7 @@ def page(gate_report: GateReport, folder: Path) -> str:
         histories=history_charts(gate_report),
         timeline=timeline(run.results, is_crowded=bool(groups)),
         jobs=jobs,
+        program_causes=cause_entries(gate_report),
         findings=StoredFindings(summary),
         OFFER=OFFER,
         link=jobs.link,
@@ -155,7 +157,7 @@ def _facts(outcome: Outcome) -> Iterator[tuple[str, str]]:
     counters = {name.replace("_", " "): result.value(name) for name in COUNTERS if name in result.metrics}
     yield "counters", _plain(counters)
     yield from profile_facts(result)
-    rest = replace(result.details, compiled_under_load=None, kernel_times=None)
+    rest = replace(result.details, compiled_under_load=None, kernel_times=None, causes=())
     if rest.audit and rest.audit.has_run:
         yield from _audit_facts(rest.audit)
         rest = replace(rest, audit=None)
