@@ -11,6 +11,7 @@ from inductor_rig.analysis.gates.earlier import ConfigPast, EarlierResults
 from inductor_rig.analysis.gates.expected_jobs import ExpectedJobs
 from inductor_rig.analysis.gates.items import State
 from inductor_rig.analysis.gates.matching import models_by_config
+from inductor_rig.analysis.program_causes import by_cause
 from inductor_rig.errors import InfrastructureError, InputError, unknown
 from inductor_rig.files import write_atomically
 from inductor_rig.locations import EXPECTED
@@ -90,6 +91,7 @@ def plan_updates(
         raise InputError(f"{folder} is not a folder.", "Give --baseline the folder that holds the tables.")
     if (folder / MANIFEST).exists():
         raise InputError(f"{folder} is a run.", "Give --baseline a folder for the tables.")
+    run = by_cause(run)
     configs = _configs(run, options.stack)
     if not any(outcome.counted_attempts for config in configs for outcome in run.by_config[config]):
         place = f"{options.stack} in {run.path}" if options.stack else run.path

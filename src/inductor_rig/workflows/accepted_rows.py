@@ -9,7 +9,12 @@ from inductor_rig.analysis.gates.statuses import failures_of, is_unchecked
 from inductor_rig.analysis.points import best_attempt, outcome_point
 from inductor_rig.credentials import masked_assignments, redact, secrets_among
 from inductor_rig.reporting.text import one_line
-from inductor_rig.results.formats.accepted_columns import FIGURE_COLUMNS, TIMING_COLUMNS, figure_cells
+from inductor_rig.results.formats.accepted_columns import (
+    FIGURE_COLUMNS,
+    TIMING_COLUMNS,
+    cause_cells,
+    figure_cells,
+)
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.harness_csv import FLAKY, as_expected
 from inductor_rig.results.records import Outcome, StatusClass
@@ -61,6 +66,7 @@ def accepted_row(outcome: Outcome, old: Row, remarks: Remarks) -> Row:
         "other_failures": " ".join(sorted(_failures(outcome, old, status, remarks) - {status})),
         "compiler_variables": Conditions.of(outcome.result).variables,
         **_figures(outcome, old, status),
+        **cause_cells(outcome.result),
     }
     if status == PASS:
         return row if was == PASS else row | dict.fromkeys(_REMARKS, "")

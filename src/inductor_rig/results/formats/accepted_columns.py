@@ -1,11 +1,14 @@
 """The columns in which an expected table keeps what a job measured, and under which conditions."""
 
+import json
 import shlex
 from dataclasses import replace
 
 from inductor_rig.results.formats.csv_columns import Row
 from inductor_rig.results.formats.tolerant_csv import CsvTable
+from inductor_rig.results.parsing import parse
 from inductor_rig.results.records import Metric, Result, lean
+from inductor_rig.worker.fuzz.protocol import SUITE, ProgramCause, RandomProgram
 
 _METRICS = {
     "abs_latency": "latency",
@@ -21,7 +24,15 @@ _CONDITIONS = ("batch_size", "hardware", "timing_protocol", "cache", "under_load
 
 TIMING_COLUMNS = (*_METRICS, *_CONDITIONS)
 FIGURE_COLUMNS = (*_COUNTS, "kernels_checked", *TIMING_COLUMNS)
-OPTIONAL_COLUMNS = ("other_failures", "kernels_checked", *TIMING_COLUMNS, "compiler_variables")
+OPTIONAL_COLUMNS = (
+    "other_failures",
+    "kernels_checked",
+    *TIMING_COLUMNS,
+    "compiler_variables",
+    "signature",
+    "traits",
+    "program",
+)
 """A table has only those that one of its rows fills."""
 
 
@@ -49,6 +60,27 @@ def figure_cells(result: Result, under_load: bool) -> Row:
     return cells | measured | stated
 
 
+def cause_cells(result: Result) -> Row:
+    """What it takes to run the cause of a random program again."""
+    if not result.details.causes:
+        return {}
+    cause = result.details.causes[0]
+    return {"signature": cause.signature, "traits": " ".join(cause.traits), "program": cause.program}
+
+
+def _causes_in(result: Result, sheet: CsvTable, line: int, row: Row) -> list[ProgramCause]:
+    if not (program := row.get("program")) or result.job.config.suite != SUITE:
+        return []
+    try:
+        parse(RandomProgram, json.loads(program))
+    except (ValueError, RecursionError):
+        raise sheet.error(
+            line, "the program cannot be read", "Restore the cell, or remove the row."
+        ) from None
+    traits = row.get("traits", "").split()
+    return [ProgramCause(result.job.model, result.status, program, row.get("signature", ""), traits=traits)]
+
+
 def with_accepted_cells(result: Result, sheet: CsvTable, line: int, row: Row) -> Result:
     """The result of a table's row, with what the columns that only `accept` writes add to it."""
 
@@ -74,6 +106,7 @@ def with_accepted_cells(result: Result, sheet: CsvTable, line: int, row: Row) ->
         result.details,
         other_failures=row.get("other_failures", "").split(),
         compiler_variables=variables,
+        causes=_causes_in(result, sheet, line, row) or (),
         timing_unchanged_since=int(protocol) if protocol else None,
         compile_threads=int(threads) if threads else None,
         cache=row.get("cache") or None,
