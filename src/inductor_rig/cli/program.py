@@ -11,6 +11,7 @@ from inductor_rig.cli.tasks import (
     bisect,
     cluster,
     explain,
+    fuzz,
     kernels,
     pr,
     publish,
@@ -26,7 +27,7 @@ from inductor_rig.cli.usage import check_usage
 namespace = Collection(
     *(running.accuracy, running.perf, running.nightly, running.resume, running.repro),
     *(kernels.kernels, kernels.bench, replay.replay, pr.pr, explain.explain, bisect.bisect),
-    unit_tests.unit_tests,
+    *(unit_tests.unit_tests, fuzz.fuzz),
     *(reports.summary, reports.workbook, publish.publish),
     *(results.gate, results.accept, results.compare, results.trend, results.dashboard),
     *(*stacks.TASKS, cluster.scheduler, cluster.worker),

@@ -9,6 +9,7 @@ from inductor_rig.results.records import Job
 from inductor_rig.results.settings import ModelSettings
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import pytest_benchmarks, replay, reproducer, scripts
+from inductor_rig.suites.fuzz import harness as fuzz
 from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.kernels import builtin as builtin_kernels
 from inductor_rig.suites.kernels import helion, tritonbench
@@ -31,6 +32,7 @@ HARNESSES: dict[str, Harness] = {
         replay.HARNESS,
         reproducer.HARNESS,
         scripts.HARNESS,
+        fuzz.HARNESS,
     )
 }
 

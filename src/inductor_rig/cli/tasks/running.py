@@ -100,7 +100,7 @@ def resume(arguments: RerunArguments) -> ExitCode:
 
 def _begin_again(stored: "StoredCommand", folder: Path, arguments: RerunArguments) -> ExitCode:
     """Give the command whose stack was not built again, with the options of `resume` on top."""
-    from inductor_rig.cli.tasks import kernels, pr, replay, unit_tests
+    from inductor_rig.cli.tasks import fuzz, kernels, pr, replay, unit_tests
 
     tasks = (
         accuracy,
@@ -110,6 +110,7 @@ def _begin_again(stored: "StoredCommand", folder: Path, arguments: RerunArgument
         kernels.bench,
         replay.replay,
         unit_tests.unit_tests,
+        fuzz.fuzz,
         pr.pr,
     )
     task = next((task for task in tasks if task.__name__ == stored.name), None)
