@@ -16,6 +16,7 @@ from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Budget, Purpose
 from inductor_rig.workflows.baselines import accepted_failures
 from inductor_rig.workflows.forecast import Forecaster
+from inductor_rig.workflows.fuzz import budget_of
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ def within_budget(plan: Plan, seconds: float | None, resources: Resources) -> Pl
             "--budget and --shard cannot be combined, as each host would choose by its own figures.",
             "Leave one of them out.",
         )
+    if any(map(budget_of, plan.jobs)):
+        # Random programs are started until the time is up, so none has to be chosen.
+        return plan
     forecaster = Forecaster(plan, resources)
     candidates = _candidates(plan, forecaster)
     chosen = set(_Choice(candidates, forecaster, seconds, needs_a_pass=bool(plan.rules.min_pass)).jobs())

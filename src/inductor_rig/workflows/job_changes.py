@@ -7,7 +7,7 @@ from inductor_rig.devices.discovery import host_cpu
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import ACCURACY, PERFORMANCE, Job
 from inductor_rig.results.run_secrets import hidden
-from inductor_rig.results.settings import ModelSettings
+from inductor_rig.results.settings import FuzzSettings, ModelSettings
 from inductor_rig.results.variants import with_words
 from inductor_rig.suites.compile_modes import COMPILE_MODES, why_impossible
 from inductor_rig.suites.models import builtin, upstream
@@ -46,6 +46,9 @@ class JobChanges:
         settings = job.settings
         if isinstance(settings, ModelSettings):
             settings = self._model_settings(job)
+        elif self.backend and isinstance(settings, FuzzSettings):
+            backend = builtin.checked_backend(self.backend, Target(job.config.stack, host_cpu()))
+            settings = replace(settings, options=replace(settings.options, backend=backend))
         elif self.backend:
             settings = upstream.with_backend(job, self.backend)
         if not (self.backend or self.variables):
@@ -54,6 +57,8 @@ class JobChanges:
         changed = replace(job, settings=hidden(replace(settings, variables=variables)))
         if _is_builtin(job):
             return _renamed(changed)
+        if isinstance(settings, FuzzSettings):
+            return _with_variant(changed, variant_of(settings.options, variables))
         old = compiler_words(upstream.backend_of(job), job.settings.variables)
         new = compiler_words(upstream.backend_of(changed), variables)
         return _with_variant(changed, with_words(job.config.variant, old, new))

@@ -23,6 +23,7 @@ from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.budget import within_budget
 from inductor_rig.workflows.failed_build import recording_failed_build
 from inductor_rig.workflows.forecast import forecast, recording_command_start
+from inductor_rig.workflows.fuzz import with_accepted_causes
 from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import MachineOptions, ResolvedTarget, resolve
@@ -74,7 +75,7 @@ def _plan_and_target(run_options: RunOptions) -> tuple[str, ResolvedTarget]:
 
 def validate_run(run_options: RunOptions) -> RunSpec:
     name, resolved = _plan_and_target(run_options)
-    selection = plans.select(name, resolved.gpu.device, run_options.given)
+    selection = with_accepted_causes(plans.select(name, resolved.gpu.device, run_options.given))
     plan = make_plan(selection, resolved.targets)
     unlisted = Plan((), rules=selection.rules, awaits_baseline=selection.awaits_baseline)
     check_rules(plan or unlisted, selection.rules, run_options.out or REPORTS)

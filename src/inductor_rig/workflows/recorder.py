@@ -21,6 +21,7 @@ from inductor_rig.results.user_files import file_digests
 from inductor_rig.suites.registry import batch_of
 from inductor_rig.workflows.dispatcher import Dispatcher
 from inductor_rig.workflows.engines import Engine
+from inductor_rig.workflows.fuzz import RequestFeed, close_plan
 from inductor_rig.workflows.gate import judge_run
 from inductor_rig.workflows.progress import Progress
 
@@ -51,15 +52,18 @@ class Recorder:
 
     def run(self, requests: Sequence[JobRequest]) -> list[Result]:
         """Every attempt that the requests took, each on disk before the next is looked at."""
-        results = []
+        results, feed = [], RequestFeed(requests, self.engine.resources)
         self.progress.begin(len(requests))
         try:
-            for result in self.dispatcher.results(requests, self.folder):
+            for result in self.dispatcher.results(feed.first(), self.folder):
                 self.journal.append(result)
                 self.progress.finished(result)
                 results.append(result)
+                if more := feed.after(result):
+                    self.dispatcher.submit(more, self.folder)
         finally:
             self.progress.end()
+        close_plan(self.folder, feed.left_over)
         return results
 
     def run_and_judge(self, rounds: Iterable[Sequence[JobRequest]], rules: Rules) -> GateReport:
