@@ -32,6 +32,8 @@ from .running import LoadedProgram, TensorForm, result_forms
 _THREADS = 2
 _LONGEST_DESCRIPTION = 300
 _DEVICE_ERROR = "device error"
+# A pool of compilers would wrap an exception in one of its own, and timings would choose other kernels.
+_AS_IN_THE_JOB = {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_DETERMINISTIC": "1"}
 
 
 @dataclass(frozen=True)
@@ -180,7 +182,7 @@ class TrialRunner:
             symptom=WRONG_VALUES if trial.status == FAIL_ACCURACY else trial.symptom,
             compiler=compiler,
             settings=settings,
-            variables=self._variables,
+            variables={**_AS_IN_THE_JOB, **self._variables},
             is_exact=trial.is_exact,
         )
         if trial.symptom == margins.OVERRUN:
