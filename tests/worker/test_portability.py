@@ -18,10 +18,10 @@ from unittest import mock
 for name in sys.argv[2:]:
     sys.modules[name] = mock.MagicMock()
 sys.modules["torch"].nn.Module = sys.modules["transformers"].Cache = type("Base", (), {})
-spec = importlib.util.spec_from_file_location("worker", pathlib.Path(sys.argv[1], "__init__.py"))
-sys.modules["worker"] = importlib.util.module_from_spec(spec)
+spec = importlib.util.spec_from_file_location("inductor_rig_worker", pathlib.Path(sys.argv[1], "__init__.py"))
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 for file in pathlib.Path(sys.argv[1]).rglob("*.py"):
-    importlib.import_module(".".join(["worker", *file.relative_to(sys.argv[1]).with_suffix("").parts]))
+    importlib.import_module(".".join([spec.name, *file.relative_to(sys.argv[1]).with_suffix("").parts]))
 """
 THE_STACKS_OWN = {"torch", "triton", "transformers", "huggingface_hub", "timm", "torchao", "pytest", "numpy"}
 

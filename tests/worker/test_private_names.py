@@ -25,8 +25,9 @@ NOT_TORCHS = {
     "_experts_implementation",
     "_num_inputs",
     "_bench",
+    "_setupstate",
 }
-"""Those of the standard library, transformers, Tritonbench and Triton."""
+"""Those of the standard library, pytest, transformers, Tritonbench and Triton."""
 PRIVATE = re.compile(r"\btorch(?:\.\w+)*?\._[a-zA-Z]\w*(?:[.:]\w+)*")
 LISTED = {name.dotted for name in torch_names.TABLE}
 

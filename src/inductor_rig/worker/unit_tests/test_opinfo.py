@@ -7,10 +7,13 @@ import pytest
 
 # pytest imports this file outside the worker's package.
 opinfo = importlib.import_module("inductor_rig_worker.unit_tests.opinfo")
-CASES = opinfo.cases()
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
+def pytest_generate_tests(metafunc: Any) -> None:
+    cases = opinfo.cases()
+    metafunc.parametrize("case", cases.values(), ids=list(cases))
+
+
 def test_operator(case: Any) -> None:
     if reason := case.check():
         pytest.skip(reason)
