@@ -22,7 +22,7 @@ from .triton_calls import (
 )
 
 LAUNCHES = 20
-# The byte that the outputs and the guards hold before a launch. Either makes finite numbers of every type.
+# The byte that the outputs hold before a launch. Either makes finite numbers of every type.
 FILLS = (0x3C, 0x47)
 
 

@@ -80,8 +80,14 @@ class GuardedMemory:
         }
 
     def reset(self, fill: int) -> None:
-        """Put the inputs back, and set every other byte to `fill`."""
-        self._bytes.fill_(fill)
+        """Put the inputs back, and set each byte of the outputs to `fill`.
+
+        The guards get the next number, so that a value read from one is not taken for an unwritten element.
+        """
+        self._bytes.fill_(fill + 1)
+        for start, size in zip(self._starts, self._sizes):
+            if start not in self._contents:
+                self._bytes[start : start + size].fill_(fill)
         for start, content in self._contents.items():
             self._bytes[start : start + len(content)].copy_(content)
 
