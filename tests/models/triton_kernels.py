@@ -22,6 +22,29 @@ if os.environ.get("PLANTED_FAULT"):
     negate = lowering.lowerings[torch.ops.aten.neg.default]
     lowering.lowerings[torch.ops.aten.neg.default] = lambda x: lowering.mul(negate(x), 1.25)
 
+convolution = lowering.lowerings[torch.ops.aten.convolution.default]
+
+
+def convolution_as_on_a_gpu(x, weight, bias, *others):
+    """As in torch/_inductor/kernel/conv.py, which leaves the bias to the library only on the CPU."""
+    result = convolution(x, weight, None, *others)
+    return lowering.add(result, lowering.view(bias, [result.get_size()[1], 1, 1]))
+
+
+lowering.lowerings[torch.ops.aten.convolution.default] = convolution_as_on_a_gpu
+
+
+class Patches(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = torch.nn.Conv2d(3, 6, 2, 2), torch.nn.Conv2d(6, 4, 2)
+
+    def forward(self, x):
+        return self.second(self.first(x).relu()).flatten(2).amax(2)
+
+    def get_example_inputs(self):
+        return (torch.randn(2, 3, 8, 8),)
+
 
 class RowTotals(torch.nn.Module):
     def forward(self, x, y):

@@ -21,6 +21,8 @@ class BufferMap:
         """The nodes that no kernel recomputes, since they were in a buffer before anything used them."""
         self.mutated_by: dict[str, Any] = {}
         """By a mutated buffer's new name, the node that changed it."""
+        self.made_for: dict[str, Any] = {}
+        """By buffer, the node that was being lowered when it was made."""
         self._latest: dict[str, str] = {}
         self._inlined: list[tuple[Any, Any]] = []
         self._results: dict[int, tuple[Any, Any]] = {}
@@ -28,6 +30,7 @@ class BufferMap:
     def lowered(self, node: Any, result: Any, new_buffers: list[Any]) -> None:
         """Record the `result` of lowering `node`, which has also made `new_buffers`."""
         for buffer in new_buffers:
+            self.made_for[buffer.name] = node
             for target in buffer.get_mutation_names():
                 self._latest[target] = buffer.get_name()
                 self.mutated_by[buffer.get_name()] = node

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .evaluation import can_evaluate, is_symbolic
@@ -31,6 +31,8 @@ class Region:
     """By buffer, the node whose value it should hold."""
     obstacles: tuple[Any, ...]
     """The nodes that cannot be evaluated. The outputs that need one are left out."""
+    unbiased: dict[Any, tuple[CompiledLaunch, str]] = field(default_factory=dict)
+    """In a corpus's region, each convolution whose result without the bias is read, as in `inputs`."""
 
     @property
     def kernels(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from ..audit.launches import CompiledLaunch
 from ..audit.regions import Region
 from ..explain.standalone.triton_calls import Block, GuardedMemory, TensorPlace
 from .autotuners import argument_names, call_of, is_only_output, key_of
-from .graphs import NotStorableError, name_in_torch, stored_nodes
+from .graphs import NotStorableError, name_in_torch, stored_nodes, unbiased_name
 from .records import KernelRecord
 
 
@@ -106,6 +106,9 @@ class Capture:
             constant = operator.attrgetter(node.target)(computation.module) if node.op == "get_attr" else None
             if torch.is_tensor(constant):
                 inputs[node] = layout.added(constant)
+        unbiased = {node: layout.input(*source) for node, source in region.unbiased.items()}
+        if any(len(place.shape) != node.meta["val"].dim() for node, place in unbiased.items()):
+            raise NotStorableError("it reads a convolution's result in another shape")
         of_kernels = {place.block for call in record.calls for place in call.tensors.values()}
         held = {name: layout.moved(last, self.launches[last].buffers.get(name)) for name in region.outputs}
         written = {name: place for name, place in held.items() if place and place.block in of_kernels}
@@ -115,8 +118,11 @@ class Capture:
         return replace(
             record,
             blocks=layout.blocks,
-            nodes=stored_nodes(computation, inputs),
-            inputs={node.name: place for node, place in inputs.items()},
+            nodes=stored_nodes(computation, inputs, unbiased),
+            inputs={
+                **{node.name: place for node, place in inputs.items()},
+                **{unbiased_name(node): place for node, place in unbiased.items()},
+            },
             outputs={region.outputs[name].name: place for name, place in written.items() if all(place.shape)},
             exempt=exempt,
         )

@@ -10,6 +10,7 @@ import torch
 
 from .. import torch_names
 from ..audit.evaluation import TORCHS_NAMESPACES, Computation, is_symbolic, name_of
+from .convolutions import bias_of
 
 _GETITEM = "getitem"
 _NAMED_BY_TORCH = (torch.dtype, torch.layout, torch.memory_format)
@@ -19,8 +20,13 @@ class NotStorableError(Exception):
     """A node has no stored form. The message completes "its values are not judged, as"."""
 
 
-def stored_nodes(computation: Computation, inputs: Collection[Any]) -> list[dict[str, Any]]:
-    """The nodes other than `inputs`, with the dynamic sizes of this call written out."""
+def stored_nodes(
+    computation: Computation, inputs: Collection[Any], unbiased: Collection[Any]
+) -> list[dict[str, Any]]:
+    """The nodes other than `inputs`, with the dynamic sizes of this call written out.
+
+    Each of the convolutions `unbiased` becomes the sum of its bias and an input with its `unbiased_name`.
+    """
 
     def stored(value: Any) -> Any:
         if isinstance(value, torch.fx.Node):
@@ -35,17 +41,30 @@ def stored_nodes(computation: Computation, inputs: Collection[Any]) -> list[dict
             return value
         raise NotStorableError(f"its graph has an argument of the type {type(value).__name__}")
 
-    return [
-        {
-            "name": node.name,
-            "target": _stored_target(node),
-            "args": stored(node.args),
-            "kwargs": {key: stored(value) for key, value in node.kwargs.items()},
-            "dtype": stored(getattr(node.meta.get("val"), "dtype", None)),
-        }
-        for node in computation.nodes
-        if node not in inputs and not is_symbolic(node)
-    ]
+    nodes = []
+    for node in computation.nodes:
+        if node in inputs or is_symbolic(node):
+            continue
+        dtype = stored(getattr(node.meta.get("val"), "dtype", None))
+        if node in unbiased:
+            bias, shape = f"{node.name}_bias", [-1, *[1] * (node.meta["val"].dim() - 2)]
+            terms = [{"node": unbiased_name(node)}, {"node": bias}]
+            nodes.append(
+                _stored_node(bias, "aten.reshape.default", [stored(bias_of(node)), shape], {}, dtype)
+            )
+            nodes.append(_stored_node(node.name, "aten.add.Tensor", terms, {}, dtype))
+        else:
+            kwargs = {key: stored(value) for key, value in node.kwargs.items()}
+            nodes.append(_stored_node(node.name, _stored_target(node), stored(node.args), kwargs, dtype))
+    return nodes
+
+
+def _stored_node(name: str, target: str, args: Any, kwargs: Any, dtype: Any) -> dict[str, Any]:
+    return {"name": name, "target": target, "args": args, "kwargs": kwargs, "dtype": dtype}
+
+
+def unbiased_name(convolution: Any) -> str:
+    return f"{convolution.name}_without_bias"
 
 
 def name_in_torch(value: Any) -> str:

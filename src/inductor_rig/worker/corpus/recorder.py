@@ -16,6 +16,7 @@ from ..audit.regions import Region
 from ..report import is_out_of_memory
 from .additions import Additions
 from .capture import Capture, CapturedLaunch, TensorLookup
+from .convolutions import after_convolutions
 
 _SAMPLED_BYTES_IN_TEXT = 64 << 10
 _LONGEST_TEXT = 1 << 20
@@ -41,14 +42,16 @@ def _is_triton(launch: CompiledLaunch) -> bool:
 
 def _groups(graph: LoweredGraph, regions: Mapping[CompiledLaunch, Region]) -> Iterator[_Group]:
     """Groups that have every launch of a Triton kernel. One that the audit cannot judge stands alone."""
-    judged, exempt = set(), {}
-    for region in regions.values():
-        kernels = list(filter(_is_triton, region.launches))
-        reason = f"eager cannot repeat its {name_of(region.obstacles[0])}" if region.obstacles else ""
-        if any(each.is_library_call or (each.kernels and not _is_triton(each)) for each in region.launches):
+    judged: set[CompiledLaunch] = set()
+    exempt = {}
+    for whole in regions.values():
+        kernels = list(filter(_is_triton, whole.launches))
+        reason = f"eager cannot repeat its {name_of(whole.obstacles[0])}" if whole.obstacles else ""
+        region = after_convolutions(whole) if any(each.is_library_call for each in whole.launches) else whole
+        if not region or any(each.kernels and not _is_triton(each) for each in region.launches):
             reason = "it can only be judged together with a library call"
-        elif kernels and region.outputs:
-            judged.update(kernels)
+        elif any(map(_is_triton, region.launches)) and region.outputs:
+            judged.update(region.launches)
             yield _Group(region.launches, region, reason)
             continue
         if reason:
