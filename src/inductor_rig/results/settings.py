@@ -178,6 +178,8 @@ class ReproducerSettings(Settings):
 class ReplaySettings(Settings):
     harness: str = "replay"
     replay: ReplayParameters = field(default_factory=lambda: ReplayParameters("", "", ()), metadata=INLINE)
+    explain: ExplainParameters | None = field(default=None, metadata=OPTIONAL)
+    """As in `ModelSettings`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from inductor_rig.errors import unknown
 from inductor_rig.results.records import Job
-from inductor_rig.results.settings import ModelSettings
+from inductor_rig.results.settings import ModelSettings, ReplaySettings
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import pytest_benchmarks, replay, reproducer, scripts
 from inductor_rig.suites.fuzz import harness as fuzz
@@ -59,7 +59,7 @@ def batch_of(job: Job) -> str | None:
 
 def launch_for(job: Job, environment: Environment) -> Launch:
     launch = harness(job.settings.harness).launch(job, environment)
-    if not (isinstance(job.settings, ModelSettings) and job.settings.explain):
+    if not (isinstance(job.settings, ModelSettings | ReplaySettings) and job.settings.explain):
         return launch
     request = replace(job.settings.explain, runner=launch.runner, imports=launch.imports)
     return replace(launch, runner="explain", parameters={**launch.parameters, **to_json(request)})

@@ -144,5 +144,5 @@ HARNESS = Harness(
     jobs=jobs,
     launch=launch,
     prepare=prepare,
-    batch=lambda job: NAME,
+    batch=lambda job: None if job.settings_as(ReplaySettings).explain else NAME,
 )

@@ -46,10 +46,10 @@ def corpus(recorded):
     return Corpus(Path(shutil.copytree(recorded / "corpus", "corpus")))
 
 
-def plant(corpus, name, old, new):
-    """Add a copy of the kernel TOTALS with a change in its source."""
+def plant(corpus, name, old, new, into=TOTALS):
+    """Add a copy of a kernel with a change in its source."""
     with corpus.changing() as index:
-        kernel = next(kernel for kernel in index.kernels.values() if kernel.name == TOTALS)
+        kernel = next(kernel for kernel in index.kernels.values() if kernel.name.startswith(into))
         record = json.loads(corpus.read(kernel.records["0"]))
         [call] = record["calls"]
         assert old in call["source"]
@@ -84,6 +84,7 @@ def test_each_kind_of_fault_is_named_with_its_config(on_torch, task, corpus):
     plant(corpus, "value", STORE, f"{STORE}(1.0 if XBLOCK == 1 else 1.25) * ")
     plant(corpus, "outside", STORE, f"tl.store(out_ptr1 + x0 + 6, 0.0, xmask)\n    {STORE}")
     plant(corpus, "unwritten", STORE, f"xmask = xmask & (xindex > 0)\n    {STORE}")
+    plant(corpus, "read", STORE, f"tmp6 = tl.load(in_ptr1 + x0 + 900, xmask)\n    {STORE}tmp6, xmask) #")
     plant(corpus, "libdevice", STORE, f"{STORE}libdevice.exp(0.0) * ")
     plant(corpus, "helper", STORE, f"triton_helpers.from_the_future(x0)\n    {STORE}")
     options = ("--corpus", "corpus", "--jobs", "1")
@@ -97,6 +98,7 @@ def test_each_kind_of_fault_is_named_with_its_config(on_torch, task, corpus):
     assert found["planted_outside"].startswith("fail_accuracy: a write outside the buffer with XBLOCK=1,")
     assert "it writes outside out_ptr1" in found["planted_outside"]
     assert found["planted_unwritten"].startswith("fail_accuracy: an unwritten output with XBLOCK=1,")
+    assert found["planted_read"].startswith("fail_accuracy: a read of memory that it was not given")
     assert found["planted_libdevice"].startswith("exempt: it calls libdevice")
     assert found["planted_helper"].startswith("infra_error: torch")
     assert found["planted_helper"].endswith(
@@ -109,6 +111,26 @@ def test_each_kind_of_fault_is_named_with_its_config(on_torch, task, corpus):
     assert "known failure" in on_torch("replay", *against_it, "--json").stdout
     plant(corpus, "value", STORE, f"{STORE}1.25 * ")
     assert "accepted only as fail_accuracy or xblock8_warps2" in on_torch("replay", *against_it).stdout
+
+
+def test_a_kernel_that_adds_a_convolutions_bias_is_judged(on_torch, corpus):
+    plant(corpus, "bias", "tmp0 + tmp1", "tmp0 + 1.25 * tmp1", into="triton_per_fused_amax_convolution")
+    assert on_torch("replay", "--corpus", "corpus", "--models", "planted_*", "--out", "run").returncode == 4
+    assert results_by("run")["planted_bias"].status == "fail_accuracy"
+
+
+def test_a_kernel_that_is_wrong_under_a_config_that_no_job_chose_is_explained(
+    rig, on_torch, stack_python, corpus
+):
+    plant(corpus, "value", STORE, f"{STORE}(1.0 if XBLOCK == 1 else 1.25) * ")
+    on_torch("replay", "--corpus", "corpus", "--models", "planted_*", "--out", "run")
+
+    [finding] = json.loads(rig("explain", "--run", "run", "--json").stdout)["findings"]
+
+    assert (finding["stage"], finding["kind"]) == ("kernel", "some_configs")
+    alone = subprocess.run([stack_python, finding["kernel_reproducer"]], capture_output=True, text=True)
+    assert alone.returncode == 1
+    assert "XBLOCK=8, num_warps=2, num_stages=1: wrong in 20 of 20" in alone.stdout
 
 
 def test_targets_are_compiled_for_and_their_registers_set_against_a_baseline(on_torch, corpus):

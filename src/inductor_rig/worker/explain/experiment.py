@@ -17,6 +17,7 @@ from .. import torch_names
 from ..accelerator import Accelerator
 from ..audit.kernel_scores import WrongLaunch
 from ..caches import reuse_own_graphs
+from ..corpus.protocol import ReplayParameters
 from ..corpus.records import KernelRecord
 from ..job import RunningJob
 from ..models.files.build import FunctionModel
@@ -28,7 +29,7 @@ from ..protocol import FAIL_ACCURACY, PASS, RUNNERS
 from ..report import Failure
 from .from_fx import graph_of
 from .graph import Graph
-from .kernel_script import kernel_evidence
+from .kernel_script import corpus_evidence, kernel_evidence
 from .protocol import LOST_EXCEPTION, Evidence, ExplainParameters
 from .reducer import Reducer
 from .reproducer import Reproducer
@@ -50,6 +51,8 @@ def run(job: RunningJob) -> None:
         _reduce(job, wanted)
     elif wanted.step == "replay":
         _replay(job, wanted)
+    elif wanted.step == "corpus":
+        _replay_from_corpus(job, wanted)
     elif wanted.step == "audit":
         _audit(job, wanted)
     else:
@@ -59,7 +62,17 @@ def run(job: RunningJob) -> None:
 def _replay(job: RunningJob, wanted: ExplainParameters) -> None:
     """Launch the kernel that the failed job's audit has kept, with no model."""
     record = KernelRecord.from_text(Path(wanted.record_file).read_text(encoding="utf-8"))
-    evidence = job.report.details.evidence = kernel_evidence(record, job.device, wanted)
+    _conclude_alone(job, kernel_evidence(record, job.device, wanted))
+
+
+def _replay_from_corpus(job: RunningJob, wanted: ExplainParameters) -> None:
+    if job.device == "cpu":
+        wanted = replace(wanted, variables={**wanted.variables, "TRITON_INTERPRET": "1"})
+    _conclude_alone(job, corpus_evidence(ReplayParameters.of(job.parameters), job.device, wanted))
+
+
+def _conclude_alone(job: RunningJob, evidence: Evidence) -> None:
+    job.report.details.evidence = evidence
     if evidence.has_kernel_reproducer:
         raise Failure(FAIL_ACCURACY, "the kernel is wrong alone too")
     job.report.status = PASS

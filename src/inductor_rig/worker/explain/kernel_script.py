@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from ..audit.errors import tolerance_of
 from ..audit.verdicts import allowed_error
 from ..corpus.diagnosis import hazard_in, kind_of, overlap_in
+from ..corpus.protocol import Corpus, ReplayParameters
 from ..corpus.records import KernelRecord
 from ..corpus.reference import GraphReference
 from .protocol import KERNEL_FILE, RACE, Evidence, ExplainParameters
@@ -32,6 +34,21 @@ def kernel_evidence(record: KernelRecord, device: str, wanted: ExplainParameters
         evidence = _evidence(record, {**saved, "varied": varied}, wanted)
         if evidence.has_kernel_reproducer:
             return evidence
+    return Evidence()
+
+
+def corpus_evidence(kernel: ReplayParameters, device: str, wanted: ExplainParameters) -> Evidence:
+    """The same for a kernel of a corpus, with the first of its outputs that shows a fault."""
+    corpus = Corpus(Path(kernel.corpus))
+    for digest in kernel.records:
+        record = KernelRecord.read(digest, corpus.read)
+        varied = record.keys.index(kernel.kernel)
+        for name, place in record.outputs.items():
+            narrowed = replace(record, outputs={name: place})
+            evidence = _evidence(narrowed, {**_saved(narrowed, device), "varied": varied}, wanted)
+            if evidence.has_kernel_reproducer:
+                operators = tuple(corpus.index().kernels[kernel.kernel].operators)
+                return replace(evidence, kernel=record.calls[varied].name, operators=operators)
     return Evidence()
 
 

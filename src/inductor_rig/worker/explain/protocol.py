@@ -38,7 +38,8 @@ NOT_REPRODUCED = "not_reproduced"
 class ExplainParameters(Record):
     step: str
     """`check` runs the job as it is set up, `audit` also cuts out its first wrong kernel, and `reduce`
-    searches Dynamo's graphs for a reproducer. `replay` launches the kernel in `record_file` alone."""
+    searches Dynamo's graphs for a reproducer. `replay` launches the kernel in `record_file` alone, and
+    `corpus` does so for the kernel of a replay job."""
     symptom: str
     folder: str = ""
     title: str = ""

@@ -13,11 +13,11 @@ from inductor_rig.engine.queue import JobRequest
 from inductor_rig.errors import InfrastructureError
 from inductor_rig.results.findings import FOLDER, Finding
 from inductor_rig.results.records import Job, Result
-from inductor_rig.results.settings import ModelSettings
+from inductor_rig.results.settings import ModelSettings, ReplaySettings
 from inductor_rig.scrubbing import Scrubber
 from inductor_rig.suites.job_secrets import revealed, scrubber_for
 from inductor_rig.worker.protocol import MACHINE_FAULT, NOT_RUN
-from inductor_rig.workflows.explain.investigation import Experiment, Investigation
+from inductor_rig.workflows.explain.investigation import AnyInvestigation, Experiment
 from inductor_rig.workflows.explain.store import draft_folder
 from inductor_rig.workflows.run_session import RunSession
 
@@ -26,7 +26,7 @@ _SECONDS_TO_REPORT = 5
 
 @dataclass
 class _Underway:
-    investigation: Investigation
+    investigation: AnyInvestigation
     steps: Generator[list[Experiment], list[Result], Finding]
     awaited: dict[Job, Result | None] = field(default_factory=dict)
     began: float = field(default_factory=time.time)
@@ -40,7 +40,7 @@ class ExperimentRunner:
     """In seconds since the epoch. What is known by then is reported, and no more is begun."""
     timeout: float | None = None
 
-    def findings(self, investigations: Sequence[Investigation]) -> Iterator[Finding]:
+    def findings(self, investigations: Sequence[AnyInvestigation]) -> Iterator[Finding]:
         """Each finding as it is made, with its scripts in the job's draft folder.
 
         Few are begun at once, so that a time limit leaves some whole answers and not many halves.
@@ -52,7 +52,7 @@ class ExperimentRunner:
             if underway:
                 self.session.engine.stop()
 
-    def _findings(self, waiting: deque[Investigation], underway: list[_Underway]) -> Iterator[Finding]:
+    def _findings(self, waiting: deque[AnyInvestigation], underway: list[_Underway]) -> Iterator[Finding]:
         yield from self._advance_all(waiting, underway)
         for result in self.session.results((), self.run_folder / FOLDER, self.deadline):
             if not result.void:
@@ -72,7 +72,7 @@ class ExperimentRunner:
                     awaited[job] = awaited[job] or Result(job, NOT_RUN, "the time limit was reached")
             yield from self._advance_all(waiting, underway)
 
-    def _advance_all(self, waiting: deque[Investigation], underway: list[_Underway]) -> Iterator[Finding]:
+    def _advance_all(self, waiting: deque[AnyInvestigation], underway: list[_Underway]) -> Iterator[Finding]:
         """Begin or go on with investigations, until each one that is under way waits for a result."""
         most = self.session.resources.jobs or self.session.resources.machine.cores
         while True:
@@ -133,13 +133,12 @@ class ExperimentRunner:
         config = replace(
             job.config, variant="_".join(filter(None, (job.config.variant, "explain", experiment.name)))
         )
-        settings = replace(
-            job.settings_as(ModelSettings),
-            options=experiment.options,
-            timeout=timeout,
-            demand=Costs().of(job),
-            explain=request,
-        )
+        settings: ModelSettings | ReplaySettings
+        if experiment.options:
+            settings = replace(job.settings_as(ModelSettings), options=experiment.options)
+        else:
+            settings = job.settings_as(ReplaySettings)
+        settings = replace(settings, timeout=timeout, demand=Costs().of(job), explain=request)
         return Job(config, job.model, settings)
 
     def _variables(self, job: Job) -> dict[str, str]:

@@ -21,7 +21,7 @@ from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
 from inductor_rig.results.user_files import changed_since
 from inductor_rig.workflows.explain.experiments import ExperimentRunner
-from inductor_rig.workflows.explain.investigation import Investigation
+from inductor_rig.workflows.explain.investigation import investigation_of
 from inductor_rig.workflows.explain.store import FindingStore, drafting
 from inductor_rig.workflows.gate import recorded_report
 from inductor_rig.workflows.history import readable
@@ -97,7 +97,7 @@ def _explain(
         runner = ExperimentRunner(session, run.path, time.time() + (limit or math.inf), rerun.timeout)
         session.add_stacks(open_stacks(run, leaders, rerun.machine_options, session), leaders)
         session.prepare(leaders)
-        investigations = [Investigation(failures[job], earlier.get(job)) for job in leaders]
+        investigations = [investigation_of(failures[job], earlier.get(job)) for job in leaders]
         progress.begin(len(investigations))
         try:
             for finding in runner.findings(investigations):

@@ -15,7 +15,7 @@ from inductor_rig.devices.discovery import torch_device
 from inductor_rig.devices.vendors import is_device_error
 from inductor_rig.results.findings import ExperimentOutcome, Finding, Stage
 from inductor_rig.results.records import Result
-from inductor_rig.results.settings import ModelSettings
+from inductor_rig.results.settings import ModelSettings, ReplaySettings
 from inductor_rig.worker.explain.protocol import (
     CRASH,
     EAGER_MOVED,
@@ -57,7 +57,8 @@ class Experiment:
     """The failed job once more, with other settings."""
 
     name: str
-    options: CompileOptions
+    options: CompileOptions | None
+    """None for a kernel of a corpus, which has no model to compile."""
     explain: ExplainParameters
     kernel_record: str = ""
     """What a `replay` launches."""
@@ -65,6 +66,25 @@ class Experiment:
 
 Steps = Generator[list[Experiment], list[Result], Any]
 """Yields experiments that can run side by side, and is sent their results."""
+
+
+class KernelInvestigation:
+    """Makes the script of a kernel that a replay has found wrong."""
+
+    def __init__(self, failure: Result) -> None:
+        self.failure = failure
+
+    def steps(self) -> Generator[list[Experiment], list[Result], Finding]:
+        failure, job = self.failure, self.failure.job
+        [result] = yield [Experiment("replay", None, ExplainParameters("corpus", WRONG_VALUES))]
+        evidence = result.details.evidence or Evidence()
+        if evidence.has_kernel_reproducer:
+            return Finding(job.config, job.model, failure.status, failure.reason, Stage.KERNEL, evidence)
+        ending = "showed no fault" if result.status == PASS else f"ended as {result.status} ({result.reason})"
+        notes = (f"The kernel's script {ending}.",)
+        return Finding(
+            job.config, job.model, failure.status, failure.reason, Stage.UNKNOWN, evidence, (), notes
+        )
 
 
 class Investigation:
@@ -250,3 +270,12 @@ class Investigation:
         return Finding(
             job.config, job.model, failure.status, failure.reason, stage, self._evidence, outcomes, notes
         )
+
+
+AnyInvestigation = Investigation | KernelInvestigation
+
+
+def investigation_of(failure: Result, earlier: Result | None) -> AnyInvestigation:
+    if isinstance(failure.job.settings, ReplaySettings):
+        return KernelInvestigation(failure)
+    return Investigation(failure, earlier)
