@@ -8,6 +8,7 @@ from pathlib import Path
 
 from inductor_rig import limits
 from inductor_rig.credentials import holds_secret
+from inductor_rig.devices.gpus import CPU
 from inductor_rig.devices.machine import this_machine
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import ACCURACY, Config, Job
@@ -33,6 +34,9 @@ _ESTIMATE = ResourceEstimate(seconds=2.0, memory=2 * GIB, gpu_memory=CONTEXT_MEM
 # Accepted causes go first, so that the programs which meet them are not cut down.
 _CAUSE_ESTIMATE = replace(_ESTIMATE, seconds=30.0)
 _LEAST_SECONDS, _LEAST_SECONDS_WITHOUT_INDUCTOR = 0.8, 0.1
+# On a GPU, C++ only converts a Python number now and then. Before that, each process would spend half a
+# minute on trial builds for the processor's vector instructions.
+_NO_VECTOR_INSTRUCTIONS = {"TORCHINDUCTOR_VEC_ISA_OK": "0"}
 
 
 def jobs(suite: str, selection: Selection, target: Target) -> list[Job]:
@@ -101,19 +105,22 @@ def _program_of(settings: FuzzSettings) -> str:
 
 def launch(job: Job, environment: Environment) -> Launch:
     settings = job.settings_as(FuzzSettings)
+    own = {} if job.config.device == CPU else _NO_VECTOR_INSTRUCTIONS
+    variables = {**own, **settings.variables}
     parameters = FuzzParameters(
         _program_of(settings),
         settings.timeout,
         digest_of([job.config.stack, job.config.series]),
         to_json(settings.accepted),
-        {name: value for name, value in settings.variables.items() if not holds_secret(name, value)},
+        {name: value for name, value in variables.items() if not holds_secret(name, value)},
     )
     return Launch(
         SUITE,
         vars(parameters) | vars(settings.options),
         imports=("torch", *environment.imports),
         uses_inductor=settings.options.backend == "inductor",
-        variables=settings.variables,
+        variables=variables,
+        import_variables=own,
     )
 
 
