@@ -36,7 +36,11 @@ def is_judged(outcome: Outcome) -> bool:
 
 
 def causes_of(outcome: Outcome) -> Sequence[ProgramCause]:
-    return outcome.result.details.causes if outcome.result.status_class is StatusClass.FAILED else ()
+    result = outcome.result
+    if result.details.fails_after:
+        # Programs share nothing but the compiler, so it is at fault even if this one passes alone.
+        return next((attempt.details.causes for attempt in outcome.attempts if attempt.details.causes), ())
+    return result.details.causes if result.status_class is StatusClass.FAILED else ()
 
 
 @dataclass(frozen=True)

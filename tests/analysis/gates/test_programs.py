@@ -75,3 +75,12 @@ def test_what_was_not_judged_is_never_green():
     assert judge(night(0, *many), Rules()).verdict == "incomplete"
     for status in ("OOM", "crashed", "infra_error", "not_run"):
         assert judge(night(0, "pass", status), Rules()).verdict == "incomplete"
+
+
+def test_a_program_that_is_wrong_only_after_others_has_a_cause():
+    run = night(0, "pass", ["intermittent"])
+    first, failure = run.results
+    alone = Result(failure.job, "pass", details=Details(fails_after=[first.job.model]))
+    run = replace(run, results=(first, replace(failure, void=True), alone))
+    assert summary(judge(run, Rules())) == ("failed", {"intermittent": True})
+    assert summary(judge(run, Rules(), EarlierResults(accepted(run)))) == ("passed", {"intermittent": False})
