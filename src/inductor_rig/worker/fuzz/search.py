@@ -22,7 +22,6 @@ _EARLIER_STAGES = {
     "aot_eager_decomp_partition": "decompositions",
 }
 """By the backend that stops after it, in the order in which Inductor goes through them."""
-_MOST_CAUSES = 3
 _LONGEST_NAME = 100
 
 
@@ -32,13 +31,16 @@ class CauseSearch:
         self._deadline = time.time() + SECONDS_TO_CUT
 
     def causes_in(self, program: RandomProgram, failure: Trial) -> Iterator[ProgramCause]:
-        """Each cause in turn. The statements of one are left out to look for the next."""
-        for _ in range(_MOST_CAUSES):
+        """Each cause in turn. The statements of one are left out to look for the next.
+
+        Past the deadline nothing is cut, so what still fails is one cause, and the last.
+        """
+        while True:
             failing = until_failure(program, failure)
             cause, guilty = self._known_cause(failing, failure) or self._new_cause(failing, failure)
             yield cause
             rest = [statement.name for statement in program.statements if statement.name not in guilty]
-            if not rest or time.time() > self._deadline:
+            if not rest:
                 return
             whole = ProgramCut(program, self._trials)
             program = (
