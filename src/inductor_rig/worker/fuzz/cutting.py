@@ -123,7 +123,7 @@ class Cutter:
     @property
     def needed_traits(self) -> list[str]:
         """Those without which it passed. What eager itself needs, as `&` needs integers, is none."""
-        return sorted(self._needed & traits.traits_of(self.program))
+        return sorted(traits.narrowest(self._needed & traits.traits_of(self.program)))
 
     def cut(self) -> None:
         self._simplify(traits.COSTLY)

@@ -21,7 +21,8 @@ from .protocol import (
 GRADIENT, DYNAMIC, LATER_CALL, CUDAGRAPHS = "gradient", "dynamic", "later_call", "cudagraphs"
 _SHARED, _LONG, _EMPTY, _SIZE_ONE, _SCALAR = "shared_memory", "long", "empty", "size_one", "scalar"
 _STRIDED, _EXPANDED, _OFFSET = "noncontiguous", "expanded", "offset"
-_LONG_SIZE, _MANY_ELEMENTS = 65, 2048
+_MEDIUM = "medium"
+_LONG_SIZE, _MANY_ELEMENTS, _MEDIUM_ELEMENTS = 65, 2048, 256
 _DTYPE_TRAITS = {
     **dict.fromkeys(INTEGERS, "integer"),
     **dict.fromkeys(SMALL_INTEGERS, "small_integer"),
@@ -53,8 +54,14 @@ def traits_of(program: RandomProgram) -> set[str]:
         for shape in (call.shapes[tensor.name] for tensor in operands):
             is_long = max(shape, default=0) > _LONG_SIZE or math.prod(shape) > _MANY_ELEMENTS
             of_shape = {_LONG: is_long, _EMPTY: 0 in shape, _SIZE_ONE: 1 in shape, _SCALAR: not shape}
+            of_shape[_MEDIUM] = is_long or math.prod(shape) > _MEDIUM_ELEMENTS
             traits.update(name for name, is_there in of_shape.items() if is_there)
     return traits - {""}
+
+
+def narrowest(traits: set[str]) -> set[str]:
+    """These traits without one that another implies."""
+    return traits - {_MEDIUM} if _LONG in traits else traits
 
 
 def _operands(program: RandomProgram) -> list[ProgramInput]:
@@ -158,13 +165,16 @@ def _resized(program: RandomProgram, sizes: Mapping[int, int]) -> RandomProgram:
     return _with_calls(program, resized)
 
 
-def _shorter(program: RandomProgram) -> Iterator[RandomProgram]:
+def _shorter(*limits: int) -> Simplification:
     """Sizes that were equal stay equal, and those that differed keep their order."""
-    sizes = sorted({size for call in program.calls for shape in call.shapes.values() for size in shape})
-    for least in (5, 17, 33):
-        yield _resized(
-            program, {size: least + rank for rank, size in enumerate(each for each in sizes if each > least)}
-        )
+
+    def simplification(program: RandomProgram) -> Iterator[RandomProgram]:
+        sizes = sorted({size for call in program.calls for shape in call.shapes.values() for size in shape})
+        for least in limits:
+            longer = (size for size in sizes if size > least)
+            yield _resized(program, {size: least + rank for rank, size in enumerate(longer)})
+
+    return simplification
 
 
 def _with_size(old: int) -> Simplification:
@@ -208,5 +218,6 @@ OTHERS: Sequence[tuple[str, Simplification]] = (
     (_EMPTY, _with_size(0)),
     (_SCALAR, _with_a_dimension),
     (_SIZE_ONE, _with_size(1)),
-    (_LONG, _shorter),
+    (_LONG, _shorter(5, 17, 33)),
+    (_MEDIUM, _shorter(2, 4, 8)),
 )

@@ -45,3 +45,11 @@ def test_what_still_fails_when_the_time_is_up_is_a_cause(tmp_path, monkeypatch):
     [known] = names(tmp_path, ["abs"])
     monkeypatch.setattr(search, "SECONDS_TO_CUT", -1)
     assert names(tmp_path, ["abs", "cos", "sin"]) == [known, "cos+sin-values-backend"]
+
+
+def test_a_fault_of_larger_tensors_does_not_hide_one_of_all_tensors(tmp_path):
+    assert names(tmp_path, ["sin"], (4, 9000), least_elements=9000) == ["sin-long-values-backend"]
+    assert names(tmp_path, ["cos"], (33, 33), least_elements=500) == ["cos-medium-values-backend"]
+    assert names(tmp_path, ["cos"], (4, 9000), least_elements=500) == ["cos-medium-values-backend"]
+    assert names(tmp_path, ["cos"], (4,)) == ["cos-values-backend"]
+    assert names(tmp_path, ["exp"], (33, 33)) == ["exp-values-backend"]
