@@ -10,7 +10,14 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
-from inductor_rig.suites.fuzz.shapes import Shape, draw_arguments, evaluate, promoted, random_shape
+from inductor_rig.suites.fuzz.shapes import (
+    Shape,
+    draw_arguments,
+    evaluate,
+    evaluate_shape,
+    promoted,
+    random_shape,
+)
 from inductor_rig.suites.fuzz.table import DTYPE_CLASSES, INDICES, MASK, OperatorGroup, placeholders
 from inductor_rig.worker.fuzz.protocol import (
     CONTIGUOUS,
@@ -202,9 +209,11 @@ class _Draft:
             return
         used = set(placeholders(self._codes[operator]))
         shapes = {
-            key: evaluate(text, drawn, self._chance) for key, text in group.operands.items() if key in used
+            key: evaluate_shape(text, drawn, self._chance)
+            for key, text in group.operands.items()
+            if key in used
         }
-        result = evaluate(group.shape, drawn, self._chance)
+        result = evaluate_shape(group.shape, drawn, self._chance)
         if any(
             math.prod(each) > _MOST_ELEMENTS or len(each) > _MOST_DIMENSIONS
             for each in (result, *shapes.values())
@@ -212,7 +221,7 @@ class _Draft:
             return
         if len(self._inputs) + len(shapes) > _MOST_INPUTS + 2:
             return
-        operands = {key: self._operand(key, tuple(shape), first, group) for key, shape in shapes.items()}
+        operands = {key: self._operand(key, shape, first, group) for key, shape in shapes.items()}
         self._add(group, operator, {"a": first, **operands}, drawn)
 
     def _operand(self, key: str, shape: Shape, first: _Variable, group: OperatorGroup) -> _Variable:
@@ -301,7 +310,7 @@ class _Draft:
         if group.effect == WRITE:
             first.memory.is_exact, first.memory.has_gradient = is_exact, has_gradient
             return
-        shape = tuple(evaluate(group.shape, drawn, self._chance))
+        shape = evaluate_shape(group.shape, drawn, self._chance)
         if group.effect == NEW:
             is_writable = not self._has_gradients or statement.operator == "clone"
             result = _Variable(statement.name, shape, dtype, _Memory(is_exact, is_writable, has_gradient))

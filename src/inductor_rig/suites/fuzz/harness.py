@@ -28,6 +28,7 @@ from inductor_rig.worker.fuzz.protocol import SUITE, FuzzParameters
 from inductor_rig.worker.protocol import to_json
 
 _DEFAULT_PROGRAMS = 400
+_PROGRAMS_TO_TRY, _USES_TO_TRY = 500, 400
 _TIMEOUT = 180.0
 # A program's tensors take a few megabytes, and cuBLAS and cuDNN the rest.
 _ESTIMATE = ResourceEstimate(seconds=2.0, memory=2 * GIB, gpu_memory=CONTEXT_MEMORY + GIB // 2)
@@ -45,7 +46,7 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job]:
     selection = replace(selection, backend=checked_backend(selection.backend, target), scenarios=(ACCURACY,))
     operators = str(Path(selection.operators).resolve()) if selection.operators else None
     count = _program_count(selection)
-    _try_users_operators(operators)
+    try_users_operators(operators)
     listed: list[Job] = []
     for config, options in selection.configs(target, SUITE):
         if COMPILE_MODES[options.compile_mode].exports:
@@ -88,13 +89,24 @@ def _groups(path: str | None) -> tuple[OperatorGroup, ...]:
     return (*shipped_groups(), *(users_groups(read_toml(Path(path)), Path(path)) if path else ()))
 
 
-def _try_users_operators(path: str | None) -> None:
-    """Meet their faults before the run does, as far as some programs of only those operators show them."""
-    if path:
-        groups = _groups(path)
-        shipped = [replace(group, weight=1e-9) for group in shipped_groups()]
-        for index in range(100):
-            generate(0, index, [*shipped, *groups[len(shipped) :]])
+def try_users_operators(path: str | None) -> None:
+    """Meet their faults before the run does, as far as programs that favour each group in turn show them."""
+    groups, shipped = _groups(path), shipped_groups()
+    for tried in groups[len(shipped) :]:
+        favoured = replace(tried, weight=sum(group.weight for group in shipped))
+        table = [
+            favoured if group is tried else replace(group, weight=min(group.weight, 1)) for group in groups
+        ]
+        uses = 0
+        for index in range(_PROGRAMS_TO_TRY):
+            uses += sum(each.operator in tried.operators for each in generate(0, index, table).statements)
+            if uses >= _USES_TO_TRY:
+                break
+        if not uses:
+            raise InputError(
+                f"{path}: no program can use {', '.join(tried.operators)}.",
+                "Check the group's `where`, `takes` and `shape`.",
+            )
 
 
 def _program_of(settings: FuzzSettings) -> str:

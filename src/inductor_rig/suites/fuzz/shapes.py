@@ -94,6 +94,17 @@ def evaluate(expression: str, drawn: Mapping[str, Any], chance: random.Random) -
         ) from error
 
 
+def evaluate_shape(expression: str, drawn: Mapping[str, Any], chance: random.Random) -> Shape:
+    """The value of an expression that has to give a shape."""
+    shape = evaluate(expression, drawn, chance)
+    if not (isinstance(shape, tuple | list) and all(isinstance(size, int) and size >= 0 for size in shape)):
+        raise InputError(
+            f"The expression {expression!r} of an operator gives {shape!r} for the shape {drawn['s']}.",
+            "Have it give a tuple of whole numbers from 0 up, such as (n,).",
+        )
+    return tuple(shape)
+
+
 def promoted(dtypes: Sequence[str]) -> str:
     """The dtype that torch gives for tensors of these, if each has a dimension."""
     if len(set(dtypes)) == 1:
