@@ -94,6 +94,22 @@ def test_programs_that_compile_nothing_are_no_pass(fuzz):
     assert (answer["verdict"], answer["programs"]) == ("incomplete", 0)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "{a}.sincc()",
+        # It raises for operands that have been moved by a rounding.
+        "{a}.sinc() + torch.linalg.cholesky(torch.ones(99, 1, 1).cos() - torch.ones(1).cos() + 1e-30).sum()",
+    ],
+)
+def test_an_operator_that_cannot_be_judged_is_not_among_the_skips_allowed(fuzz, code):
+    Path("mine.toml").write_text(f'[mine]\nweight = 8\noperators = {{ mine = "{code}" }}')
+    backend = f"{BACKENDS}:by_variable"
+    _, answer = fuzz("--backend", backend, "--operators", "mine.toml", "--programs", 8, PLANTED="sinc:wrong")
+    assert (answer["verdict"], answer["causes"]) == ("incomplete", [])
+    assert answer["programs"] in (6, 7)
+
+
 @pytest.mark.heavy
 def test_a_hang_is_a_cause_with_a_reproducer(planted):
     _, answer = planted("sinc:hang", "--programs", 2, "--timeout", 10)

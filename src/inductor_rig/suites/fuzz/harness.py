@@ -125,6 +125,7 @@ def launch(job: Job, environment: Environment) -> Launch:
         digest_of([job.config.stack, job.config.series]),
         to_json(settings.accepted),
         {name: value for name, value in variables.items() if not holds_secret(name, value)},
+        [name for group in _groups(settings.operators)[len(shipped_groups()) :] for name in group.operators],
     )
     return Launch(
         SUITE,

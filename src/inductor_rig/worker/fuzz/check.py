@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..batch import Batch
 from ..job import RunningJob
 from ..parameters.protocol import CompileOptions
-from ..protocol import FAIL_TO_RUN
+from ..protocol import EAGER_FAIL_TO_RUN, FAIL_TO_RUN
 from . import source
 from .cutting import BackendTrials
 from .known_causes import KnownCauses
@@ -32,6 +32,11 @@ def _check(job: RunningJob, sandbox: Sandbox) -> None:
     trials = BackendTrials(sandbox, CompileOptions.of(job.parameters).backend, parameters.seconds)
     trial, report = trials.of(program), job.report
     report.details.device, report.details.vector_isa = trial.device, trial.vector_isa
+    # A few skips are allowed, and these must not be among them.
+    if trial.is_undecided or trial.unknown_to_eager in parameters.users_operators:
+        print(source.readable(program), sandbox.output(), sep="\n")
+        report.status, report.reason = EAGER_FAIL_TO_RUN, trial.description
+        return
     if not trial.has_failed:
         report.status, report.reason = trial.status, trial.description
         return

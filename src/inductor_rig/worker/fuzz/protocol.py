@@ -155,3 +155,4 @@ class FuzzParameters(Record):
     """The fields of the accepted `ProgramCause` whose program this is."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Those that a reproducer has to set. None of them is a secret."""
+    users_operators: Sequence[str] = ()

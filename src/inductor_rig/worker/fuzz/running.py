@@ -7,6 +7,7 @@ import copy
 import functools
 import linecache
 import sys
+import traceback
 import types
 from dataclasses import dataclass
 from typing import Any, Callable, ContextManager, Iterator, Sequence
@@ -72,6 +73,15 @@ class LoadedProgram:
 
         with _float64_by_default():
             return self.call(call, mode=InFloat64(), tensor=tensor)
+
+    def operator_that_raised(self, error: Exception) -> str:
+        """Empty if the error is from none of the statements."""
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = {frame.line for frame in frames if frame.filename == f"<{_MODULE}>"}
+        for statement in self.program.statements:
+            if lines.intersection(map(str.strip, statement.code.splitlines())):
+                return statement.operator
+        return ""
 
     def _record(self, scope: dict[str, Any]) -> CallRecord:
         arguments = {name: scope[name] for name in source.arguments(self.program)}

@@ -53,6 +53,10 @@ class Trial:
     kernels: Sequence[str] = ()
     device: str = ""
     vector_isa: str = ""
+    unknown_to_eager: str = ""
+    """The operator whose code uses a name or an argument that this torch lacks."""
+    is_undecided: bool = False
+    """It differs from eager, but the runs that tell rounding from a fault have raised."""
 
     @property
     def has_failed(self) -> bool:
@@ -95,7 +99,10 @@ class TrialRunner:
                     raise failure_of(error, SKIP) from error
                 # Later calls have other sizes, which not every program can take.
                 if not oracles:
-                    return Trial(SKIP, f"eager refuses it: {failure_of(error, SKIP).reason}")
+                    is_misspelt = isinstance(error, (AttributeError, NameError, TypeError))
+                    operator = loaded.operator_that_raised(error) if is_misspelt else ""
+                    reason = f"eager refuses it: {failure_of(error, SKIP).reason}"
+                    return Trial(SKIP, reason, unknown_to_eager=operator)
                 break
         self._reset(program)
         found = self._compiled_trial(loaded, oracles, backend)
@@ -133,7 +140,8 @@ class TrialRunner:
                 wrong = oracle.judge(record)
             except Exception as error:
                 traceback.print_exc()
-                return Trial(SKIP, f"its rounding cannot be judged: {failure_of(error, SKIP).reason}")
+                reason = f"it differs, and its rounding cannot be judged: {failure_of(error, SKIP).reason}"
+                return Trial(SKIP, reason, is_undecided=True)
             if wrong:
                 symptom = wrong.symptom
                 return Trial(
