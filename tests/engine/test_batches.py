@@ -1,5 +1,6 @@
 """Many jobs to a process, on the real engine with simulated jobs."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -123,6 +124,39 @@ def test_the_longest_jobs_of_earlier_runs_go_first():
     outcomes_of(jobs)
     outcomes = outcomes_of(jobs)
     assert min(outcomes, key=lambda name: outcomes[name].result.started) == "t9"
+
+
+def most_at_once(outcomes):
+    results = [each.result for each in outcomes]
+    middles = [(each.started + each.finished) / 2 for each in results]
+    return max(
+        sum(each.started + 0.05 < middle < each.finished - 0.05 for each in results) for middle in middles
+    )
+
+
+def sized(name, seconds, gibibytes):
+    return job(
+        name,
+        ["execute", "import time; time.sleep(0.5)"],
+        batch="file",
+        seconds=seconds,
+        card_memory=gibibytes << 30,
+    )
+
+
+def test_a_process_gives_back_the_gpu_memory_of_a_large_job():
+    small = [sized(f"small{number}", 1, 1) for number in range(12)]
+    outcomes = outcomes_of([sized("large", 2, 73), *small], cores=3)
+    assert (not_passed(outcomes), most_at_once(outcomes.values())) == ({}, 3)
+
+
+def test_a_process_waits_for_the_gpu_memory_of_a_larger_job():
+    small = [sized(f"small{number}", 2, 1) for number in range(3)]
+    large = [sized(f"large{number}", 1, 50) for number in range(4)]
+    outcomes = outcomes_of([*small, *large], cores=3)
+    assert not_passed(outcomes) == {}
+    began = sorted(outcomes[each.model].result.started for each in large)
+    assert min(later - earlier for earlier, later in pairwise(began)) >= 0.5
 
 
 def entry(name, batch, seconds):

@@ -20,6 +20,7 @@ from inductor_rig.engine.queue import QueueEntry
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import result_from
 from inductor_rig.results.records import PERFORMANCE, Interval, Job, Result, StatusClass
+from inductor_rig.results.settings import ResourceEstimate
 from inductor_rig.scrubbing import Scrubber
 from inductor_rig.suites.job_secrets import scrubbed
 from inductor_rig.suites.launch import CONTEXT_MEMORY, Launch
@@ -198,7 +199,20 @@ class Attempt:
     def answer(self) -> None:
         """Let a job that waits for GPU memory go on."""
         self.waited_for_memory += time.monotonic() - self._asked
-        self._send("")
+        if self.wants_next_job:
+            self._change_hold("away", time.time())
+        else:
+            self._send("")
+
+    def lease_for(self, estimate: ResourceEstimate) -> bool:
+        """Fit the lease to the process's next job. False while that waits for more GPU memory."""
+        if self.lease.computing != estimate.gpu_memory:
+            has_to_grow = estimate.gpu_memory > self.lease.held.gpu_memory
+            self._asked, self.lease_changed = time.monotonic(), True
+            self.lease.change_job(estimate, self._asked if has_to_grow else None)
+            if has_to_grow:
+                self._change_hold("waiting", time.time())
+        return self.lease.waiting_since is None
 
     def name_next_job(self, launch: Launch | None) -> None:
         """Answer a process that wants the next job of its batch."""

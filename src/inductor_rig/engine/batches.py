@@ -31,7 +31,8 @@ class Batches:
             launch = self._launch_of(entry.request.job) if entry else None
             # A process that is overdue is about to be killed.
             if entry and launch and attempt.has_reported and not attempt.is_overdue:
-                yield FinishedAttempt(*attempt.go_on(entry, launch), process_goes_on=True)
+                if attempt.lease_for(entry.estimate):
+                    yield FinishedAttempt(*attempt.go_on(entry, launch), process_goes_on=True)
             else:
                 attempt.name_next_job(None if attempt.is_overdue else launch)
 

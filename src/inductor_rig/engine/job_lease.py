@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from inductor_rig.devices.leases import Lease
+from inductor_rig.results.settings import ResourceEstimate
 from inductor_rig.suites.launch import EVERYTHING
 
 
@@ -36,6 +37,11 @@ class JobLease:
         self.waiting_since = waiting_since
         if waiting_since is None:
             self.grant()
+
+    def change_job(self, estimate: ResourceEstimate, waiting_since: float | None) -> None:
+        """Note what the next job of a batch needs."""
+        self.held = replace(self.held, memory=estimate.memory)
+        self.need(estimate.gpu_memory, waiting_since)
 
     def grant(self) -> None:
         self.held, self.waiting_since = replace(self.held, gpu_memory=self.computing), None
