@@ -10,6 +10,8 @@ import torch
 from .. import compare
 from ..compare import Difference, Expected, Tolerance, computable, error_floors
 
+_LARGEST_SHOWN_ERROR = 1000.0
+
 
 def floor_of(dtype: Any) -> float:
     """The relative error that a kernel's output is always allowed."""
@@ -74,5 +76,7 @@ def describe(actual: Any, exact: Any, errors: BufferErrors) -> str:
     relative = errors.kernel.values.rms
     if errors.scored.rule == compare.VALUES and relative > errors.allowed:
         error = f"{relative:,.0%}" if relative >= 0.1 else f"{100 * relative:.2g}%"
+        if relative > _LARGEST_SHOWN_ERROR:
+            error = f"over {_LARGEST_SHOWN_ERROR:,.0%}"
         text += f"; its error is {error} where rounding explains {100 * errors.allowed:.2g}%"
     return text
