@@ -113,6 +113,7 @@ def test_the_wheel_has_every_source_and_shipped_file_and_nothing_else(repository
 
     sdist, wheel = distributions
     shipped = {*files("envs/**/*", repository), *files("requirements/*", repository), "plans.toml"}
+    shipped |= files("miscompiles/*", repository)
     expected = files("**/*", repository / "src") | {f"inductor_rig/shipped/{name}" for name in shipped}
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected

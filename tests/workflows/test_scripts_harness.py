@@ -90,6 +90,7 @@ def test_bisect_finds_the_commit_that_broke_a_script(quick_world):
 
 def test_a_cluster_gets_each_script_with_its_neighbours(quick_world):
     write(SCRIPTS)
+    Path("snippets/link").symlink_to("../elsewhere")
     with closing(Cluster()) as cluster:
         cluster.add_workers(["node"], "--gpus", "none", "--jobs", "1")
         done = quick_world.run("accuracy", *OPTIONS, *cluster.options, "--out", "run")
