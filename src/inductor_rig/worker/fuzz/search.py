@@ -40,7 +40,7 @@ class CauseSearch:
             cause, guilty = self._known_cause(failing, failure) or self._new_cause(failing, failure)
             yield cause
             rest = [statement.name for statement in program.statements if statement.name not in guilty]
-            if not rest:
+            if not (rest and guilty):
                 return
             whole = ProgramCut(program, self._trials)
             program = (
