@@ -25,7 +25,7 @@ _RUNS = (2, 6, 32)
 """How many runs have been made at each look. Most differences are explained at the first."""
 _SPREADS_ALLOWED = 3
 # Beyond a kernel's own floor in float64, as Python's numbers reach a GPU's kernels in float32.
-_LEAST_FLOOR = 1e-7
+_LEAST_FLOOR_ON_A_GPU = 1e-7
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,10 @@ class _Envelope:
         numbers, eager = self._numbers(found), self._numbers(self.eager)
         if not is_exact and has_rounding(self.eager.dtype):
             rest = torch.where(is_unexplained, numbers, eager).to(self.eager.dtype)
-            tolerance = Tolerance(max(error_floors(self.eager.dtype).kernel, _LEAST_FLOOR), digits=False)
+            floor = error_floors(self.eager.dtype).kernel
+            if self.eager.device.type != "cpu":
+                floor = max(floor, _LEAST_FLOOR_ON_A_GPU)
+            tolerance = Tolerance(floor, digits=False)
             if not compare(rest, self.eager.cpu(), self._exact, tolerance).is_wrong:
                 return None
         place = int(self._distance(found).masked_fill(~is_unexplained, 0).argmax())

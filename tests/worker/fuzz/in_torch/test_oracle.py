@@ -48,6 +48,12 @@ def test_tiny_values_keep_their_digits():
     assert symptom("v1 = v0.expm1()", lambda x: x.exp() - 1, values="small") == "values"
 
 
+def test_float64_keeps_its_precision_on_the_cpu():
+    options = {"dtype": "float64", "values": "fractions"}
+    assert symptom("v1 = v0.sin() / 3", lambda x: x.sin() * (1 / 3), **options) is None
+    assert symptom("v1 = v0.sin() / 3", lambda x: (x.sin() / 3).float().double(), **options) == "values"
+
+
 def test_gradients_aliases_dtypes_and_inputs_are_compared():
     assert symptom("v1 = v0 * v0", lambda x: x * x.detach(), needs_gradient=True) == "gradient_values"
     assert symptom("v1 = v0 * 1", lambda x: x) == "aliasing"
