@@ -144,9 +144,16 @@ class WithOtherRoundings(torch_names.DISPATCH_MODE.get()):  # type: ignore[misc]
             return torch.empty_like(value).copy_(wide * (1 + self._noise(value).to(wide) * share))
 
         is_write = operator._schema.is_mutable
+        # These accumulate a half precision in float32, and round to it only once.
+        is_wide_sum = name in ("sum", "mean") and bool(floats) and floats[0].dtype in HALVES
+        is_wide_sum &= kwargs.get("dtype") is None
+        if is_wide_sum:
+            args = [args[0].float(), *args[1:]]
         if name not in _DIVISIONS and not kwargs.get("rounding_mode"):
             args = [*args[:is_write], *_mapped(moved, list(args[is_write:]))]
         result = operator(*args, **kwargs)
+        if is_wide_sum:
+            result = result.to(floats[0].dtype)
         written = _tensors(args[0] if is_write else result)
         for tensor in filter(is_plain_float, written):
             other = moved(tensor)

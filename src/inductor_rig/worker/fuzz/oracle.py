@@ -24,8 +24,6 @@ FORM, GRADIENT = "form", "gradient_values"
 _RUNS = (2, 6, 32)
 """How many runs have been made at each look. Most differences are explained at the first."""
 _SPREADS_ALLOWED = 3
-# Beyond a kernel's own floor in float64, as Python's numbers reach a GPU's kernels in float32.
-_LEAST_FLOOR_ON_A_GPU = 1e-7
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,12 @@ class _Envelope:
 
     @cached_property
     def _exact(self) -> Any:
-        return self._numbers(self.reference)
+        """The reference. If every run rounds it to the very same numbers, as a cast does, it is those."""
+        reference, rounded = map(self._numbers, (self.reference, self.reference.to(self.eager.dtype)))
+        if not all(identical(self._numbers(run), rounded).all() for run in self.runs):
+            return reference
+        # What follows an overflow stays open.
+        return torch.where(rounded.isfinite(), rounded, reference)
 
     def _distance(self, tensor: Any) -> Any:
         """From the exact values. It is infinite for another integer, and for a NaN on only one side."""
@@ -113,10 +116,7 @@ class _Envelope:
         numbers, eager = self._numbers(found), self._numbers(self.eager)
         if not is_exact and has_rounding(self.eager.dtype):
             rest = torch.where(is_unexplained, numbers, eager).to(self.eager.dtype)
-            floor = error_floors(self.eager.dtype).kernel
-            if self.eager.device.type != "cpu":
-                floor = max(floor, _LEAST_FLOOR_ON_A_GPU)
-            tolerance = Tolerance(floor, digits=False)
+            tolerance = Tolerance(error_floors(self.eager.dtype).kernel, digits=False)
             if not compare(rest, self.eager.cpu(), self._exact, tolerance).is_wrong:
                 return None
         place = int(self._distance(found).masked_fill(~is_unexplained, 0).argmax())
