@@ -61,6 +61,12 @@ def test_what_real_faults_need_is_frequent(programs):
     assert [name for name in ("empty", "scalar", "shared_memory", "expanded") if counts[name] < 5] == []
 
 
+def test_each_program_begins_with_small_integers_and_meets_special_values(programs):
+    for program in programs:
+        kinds = [call.values for call in program.calls]
+        assert kinds[0] == "whole" and "special" in kinds
+
+
 def test_every_shipped_operator_is_used():
     used = {
         each.operator for index in range(3000) for each in generate(0, index, shipped_groups()).statements

@@ -21,14 +21,18 @@ from inductor_rig.suites.fuzz.shapes import (
 from inductor_rig.suites.fuzz.table import DTYPE_CLASSES, INDICES, MASK, OperatorGroup, placeholders
 from inductor_rig.worker.fuzz.protocol import (
     CONTIGUOUS,
+    EXTREMES,
+    FLOAT8S,
     FLOATS,
+    FRACTIONS,
     LAYOUTS,
     NEW,
     PLAIN_OPERATORS,
     RESHAPE,
-    VALUES,
+    SPECIAL,
     VIEW,
     WHOLE,
+    WIDE,
     WRITE,
     ProgramCall,
     ProgramInput,
@@ -55,7 +59,6 @@ _DTYPES = {
     "uint8": 7,
     "bool": 8,
 }
-_VALUE_WEIGHTS = (41, 14, 30, 4, 3, 5, 3)
 _LAYOUT_WEIGHTS = (52, 21, 9, 5, 5, 8)
 
 
@@ -99,9 +102,7 @@ class _Draft:
         self._layouts: dict[str, str] = {}
         dtype = self._any_dtype()
         self._has_gradients = dtype in FLOATS and self._happens(0.33)
-        self._values = chance.choices(VALUES, _VALUE_WEIGHTS)[0]
-        if dtype not in FLOATS:
-            self._values = "wide" if self._happens(0.5) else WHOLE
+        self._values = self._values_of_calls(dtype)
         first = self._new_input(random_shape(chance), dtype)
         if not self._has_gradients and first.shape and self._happens(0.07):
             self._add_overlapping_input(first)
@@ -123,13 +124,22 @@ class _Draft:
     def _any_dtype(self, among: Sequence[str] = tuple(_DTYPES)) -> str:
         return self._chance.choices(among, [_DTYPES[dtype] for dtype in among])[0]
 
+    def _values_of_calls(self, dtype: str) -> list[str]:
+        """The kind of values in each call. Other values cost no compilation, so a program meets several."""
+        if dtype not in (*FLOATS, *FLOAT8S):
+            return [WHOLE, WIDE, SPECIAL]
+        if self._happens(0.3):
+            # Sums and products then stay exact, and can go on to operators that need that.
+            return [WHOLE, SPECIAL, WHOLE]
+        return [WHOLE, FRACTIONS, SPECIAL, self._chance.choice((WIDE, WIDE, *EXTREMES))]
+
     def _next_name(self) -> str:
         return f"v{len(self._inputs) + len(self._statements)}"
 
     def _new_input(self, shape: Shape, dtype: str) -> _Variable:
         name, layout = self._next_name(), self._chance.choices(LAYOUTS, _LAYOUT_WEIGHTS)[0]
         has_gradient = self._has_gradients and dtype in FLOATS and (not self._inputs or self._happens(0.7))
-        self._inputs.append(ProgramInput(name, dtype, self._values, has_gradient))
+        self._inputs.append(ProgramInput(name, dtype, has_gradient))
         self._shapes[name] = shape
         if layout != CONTIGUOUS:
             self._layouts[name] = layout
@@ -145,28 +155,20 @@ class _Draft:
         self._variables.append(replace(first, name=name, shape=views[view]))
 
     def _calls(self, has_cudagraphs: bool) -> list[ProgramCall]:
-        first = ProgramCall(0, self._shapes, self._layouts)
-        if has_cudagraphs:
-            # A graph is recorded in the second call, and replayed in the third.
-            return [replace(first, number=number) for number in range(3)]
-        takes_numbers = any("scale" in line.code or "count" in line.code for line in self._statements)
-        if not self._happens(0.8 if takes_numbers else 0.4):
-            return [first]
-        # Other values cost no compilation, and a third call reuses the graph that the second has opened.
-        change = self._chance.choice(("values", "values", "sizes", "strides"))
-        sizes = sorted({size for size in self._shapes["v0"] if size > 1})
-        calls = [first]
-        for number in (1, 2):
-            call = replace(first, number=number)
-            if change == "sizes" and sizes:
-                grown = {sizes[-1]: sizes[-1] + 2 * number}
-                shapes = {name: [grown.get(size, size) for size in old] for name, old in self._shapes.items()}
-                call = replace(call, shapes=shapes)
-            elif change == "strides" and number == 1:
-                layout = "strided" if self._layouts.get("v0") == "transposed" else "transposed"
-                call = replace(call, layouts={**self._layouts, "v0": layout})
-            calls.append(call)
-        return calls
+        calls = [
+            ProgramCall(number, self._shapes, self._layouts, values)
+            for number, values in enumerate(self._values)
+        ]
+        # A CUDA graph is recorded in the second call, and replayed in the third.
+        if has_cudagraphs or self._happens(0.8):
+            return calls
+        if self._happens(0.5):
+            layout = "strided" if self._layouts.get("v0") == "transposed" else "transposed"
+            calls[1] = replace(calls[1], layouts={**self._layouts, "v0": layout})
+            return calls
+        # The third call reuses the graph whose sizes the second has opened.
+        longest = max((2, *self._shapes["v0"]))
+        return [call.resized({longest: longest + 2 * call.number}) for call in calls]
 
     def _suits(self, variable: _Variable, group: OperatorGroup) -> bool:
         memory = variable.memory
@@ -296,7 +298,7 @@ class _Draft:
         drawn: Mapping[str, Any],
     ) -> None:
         first, dtype = tensors[0], _result_dtype(group, tensors, drawn)
-        has_fractions = self._values not in (WHOLE, "special") and dtype in FLOATS
+        has_fractions = dtype in FLOATS and not {WHOLE, SPECIAL}.issuperset(self._values)
         rounds = group.rounds == "always" or (group.rounds == "fractions" and has_fractions)
         is_exact = not rounds and all(variable.memory.is_exact for variable in tensors)
         has_gradient = dtype in FLOATS and any(variable.memory.has_gradient for variable in tensors)

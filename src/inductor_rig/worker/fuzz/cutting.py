@@ -11,24 +11,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Collection, Sequence
 
+from ..explain.protocol import WRONG_VALUES
 from ..explain.reduce import Reduction
 from ..explain.standalone.compiled import Fault
 from ..protocol import SKIP
 from . import traits
+from .oracle import GRADIENT
 from .protocol import (
     CONTIGUOUS,
     NEW,
     PLAIN_OPERATORS,
-    ProgramCall,
     ProgramInput,
     ProgramStatement,
     RandomProgram,
 )
 from .running import TensorForm
 from .sandbox import Sandbox
+from .source import CALLS_WITH_OTHER_ARGUMENTS
 from .trials import Trial
 
 _LEAST_SECONDS_FOR_A_HANG = 15.0
+_DRAWS = 6
 
 
 class BackendTrials:
@@ -75,19 +78,16 @@ class ProgramCut:
         read |= {tensor.view_of for tensor in program.inputs if tensor.name in read}
         inputs = [tensor for tensor in program.inputs if tensor.name in read]
         forms = {name: found for name, found in self._forms.items() if name in read and name not in names}
-        values = program.inputs[0].values
-        inputs += [
-            ProgramInput(name, own[0].dtype, values, own[0].needs_gradient) for name, own in forms.items()
-        ]
+        inputs += [ProgramInput(name, own[0].dtype, own[0].needs_gradient) for name, own in forms.items()]
         calls = []
         for position, call in enumerate(program.calls):
             shapes = {**call.shapes, **{name: own[position].shape for name, own in forms.items()}}
             layouts = {**call.layouts, **{name: own[position].layout for name, own in forms.items()}}
             calls.append(
-                ProgramCall(
-                    call.number,
-                    {name: list(shape) for name, shape in shapes.items() if name in read},
-                    {
+                replace(
+                    call,
+                    shapes={name: list(shape) for name, shape in shapes.items() if name in read},
+                    layouts={
                         name: layout
                         for name, layout in layouts.items()
                         if name in read and layout != CONTIGUOUS
@@ -115,23 +115,28 @@ class Cutter:
         cut, fault = ProgramCut(program, trials), Fault(failure.signature, math.inf, "")
         self._reduction = Reduction(cut, fault, self._judge, math.inf, deadline)
         self._needed: set[str] = set()
+        self._depends_on_values = failure.symptom in (WRONG_VALUES, GRADIENT)
 
     @property
     def program(self) -> RandomProgram:
+        return self._telling_draw(self._program)[0]
+
+    @property
+    def _program(self) -> RandomProgram:
         return self._reduction.graph.program
 
     @property
     def needed_traits(self) -> list[str]:
         """Those without which it passed. What eager itself needs, as `&` needs integers, is none."""
-        return sorted(traits.narrowest(self._needed & traits.traits_of(self.program)))
+        return sorted(traits.narrowest(self._needed & traits.traits_of(self._program)))
 
     def cut(self) -> None:
         self._simplify(traits.COSTLY)
         self._reduction.drop_operations()
         # Each of these can make another possible, as when a plainer operator takes any dtype.
         before = None
-        while before != self.program and self._reduction.has_time:
-            before = self.program
+        while before != self._program and self._reduction.has_time:
+            before = self._program
             self._needed.clear()
             self._attempt(
                 self._with_statements([replace(each, is_returned=False) for each in before.statements])
@@ -142,21 +147,40 @@ class Cutter:
             self._reduction.drop_operations()
 
     def _judge(self, cut: ProgramCut) -> Fault | None:
-        trial = self._trials.of(cut.program)
+        trial = self._trial(cut.program)
         return Fault(trial.signature, math.inf, "") if trial.has_failed else None
 
+    def _trial(self, program: RandomProgram) -> Trial:
+        return self._telling_draw(program)[1]
+
+    def _telling_draw(self, program: RandomProgram) -> tuple[RandomProgram, Trial]:
+        """The program with the first of several draws of its inputs that fails, and how it ends.
+
+        A few small numbers can be right by luck, and a name would then get an operator or a trait too many.
+        """
+        if len(program.calls) > 1 or not self._depends_on_values:
+            return program, self._trials.of(program)
+        [call] = program.calls
+        numbers = (call.number + draw * CALLS_WITH_OTHER_ARGUMENTS for draw in range(_DRAWS))
+        calls = [replace(call, number=number) for number in numbers]
+        trial = self._trials.of(replace(program, calls=calls))
+        if trial.call == 0:
+            return program, trial
+        redrawn = replace(program, calls=[calls[trial.call]])
+        return redrawn, self._trials.of(redrawn)
+
     def _attempt(self, program: RandomProgram) -> bool:
-        is_worth_it = program != self.program and self._reduction.has_time
+        is_worth_it = program != self._program and self._reduction.has_time
         return is_worth_it and self._reduction.attempt(ProgramCut(program, self._trials))
 
     def _with_statements(self, statements: Sequence[ProgramStatement]) -> RandomProgram:
-        cut = ProgramCut(replace(self.program, statements=statements), self._trials)
+        cut = ProgramCut(replace(self._program, statements=statements), self._trials)
         return cut.keeping(cut.names).program
 
     def _bypass_statements(self) -> None:
         """Let the readers of a result read its operand instead, as where a view of a view is not needed."""
-        for name in reversed(ProgramCut(self.program, self._trials).names):
-            statements = self.program.statements
+        for name in reversed(ProgramCut(self._program, self._trials).names):
+            statements = self._program.statements
             old = next(statement for statement in statements if statement.name == name)
             if any(name in statement.reads for statement in statements):
                 others = (statement for statement in statements if statement is not old)
@@ -166,16 +190,16 @@ class Cutter:
 
     def _take_plainer_operators(self) -> None:
         """First for all statements at once, since a fault may need two that are alike. Then for each."""
-        names = ProgramCut(self.program, self._trials).names
+        names = ProgramCut(self._program, self._trials).names
         for operator in PLAIN_OPERATORS if len(names) > 1 else ():
             self._stand_in(operator, names)
-        for statement in reversed(self.program.statements):
+        for statement in reversed(self._program.statements):
             for stand_in in statement.stand_ins:
                 self._stand_in(stand_in.operator, [statement.name])
 
     def _stand_in(self, operator: str, names: Collection[str]) -> None:
         def changed(as_witness: bool) -> RandomProgram:
-            statements = self.program.statements
+            statements = self._program.statements
             return self._with_statements(
                 [
                     _as_operator(each, operator, as_witness) if each.name in names else each
@@ -184,23 +208,23 @@ class Cutter:
             )
 
         plainer = changed(as_witness=False)
-        if plainer == self.program or not self._reduction.has_time:
+        if plainer == self._program or not self._reduction.has_time:
             return
         if self._reduction.survives(ProgramCut(plainer, self._trials)):
             witness = ProgramCut(changed(as_witness=True), self._trials)
-            if self._reduction.survives(witness) or self._trials.of(witness.program).status == SKIP:
+            if self._reduction.survives(witness) or self._trial(witness.program).status == SKIP:
                 self._attempt(plainer)
 
     def _simplify(self, simplifications: Sequence[tuple[str, traits.Simplification]]) -> None:
         for trait, simplification in simplifications:
-            if trait not in traits.traits_of(self.program):
+            if trait not in traits.traits_of(self._program):
                 continue
-            for simpler in simplification(self.program):
-                if simpler == self.program or not self._reduction.has_time:
+            for simpler in simplification(self._program):
+                if simpler == self._program or not self._reduction.has_time:
                     continue
                 if self._attempt(simpler):
                     break
-                if self._trials.of(simpler).status != SKIP:
+                if self._trial(simpler).status != SKIP:
                     self._needed.add(trait)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Mapping, Sequence
 
 from ..protocol import Record, to_json
@@ -22,9 +22,9 @@ FLOAT8S = ("float8_e4m3fn", "float8_e5m2")
 SMALL_INTEGERS = ("int8", "uint8", "int16")
 INTEGERS = ("int64", "int32", *SMALL_INTEGERS)
 
-WHOLE = "whole"
-VALUES = (WHOLE, "fractions", "special", "tiny", "small", "huge", "wide")
-"""What an input can be filled with."""
+# What the inputs of a call can be filled with.
+WHOLE, SPECIAL, FRACTIONS, WIDE = "whole", "special", "fractions", "wide"
+EXTREMES = ("tiny", "small", "huge")
 CONTIGUOUS = "contiguous"
 LAYOUTS = (CONTIGUOUS, "transposed", "strided", "offset", "expanded", "channels_last")
 
@@ -36,7 +36,6 @@ PLAIN_OPERATORS = {"clone": "{a}.clone()", "add_one": "{a} + 1"}
 class ProgramInput(Record):
     name: str
     dtype: str
-    values: str = WHOLE
     needs_gradient: bool = False
     view_of: str = ""
     """The earlier input whose memory it shares."""
@@ -49,12 +48,25 @@ class ProgramInput(Record):
 @dataclass(frozen=True)
 class ProgramCall(Record):
     number: int
-    """It decides the values, which therefore stay when another call is dropped."""
+    """It decides which numbers are drawn, which therefore stay when another call is dropped."""
     shapes: Mapping[str, Sequence[int]]
     layouts: Mapping[str, str] = field(default_factory=dict)
     """Of the inputs that are not contiguous."""
+    values: str = WHOLE
 
     omits_defaults = True
+
+    def values_of(self, tensor: ProgramInput) -> str:
+        """The kind of values that this input gets. Only floats can take every kind."""
+        can_take_them = tensor.dtype in (*FLOATS, *FLOAT8S) or (
+            self.values == WIDE and tensor.dtype != "bool"
+        )
+        return self.values if can_take_them else WHOLE
+
+    def resized(self, sizes: Mapping[int, int]) -> ProgramCall:
+        """The call with each of these sizes replaced, in every input."""
+        shapes = {name: [sizes.get(size, size) for size in shape] for name, shape in self.shapes.items()}
+        return replace(self, shapes=shapes)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,12 @@ from typing import Sequence
 from .protocol import (
     CONTIGUOUS,
     FLOAT8S,
-    FLOATS,
+    FRACTIONS,
+    INTEGERS,
     NEW,
-    SMALL_INTEGERS,
+    SPECIAL,
+    WHOLE,
+    WIDE,
     WRITE,
     ProgramCall,
     ProgramInput,
@@ -25,9 +28,18 @@ def uniform(seed, *shape):
     draw = random.Random(seed).random
     return torch.tensor([draw() for _ in range(math.prod(shape))], dtype=torch.float64).reshape(shape)"""
 _SPECIAL = "[math.nan, math.inf, -math.inf, -0.0, 0, 0, 1, 1, -1, 2, -2, 3, -3, 4, -4, 2]"
+_WIDE_INTEGERS = {
+    "uint8": "{} * 256",
+    "int8": "{} * 255 - 127",
+    "int16": "{} * 60000 - 30000",
+    "int32": "({} - 0.5) * 2**26",
+    "int64": "({} - 0.5) * 2**36",
+}
 _BACKWARD = """\
 ends = [end for end in output if end.requires_grad]
 torch.autograd.backward(ends, [(uniform(0, *end.shape) * 4 + 1).floor().to(end) for end in ends])"""
+CALLS_WITH_OTHER_ARGUMENTS = 4
+"""Calls whose numbers are this far apart have the same Python arguments."""
 _PYTHON_ARGUMENTS = {
     "scale": ("0.5", "1.5", "4.0", "0.25"),
     "count": ("2", "3", "5", "4"),
@@ -79,7 +91,7 @@ def inputs_source(program: RandomProgram, call: ProgramCall) -> str:
     lines = [f"{tensor.name} = {_input(tensor, call)}" for tensor in program.inputs]
     for name in arguments(program):
         if name in _PYTHON_ARGUMENTS:
-            lines.append(f"{name} = {_PYTHON_ARGUMENTS[name][call.number % 4]}")
+            lines.append(f"{name} = {_PYTHON_ARGUMENTS[name][call.number % CALLS_WITH_OTHER_ARGUMENTS]}")
     # A reproducer with several calls would not fit its 50 lines otherwise.
     return ("\n" if len(program.calls) == 1 else "; ").join(lines)
 
@@ -95,13 +107,14 @@ def readable(program: RandomProgram) -> str:
     for tensor in program.inputs:
         forms = dict.fromkeys(_form(tensor, call) for call in program.calls)
         gradient = ", with a gradient" if tensor.needs_gradient else ""
-        described = f"{tensor.dtype} {', then '.join(forms)}, {tensor.values} values{gradient}"
+        described = f"{tensor.dtype} {'; then '.join(forms)}{gradient}"
         lines.append(f"# {tensor.name}: {tensor.view_of + tensor.view or described}")
     return "\n".join([*lines, function_source(program)])
 
 
 def _form(tensor: ProgramInput, call: ProgramCall) -> str:
-    return f"{list(call.shapes[tensor.name])} {call.layouts.get(tensor.name, '')}".strip()
+    shape = f"{list(call.shapes[tensor.name])} {call.layouts.get(tensor.name, '')}".strip()
+    return f"{shape}, {call.values_of(tensor)} values"
 
 
 def _input(tensor: ProgramInput, call: ProgramCall) -> str:
@@ -109,7 +122,8 @@ def _input(tensor: ProgramInput, call: ProgramCall) -> str:
         return tensor.view_of + tensor.view
     shape, view = _laid_out(list(call.shapes[tensor.name]), call.layouts.get(tensor.name, CONTIGUOUS))
     seed = zlib.crc32(f"{tensor.name} {call.number}".encode()) % 1000
-    values = _values(tensor).format(f"uniform({', '.join(map(str, [seed, *shape]))})")
+    drawn = f"uniform({', '.join(map(str, [seed, *shape]))})"
+    values = _values(tensor.dtype, call.values_of(tensor)).format(drawn)
     gradient = ".requires_grad_()" if tensor.needs_gradient else ""
     return f"tensor({values}, torch.{tensor.dtype}){view}{gradient}"
 
@@ -129,23 +143,21 @@ def _laid_out(shape: list[int], layout: str) -> tuple[list[int], str]:
     return [*shape[:-1], 2 * shape[-1]], "[..., ::2]"
 
 
-def _values(tensor: ProgramInput) -> str:
-    """The expression for its values, in which `{}` stands for numbers from 0 to 1."""
-    dtype, is_half = tensor.dtype, tensor.dtype == "float16"
+def _values(dtype: str, kind: str) -> str:
+    """The expression for an input's values, in which `{}` stands for numbers from 0 to 1."""
     if dtype == "bool":
         return "{} < 0.5"
-    if tensor.values == "wide" and dtype in SMALL_INTEGERS:
-        return {"uint8": "{} * 256", "int8": "{} * 255 - 127", "int16": "{} * 60000 - 30000"}[dtype]
-    if tensor.values == "wide" and dtype not in (*FLOATS, *FLOAT8S):
-        return "({} - 0.5) * " + ("2**36" if dtype == "int64" else "2**26")
-    of_floats = {
-        "fractions": "{} * 6 - 3",
-        "special": f"torch.tensor({_SPECIAL})[({{}} * 16).long()]",
-        "tiny": "({} - 0.3) * " + ("1e-2" if is_half else "1e-30"),
-        "small": "({} - 0.3) * " + ("1e-2" if is_half else "1e-7"),
-        "huge": "({} - 0.3) * " + ("6e4" if is_half else "1e25"),
-        "wide": "({} - 0.5) * 200",
-    }
-    if dtype in FLOATS and tensor.values in of_floats:
-        return of_floats[tensor.values]
-    return "{} * 9" if dtype == "uint8" else "({} * 9 - 4).floor()"
+    if kind == WHOLE:
+        return "{} * 9" if dtype == "uint8" else "({} * 9 - 4).floor()"
+    if dtype in INTEGERS:
+        return _WIDE_INTEGERS[dtype]
+    has_few_exponents = dtype in ("float16", *FLOAT8S)
+    return {
+        FRACTIONS: "{} * 6 - 3",
+        SPECIAL: f"torch.tensor({_SPECIAL})[({{}} * 16).long()]",
+        # Halves are ties for whatever rounds them.
+        WIDE: "({} * 1200 - 600).round() / 2",
+        "tiny": "({} - 0.3) * " + ("1e-4" if has_few_exponents else "1e-30"),
+        "small": "({} - 0.3) * " + ("1e-2" if has_few_exponents else "1e-7"),
+        "huge": "({} - 0.3) * " + ("6e4" if has_few_exponents else "1e25"),
+    }[kind]

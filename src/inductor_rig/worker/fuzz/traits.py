@@ -8,11 +8,14 @@ from typing import Callable, Iterator, Mapping, Sequence
 
 from .protocol import (
     CONTIGUOUS,
+    EXTREMES,
     FLOAT8S,
-    FLOATS,
+    FRACTIONS,
     INTEGERS,
     SMALL_INTEGERS,
+    SPECIAL,
     WHOLE,
+    WIDE,
     ProgramCall,
     ProgramInput,
     RandomProgram,
@@ -47,9 +50,9 @@ def traits_of(program: RandomProgram) -> set[str]:
         _SHARED: any(tensor.view_of for tensor in program.inputs),
     }
     traits = {name for name, is_there in found.items() if is_there}
-    for tensor in operands:
-        traits.update(filter(None, [_DTYPE_TRAITS.get(tensor.dtype), _values_trait(tensor)]))
+    traits.update(_DTYPE_TRAITS.get(tensor.dtype, "") for tensor in operands)
     for call in program.calls:
+        traits.update(_values_trait(tensor, call) for tensor in operands)
         traits.update(_layout_trait(call, name) for name in call.layouts)
         for shape in (call.shapes[tensor.name] for tensor in operands):
             is_long = max(shape, default=0) > _LONG_SIZE or math.prod(shape) > _MANY_ELEMENTS
@@ -71,9 +74,9 @@ def _operands(program: RandomProgram) -> list[ProgramInput]:
     return [tensor for tensor in program.inputs if tensor.name in names and not tensor.view_of]
 
 
-def _values_trait(tensor: ProgramInput) -> str:
-    is_heeded = tensor.dtype in FLOATS or (tensor.values == "wide" and tensor.dtype in INTEGERS)
-    return f"{tensor.values}_values" if is_heeded and tensor.values != WHOLE else ""
+def _values_trait(tensor: ProgramInput, call: ProgramCall) -> str:
+    values = call.values_of(tensor)
+    return "" if values == WHOLE else f"{values}_values"
 
 
 def _layout_trait(call: ProgramCall, name: str) -> str:
@@ -140,9 +143,9 @@ def _relaid(call: ProgramCall, old: Sequence[str], new: str) -> ProgramCall:
 
 def _with_values(old: str) -> Simplification:
     def simplification(program: RandomProgram) -> Iterator[RandomProgram]:
-        for new in (WHOLE, "fractions"):
-            changes = {each: replace(each, values=new) for each in program.inputs if each.values == old}
-            yield replace(program, inputs=[changes.get(each, each) for each in program.inputs])
+        for new in (WHOLE, FRACTIONS):
+            calls = [replace(call, values=new) if call.values == old else call for call in program.calls]
+            yield replace(program, calls=calls)
 
     return simplification
 
@@ -158,11 +161,7 @@ def _with_dtypes(trait: str, *new: str) -> Simplification:
 
 
 def _resized(program: RandomProgram, sizes: Mapping[int, int]) -> RandomProgram:
-    def resized(call: ProgramCall) -> ProgramCall:
-        shapes = {name: [sizes.get(size, size) for size in shape] for name, shape in call.shapes.items()}
-        return replace(call, shapes=shapes)
-
-    return _with_calls(program, resized)
+    return _with_calls(program, lambda call: call.resized(sizes))
 
 
 def _shorter(*limits: int) -> Simplification:
@@ -211,10 +210,7 @@ OTHERS: Sequence[tuple[str, Simplification]] = (
     ("bool", _with_dtypes("bool", "float32", "int64", "int8")),
     ("small_integer", _with_dtypes("small_integer", "float32", "int64")),
     ("integer", _with_dtypes("integer", "float32")),
-    *(
-        (f"{name}_values", _with_values(name))
-        for name in ("special", "tiny", "small", "huge", "wide", "fractions")
-    ),
+    *((f"{name}_values", _with_values(name)) for name in (SPECIAL, *EXTREMES, WIDE, FRACTIONS)),
     (_EMPTY, _with_size(0)),
     (_SCALAR, _with_a_dimension),
     (_SIZE_ONE, _with_size(1)),

@@ -1,6 +1,8 @@
 """What the oracle excuses, and what it does not. A plain function stands for the compiled program."""
 
 import pytest
+import torch
+import torch.nn.functional as F
 
 from inductor_rig.worker.fuzz.errors import signature_of
 from inductor_rig.worker.fuzz.liberties import UndefinedProgram
@@ -10,9 +12,9 @@ from inductor_rig.worker.fuzz.running import LoadedProgram
 
 
 def symptom(code, compiled, dtype="float32", values="whole", shape=(4, 9000), needs_gradient=False):
-    call = ProgramCall(0, {"v0": shape})
+    call = ProgramCall(0, {"v0": shape}, values=values)
     statement = ProgramStatement("v1", "tested", code, ["v0"])
-    inputs = [ProgramInput("v0", dtype, values, needs_gradient)]
+    inputs = [ProgramInput("v0", dtype, needs_gradient)]
     loaded = LoadedProgram(RandomProgram(inputs, [statement], [call]), "cpu")
     wrong = CallOracle(loaded, call).judge(loaded.call(call, lambda x: [compiled(x)]))
     return wrong and wrong.symptom
@@ -48,10 +50,36 @@ def test_tiny_values_keep_their_digits():
     assert symptom("v1 = v0.expm1()", lambda x: x.exp() - 1, values="small") == "values"
 
 
-def test_float64_keeps_its_precision_on_the_cpu():
+def test_float64_keeps_its_precision():
     options = {"dtype": "float64", "values": "fractions"}
     assert symptom("v1 = v0.sin() / 3", lambda x: x.sin() * (1 / 3), **options) is None
     assert symptom("v1 = v0.sin() / 3", lambda x: (x.sin() / 3).float().double(), **options) == "values"
+
+
+@pytest.mark.parametrize("shape", [(5,), (4, 9000)])
+def test_a_cast_may_be_skipped_but_not_truncated(shape):
+    def truncated(x):
+        return (x.view(torch.int32) & -(1 << 16)).view(torch.float32).bfloat16()
+
+    options = {"values": "fractions", "shape": shape}
+    assert symptom("v1 = v0.bfloat16().float()", lambda x: x.clone(), **options) is None
+    assert symptom("v1 = v0.bfloat16()", truncated, **options) == "values"
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_sum_of_halves_accumulates_in_float32(dtype):
+    options = {"dtype": dtype, "values": "fractions", "shape": (4, 2049)}
+    assert symptom("v1 = v0.sum(1)", lambda x: sum(x.float().unbind(1)).to(x.dtype), **options) is None
+    assert symptom("v1 = v0.sum(1)", lambda x: sum(x.unbind(1)), **options) == "values"
+
+
+def test_a_tie_is_rounded_to_even():
+    assert symptom("v1 = v0.round()", lambda x: (x + 0.5).floor(), values="wide", shape=(33,)) == "values"
+
+
+def test_a_norm_keeps_its_epsilon():
+    code, options = "v1 = F.layer_norm(v0, [33])", {"values": "small", "shape": (4, 33)}
+    assert symptom(code, lambda x: F.layer_norm(x, [33], eps=2e-5), **options) == "values"
 
 
 def test_gradients_aliases_dtypes_and_inputs_are_compared():

@@ -1,6 +1,7 @@
 """From a failing program to its causes. A rule says which programs fail, and nothing is compiled."""
 
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 from inductor_rig.worker.fuzz import search
@@ -13,17 +14,18 @@ from inductor_rig.worker.fuzz.trials import Trial
 WRONG = Trial("fail_accuracy", "it differs", "values", "values")
 
 
-def names(folder, operators, shape=(4,), least_elements=0):
-    """The causes of a program in which every operator is wrong for tensors of so many elements."""
+def names(folder, operators, shape=(4,), is_wrong=lambda call: True, layouts=None):
+    """The causes of a program in which every operator is wrong in the calls that `is_wrong` chooses."""
     statements = [
         ProgramStatement(f"v{number}", operator, f"v{number} = v0.{operator}()", ["v0"])
         for number, operator in enumerate(operators, 1)
     ]
-    program = RandomProgram([ProgramInput("v0", "float32")], statements, [ProgramCall(0, {"v0": shape})])
+    call = ProgramCall(0, {"v0": shape}, layouts or {})
+    program = RandomProgram([ProgramInput("v0", "float32")], statements, [call])
 
     def trial(program, backend, seconds):
-        is_wrong = backend == "mine" and math.prod(program.calls[0].shapes["v0"]) >= least_elements
-        return WRONG if is_wrong else Trial("pass")
+        wrong = [place for place, call in enumerate(program.calls) if backend == "mine" and is_wrong(call)]
+        return replace(WRONG, call=wrong[0]) if wrong else Trial("pass")
 
     sandbox = SimpleNamespace(
         trial=trial,
@@ -33,6 +35,10 @@ def names(folder, operators, shape=(4,), least_elements=0):
     )
     causes = search.CauseSearch(BackendTrials(sandbox, "mine", 60), KnownCauses(folder))
     return sorted(cause.name for cause in causes.causes_in(program, WRONG))
+
+
+def at_least(elements):
+    return lambda call: math.prod(call.shapes["v0"]) >= elements
 
 
 def test_no_number_of_known_causes_hides_another(tmp_path):
@@ -48,8 +54,17 @@ def test_what_still_fails_when_the_time_is_up_is_a_cause(tmp_path, monkeypatch):
 
 
 def test_a_fault_of_larger_tensors_does_not_hide_one_of_all_tensors(tmp_path):
-    assert names(tmp_path, ["sin"], (4, 9000), least_elements=9000) == ["sin-long-values-backend"]
-    assert names(tmp_path, ["cos"], (33, 33), least_elements=500) == ["cos-medium-values-backend"]
-    assert names(tmp_path, ["cos"], (4, 9000), least_elements=500) == ["cos-medium-values-backend"]
+    assert names(tmp_path, ["sin"], (4, 9000), at_least(9000)) == ["sin-long-values-backend"]
+    assert names(tmp_path, ["cos"], (33, 33), at_least(500)) == ["cos-medium-values-backend"]
+    assert names(tmp_path, ["cos"], (4, 9000), at_least(500)) == ["cos-medium-values-backend"]
     assert names(tmp_path, ["cos"], (4,)) == ["cos-values-backend"]
     assert names(tmp_path, ["exp"], (33, 33)) == ["exp-values-backend"]
+
+
+def test_a_trait_is_not_needed_if_other_numbers_show_the_fault_without_it(tmp_path):
+    def by_luck(call):
+        return bool(call.layouts) or call.number > 4
+
+    assert names(tmp_path, ["sin"], (4,), by_luck, {"v0": "offset"}) == ["sin-values-backend"]
+    [name] = names(tmp_path, ["cos"], (4,), lambda call: call.layouts, {"v0": "strided"})
+    assert name == "cos-noncontiguous-values-backend"
