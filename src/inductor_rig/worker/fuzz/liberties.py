@@ -109,6 +109,9 @@ class WithOtherRoundings(torch_names.DISPATCH_MODE.get()):  # type: ignore[misc]
             return operator(*args, **kwargs)
         if name == "_to_copy":
             return self._cast(args[0], operator(*args, **kwargs))
+        if name in ("sort", "topk") and is_plain_float(args[0]):
+            # NaN is the largest value, but eager's radix sort on a GPU takes one with a sign for the least.
+            args = [args[0].masked_fill(args[0].isnan(), math.nan), *args[1:]]
         floats = list(filter(is_plain_float, _tensors(args)))
         if not floats and name in ("mul", "pow"):
             return self._product(operator, args, kwargs)
