@@ -113,14 +113,25 @@ def readable(program: RandomProgram) -> str:
 
 
 def _form(tensor: ProgramInput, call: ProgramCall) -> str:
-    shape = f"{list(call.shapes[tensor.name])} {call.layouts.get(tensor.name, '')}".strip()
-    return f"{shape}, {call.values_of(tensor)} values"
+    layout = _layout_of(tensor, call)
+    words = [str(list(call.shapes[tensor.name])), *([] if layout == CONTIGUOUS else [layout])]
+    return f"{' '.join(words)}, {call.values_of(tensor)} values"
+
+
+def _layout_of(tensor: ProgramInput, call: ProgramCall) -> str:
+    """The layout that the call asks for, or the nearest that an input of this rank can have."""
+    layout, rank = call.layouts.get(tensor.name, CONTIGUOUS), len(call.shapes[tensor.name])
+    if layout == "channels_last" and rank != 4:
+        layout = "transposed"
+    if layout == "transposed" and rank < 2:
+        layout = "strided"
+    return layout if rank else CONTIGUOUS
 
 
 def _input(tensor: ProgramInput, call: ProgramCall) -> str:
     if tensor.view_of:
         return tensor.view_of + tensor.view
-    shape, view = _laid_out(list(call.shapes[tensor.name]), call.layouts.get(tensor.name, CONTIGUOUS))
+    shape, view = _laid_out(list(call.shapes[tensor.name]), _layout_of(tensor, call))
     seed = zlib.crc32(f"{tensor.name} {call.number}".encode()) % 1000
     drawn = f"uniform({', '.join(map(str, [seed, *shape]))})"
     values = _values(tensor.dtype, call.values_of(tensor)).format(drawn)
@@ -130,11 +141,11 @@ def _input(tensor: ProgramInput, call: ProgramCall) -> str:
 
 def _laid_out(shape: list[int], layout: str) -> tuple[list[int], str]:
     """The shape to fill, and the view of that which has this shape and layout."""
-    if layout == "channels_last" and len(shape) == 4:
+    if layout == "channels_last":
         return [shape[0], *shape[2:], shape[1]], ".permute(0, 3, 1, 2)"
-    if layout in ("transposed", "channels_last") and len(shape) > 1:
+    if layout == "transposed":
         return [*shape[:-2], shape[-1], shape[-2]], ".mT"
-    if layout == CONTIGUOUS or not shape:
+    if layout == CONTIGUOUS:
         return shape, ""
     if layout == "offset":
         return [shape[0] + 1, *shape[1:]], "[1:]"
