@@ -90,6 +90,7 @@ def test_the_manuals_operators_are_used():
         ('[mine]\noperators = { f = "{a} + {b}" }', "placeholder"),
         ('[mine]\noperators = { f = "{a} +" }', "syntax"),
         ('[mine]\nshap = "s"\noperators = { f = "-{a}" }', "is it shape"),
+        ('[mine]\nfamily = "../a"\noperators = { f = "-{a}" }', "plain name"),
         ('[mine]\ntakes = "real"\noperators = { f = "-{a}" }', "real"),
         ('[mine]\nshape = "open(s)"\noperators = { f = "-{a}" }', "open"),
         ('[mine]\nshape = "s.__class__"\noperators = { f = "-{a}" }', "attribute"),

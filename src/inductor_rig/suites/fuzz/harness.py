@@ -19,7 +19,7 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.store import digest_of
 from inductor_rig.suites.compile_modes import COMPILE_MODES
 from inductor_rig.suites.fuzz.generator import generate
-from inductor_rig.suites.fuzz.table import OperatorGroup, shipped_groups, users_groups
+from inductor_rig.suites.fuzz.table import OperatorGroup, names_for_exceptions, shipped_groups, users_groups
 from inductor_rig.suites.harness import Harness
 from inductor_rig.suites.launch import CONTEXT_MEMORY, GIB, Launch
 from inductor_rig.suites.models.builtin import checked_backend
@@ -126,6 +126,7 @@ def launch(job: Job, environment: Environment) -> Launch:
         to_json(settings.accepted),
         {name: value for name, value in variables.items() if not holds_secret(name, value)},
         [name for group in _groups(settings.operators)[len(shipped_groups()) :] for name in group.operators],
+        names_for_exceptions(_groups(settings.operators)),
     )
     return Launch(
         SUITE,

@@ -50,6 +50,8 @@ class OperatorGroup:
     needs_exact: bool = False
     has_gradient: bool = True
     plain: Sequence[str] = ()
+    family: str = ""
+    is_common: bool = False
     weight: float = 1.0
 
 
@@ -75,11 +77,19 @@ def users_groups(tables: Mapping[str, Any], path: Path) -> tuple[OperatorGroup, 
     return tuple(groups)
 
 
+def names_for_exceptions(groups: Sequence[OperatorGroup]) -> dict[str, str]:
+    """The operators that an exception is not named after, each with its family or else with no name."""
+    renamed = (group for group in groups if group.family or group.is_common)
+    return {operator: group.family for group in renamed for operator in group.operators}
+
+
 def _check(group: OperatorGroup, taken: set[str]) -> None:
     if group.takes not in DTYPE_CLASSES:
         raise unknown("class of dtypes", group.takes, DTYPE_CLASSES)
     if not (group.operators and 0 < group.weight < 1e6):
         raise ValueError("it needs operators, and a weight above 0")
+    if group.family and not _is_plain_name(group.family):
+        raise ValueError(f"the family {group.family!r} is not a plain name")
     _require_known("operand", group.operands, (*OPERANDS[1:], INDICES, MASK))
     _require_known("plain operator", group.plain, (*taken, *group.operators))
     for expression in (group.where, group.shape, group.overlaps, *group.operands.values()):
@@ -88,11 +98,15 @@ def _check(group: OperatorGroup, taken: set[str]) -> None:
         if any(isinstance(node, ast.Attribute) for node in nodes):
             raise ValueError(f"{expression!r} uses an attribute")
     for name, code in group.operators.items():
-        if name in taken or not (name.isidentifier() and name.isascii()):
+        if name in taken or not _is_plain_name(name):
             raise ValueError(f"{name!r} is taken, or is not a plain name")
         known = ("a", *group.operands, *DRAWN, *SPELT)
         _require_known("placeholder", placeholders(code), known)
         ast.parse(code.format_map(dict.fromkeys(known, "a") | {"cut": "[0]"}))
+
+
+def _is_plain_name(name: str) -> bool:
+    return name.isidentifier() and name.isascii()
 
 
 def _require_known(what: str, names: Any, known: tuple[str, ...]) -> None:

@@ -58,7 +58,8 @@ def _causes(
     if job.has_neighbours:
         # This counts only if the failure never comes back in a new process.
         return [accepted or uncut_cause(program, trial)]
-    search = CauseSearch(trials, KnownCauses(job.command_folder / f"causes-{parameters.configuration}"))
+    known = KnownCauses(job.command_folder / f"causes-{parameters.configuration}")
+    search = CauseSearch(trials, known, parameters.names_for_exceptions)
     if accepted:
         return [search.accepted_cause(accepted, program, trial)]
     return list({cause.name: cause for cause in search.causes_in(program, trial)}.values())

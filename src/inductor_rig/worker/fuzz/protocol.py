@@ -168,3 +168,5 @@ class FuzzParameters(Record):
     variables: Mapping[str, str] = field(default_factory=dict)
     """Those that a reproducer has to set. None of them is a secret."""
     users_operators: Sequence[str] = ()
+    names_for_exceptions: Mapping[str, str] = field(default_factory=dict)
+    """The operators that an exception is not named after, each with its family or else with no name."""

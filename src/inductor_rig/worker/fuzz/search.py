@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import time
 from dataclasses import replace
-from typing import Iterator, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from ..protocol import FAIL_TO_RUN
 from . import source
@@ -13,7 +13,7 @@ from .cutting import BackendTrials, Cutter, ProgramCut
 from .known_causes import KnownCauses
 from .protocol import PLAIN_OPERATORS, SECONDS_TO_CUT, ProgramCause, RandomProgram
 from .traits import traits_of
-from .trials import Trial
+from .trials import DEVICE_ERROR, Trial
 
 _INDUCTOR = "inductor"
 _EARLIER_STAGES = {
@@ -26,7 +26,10 @@ _LONGEST_NAME = 100
 
 
 class CauseSearch:
-    def __init__(self, trials: BackendTrials, known: KnownCauses) -> None:
+    def __init__(
+        self, trials: BackendTrials, known: KnownCauses, names_for_exceptions: Mapping[str, str]
+    ) -> None:
+        self._names_for_exceptions = names_for_exceptions
         self._trials, self._known = trials, known
         self._deadline = time.time() + SECONDS_TO_CUT
 
@@ -51,8 +54,8 @@ class CauseSearch:
 
     def accepted_cause(self, accepted: ProgramCause, program: RandomProgram, failure: Trial) -> ProgramCause:
         """The cause of an accepted program that still fails as it did."""
-        cause = _cause(program, failure, accepted.traits, self._stage(program, failure))
-        return self._completed(replace(cause, name=accepted.name), program, failure)
+        cause = _cause(accepted.name, program, failure, accepted.traits, self._stage(program, failure))
+        return self._completed(cause, program, failure)
 
     def _known_cause(self, program: RandomProgram, failure: Trial) -> tuple[ProgramCause, set[str]] | None:
         """A cause whose operators, alone and with its traits, fail in this way here too."""
@@ -84,9 +87,24 @@ class CauseSearch:
                     break
         failure = self._trials.of(cut) if self._fails_alike(cut, failure) else failure
         cut = until_failure(cut, failure)
-        cause = _cause(cut, failure, traits, self._stage(cut, failure))
-        guilty = {statement.name for statement in cut.statements}
-        return self._known.named(cause.name) or self._completed(cause, cut, failure), guilty
+        stage = self._stage(cut, failure)
+        if failure.status == FAIL_TO_RUN and _operators(cut):
+            # An exception says for itself what it is about, and traits would split one fault into several.
+            traits = []
+        name = self._name(_operators(cut), failure, traits, stage)
+        cause = self._known.named(name) or self._completed(
+            _cause(name, cut, failure, traits, stage), cut, failure
+        )
+        return cause, {statement.name for statement in cut.statements}
+
+    def _name(self, operators: Sequence[str], failure: Trial, traits: Sequence[str], stage: str) -> str:
+        has_raised = failure.status == FAIL_TO_RUN
+        if has_raised and failure.signature != DEVICE_ERROR:
+            families = {self._names_for_exceptions.get(operator, operator) for operator in operators}
+            operators = sorted(families - {""}) or operators
+        ending = [failure.symptom, _digest(failure.signature) if has_raised else stage]
+        name = "-".join(["+".join(operators) or "any", *traits, *ending])
+        return f"{name[:_LONGEST_NAME]}-{_digest(name)}" if len(name) > _LONGEST_NAME else name
 
     def _stage(self, program: RandomProgram, failure: Trial) -> str:
         own = self._trials.backend
@@ -113,19 +131,17 @@ def until_failure(program: RandomProgram, failure: Trial) -> RandomProgram:
 
 def uncut_cause(program: RandomProgram, failure: Trial) -> ProgramCause:
     """The cause of a failure that no new process repeats. No other program shares its name."""
-    cause = _cause(until_failure(program, failure), failure, (), stage="")
+    cause = _cause("", until_failure(program, failure), failure, (), stage="")
     return replace(cause, name=f"intermittent-{failure.symptom}-{_digest(cause.program)}")
 
 
-def _cause(program: RandomProgram, failure: Trial, traits: Sequence[str], stage: str) -> ProgramCause:
-    operators = sorted({statement.operator for statement in program.statements} - PLAIN_OPERATORS.keys())
-    has_raised = failure.status == FAIL_TO_RUN
-    # An exception says for itself what it is about, and its traits would only split one fault into several.
-    traits = () if has_raised and operators else traits
-    ending = [failure.symptom, _digest(failure.signature) if has_raised else stage]
-    name = "-".join(["+".join(operators) or "any", *traits, *ending])
-    if len(name) > _LONGEST_NAME:
-        name = f"{name[:_LONGEST_NAME]}-{_digest(name)}"
+def _operators(program: RandomProgram) -> list[str]:
+    return sorted({statement.operator for statement in program.statements} - PLAIN_OPERATORS.keys())
+
+
+def _cause(
+    name: str, program: RandomProgram, failure: Trial, traits: Sequence[str], stage: str
+) -> ProgramCause:
     return ProgramCause(
         name,
         failure.status,
@@ -133,7 +149,7 @@ def _cause(program: RandomProgram, failure: Trial, traits: Sequence[str], stage:
         failure.signature,
         failure.description,
         source.readable(program),
-        operators,
+        _operators(program),
         traits,
         stage,
         failure.kernels if stage == _INDUCTOR else (),

@@ -31,7 +31,7 @@ from .running import LoadedProgram, TensorForm, result_forms
 # The same on every host, as it shapes Inductor's C++. Two are enough for atomics and parallel reductions.
 _THREADS = 2
 _LONGEST_DESCRIPTION = 300
-_DEVICE_ERROR = "device error"
+DEVICE_ERROR = "device error"
 # A pool of compilers would wrap an exception in one of its own, and timings would choose other kernels.
 _AS_IN_THE_JOB = {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_DETERMINISTIC": "1"}
 
@@ -163,7 +163,7 @@ class TrialRunner:
         name = type(inner_error(error)).__name__
         description = f"{name}: {telling_line(error)}"[:_LONGEST_DESCRIPTION].rstrip(": ")
         # An error on the GPU comes to light in whichever function next waits for it.
-        signature = signature_of(error) if self.is_sound() else _DEVICE_ERROR
+        signature = signature_of(error) if self.is_sound() else DEVICE_ERROR
         return Trial(FAIL_TO_RUN, description, name, signature)
 
     def is_sound(self) -> bool:
@@ -179,7 +179,7 @@ class TrialRunner:
         """The text of a script that was seen to show the fault. Empty if none does."""
         call = source.call_source(program)
         settings, compiler = self._settings(program), self._compiler(program)
-        if trial.signature == _DEVICE_ERROR:
+        if trial.signature == DEVICE_ERROR:
             call = f"{call}\ntorch.{self._device}.synchronize()"
         if self._has_cudagraphs and program.has_cudagraphs:
             call = f"torch.compiler.cudagraph_mark_step_begin()\n{call}"

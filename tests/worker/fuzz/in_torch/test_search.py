@@ -12,9 +12,10 @@ from inductor_rig.worker.fuzz.running import result_forms
 from inductor_rig.worker.fuzz.trials import Trial
 
 WRONG = Trial("fail_accuracy", "it differs", "values", "values")
+FAMILIES = {"sinh": "hyperbolic", "cosh": "hyperbolic", "relu": ""}
 
 
-def names(folder, operators, shape=(4,), is_wrong=lambda call: True, layouts=None):
+def names(folder, operators, shape=(4,), is_wrong=lambda call: True, layouts=None, failure=WRONG):
     """The causes of a program in which every operator is wrong in the calls that `is_wrong` chooses."""
     statements = [
         ProgramStatement(f"v{number}", operator, f"v{number} = v0.{operator}()", ["v0"])
@@ -25,7 +26,7 @@ def names(folder, operators, shape=(4,), is_wrong=lambda call: True, layouts=Non
 
     def trial(program, backend, seconds):
         wrong = [place for place, call in enumerate(program.calls) if backend == "mine" and is_wrong(call)]
-        return replace(WRONG, call=wrong[0]) if wrong else Trial("pass")
+        return replace(failure, call=wrong[0]) if wrong else Trial("pass")
 
     sandbox = SimpleNamespace(
         trial=trial,
@@ -33,8 +34,8 @@ def names(folder, operators, shape=(4,), is_wrong=lambda call: True, layouts=Non
         reproducer=lambda *_: "",
         output=str,
     )
-    causes = search.CauseSearch(BackendTrials(sandbox, "mine", 60), KnownCauses(folder))
-    return sorted(cause.name for cause in causes.causes_in(program, WRONG))
+    causes = search.CauseSearch(BackendTrials(sandbox, "mine", 60), KnownCauses(folder), FAMILIES)
+    return sorted(cause.name for cause in causes.causes_in(program, failure))
 
 
 def at_least(elements):
@@ -68,3 +69,15 @@ def test_a_trait_is_not_needed_if_other_numbers_show_the_fault_without_it(tmp_pa
     assert names(tmp_path, ["sin"], (4,), by_luck, {"v0": "offset"}) == ["sin-values-backend"]
     [name] = names(tmp_path, ["cos"], (4,), lambda call: call.layouts, {"v0": "strided"})
     assert name == "cos-noncontiguous-values-backend"
+
+
+def test_only_an_exception_is_named_after_a_family(tmp_path):
+    def raised(operator, message):
+        [name] = names(tmp_path, [operator], failure=Trial("fail_to_run", "", "KeyError", message))
+        return name
+
+    assert raised("sinh", "one") == raised("cosh", "one") != raised("cosh", "another")
+    assert raised("sinh", "one").startswith("hyperbolic-KeyError-")
+    assert raised("relu", "one").startswith("relu-KeyError-")
+    assert raised("sinh", "device error") != raised("cosh", "device error")
+    assert names(tmp_path, ["sinh", "cosh"]) == ["cosh-values-backend", "sinh-values-backend"]
