@@ -134,19 +134,26 @@ def most_at_once(outcomes):
     )
 
 
-def sized(name, seconds, gibibytes):
+def sized(name, seconds, gibibytes, on_host=1):
     return job(
         name,
         ["execute", "import time; time.sleep(0.5)"],
         batch="file",
         seconds=seconds,
         card_memory=gibibytes << 30,
+        memory=on_host << 30,
     )
 
 
 def test_a_process_gives_back_the_gpu_memory_of_a_large_job():
     small = [sized(f"small{number}", 1, 1) for number in range(12)]
     outcomes = outcomes_of([sized("large", 2, 73), *small], cores=3)
+    assert (not_passed(outcomes), most_at_once(outcomes.values())) == ({}, 3)
+
+
+def test_a_process_gives_back_the_host_memory_of_a_large_job():
+    small = [sized(f"small{number}", 1, 1, on_host=50) for number in range(12)]
+    outcomes = outcomes_of([sized("large", 2, 1, on_host=200), *small], cores=3)
     assert (not_passed(outcomes), most_at_once(outcomes.values())) == ({}, 3)
 
 

@@ -206,7 +206,7 @@ class Attempt:
 
     def lease_for(self, estimate: ResourceEstimate) -> bool:
         """Fit the lease to the process's next job. False while that waits for more GPU memory."""
-        if self.lease.computing != estimate.gpu_memory:
+        if (self.lease.computing, self.lease.held.memory) != (estimate.gpu_memory, estimate.memory):
             has_to_grow = estimate.gpu_memory > self.lease.held.gpu_memory
             self._asked, self.lease_changed = time.monotonic(), True
             self.lease.change_job(estimate, self._asked if has_to_grow else None)
