@@ -138,3 +138,20 @@ def _chosen(operator, args, kwargs):
 
 by_variable = with_fault(_chosen)
 """`PLANTED="sin:wrong cos:error"` says which operators are wrong, raise, crash or hang."""
+
+
+def reused_outputs(graph, inputs):
+    """Each call of a graph writes its first output into the same buffer."""
+    buffers = {}
+
+    def run(*args):
+        outputs = list(graph(*args))
+        if (
+            outputs
+            and torch.is_tensor(outputs[0])
+            and not (outputs[0].requires_grad or outputs[0]._is_view())
+        ):
+            outputs[0] = buffers.setdefault(outputs[0].shape, outputs[0]).copy_(outputs[0])
+        return outputs
+
+    return run

@@ -83,6 +83,13 @@ def test_a_crash_is_a_cause_with_a_reproducer(planted):
     assert "sinc" in Path(cause["reproducer"]).read_text()
 
 
+def test_an_output_that_a_later_call_overwrites_is_a_cause_with_a_reproducer(fuzz):
+    code, answer = fuzz("--backend", f"{BACKENDS}:reused_outputs", "--programs", 2)
+    [cause] = answer["causes"]
+    assert (code, cause["name"]) == (4, "any-later_call-reused_output-backend")
+    assert len(Path(cause["reproducer"]).read_text().splitlines()) <= 50
+
+
 def test_a_budget_ends_a_run_whole(fuzz):
     code, answer = fuzz("--backend", "eager", "--budget", "1s", "--out", "run")
     assert (code, answer["causes"]) == (0, [])

@@ -21,15 +21,17 @@ from inductor_rig.suites.fuzz.shapes import (
 from inductor_rig.suites.fuzz.table import DTYPE_CLASSES, INDICES, MASK, OperatorGroup, placeholders
 from inductor_rig.worker.fuzz.protocol import (
     CONTIGUOUS,
-    EXTREMES,
     FLOAT8S,
     FLOATS,
     FRACTIONS,
+    HUGE,
     LAYOUTS,
     NEW,
     PLAIN_OPERATORS,
     RESHAPE,
+    SMALL,
     SPECIAL,
+    TINY,
     VIEW,
     WHOLE,
     WIDE,
@@ -44,6 +46,7 @@ from inductor_rig.worker.fuzz.protocol import (
 _FEWEST_STATEMENTS, _MOST_STATEMENTS = 3, 15
 _MOST_ELEMENTS, _MOST_DIMENSIONS, _MOST_INPUTS = 150_000, 5, 8
 _MOST_PROPOSALS = 400
+_CALLS = 4
 _WITNESS = "{a}.masked_fill({a} == 2, 1)"
 _DTYPES = {
     "float32": 40,
@@ -116,6 +119,8 @@ class _Draft:
             self._propose(self._chance.choices(self._groups, self._weights)[0])
         has_cudagraphs = self._happens(0.05)
         calls = self._calls(has_cudagraphs)
+        # A program with fewer kinds of values ends with its first call again.
+        calls = [*calls, calls[0]][:_CALLS]
         return RandomProgram(self._inputs, self._statements, calls, self._happens(0.1), has_cudagraphs)
 
     def _happens(self, share: float) -> bool:
@@ -131,7 +136,7 @@ class _Draft:
         if self._happens(0.3):
             # Sums and products then stay exact, and can go on to operators that need that.
             return [WHOLE, SPECIAL, WHOLE]
-        return [WHOLE, FRACTIONS, SPECIAL, self._chance.choice((WIDE, WIDE, *EXTREMES))]
+        return [WHOLE, FRACTIONS, SPECIAL, self._chance.choice((WIDE, WIDE, TINY, SMALL, HUGE))]
 
     def _next_name(self) -> str:
         return f"v{len(self._inputs) + len(self._statements)}"

@@ -31,7 +31,7 @@ from .source import CALLS_WITH_OTHER_ARGUMENTS
 from .trials import Trial
 
 _LEAST_SECONDS_FOR_A_HANG = 15.0
-_DRAWS = 6
+_DRAWS_OF_EACH_KIND = 4
 
 
 class BackendTrials:
@@ -100,6 +100,15 @@ class ProgramCut:
     def runs_in_eager(self) -> bool:
         return bool(self._forms)
 
+    @property
+    def kinds_of_values(self) -> list[str]:
+        """Those that its statements read in the last call, and any that are plainer. The plainest first."""
+        read = {name for statement in self.operations for name in statement.operands}
+        own = self.program.calls[-1].values
+        kinds = {own, *traits.PLAINER_VALUES[own]}
+        kinds.update(*(forms[-1].values for name, forms in self._forms.items() if name in read))
+        return [kind for kind in traits.PLAINER_VALUES if kind in kinds]
+
     @cached_property
     def _forms(self) -> dict[str, list[TensorForm]]:
         return self.trials.sandbox.forms(self.program, self.trials.seconds) or {}
@@ -115,7 +124,7 @@ class Cutter:
         cut, fault = ProgramCut(program, trials), Fault(failure.signature, math.inf, "")
         self._reduction = Reduction(cut, fault, self._judge, math.inf, deadline)
         self._needed: set[str] = set()
-        self._depends_on_values = failure.symptom in (WRONG_VALUES, GRADIENT)
+        self._kinds_of_values = cut.kinds_of_values if failure.symptom in (WRONG_VALUES, GRADIENT) else []
 
     @property
     def program(self) -> RandomProgram:
@@ -128,7 +137,9 @@ class Cutter:
     @property
     def needed_traits(self) -> list[str]:
         """Those without which it passed. What eager itself needs, as `&` needs integers, is none."""
-        return sorted(traits.narrowest(self._needed & traits.traits_of(self._program)))
+        present = traits.traits_of(self.program)
+        # Plainer values were tried first, in the draws or as simplifications.
+        return sorted(traits.narrowest((self._needed & present) | traits.of_values(present)))
 
     def cut(self) -> None:
         self._simplify(traits.COSTLY)
@@ -154,20 +165,24 @@ class Cutter:
         return self._telling_draw(program)[1]
 
     def _telling_draw(self, program: RandomProgram) -> tuple[RandomProgram, Trial]:
-        """The program with the first of several draws of its inputs that fails, and how it ends.
+        """The program with the plainest draw of its inputs that fails, and how it ends.
 
-        A few small numbers can be right by luck, and a name would then get an operator or a trait too many.
+        A few small numbers can be right by luck, and a statement may only have supplied a fraction or a NaN.
+        A name would then get an operator or a trait too many.
         """
-        if len(program.calls) > 1 or not self._depends_on_values:
+        if len(program.calls) > 1 or not self._kinds_of_values:
             return program, self._trials.of(program)
         [call] = program.calls
-        numbers = (call.number + draw * CALLS_WITH_OTHER_ARGUMENTS for draw in range(_DRAWS))
-        calls = [replace(call, number=number) for number in numbers]
+        numbers = [call.number + draw * CALLS_WITH_OTHER_ARGUMENTS for draw in range(_DRAWS_OF_EACH_KIND)]
+        calls = [
+            replace(call, number=number, values=kind) for kind in self._kinds_of_values for number in numbers
+        ]
         trial = self._trials.of(replace(program, calls=calls))
-        if trial.call == 0:
+        if not trial.has_failed:
             return program, trial
-        redrawn = replace(program, calls=[calls[trial.call]])
-        return redrawn, self._trials.of(redrawn)
+        drawn = replace(program, calls=[calls[trial.call]])
+        # A failure after the first draw may be one of later calls.
+        return drawn, self._trials.of(drawn) if trial.call else trial
 
     def _attempt(self, program: RandomProgram) -> bool:
         is_worth_it = program != self._program and self._reduction.has_time

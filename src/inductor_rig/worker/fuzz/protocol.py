@@ -24,7 +24,7 @@ INTEGERS = ("int64", "int32", *SMALL_INTEGERS)
 
 # What the inputs of a call can be filled with.
 WHOLE, SPECIAL, FRACTIONS, WIDE = "whole", "special", "fractions", "wide"
-EXTREMES = ("tiny", "small", "huge")
+TINY, SMALL, HUGE = "tiny", "small", "huge"
 CONTIGUOUS = "contiguous"
 LAYOUTS = (CONTIGUOUS, "transposed", "strided", "offset", "expanded", "channels_last")
 

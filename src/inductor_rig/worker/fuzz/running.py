@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import itertools
 import linecache
 import sys
 import traceback
@@ -18,9 +19,10 @@ from ..accuracy.aliasing import overlapping_pairs
 from ..float64 import float64_device
 from . import source
 from .liberties import InFloat64, wide_dtype
-from .protocol import CONTIGUOUS, RESHAPE, WRITE, ProgramCall, RandomProgram
+from .protocol import CONTIGUOUS, FRACTIONS, RESHAPE, SPECIAL, WIDE, WRITE, ProgramCall, RandomProgram
 
 _MODULE = "random_program"
+_LEAST_WIDE = 50
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,13 @@ class CallRecord:
     python: dict[str, Any]
     shared: frozenset[tuple[str, str]]
     """The pairs of outputs and inputs that share memory."""
+    outputs: Sequence[Any]
+    """The very tensors that were returned."""
+
+    def reuses_outputs_of(self, earlier: CallRecord) -> bool:
+        """Whether this call has returned memory that an earlier call gave its caller."""
+        pairs = itertools.product(self.outputs, earlier.outputs)
+        return any(overlapping_pairs({"ours": ours, "theirs": theirs}) for ours, theirs in pairs)
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class TensorForm:
     dtype: str
     layout: str
     needs_gradient: bool
+    values: frozenset[str]
+    """The kinds of values that it has beside small integers."""
 
 
 class LoadedProgram:
@@ -94,6 +105,7 @@ class LoadedProgram:
             {name: each.detach().clone() for name, each in tensors.items() if each is not None},
             copy.deepcopy({name: value for name, value in arguments.items() if name not in inputs}),
             shared,
+            scope["output"],
         )
 
 
@@ -115,12 +127,22 @@ def result_forms(program: RandomProgram, device: str) -> dict[str, list[TensorFo
     def noting(*arguments: Any) -> list[Any]:
         for name, result in zip(names, loaded.function(*arguments)):
             dtype = str(result.dtype).replace("torch.", "")
-            forms[name].append(TensorForm(tuple(result.shape), dtype, _layout(result), result.requires_grad))
+            form = TensorForm(
+                tuple(result.shape), dtype, _layout(result), result.requires_grad, _values(result)
+            )
+            forms[name].append(form)
         return []
 
     for call in program.calls:
         loaded.call(call, noting)
     return forms
+
+
+def _values(tensor: Any) -> frozenset[str]:
+    numbers = tensor.detach().cpu().double()
+    finite = numbers.nan_to_num(0, 0, 0)
+    found = {SPECIAL: ~numbers.isfinite(), FRACTIONS: finite.frac() != 0, WIDE: finite.abs() > _LEAST_WIDE}
+    return frozenset(kind for kind, elements in found.items() if elements.any())
 
 
 def _layout(tensor: Any) -> str:

@@ -12,7 +12,7 @@ from . import source
 from .cutting import BackendTrials, Cutter, ProgramCut
 from .known_causes import KnownCauses
 from .protocol import PLAIN_OPERATORS, SECONDS_TO_CUT, ProgramCause, RandomProgram
-from .traits import traits_of
+from .traits import of_values, traits_of
 from .trials import DEVICE_ERROR, Trial
 
 _INDUCTOR = "inductor"
@@ -34,23 +34,33 @@ class CauseSearch:
         self._deadline = time.time() + SECONDS_TO_CUT
 
     def causes_in(self, program: RandomProgram, failure: Trial) -> Iterator[ProgramCause]:
-        """Each cause in turn. The statements of one are left out to look for the next.
-
-        Past the deadline nothing is cut, so what still fails is one cause, and the last.
-        """
-        while True:
+        """Each cause in turn. What one needs is left out to look for the next."""
+        waiting = [(program, failure)]
+        while waiting:
+            program, failure = waiting.pop()
             failing = until_failure(program, failure)
             cause, guilty = self._known_cause(failing, failure) or self._new_cause(failing, failure)
             yield cause
-            rest = [statement.name for statement in program.statements if statement.name not in guilty]
-            if not (rest and guilty):
-                return
-            whole = ProgramCut(program, self._trials)
-            program = (
-                (whole if whole.runs_in_eager else ProgramCut(failing, self._trials)).keeping(rest).program
-            )
-            if not (failure := self._trials.of(program)).has_failed:
-                return
+            for rest in self._hidden_by(cause, guilty, program, failure):
+                if (trial := self._trials.of(rest)).has_failed:
+                    waiting.append((rest, trial))
+
+    def _hidden_by(
+        self, cause: ProgramCause, guilty: set[str], program: RandomProgram, failure: Trial
+    ) -> Iterator[RandomProgram]:
+        """The parts of a program that a cause may have hidden: its other statements, and its later calls.
+
+        Past the deadline nothing is cut, so every statement is guilty of what still fails.
+        """
+        rest = [statement.name for statement in program.statements if statement.name not in guilty]
+        if rest and guilty:
+            cut = ProgramCut(program, self._trials)
+            if not cut.runs_in_eager:
+                cut = ProgramCut(until_failure(program, failure), self._trials)
+            yield cut.keeping(rest).program
+        later_calls = program.calls[failure.call + 1 :]
+        if later_calls and of_values(cause.traits):
+            yield replace(program, calls=later_calls)
 
     def accepted_cause(self, accepted: ProgramCause, program: RandomProgram, failure: Trial) -> ProgramCause:
         """The cause of an accepted program that still fails as it did."""

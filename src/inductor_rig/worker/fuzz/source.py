@@ -11,9 +11,12 @@ from .protocol import (
     CONTIGUOUS,
     FLOAT8S,
     FRACTIONS,
+    HUGE,
     INTEGERS,
     NEW,
+    SMALL,
     SPECIAL,
+    TINY,
     WHOLE,
     WIDE,
     WRITE,
@@ -168,7 +171,7 @@ def _values(dtype: str, kind: str) -> str:
         SPECIAL: f"torch.tensor({_SPECIAL})[({{}} * 16).long()]",
         # Halves are ties for whatever rounds them.
         WIDE: "({} * 1200 - 600).round() / 2",
-        "tiny": "({} - 0.3) * " + ("1e-4" if has_few_exponents else "1e-30"),
-        "small": "({} - 0.3) * " + ("1e-2" if has_few_exponents else "1e-7"),
-        "huge": "({} - 0.3) * " + ("6e4" if has_few_exponents else "1e25"),
+        TINY: "({} - 0.3) * " + ("1e-4" if has_few_exponents else "1e-30"),
+        SMALL: "({} - 0.3) * " + ("1e-2" if has_few_exponents else "1e-7"),
+        HUGE: "({} - 0.3) * " + ("6e4" if has_few_exponents else "1e25"),
     }[kind]

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Callable, Iterator, Mapping, Sequence
+from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 from .protocol import (
     CONTIGUOUS,
-    EXTREMES,
     FLOAT8S,
     FRACTIONS,
+    HUGE,
     INTEGERS,
+    SMALL,
     SMALL_INTEGERS,
     SPECIAL,
+    TINY,
     WHOLE,
     WIDE,
     ProgramCall,
@@ -35,6 +37,17 @@ _DTYPE_TRAITS = {
     "bfloat16": "half",
     "float64": "float64",
 }
+
+PLAINER_VALUES = {
+    WHOLE: (),
+    FRACTIONS: (WHOLE,),
+    WIDE: (WHOLE, FRACTIONS),
+    SMALL: (WHOLE, FRACTIONS),
+    SPECIAL: (WHOLE,),
+    TINY: (WHOLE, FRACTIONS, SMALL),
+    HUGE: (WHOLE, FRACTIONS, WIDE),
+}
+"""Each kind of values with those that are tried in its place. The plainest come first."""
 
 Simplification = Callable[[RandomProgram], Iterator[RandomProgram]]
 """Gives forms of a program that lack a trait, the plainest first."""
@@ -60,6 +73,11 @@ def traits_of(program: RandomProgram) -> set[str]:
             of_shape[_MEDIUM] = is_long or math.prod(shape) > _MEDIUM_ELEMENTS
             traits.update(name for name, is_there in of_shape.items() if is_there)
     return traits - {""}
+
+
+def of_values(traits: Iterable[str]) -> set[str]:
+    """Those of these traits that are a kind of values."""
+    return {trait for trait in traits if trait.endswith("_values")}
 
 
 def narrowest(traits: set[str]) -> set[str]:
@@ -143,7 +161,7 @@ def _relaid(call: ProgramCall, old: Sequence[str], new: str) -> ProgramCall:
 
 def _with_values(old: str) -> Simplification:
     def simplification(program: RandomProgram) -> Iterator[RandomProgram]:
-        for new in (WHOLE, FRACTIONS):
+        for new in PLAINER_VALUES[old]:
             calls = [replace(call, values=new) if call.values == old else call for call in program.calls]
             yield replace(program, calls=calls)
 
@@ -210,7 +228,7 @@ OTHERS: Sequence[tuple[str, Simplification]] = (
     ("bool", _with_dtypes("bool", "float32", "int64", "int8")),
     ("small_integer", _with_dtypes("small_integer", "float32", "int64")),
     ("integer", _with_dtypes("integer", "float32")),
-    *((f"{name}_values", _with_values(name)) for name in (SPECIAL, *EXTREMES, WIDE, FRACTIONS)),
+    *((f"{name}_values", _with_values(name)) for name in reversed(PLAINER_VALUES)),
     (_EMPTY, _with_size(0)),
     (_SCALAR, _with_a_dimension),
     (_SIZE_ONE, _with_size(1)),

@@ -26,12 +26,13 @@ from . import margins, source
 from .errors import inner_error, signature_of, telling_line
 from .oracle import CallOracle
 from .protocol import FuzzParameters, RandomProgram
-from .running import LoadedProgram, TensorForm, result_forms
+from .running import CallRecord, LoadedProgram, TensorForm, result_forms
 
 # The same on every host, as it shapes Inductor's C++. Two are enough for atomics and parallel reductions.
 _THREADS = 2
 _LONGEST_DESCRIPTION = 300
 DEVICE_ERROR = "device error"
+_REUSED_OUTPUT = "reused_output"
 # A pool of compilers would wrap an exception in one of its own, and timings would choose other kernels.
 _AS_IN_THE_JOB = {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_DETERMINISTIC": "1"}
 
@@ -124,10 +125,13 @@ class TrialRunner:
     def _compiled_trial(self, loaded: LoadedProgram, oracles: Sequence[CallOracle], backend: str) -> Trial:
         dynamic = self._is_dynamic(loaded.program) or None
         compiled = torch.compile(loaded.function, backend=backend_named(backend), dynamic=dynamic)
+        # A CUDA graph is meant to return the same memory in each call.
+        has_cudagraphs = self._has_cudagraphs and loaded.program.has_cudagraphs
+        records: list[CallRecord] = []
         for position, oracle in enumerate(oracles):
             self._on_compiling(position)
             try:
-                if self._has_cudagraphs and loaded.program.has_cudagraphs:
+                if has_cudagraphs:
                     torch.compiler.cudagraph_mark_step_begin()
                 record = loaded.call(oracle.call, compiled)
                 self._accelerator.synchronize()
@@ -147,6 +151,11 @@ class TrialRunner:
                 return Trial(
                     FAIL_ACCURACY, wrong.description, symptom, symptom, position, wrong.is_exact, wrong.test
                 )
+            if any(map(record.reuses_outputs_of, records)):
+                description = "an output is in the memory of an earlier call's output"
+                return Trial(FAIL_ACCURACY, description, _REUSED_OUTPUT, _REUSED_OUTPUT, position)
+            if not has_cudagraphs:
+                records.append(record)
         if not torch_names.DYNAMO_COUNTERS.get()["stats"]["calls_captured"]:
             return Trial(SKIP, "no operation of the program reached the compiler")
         return Trial(PASS)
@@ -183,10 +192,13 @@ class TrialRunner:
             call = f"{call}\ntorch.{self._device}.synchronize()"
         if self._has_cudagraphs and program.has_cudagraphs:
             call = f"torch.compiler.cudagraph_mark_step_begin()\n{call}"
+        calls = [f"{source.inputs_source(program, each)}\n{call}" for each in program.calls]
+        if trial.symptom == _REUSED_OUTPUT:
+            calls = [f"{each}; kept_{position} = output" for position, each in enumerate(calls)]
         case = replace(
             case,
             source=source.definitions(program, self._device),
-            calls=[f"{source.inputs_source(program, each)}\n{call}" for each in program.calls],
+            calls=calls,
             symptom=WRONG_VALUES if trial.status == FAIL_ACCURACY else trial.symptom,
             compiler=compiler,
             settings=settings,

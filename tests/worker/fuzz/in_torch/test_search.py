@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from types import SimpleNamespace
 
+import pytest
+
 from inductor_rig.worker.fuzz import search
 from inductor_rig.worker.fuzz.cutting import BackendTrials
 from inductor_rig.worker.fuzz.known_causes import KnownCauses
@@ -24,9 +26,13 @@ def names(folder, operators, shape=(4,), is_wrong=lambda call: True, layouts=Non
     call = ProgramCall(0, {"v0": shape}, layouts or {})
     program = RandomProgram([ProgramInput("v0", "float32")], statements, [call])
 
+    return names_of(folder, program, lambda program, call: is_wrong(call), failure)
+
+
+def names_of(folder, program, is_wrong, failure=WRONG):
     def trial(program, backend, seconds):
-        wrong = [place for place, call in enumerate(program.calls) if backend == "mine" and is_wrong(call)]
-        return replace(failure, call=wrong[0]) if wrong else Trial("pass")
+        wrong = [place for place, call in enumerate(program.calls) if is_wrong(program, call)]
+        return replace(failure, call=wrong[0]) if wrong and backend == "mine" else Trial("pass")
 
     sandbox = SimpleNamespace(
         trial=trial,
@@ -35,7 +41,17 @@ def names(folder, operators, shape=(4,), is_wrong=lambda call: True, layouts=Non
         output=str,
     )
     causes = search.CauseSearch(BackendTrials(sandbox, "mine", 60), KnownCauses(folder), FAMILIES)
-    return sorted(cause.name for cause in causes.causes_in(program, failure))
+    return sorted({cause.name for cause in causes.causes_in(program, trial(program, "mine", 60))})
+
+
+def chain(operators, *kinds):
+    """A program in which each operator reads the one before, with a call for each kind of values."""
+    statements = [
+        ProgramStatement(f"v{last + 1}", operator, f"v{last + 1} = v{last}.{operator}()", [f"v{last}"])
+        for last, operator in enumerate(operators)
+    ]
+    calls = [ProgramCall(number, {"v0": (4,)}, values=kind) for number, kind in enumerate(kinds)]
+    return RandomProgram([ProgramInput("v0", "float32")], statements, calls)
 
 
 def at_least(elements):
@@ -81,3 +97,24 @@ def test_only_an_exception_is_named_after_a_family(tmp_path):
     assert raised("relu", "one").startswith("relu-KeyError-")
     assert raised("sinh", "device error") != raised("cosh", "device error")
     assert names(tmp_path, ["sinh", "cosh"]) == ["cosh-values-backend", "sinh-values-backend"]
+
+
+def test_an_operator_that_only_supplies_fractions_is_not_named(tmp_path):
+    def amax_of_fractions(program, call):
+        operators = [statement.operator for statement in program.statements]
+        return "amax" in operators and ("sin" in operators or call.values == "fractions")
+
+    found = names_of(tmp_path, chain(["sin", "amax"], "whole"), amax_of_fractions)
+    assert found == ["amax-fractions_values-values-backend"]
+
+
+def test_a_fault_of_large_values_has_one_name(tmp_path):
+    for kind in ("huge", "wide"):
+        found = names_of(tmp_path, chain(["abs"], kind), lambda _, call: call.values in ("huge", "wide"))
+        assert found == ["abs-wide_values-values-backend"]
+
+
+@pytest.mark.parametrize("kinds", [("fractions", "special"), ("special", "wide")])
+def test_a_fault_of_one_kind_of_values_hides_none_of_another(tmp_path, kinds):
+    found = names_of(tmp_path, chain(["abs"], "whole", *kinds), lambda _, call: call.values in kinds)
+    assert found == [f"abs-{kind}_values-values-backend" for kind in kinds]
