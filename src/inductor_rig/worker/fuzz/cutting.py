@@ -21,6 +21,8 @@ from .protocol import (
     CONTIGUOUS,
     NEW,
     PLAIN_OPERATORS,
+    SMALL_INTEGERS,
+    WIDE,
     ProgramInput,
     ProgramStatement,
     RandomProgram,
@@ -105,8 +107,12 @@ class ProgramCut:
         """Those that its statements read in the last call, and any that are plainer. The plainest first."""
         read = {name for statement in self.operations for name in statement.operands}
         own = self.program.calls[-1].values
-        kinds = {own, *traits.PLAINER_VALUES[own]}
-        kinds.update(*(forms[-1].values for name, forms in self._forms.items() if name in read))
+        results = [forms[-1] for name, forms in self._forms.items() if name in read]
+        kinds = {own, *traits.PLAINER_VALUES[own], *(kind for result in results for kind in result.values)}
+        dtypes = {tensor.dtype for tensor in self.program.inputs} | {result.dtype for result in results}
+        if dtypes.intersection(SMALL_INTEGERS):
+            # Among their few small values, ties and zeros let a wrong index be right by luck.
+            kinds.add(WIDE)
         return [kind for kind in traits.PLAINER_VALUES if kind in kinds]
 
     @cached_property

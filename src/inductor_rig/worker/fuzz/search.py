@@ -7,11 +7,11 @@ import time
 from dataclasses import replace
 from typing import Iterator, Mapping, Sequence
 
-from ..protocol import FAIL_TO_RUN
+from ..protocol import FAIL_ACCURACY, FAIL_TO_RUN
 from . import source
 from .cutting import BackendTrials, Cutter, ProgramCut
 from .known_causes import KnownCauses
-from .protocol import PLAIN_OPERATORS, SECONDS_TO_CUT, ProgramCause, RandomProgram
+from .protocol import PLAIN_OPERATORS, SECONDS_TO_CUT, WIDE, ProgramCause, RandomProgram
 from .traits import of_values, traits_of
 from .trials import DEVICE_ERROR, Trial
 
@@ -128,11 +128,20 @@ class CauseSearch:
     def _completed(self, cause: ProgramCause, program: RandomProgram, failure: Trial) -> ProgramCause:
         """The cause with its reproducer. Other jobs learn of it first, as that takes a while."""
         self._known.add(cause)
-        script = self._trials.sandbox.reproducer(program, failure, cause.name, self._trials.seconds)
-        print(self._trials.sandbox.output())
+        script = self._script(program, failure, cause.name)
+        if not script and failure.status == FAIL_ACCURACY:
+            # Unwritten memory that a kernel reads may happen to suit small integers in a new process.
+            wide = replace(program, calls=[replace(call, values=WIDE) for call in program.calls])
+            if wide != program and self._fails_alike(wide, failure):
+                script = self._script(wide, self._trials.of(wide), cause.name)
         cause = replace(cause, reproducer=script)
         self._known.add(cause)
         return cause
+
+    def _script(self, program: RandomProgram, failure: Trial, title: str) -> str:
+        script = self._trials.sandbox.reproducer(program, failure, title, self._trials.seconds)
+        print(self._trials.sandbox.output())
+        return script
 
 
 def until_failure(program: RandomProgram, failure: Trial) -> RandomProgram:
