@@ -28,6 +28,7 @@ from inductor_rig.worker.fuzz.protocol import (
     LAYOUTS,
     NEW,
     PLAIN_OPERATORS,
+    PLAIN_WITNESS,
     RESHAPE,
     SMALL,
     SPECIAL,
@@ -47,7 +48,6 @@ _FEWEST_STATEMENTS, _MOST_STATEMENTS = 3, 15
 _MOST_ELEMENTS, _MOST_DIMENSIONS, _MOST_INPUTS = 150_000, 5, 8
 _MOST_PROPOSALS = 400
 _CALLS = 4
-_WITNESS = "{a}.masked_fill({a} == 2, 1)"
 _DTYPES = {
     "float32": 40,
     "bfloat16": 9,
@@ -288,7 +288,7 @@ class _Draft:
     ) -> Iterator[tuple[str, str, str]]:
         """The name, the code and the witness's code of each, the plainest first."""
         if group.effect != WRITE and operator not in PLAIN_OPERATORS:
-            yield from ((name, code, _WITNESS) for name, code in PLAIN_OPERATORS.items())
+            yield from ((name, code, PLAIN_WITNESS) for name, code in PLAIN_OPERATORS.items())
         if group.plain and group.plain[0] != operator:
             plain, *witnesses = (name for name in group.plain if name != operator)
             code, witness = self._codes[plain], self._codes[witnesses[0]] if witnesses else ""

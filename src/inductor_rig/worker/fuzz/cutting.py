@@ -21,6 +21,7 @@ from .protocol import (
     CONTIGUOUS,
     NEW,
     PLAIN_OPERATORS,
+    PLAIN_WITNESS,
     SMALL_INTEGERS,
     WIDE,
     ProgramInput,
@@ -162,6 +163,7 @@ class Cutter:
             self._take_plainer_operators()
             self._simplify([*traits.COSTLY, *traits.OTHERS])
             self._reduction.drop_operations()
+            self._take_plain_producers()
 
     def _judge(self, cut: ProgramCut) -> Fault | None:
         trial = self._trial(cut.program)
@@ -228,13 +230,25 @@ class Cutter:
                 ]
             )
 
-        plainer = changed(as_witness=False)
+        self._attempt_with_witness(changed(as_witness=False), changed(as_witness=True))
+
+    def _take_plain_producers(self) -> None:
+        """A fault may need a tensor that the program has computed, and not care by which operator."""
+        for statement in self._program.statements:
+            is_read = any(statement.name in other.operands for other in self._program.statements)
+            if is_read and statement.effect == NEW and statement.operator not in PLAIN_OPERATORS:
+                cut = ProgramCut(self._program, self._trials)
+                rest = cut.keeping(set(cut.names) - {statement.name}).program
+                plain = _computing(rest, statement.name, PLAIN_OPERATORS["add_one"])
+                self._attempt_with_witness(plain, _computing(rest, statement.name, PLAIN_WITNESS))
+
+    def _attempt_with_witness(self, plainer: RandomProgram, witness: RandomProgram) -> None:
         if plainer == self._program or not self._reduction.has_time:
             return
-        if self._reduction.survives(ProgramCut(plainer, self._trials)):
-            witness = ProgramCut(changed(as_witness=True), self._trials)
-            if self._reduction.survives(witness) or self._trial(witness.program).status == SKIP:
-                self._attempt(plainer)
+        if not self._reduction.survives(ProgramCut(plainer, self._trials)):
+            return
+        if self._reduction.survives(ProgramCut(witness, self._trials)) or self._trial(witness).status == SKIP:
+            self._attempt(plainer)
 
     def _simplify(self, simplifications: Sequence[tuple[str, traits.Simplification]]) -> None:
         for trait, simplification in simplifications:
@@ -264,6 +278,16 @@ def _as_operator(statement: ProgramStatement, operator: str, as_witness: bool) -
         selectors=[name for name in statement.selectors if name in reads],
         effect=NEW if operator in PLAIN_OPERATORS else statement.effect,
         stand_ins=statement.stand_ins[: statement.stand_ins.index(stand_in)],
+    )
+
+
+def _computing(program: RandomProgram, name: str, code: str) -> RandomProgram:
+    """The program with a first statement that reads this input, and whose result the others read instead."""
+    # No statement of a generated program has so high a number.
+    result = f"v{100 + int(name[1:])}"
+    first = ProgramStatement(result, "add_one", f"{result} = {code.format(a=name)}", [name])
+    return replace(
+        program, statements=[first, *(_reading(each, name, result) for each in program.statements)]
     )
 
 

@@ -30,6 +30,7 @@ LAYOUTS = (CONTIGUOUS, "transposed", "strided", "offset", "expanded", "channels_
 
 PLAIN_OPERATORS = {"clone": "{a}.clone()", "add_one": "{a} + 1"}
 """They stand in for a statement whose own operator does not matter, and are left out of a cause's name."""
+PLAIN_WITNESS = "{a}.masked_fill({a} == 2, 1)"
 
 
 @dataclass(frozen=True)

@@ -118,3 +118,10 @@ def test_a_fault_of_large_values_has_one_name(tmp_path):
 def test_a_fault_of_one_kind_of_values_hides_none_of_another(tmp_path, kinds):
     found = names_of(tmp_path, chain(["abs"], "whole", *kinds), lambda _, call: call.values in kinds)
     assert found == [f"abs-{kind}_values-values-backend" for kind in kinds]
+
+
+def test_an_operator_that_only_computes_an_operand_is_not_named(tmp_path):
+    def abs_of_a_result(program, call):
+        return "abs" in [statement.operator for statement in program.statements[1:]]
+
+    assert names_of(tmp_path, chain(["argsort", "abs"], "whole"), abs_of_a_result) == ["abs-values-backend"]
