@@ -76,7 +76,11 @@ class CauseSearch:
                 continue
             names = {statement.name for statement in suspects}
             alone = whole.keeping(names).program
-            if traits_of(alone).issuperset(cause.traits) and self._fails_alike(alone, failure):
+            if not (traits_of(alone).issuperset(cause.traits) and self._fails_alike(alone, failure)):
+                continue
+            # The values of a call that has passed explain nothing.
+            failing_call = replace(alone, calls=[alone.calls[self._trials.of(alone).call]])
+            if of_values(cause.traits) <= traits_of(failing_call):
                 return cause, names
         return None
 

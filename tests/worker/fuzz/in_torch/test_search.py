@@ -125,3 +125,10 @@ def test_an_operator_that_only_computes_an_operand_is_not_named(tmp_path):
         return "abs" in [statement.operator for statement in program.statements[1:]]
 
     assert names_of(tmp_path, chain(["argsort", "abs"], "whole"), abs_of_a_result) == ["abs-values-backend"]
+
+
+def test_a_known_cause_does_not_explain_a_call_with_other_values(tmp_path):
+    program = chain(["abs"], "special", "wide")
+    for kind in ("special", "wide"):
+        found = names_of(tmp_path, program, lambda _, call, kind=kind: call.values == kind)
+        assert found == [f"abs-{kind}_values-values-backend"]
