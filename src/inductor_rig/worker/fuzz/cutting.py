@@ -99,6 +99,14 @@ class ProgramCut:
             )
         return replace(self, program=replace(program, inputs=inputs, statements=kept, calls=calls))
 
+    def with_one_plain_statement(self) -> ProgramCut:
+        """The same calls of a program that only adds 1 to what this one reads first."""
+        first = self.operations[0]
+        operand = first.operands[0]
+        code = f"{first.name} = {PLAIN_OPERATORS['add_one'].format(a=operand)}"
+        program = replace(self.program, statements=[ProgramStatement(first.name, "add_one", code, [operand])])
+        return replace(self, program=program).keeping([first.name])
+
     @property
     def runs_in_eager(self) -> bool:
         return bool(self._forms)

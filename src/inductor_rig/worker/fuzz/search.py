@@ -12,7 +12,7 @@ from . import source
 from .cutting import BackendTrials, Cutter, ProgramCut
 from .known_causes import KnownCauses
 from .protocol import PLAIN_OPERATORS, SECONDS_TO_CUT, WIDE, ProgramCause, RandomProgram
-from .traits import of_values, traits_of
+from .traits import of_values, traits_of, without
 from .trials import DEVICE_ERROR, Trial
 
 _INDUCTOR = "inductor"
@@ -52,6 +52,10 @@ class CauseSearch:
 
         Past the deadline nothing is cut, so every statement is guilty of what still fails.
         """
+        if not cause.operators and cause.traits and (others := without(program, cause.traits[0])):
+            # It may be in every statement, so it is one of its traits that has to go.
+            yield from others
+            return
         rest = [statement.name for statement in program.statements if statement.name not in guilty]
         if rest and guilty:
             cut = ProgramCut(program, self._trials)
@@ -72,10 +76,10 @@ class CauseSearch:
         whole = ProgramCut(program, self._trials)
         for cause in self._known.failing_as(failure.signature):
             suspects = [each for each in program.statements if each.operator in cause.operators]
-            if not suspects or {each.operator for each in suspects} != set(cause.operators):
+            if {each.operator for each in suspects} != set(cause.operators):
                 continue
-            names = {statement.name for statement in suspects}
-            alone = whole.keeping(names).program
+            names = {statement.name for statement in suspects or program.statements}
+            alone = (whole.keeping(names) if suspects else whole.with_one_plain_statement()).program
             if not (traits_of(alone).issuperset(cause.traits) and self._fails_alike(alone, failure)):
                 continue
             # The values of a call that has passed explain nothing.

@@ -85,6 +85,16 @@ def narrowest(traits: set[str]) -> set[str]:
     return traits - {_MEDIUM} if _LONG in traits else traits
 
 
+def without(program: RandomProgram, trait: str) -> list[RandomProgram]:
+    """What can still be run of a program without this trait. Empty if it has none to take away."""
+    if trait not in traits_of(program):
+        return []
+    if trait == LATER_CALL:
+        return [replace(program, calls=[call]) for call in program.calls]
+    forms = (form for name, simplify in (*COSTLY, *OTHERS) if name == trait for form in simplify(program))
+    return [form for form in forms if trait not in traits_of(form)][:1]
+
+
 def _operands(program: RandomProgram) -> list[ProgramInput]:
     """The inputs that are not only indices and masks, whose dtypes say nothing."""
     names = {name for statement in program.statements for name in statement.operands}

@@ -132,3 +132,21 @@ def test_a_known_cause_does_not_explain_a_call_with_other_values(tmp_path):
     for kind in ("special", "wide"):
         found = names_of(tmp_path, program, lambda _, call, kind=kind: call.values == kind)
         assert found == [f"abs-{kind}_values-values-backend"]
+
+
+def test_a_fault_of_every_operator_is_cut_down_once_and_hides_no_other(tmp_path):
+    tried = set()
+
+    def is_wrong(program, call):
+        tried.add(program.to_text())
+        is_later = len(program.calls) == 2 and call == program.calls[1]
+        return is_later or (call.values == "special" and "cos" in program.to_text())
+
+    plain = chain(["clone"], "whole", "whole")
+    [known] = names_of(tmp_path, plain, is_wrong)
+    assert known == "any-later_call-values-backend"
+    tried.clear()
+    assert names_of(tmp_path, chain(["abs", "sin", "exp", "neg"], "whole", "special"), is_wrong) == [known]
+    assert len(tried) == 4, "the program, a plain one, and each call alone"
+    found = names_of(tmp_path, chain(["abs", "cos"], "whole", "special"), is_wrong)
+    assert found == [known, "cos-special_values-values-backend"]
