@@ -116,7 +116,7 @@ class WithOtherRoundings(torch_names.DISPATCH_MODE.get()):  # type: ignore[misc]
         if not floats and name in ("mul", "pow"):
             return self._product(operator, args, kwargs)
         is_open = name.endswith("_backward") or any(part in name for part in _BY_LIBRARY)
-        is_undefined = is_open and not all(tensor.isfinite().all() for tensor in floats)
+        is_undefined = is_open and not all(_stays_finite(name, tensor) for tensor in floats)
         if name in _CHOICES or _is_exact(name, operator, args, kwargs, floats):
             result = operator(*args, **kwargs)
             written = _tensors(result)
@@ -189,6 +189,13 @@ class WithOtherRoundings(torch_names.DISPATCH_MODE.get()):  # type: ignore[misc]
         return result.copy_(
             torch.where(is_defined, result, (self._noise(result) * 100).int().to(result.dtype))
         )
+
+
+def _stays_finite(name: str, operand: Any) -> bool:
+    """Whether it is finite, and so are its squares if the operator sums such products."""
+    if "_norm" in name or "attention" in name:
+        operand = operand.to(torch.promote_types(operand.dtype, torch.float32)).square()
+    return bool(operand.isfinite().all())
 
 
 def _rounding(dtype: Any, terms: int, is_atomic: bool) -> float:

@@ -82,6 +82,14 @@ def test_a_norm_keeps_its_epsilon():
     assert symptom(code, lambda x: F.layer_norm(x, [33], eps=2e-5), **options) == "values"
 
 
+def test_a_norm_is_open_only_where_its_squares_overflow():
+    def nan(x):
+        return torch.full_like(x, torch.nan)
+
+    assert symptom("v1 = F.group_norm(v0, 1)", nan, values="huge") is None
+    assert symptom("v1 = F.group_norm(v0, 1)", nan, values="wide") == "values"
+
+
 def test_gradients_aliases_dtypes_and_inputs_are_compared():
     assert symptom("v1 = v0 * v0", lambda x: x * x.detach(), needs_gradient=True) == "gradient_values"
     assert symptom("v1 = v0 * 1", lambda x: x) == "aliasing"
