@@ -19,11 +19,11 @@ from . import traits
 from .oracle import GRADIENT
 from .protocol import (
     CONTIGUOUS,
+    FOR_SMALL_INTEGERS,
     NEW,
     PLAIN_OPERATORS,
     PLAIN_WITNESS,
     SMALL_INTEGERS,
-    WIDE,
     ProgramInput,
     ProgramStatement,
     RandomProgram,
@@ -120,8 +120,7 @@ class ProgramCut:
         kinds = {own, *traits.PLAINER_VALUES[own], *(kind for result in results for kind in result.values)}
         dtypes = {tensor.dtype for tensor in self.program.inputs} | {result.dtype for result in results}
         if dtypes.intersection(SMALL_INTEGERS):
-            # Among their few small values, ties and zeros let a wrong index be right by luck.
-            kinds.add(WIDE)
+            kinds.update(FOR_SMALL_INTEGERS)
         return [kind for kind in traits.PLAINER_VALUES if kind in kinds]
 
     @cached_property

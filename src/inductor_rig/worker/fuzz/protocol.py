@@ -25,6 +25,9 @@ INTEGERS = ("int64", "int32", *SMALL_INTEGERS)
 # What the inputs of a call can be filled with.
 WHOLE, SPECIAL, FRACTIONS, WIDE = "whole", "special", "fractions", "wide"
 TINY, SMALL, HUGE = "tiny", "small", "huge"
+POSITIVE, NEGATIVE = "positive", "negative"
+FOR_SMALL_INTEGERS = (WIDE, POSITIVE, NEGATIVE)
+"""The kinds that are tried while cutting down, as zeros and ties let a kernel be right by luck."""
 CONTIGUOUS = "contiguous"
 LAYOUTS = (CONTIGUOUS, "transposed", "strided", "offset", "expanded", "channels_last")
 
@@ -59,10 +62,10 @@ class ProgramCall(Record):
 
     def values_of(self, tensor: ProgramInput) -> str:
         """The kind of values that this input gets. Only floats can take every kind."""
-        can_take_them = tensor.dtype in (*FLOATS, *FLOAT8S) or (
-            self.values == WIDE and tensor.dtype != "bool"
-        )
-        return self.values if can_take_them else WHOLE
+        if tensor.dtype in (*FLOATS, *FLOAT8S):
+            return self.values
+        signs = (POSITIVE,) if tensor.dtype == "uint8" else (POSITIVE, NEGATIVE)
+        return self.values if tensor.dtype in INTEGERS and self.values in (WIDE, *signs) else WHOLE
 
     def resized(self, sizes: Mapping[int, int]) -> ProgramCall:
         """The call with each of these sizes replaced, in every input."""

@@ -11,7 +11,7 @@ from ..protocol import FAIL_ACCURACY, FAIL_TO_RUN
 from . import source
 from .cutting import BackendTrials, Cutter, ProgramCut
 from .known_causes import KnownCauses
-from .protocol import PLAIN_OPERATORS, SECONDS_TO_CUT, WIDE, ProgramCause, RandomProgram
+from .protocol import FOR_SMALL_INTEGERS, PLAIN_OPERATORS, SECONDS_TO_CUT, ProgramCause, RandomProgram
 from .traits import of_values, traits_of, without
 from .trials import DEVICE_ERROR, Trial
 
@@ -136,15 +136,21 @@ class CauseSearch:
     def _completed(self, cause: ProgramCause, program: RandomProgram, failure: Trial) -> ProgramCause:
         """The cause with its reproducer. Other jobs learn of it first, as that takes a while."""
         self._known.add(cause)
-        script = self._script(program, failure, cause.name)
-        if not script and failure.status == FAIL_ACCURACY:
-            # Unwritten memory that a kernel reads may happen to suit small integers in a new process.
-            wide = replace(program, calls=[replace(call, values=WIDE) for call in program.calls])
-            if wide != program and self._fails_alike(wide, failure):
-                script = self._script(wide, self._trials.of(wide), cause.name)
-        cause = replace(cause, reproducer=script)
+        scripts = (self._script(*each, cause.name) for each in self._forms_for_script(program, failure))
+        cause = replace(cause, reproducer=next(filter(None, scripts), ""))
         self._known.add(cause)
         return cause
+
+    def _forms_for_script(
+        self, program: RandomProgram, failure: Trial
+    ) -> Iterator[tuple[RandomProgram, Trial]]:
+        """The program, and then the same with other values: unwritten memory differs in a new process."""
+        yield program, failure
+        if failure.status == FAIL_ACCURACY and "small_integer" in traits_of(program):
+            for kind in FOR_SMALL_INTEGERS:
+                other = replace(program, calls=[replace(call, values=kind) for call in program.calls])
+                if other != program and self._fails_alike(other, failure):
+                    yield other, self._trials.of(other)
 
     def _script(self, program: RandomProgram, failure: Trial, title: str) -> str:
         script = self._trials.sandbox.reproducer(program, failure, title, self._trials.seconds)

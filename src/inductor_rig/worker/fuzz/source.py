@@ -13,7 +13,9 @@ from .protocol import (
     FRACTIONS,
     HUGE,
     INTEGERS,
+    NEGATIVE,
     NEW,
+    POSITIVE,
     SMALL,
     SPECIAL,
     TINY,
@@ -163,6 +165,8 @@ def _values(dtype: str, kind: str) -> str:
         return "{} < 0.5"
     if kind == WHOLE:
         return "{} * 9" if dtype == "uint8" else "({} * 9 - 4).floor()"
+    if kind in (POSITIVE, NEGATIVE):
+        return ("-" if kind == NEGATIVE else "") + "({} * 100 + 1).floor()"
     if dtype in INTEGERS:
         return _WIDE_INTEGERS[dtype]
     has_few_exponents = dtype in ("float16", *FLOAT8S)

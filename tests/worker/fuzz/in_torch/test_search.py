@@ -150,3 +150,12 @@ def test_a_fault_of_every_operator_is_cut_down_once_and_hides_no_other(tmp_path)
     assert len(tried) == 4, "the program, a plain one, and each call alone"
     found = names_of(tmp_path, chain(["abs", "cos"], "whole", "special"), is_wrong)
     assert found == [known, "cos-special_values-values-backend"]
+
+
+def test_a_constant_that_only_supplies_one_sign_is_not_named(tmp_path):
+    def argmin_of_positive(program, call):
+        operators = [statement.operator for statement in program.statements]
+        return "argmin" in operators and ("abs" in operators or call.values == "positive")
+
+    program = replace(chain(["abs", "argmin"], "whole"), inputs=[ProgramInput("v0", "int8")])
+    assert names_of(tmp_path, program, argmin_of_positive) == ["argmin-positive_values-values-backend"]
