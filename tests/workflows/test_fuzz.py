@@ -11,10 +11,11 @@ from inductor_rig.results.journal import read_run
 from support.runs import MODELS
 
 BACKENDS = MODELS / "faulty_backends.py"
+# With this weight, the second program of seed 0 has a sinc, and one of the first three has none.
 OPERATORS = """
 [planted]
 takes = "all"
-weight = 150
+weight = 240
 operators = { sinc = "{a}.float().sinc().to({a}.dtype)", i0 = "{a}.float().i0().to({a}.dtype)" }
 """
 
