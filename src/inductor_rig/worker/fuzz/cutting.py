@@ -102,10 +102,8 @@ class ProgramCut:
     def with_one_plain_statement(self) -> ProgramCut:
         """The same calls of a program that only adds 1 to what this one reads first."""
         first = self.operations[0]
-        operand = first.operands[0]
-        code = f"{first.name} = {PLAIN_OPERATORS['add_one'].format(a=operand)}"
-        program = replace(self.program, statements=[ProgramStatement(first.name, "add_one", code, [operand])])
-        return replace(self, program=program).keeping([first.name])
+        plain = _plain_statement(first.name, first.operands[0], PLAIN_OPERATORS["add_one"])
+        return replace(self, program=replace(self.program, statements=[plain])).keeping([first.name])
 
     @property
     def runs_in_eager(self) -> bool:
@@ -288,11 +286,16 @@ def _as_operator(statement: ProgramStatement, operator: str, as_witness: bool) -
     )
 
 
+def _plain_statement(result: str, operand: str, code: str) -> ProgramStatement:
+    """A statement with this code, whose operator is in no cause's name."""
+    return ProgramStatement(result, "add_one", f"{result} = {code.format(a=operand)}", [operand])
+
+
 def _computing(program: RandomProgram, name: str, code: str) -> RandomProgram:
     """The program with a first statement that reads this input, and whose result the others read instead."""
     # No statement of a generated program has so high a number.
     result = f"v{100 + int(name[1:])}"
-    first = ProgramStatement(result, "add_one", f"{result} = {code.format(a=name)}", [name])
+    first = _plain_statement(result, name, code)
     return replace(
         program, statements=[first, *(_reading(each, name, result) for each in program.statements)]
     )
