@@ -1,7 +1,8 @@
 """The error family and the exit codes. `cli.commands` is the one place that handles them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 
@@ -49,6 +50,15 @@ class StackError(RigError):
     """A stack could not be built or verified."""
 
     exit_code = ExitCode.STACK_FAILED
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put `place`, such as a file, before the cause of an InputError from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error.cause}", error.remedy) from None
 
 
 def unknown(what: str, given: str, known: Iterable[str]) -> InputError:

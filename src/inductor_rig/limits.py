@@ -26,7 +26,7 @@ GITHUB_EVENT = 32 * MIB
 
 # Counts.
 NESTING = 32
-"""Levels of tables and lists in TOML and YAML."""
+"""Levels of tables and lists in TOML and YAML, and of `extends`."""
 REQUIREMENTS_FILES = 100
 JOBS = 250_000
 """In one run, over all its stacks and shards."""

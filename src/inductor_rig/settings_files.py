@@ -15,6 +15,9 @@ _TOML_STRING_OR_COMMENT = re.compile(
     re.DOTALL,
 )
 
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
+_FRACTION = re.compile(r"[+-]?[0-9]{0,18}\.?[0-9]{1,18}([eE][+-]?[0-9]{1,3})?")
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
@@ -36,6 +39,28 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
     if _is_deeper(table, limits.NESTING):
         raise _too_deep(source)
     return table
+
+
+def unquoted(value: Any) -> Any:
+    """The number or the switch that `value` spells in quotes, or else `value`."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if _WHOLE_NUMBER.fullmatch(text):
+        return int(text)
+    if _FRACTION.fullmatch(text):
+        return float(text)
+    return {"true": True, "false": False}.get(text, value)
+
+
+def pop_format(table: dict[str, Any], path: Path, newest: int) -> int:
+    """Take the version of its format out of a file's `table`. A file that names none has the first."""
+    version = unquoted(table.pop("format", 1))
+    if version not in range(1, newest + 1):
+        is_newer = isinstance(version, int) and version > newest
+        remedy = "Upgrade inductor-rig to read it." if is_newer else f"Write format = {newest}."
+        raise InputError(f"{path} has format {version!r:.40}; this release reads up to {newest}.", remedy)
+    return int(version)
 
 
 def _is_deeper(value: object, levels: int) -> bool:

@@ -76,7 +76,7 @@ def test_a_plan_file_saved_on_windows_reads_the_same(encoding):
         ("[p.gates]\nmin_pass = 3", "tables by device"),
         ("[p.gates.cdua]\nmin_pass = 3", "Did you mean cuda"),
         ("[p.gates.cuda]\nmin_passes = 3", "Did you mean min_pass"),
-        ("[p.gates.cuda]\nmin_pass = '3'", "whole number"),
+        ("[p.gates.cuda]\nmin_pass = 'three'", "whole number"),
         ("format = 2\n[p]", "Upgrade"),
         ("modes = ['training']\n[p]", "outside any plan"),
         ("[p]\nbatch_size = 0", "a whole number above 0"),

@@ -80,6 +80,11 @@ class Rules:
             stated["base_stack"] = None
         return replace(self, **stated)
 
+    def without_counts(self) -> Self:
+        """These rules for other models than they were written for. Of the floors, only a share fits any."""
+        shares = {selector: floor for selector, floor in self.min_pass.items() if isinstance(floor, str)}
+        return replace(self, min_pass=shares)
+
     @property
     def base(self) -> str | None:
         """The stack of this same run that the others are judged against."""

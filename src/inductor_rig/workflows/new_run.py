@@ -18,6 +18,7 @@ from inductor_rig.results.scope import Purpose
 from inductor_rig.results.variants import legend
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.suites import plans
+from inductor_rig.suites.plan_files import stack_of
 from inductor_rig.suites.planning import make_plan, requirements_for, typical_jobs
 from inductor_rig.suites.selection import Selection
 from inductor_rig.workflows.budget import within_budget
@@ -65,10 +66,10 @@ def _plan_and_target(run_options: RunOptions) -> tuple[str, ResolvedTarget]:
     machine_options = run_options.machine_options
     if not (machine_options.stack or machine_options.python):
         name = run_options.plan
-        if not name and any(plans.stack_of(plans.default_plan(device)) for device in DEVICES):
+        if not name and any(stack_of(plans.default_plan(device)) for device in DEVICES):
             name = plans.default_plan(machine_options.resources(None).gpus[0].device)
         if name:
-            return name, resolve(replace(machine_options, stack=plans.stack_of(name)))
+            return name, resolve(replace(machine_options, stack=stack_of(name)))
     resolved = resolve(machine_options)
     return run_options.plan or plans.default_plan(resolved.gpu.device), resolved
 

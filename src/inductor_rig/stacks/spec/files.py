@@ -1,21 +1,36 @@
-"""Finding stack files, and expanding each into the stacks of its matrix."""
+"""Finding stack files, laying each over the one that it extends, and expanding its matrix."""
 
 import copy
 import hashlib
 import itertools
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from inductor_rig import limits
-from inductor_rig.errors import InputError, unknown
+from inductor_rig.errors import InputError, naming, unknown
+from inductor_rig.inheritance import (
+    EXTENDS,
+    check_lineage,
+    file_beside,
+    laid_over,
+    names_a_file,
+    parent_named_by,
+)
 from inductor_rig.locations import local_then_shipped
-from inductor_rig.settings_files import read_toml
+from inductor_rig.settings_files import pop_format, read_toml
 from inductor_rig.stacks.lock.secret_variables import refuse_secret, variables_in
-from inductor_rig.stacks.spec.overrides import MATRIX_KEYS, Table, anchored, apply_overrides
+from inductor_rig.stacks.spec.overrides import (
+    MATRIX_KEYS,
+    Table,
+    anchored,
+    apply_overrides,
+    drop_other_origins,
+)
 from inductor_rig.stacks.spec.schema import Component, Stack
 from inductor_rig.stacks.spec.validation import validate
 
@@ -23,23 +38,30 @@ __all__ = ["Component", "Stack", "load_stacks", "stack_files", "stacks_in"]
 
 FORMAT = 2
 """It differs from format 1, that of a file which names none, only in refusing every secret."""
+_FILES = "[!.]*.toml"
 
 
 def stack_files() -> dict[str, Path]:
     """The files in `envs/` by name. A local one hides the shipped one of the same name."""
     folders = reversed(local_then_shipped("envs"))
-    found = {path.stem: path for folder in folders for path in folder.glob("[!.]*.toml")}
+    found = {path.stem: path for folder in folders for path in folder.glob(_FILES)}
     return dict(sorted(found.items()))
+
+
+@dataclass(frozen=True)
+class _Described:
+    """What a stack file says, together with the files that it extends."""
+
+    table: Table
+    paths: tuple[Path, ...]
+    """The file, then its parent, and so on."""
 
 
 def load_stacks(reference: str, overrides: Sequence[str] = ()) -> tuple[Stack, ...]:
     """The stacks of a name in `envs/`, of one id in a matrix there, or of a file."""
-    path, name, table = _find(reference)
-    try:
-        return stacks_in(name, table, overrides)
-    except InputError as error:
-        where = f"{path} with --set" if overrides else path
-        raise InputError(f"{where}: {error.cause}", error.remedy) from None
+    name, described = _find(reference)
+    with naming(" extending ".join(map(str, described.paths)) + (" with --set" if overrides else "")):
+        return stacks_in(name, described.table, overrides)
 
 
 def stacks_in(name: str, table: Table, overrides: Sequence[str]) -> tuple[Stack, ...]:
@@ -47,36 +69,66 @@ def stacks_in(name: str, table: Table, overrides: Sequence[str]) -> tuple[Stack,
     return tuple(replace(validate(member), name=label) for label, member in members.items())
 
 
-def _find(reference: str) -> tuple[Path, str, Table]:
+def _find(reference: str) -> tuple[str, _Described]:
     files = stack_files()
     if reference in files:
-        return files[reference], _safe(reference), _read(files[reference])
-    if "/" in reference or reference.lower().endswith(".toml"):
+        return _safe(reference), _read(files[reference])
+    if names_a_file(reference):
         path = Path(reference).expanduser()
-        return path, _safe(path.stem), _read(path)
+        return _safe(path.stem), _read(path)
     known = list(files)
-    for path, name, table in _members(files):
+    for name, member in _members(files):
         if name == reference:
-            return path, name, table
+            return name, member
         known.append(name)
     raise unknown("stack", reference, known)
 
 
-def _members(files: dict[str, Path]) -> Iterator[tuple[Path, str, Table]]:
+def _members(files: dict[str, Path]) -> Iterator[tuple[str, _Described]]:
     for stem, path in files.items():
         try:
-            members = _expand(_safe(stem), _read(path))
+            described = _read(path)
+            members = _expand(_safe(stem), described.table)
         except InputError:
             # A broken file says so when it is asked for by name.
             continue
-        yield from ((path, name, table) for name, table in members.items())
+        yield from ((name, replace(described, table=table)) for name, table in members.items())
 
 
-def _read(path: Path) -> Table:
+def _read(path: Path, heirs: tuple[Path, ...] = ()) -> _Described:
+    """The file laid over its parent. `heirs` are the files that extend it, the nearest last."""
+    table = _own_table(path)
+    parent = _Described({"components": {}}, ())
+    if EXTENDS in table:
+        lineage = (*heirs, path.resolve())
+        with naming(path):
+            parent_path = _parent_file(parent_named_by(table.pop(EXTENDS)), lineage[-1])
+            check_lineage([str(file) for file in (*lineage, parent_path)])
+        parent = _read(parent_path, lineage)
+    for name, component in parent.table["components"].items():
+        for key in table["components"].get(name, ()):
+            drop_other_origins(name, component, key)
+    with naming(path):
+        return _Described(laid_over(parent.table, table), (path, *parent.paths))
+
+
+def _parent_file(reference: str, heir: Path) -> Path:
+    """A name is looked for beside `heir`, then as `--stack` does. It never means `heir` itself."""
+    if names_a_file(reference):
+        return file_beside(heir, reference)
+    folders = [heir.parent, *local_then_shipped("envs")]
+    others = [
+        path for folder in folders for path in folder.glob(_FILES) if os.path.realpath(path) != str(heir)
+    ]
+    for path in others:
+        if path.stem == reference:
+            return path.resolve()
+    raise unknown("stack to extend", reference, (path.stem for path in others))
+
+
+def _own_table(path: Path) -> Table:
     table = read_toml(path)
-    if (version := table.pop("format", 1)) not in (1, FORMAT):
-        remedy = "Upgrade the tool." if isinstance(version, int) else "Give a number, without quotes."
-        raise InputError(f"{path} has format {version!r:.40}; this release reads 1 and {FORMAT}.", remedy)
+    version = pop_format(table, path, FORMAT)
     if not table:
         raise InputError(f"{path} describes no stack.", "Give it a device and a [components.torch] table.")
     components = table.get("components", {})
@@ -84,14 +136,14 @@ def _read(path: Path) -> Table:
         raise InputError(
             f"{path}: a component must be a table.", 'Write [components.torch], then version = "…".'
         )
+    if any(EXTENDS in keys for keys in (*components.values(), table.get("env")) if isinstance(keys, dict)):
+        raise InputError(f"{path}: {EXTENDS} is a key of the stack.", "Move it above the first table.")
     folder = path.resolve().parent
     components = {name: _with_text(anchored(keys, folder), "build_env") for name, keys in components.items()}
     table = _with_text(anchored(table, folder), "env") | {"components": components}
-    try:
+    with naming(path):
         for name, value in variables_in(table):
             refuse_secret(name, value, is_format_1=version == 1)
-    except InputError as error:
-        raise InputError(f"{path}: {error.cause}", error.remedy) from None
     return table
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from inductor_rig.credentials import redact
 from inductor_rig.errors import InputError, unknown
+from inductor_rig.inheritance import INHERITED
 from inductor_rig.settings_files import parse_toml
 from inductor_rig.stacks.lock.secret_variables import refuse_secret
 from inductor_rig.stacks.source.addresses import is_path
@@ -73,12 +74,17 @@ def keys_set_by(overrides: Sequence[str]) -> frozenset[tuple[str, str]]:
 def _assign_to_component(name: str, component: Table, key: str, text: str) -> None:
     if key.partition(".")[0] not in COMPONENT_KEYS:
         raise unknown(f"key of {name}", key, COMPONENT_KEYS)
+    drop_other_origins(name, component, key)
+    _assign(component, key, text)
+
+
+def drop_other_origins(name: str, component: Table, key: str) -> None:
+    """Take out of `component` what cannot stand beside `key`, which is about to be set."""
     if key in ("commit", "branch") and "path" in component:
         component["repo"] = component["path"]
     if name != ONEAPI:
         for displaced in _DISPLACED.get(key, ()):
             component.pop(displaced, None)
-    _assign(component, key, text)
 
 
 def _assign(table: Table, key: str, text: str) -> None:
@@ -126,7 +132,7 @@ def anchored(table: Table, folder: Path) -> Table:
 
 
 def _names_a_path(key: str, value: str) -> bool:
-    if "\0" in value:
+    if "\0" in value or value == INHERITED:
         return False
     if key in ("repo", "indexes"):
         return is_path(value)

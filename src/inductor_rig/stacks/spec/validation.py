@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from inductor_rig.credentials import redact
 from inductor_rig.devices.vendors import DEVICES, FLAVOUR_PATTERN
 from inductor_rig.errors import InputError, unknown
+from inductor_rig.inheritance import EXTENDS
 from inductor_rig.stacks.source import git
 from inductor_rig.stacks.source.recipes import RECIPES
 from inductor_rig.stacks.spec.requirements import parse_requirement, specifier
@@ -30,7 +31,7 @@ _EXPECTED = {
 
 
 def validate(table: Mapping[str, Any]) -> Stack:
-    _check_keys("stack key", table, STACK_KEYS)
+    _check_keys("stack key", table, (*STACK_KEYS, EXTENDS))
     for name, component in table.get("components", {}).items():
         for key in component.keys() & STACK_KEYS:
             raise InputError(f"{key} is a key of the stack, not of {name}.", "Move it above the first table.")
