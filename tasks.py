@@ -12,6 +12,4 @@ from inductor_rig.cli.usage import check_usage
 
 __all__ = ["namespace"]
 
-# Invoke loads this file between reading its own options and the tasks', and offers no other hook there.
-if hasattr(program, "core"):
-    check_usage(program, namespace)
+check_usage(program)

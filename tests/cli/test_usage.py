@@ -1,11 +1,16 @@
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import invoke
 import pytest
+from invoke.parser import Parser, ParserContext
 
+from inductor_rig.cli import examples
 from inductor_rig.cli.program import main, namespace
+from inductor_rig.cli.usage import check_usage
 from support.nights import ACCURACY, accuracy_csv, run, stored
 
 ROOT = Path(__file__).parents[2]
@@ -66,10 +71,17 @@ def test_a_value_may_be_a_tasks_name_or_start_with_dashes(call, ours):
     assert call(f"accept --run {ours} --reason nightly --link --x --dry-run")[0] == 0
 
 
+def assert_opens_with(out, purpose, command):
+    first, second, *_ = out.split("\n\n")
+    assert " ".join(first.split()).startswith(purpose) and second.startswith(f"Examples:\n  {command}")
+    assert max(map(len, out.splitlines())) <= 100
+
+
 @pytest.mark.parametrize("name", namespace.task_names)
 def test_help_shows_every_option_and_which_take_values(call, name):
     code, out, _ = call(f"{name} --help")
     assert code == 0 and call(f"--help {name}")[1] == out
+    assert_opens_with(out, namespace[name].__doc__, f"inductor-rig {name} ")
     options = namespace[name].options
     for option in options:
         spelled = "\n  " + ", ".join(option.spellings(options))
@@ -88,6 +100,8 @@ def test_invoke_and_nox_behave_as_the_script_does():
         done = start(*words)
         assert done.returncode == 2 and "needs a value" in done.stderr
     assert "\nGates:\n" in start(*invoke, "--help", "accuracy").stdout
+    assert "\nExamples:\n  nox -s inductor_accuracy -- --suite " in start(*nox, "--help").stdout
+    assert "Did you mean accuracy?" in start(*invoke, "acuracy").stderr
 
 
 def test_accept_takes_repeated_names_and_globs_and_an_exact_name_wins(call):
@@ -161,3 +175,52 @@ def test_a_search_notes_the_options_that_it_cannot_use(task, given, note):
 def test_a_file_without_suite_is_told_the_option(call, line):
     code, _, errors = call(line)
     assert code == 2 and "mine.py is given without --suite" in errors and "--suite mine.py" in errors
+
+
+@pytest.mark.parametrize("words", ["", "--help"])
+def test_the_programs_help_opens_with_its_purpose_and_examples(call, words):
+    code, out, _ = call(words)
+    assert_opens_with(out, "Check that PyTorch's Inductor and Triton", "inductor-rig accuracy")
+    assert code == 0 and "--pty" not in out and all(f"\n  {name} " in out for name in namespace.task_names)
+
+
+@pytest.mark.parametrize(
+    "example",
+    [*examples.OF_THE_PROGRAM, *(f"{name} {each}" for name, own in examples.BY_TASK.items() for each in own)],
+)
+def test_every_example_is_understood(example):
+    name, *words = shlex.split(example)
+    task = namespace[name]
+    [parsed] = Parser([ParserContext(name, args=task.get_arguments())]).parse_argv([name, *words])
+    values = {option.flag: option.parsed(parsed.as_kwargs[option.name]) for option in task.options}
+    assert all(values[task.flags[word].flag] is not None for word in words if word.startswith("-"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("acuracy", "Did you mean accuracy?"),
+        ("--help acuracy", "Did you mean accuracy?"),
+        ("unit_tests --suite x", "Did you mean unit-tests?"),
+        ("xyzzy", "`inductor-rig --help` says what each task does"),
+        ("--suite x accuracy", "--suite comes before any task"),
+        ("gate .", "Write `gate --run .`"),
+        ("unit-tests .", "Write `unit-tests --suite .`"),
+        ("accuracy --models Bert T5", "'T5' belongs to no option of accuracy"),
+    ],
+)
+def test_a_word_that_is_not_understood_gets_a_suggestion(call, line, message):
+    code, _, errors = call(line)
+    assert code == 1 and message in errors
+
+
+def test_a_task_of_ones_own_keeps_its_words(capsys, monkeypatch):
+    @invoke.task(aliases=["hi"])
+    def greet(context, name):
+        print(name)
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
+    program = invoke.Program(namespace=invoke.Collection(greet, *namespace.tasks.values()))
+    check_usage(program)
+    program.run(["invoke", "hi", "there"])
+    assert capsys.readouterr().out == "there\n"

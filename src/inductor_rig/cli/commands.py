@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from invoke.context import Context
 from invoke.tasks import Task
 
+from inductor_rig.cli import examples
 from inductor_rig.cli.arguments import Arguments, DryRunArguments, Option
 from inductor_rig.cli.streams import tolerate_closed_output
 from inductor_rig.credentials import masked
@@ -32,6 +33,10 @@ class Command(Task[Callable[..., None]]):
     options: Sequence[Option[Any]]
     run_with: Callable[[dict[str, Any]], ExitCode]
     """Runs it with options as they were typed, by name."""
+
+    @property
+    def examples(self) -> Sequence[str]:
+        return examples.BY_TASK[self.__name__.replace("_", "-")]
 
     @property
     def flags(self) -> dict[str, Option[Any]]:

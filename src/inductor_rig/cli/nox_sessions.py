@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shlex
 
 import nox
 
@@ -17,7 +18,7 @@ def _register(name: str, summary: str, *words: str) -> None:
     def run(session: nox.Session) -> None:
         # Stacks are named by their content and shared with Invoke, which Nox's own environments cannot be.
         with contextlib.chdir(session.invoked_from):
-            main([*words, *session.posargs])
+            main([*words, *session.posargs], typed_as=f"nox -s {shlex.quote(name)} --")
 
     run.__doc__ = summary
     nox.session(name=name, venv_backend="none", default=False)(run)

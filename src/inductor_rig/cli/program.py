@@ -24,6 +24,8 @@ from inductor_rig.cli.tasks import (
 )
 from inductor_rig.cli.usage import check_usage
 
+_NAME = "inductor-rig"
+
 namespace = Collection(
     *(running.accuracy, running.perf, running.nightly, running.resume, running.repro),
     *(kernels.kernels, kernels.bench, replay.replay, pr.pr, explain.explain, bisect.bisect),
@@ -34,13 +36,10 @@ namespace = Collection(
 )
 
 
-class _Program(Program):
-    def parse_tasks(self) -> None:
-        check_usage(self, namespace)
-        super().parse_tasks()
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None, typed_as: str = "") -> None:
     tolerate_closed_output()
-    program = _Program(name="inductor-rig", binary="inductor-rig", namespace=namespace, version=__version__)
-    program.run(None if arguments is None else ["inductor-rig", *arguments])
+    program = Program(
+        name=_NAME, binary=_NAME, binary_names=[_NAME], namespace=namespace, version=__version__
+    )
+    check_usage(program, typed_as)
+    program.run(None if arguments is None else [_NAME, *arguments])

@@ -1,31 +1,71 @@
-"""What Invoke's parser does not do: grouped help, and noticing an option that has lost its value."""
+"""What Invoke's parser does not do: our help, suggestions, and noticing an option that has lost its value."""
 
+import os
 import shlex
-import shutil
-import sys
-import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NoReturn
 
-from invoke.collection import Collection
 from invoke.exceptions import Exit, ParseError
 from invoke.program import Program
 
-from inductor_rig.cli.arguments import Group, Option
+from inductor_rig.cli.arguments import Option
 from inductor_rig.cli.commands import Command
+from inductor_rig.cli.help_text import program_help, task_help
+from inductor_rig.credentials import masked
 from inductor_rig.errors import ExitCode, InputError, unknown
 
-FLAG_WIDTH = 30
+
+def check_usage(program: Program, typed_as: str = "") -> None:
+    """Make `program` show our help and refuse misused options, once it has loaded its tasks.
+
+    `typed_as` is what stands for the program and the task in a task's help, as for a Nox session.
+    """
+    parse_tasks, print_help = program.parse_tasks, program.print_help
+
+    def parse_checked_tasks() -> None:
+        _check_first_task(program)
+        _check_options(program, typed_as)
+        parse_tasks()
+
+    def print_our_help() -> None:
+        tasks = _our_tasks(program)
+        if tasks.keys() == program.collection.task_names.keys():
+            print(program_help(program.binary_names[0], tasks))
+        else:
+            print_help()
+
+    # Invoke's own program is running already when it imports tasks.py, so it cannot be subclassed.
+    vars(program).update(parse_tasks=parse_checked_tasks, print_help=print_our_help)
 
 
-def check_usage(program: Program, namespace: Collection) -> None:
-    """Show a task's help, or refuse a misused option, before `program` parses the tasks' options."""
-    tasks: Mapping[str, Command] = namespace.tasks
+def _our_tasks(program: Program) -> dict[str, Command]:
+    """The tasks by name, without those that a team has added in its own tasks.py."""
+    tasks = {name: program.collection[name] for name in program.collection.task_names}
+    return {name: task for name, task in tasks.items() if isinstance(task, Command)}
+
+
+def _task_names(program: Program) -> set[str]:
+    return {each for name, aliases in program.collection.task_names.items() for each in (name, *aliases)}
+
+
+def _check_first_task(program: Program) -> None:
+    asked, names = program.args.help.value, _task_names(program)
+    for word in [asked] if isinstance(asked, str) else program.core.unparsed[:1]:
+        if word not in names:
+            raise _usage_error(_unknown_task(word, names, program.binary_names[0]))
+
+
+def _check_options(program: Program, typed_as: str) -> None:
+    tasks, names, words = _our_tasks(program), _task_names(program), program.core.unparsed
+
+    def show_help(name: str) -> NoReturn:
+        print(task_help(typed_as or f"{program.binary_names[0]} {name}", tasks[name]))
+        raise Exit
+
     if (asked := program.args.help.value) in tasks:
-        _show_help(program, asked, tasks[asked])
+        show_help(asked)
     core = set(program.initial_context.flag_names())
-    words = program.core.unparsed
     name, flags, seen, skip = "", dict[str, Option[Any]](), set[str](), False
     for previous, word, following in zip_longest(["", *words][:-1], words, words[1:]):
         flag, equals, attached = word.partition("=")
@@ -33,10 +73,10 @@ def check_usage(program: Program, namespace: Collection) -> None:
             skip = False
         elif word in tasks:
             name, flags, seen = word, tasks[word].flags, set()
-        elif not name:
+        elif word in names or not name:
             return
         elif word in ("--help", "-h"):
-            _show_help(program, name, tasks[name])
+            show_help(name)
         elif (option := flags.get(flag)) and not option.is_switch:
             _check_value(option, flag, attached if equals else following, bool(equals), flags, core)
             if option.name in seen and not option.may_repeat:
@@ -45,9 +85,28 @@ def check_usage(program: Program, namespace: Collection) -> None:
             skip = not equals
         elif flag.startswith("--") and flag not in flags and flag not in core:
             raise _usage_error(unknown(f"option of {name}", flag, flags))
-        elif word.endswith(".py") and "--suite" in flags and previous not in core:
-            remedy = f"Write `{name} --suite {shlex.quote(word)}`."
-            raise _bad_input(InputError(f"{word} is given without --suite.", remedy))
+        elif not word.startswith("-") and previous not in core:
+            raise _stray_word(word, name, flags)
+
+
+def _unknown_task(word: str, names: set[str], program: str) -> InputError:
+    if word.startswith("-"):
+        return InputError(
+            f"{word.partition('=')[0]} comes before any task.", f"Write `{program} TASK [OPTIONS]`."
+        )
+    error = unknown("task", word, names)
+    return InputError(error.cause, f"{error.remedy}\n`{program} --help` says what each task does.")
+
+
+def _stray_word(word: str, task: str, flags: Mapping[str, Option[Any]]) -> Exception:
+    """The error for a word that belongs to no option. A path most likely lacks --run or --suite."""
+    flag = next((flag for flag in ("--run", "--suite") if flag in flags), "")
+    if flag and (word.endswith(".py") or os.path.lexists(word)):
+        remedy = f"Write `{task} {flag} {shlex.quote(word)}`."
+        error = InputError(f"{word} is given without {flag}.", remedy)
+        return _bad_input(error) if word.endswith(".py") else _usage_error(error)
+    remedy = f"Join the items of a list with commas. `{task} --help` lists the options."
+    return _usage_error(InputError(f"{masked(word)[:80]!r} belongs to no option of {task}.", remedy))
 
 
 def _check_value(
@@ -72,28 +131,3 @@ def _bad_input(error: InputError) -> Exit:
 def _usage_error(error: InputError) -> ParseError:
     """Exits 1, as Invoke's own usage errors do."""
     return ParseError(f"error: {error}")
-
-
-def _show_help(program: Program, name: str, task: Command) -> None:
-    width = min(max(shutil.get_terminal_size().columns, 70), 120)
-    parts = [f"Usage: {program.binary} [--core-opts] {name} [--options]"]
-    parts.append(textwrap.fill(task.__doc__ or "", width))
-    for group in Group:
-        if options := [option for option in task.options if option.group == group]:
-            parts.append(
-                "\n".join(
-                    [f"{group.value}:", *(_described(option, task.options, width) for option in options)]
-                )
-            )
-    sys.stdout.write("\n\n".join(parts) + "\n\n")
-    raise Exit
-
-
-def _described(option: Option[Any], others: Sequence[Option[Any]], width: int) -> str:
-    spelling = "  " + ", ".join(option.spellings(others)) + ("" if option.is_switch else " VALUE")
-    text = option.description + (" Required." if option.is_required else "")
-    indent = " " * FLAG_WIDTH
-    lines = textwrap.fill(
-        text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
-    )
-    return spelling + lines[len(spelling) :] if len(spelling) < FLAG_WIDTH - 1 else f"{spelling}\n{lines}"
