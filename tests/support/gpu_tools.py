@@ -176,7 +176,7 @@ def xpu_smi(every_gpu, arguments):
             low, high = map(int, span.split(","))
             if version == 2 and low >= high:
                 sys.exit("Invalid frequency range values. Min frequency must be less than max frequency")
-            # The kernel keeps frequencies in steps of 50 MHz.
+            # The kernel is assumed to keep frequencies in steps of 50 MHz.
             set_clock(
                 gpus[int(index)], f"tile{tile}", ",".join(str(round(end / 50) * 50) for end in (low, high))
             )

@@ -2,6 +2,9 @@
 
 Where a ReLU's input is within rounding of 0, either side may rightly get the other slope, and a whole row of
 a gradient changes. So may an argmax near a tie. That depends on the very weights, and seldom comes back.
+
+If the trials are independent, a fault that shows with two sets of weights in three is missed 3% of the time,
+and a flip that shows with one set in ten fails the job about 3 times in 100,000.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""The global settings that PyTorch's harness makes before it times, and the timing protocol's version."""
+"""The global settings that PyTorch's harness makes before it times, and the timing protocol's version.
+
+Three kinds of its settings are left alone. `persistent_reductions`, `split_reductions` and `divisible_by_16`
+are set to their defaults there, and `--env` must be able to change them. Those of the minifier and the
+TorchScript fusers concern no job. And `torch.manual_seed` stays as it is, since retrials need other seeds.
+"""
 
 from __future__ import annotations
 
