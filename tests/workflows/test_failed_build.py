@@ -11,6 +11,7 @@ import pytest
 
 from inductor_rig.results.journal import read_run
 from support import nights
+from support.actions_runner import outputs_in
 from support.packages import make_wheel, patch, publish, serve
 from support.runs import statuses_by
 
@@ -19,6 +20,8 @@ def test_a_failed_build_leaves_a_run_that_the_next_try_replaces(quick_world, tas
     world = quick_world
     world.widget.change("Spoil", builds=False)
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "step.md")
+    monkeypatch.setenv("GITHUB_OUTPUT", "outputs")
+    monkeypatch.setenv("RUNNER_TEMP", ".")
 
     code, verdict = world.answer("accuracy", *world.options, "--out", "night")
 
@@ -28,6 +31,9 @@ def test_a_failed_build_leaves_a_run_that_the_next_try_replaces(quick_world, tas
     assert stack.failure.startswith("widget: the build of") and stack.commits["widget"]
     assert "uv --no-progress" in Path("night/logs/build.log").read_text()
     assert "widget: the build of" in Path("step.md").read_text()
+    outputs = outputs_in("outputs")
+    assert (outputs["verdict"], outputs["missing"], Path(outputs["run"]).name) == ("incomplete", "2", "night")
+    assert "widget: the build of" in outputs["headline"] and Path(outputs["summary"]).is_file()
     assert task("gate").code == 5
     refused = task("repro", "--models", "First")
     assert (refused.code, "was not built" in refused.err) == (5, True)

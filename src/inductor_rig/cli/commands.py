@@ -17,6 +17,7 @@ from invoke.tasks import Task
 
 from inductor_rig.cli import examples
 from inductor_rig.cli.arguments import Arguments, DryRunArguments, Option
+from inductor_rig.cli.github_actions import tell_verdict, workflow_commands
 from inductor_rig.cli.streams import tolerate_closed_output
 from inductor_rig.credentials import masked
 from inductor_rig.errors import ExitCode, InfrastructureError, InputError, RigError
@@ -110,14 +111,17 @@ def exit_on_failure(action: Callable[[], ExitCode]) -> None:
     supply_home_variable()
     # A large run is millions of records with no cycles, which the collector would search again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        code = _with_system_errors(action)
-    except RigError as error:
-        print(f"error: {masked(str(error))}", file=sys.stderr)
-        code = error.exit_code
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        code = ExitCode.INTERRUPTED
+    with workflow_commands(allowed=False):
+        try:
+            code = _with_system_errors(action)
+        except RigError as error:
+            print(f"error: {masked(str(error))}", file=sys.stderr)
+            tell_verdict("incomplete", str(error))
+            code = error.exit_code
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            tell_verdict("incomplete", "Interrupted.")
+            code = ExitCode.INTERRUPTED
     if code:
         raise SystemExit(int(code))
 

@@ -16,6 +16,8 @@ from inductor_rig.stacks.description import components_of, modifications_of
 STEP_SUMMARY_LIMIT = MIB
 """GitHub drops the whole of a step's summary that is any larger."""
 
+# GitHub refuses an issue or a comment of more than 65,536 characters, and a workflow adds some of its own.
+_COMMENT_LIMIT = 60_000
 _CUT_SHORT = b"\n\n*Cut short here. The rest is in summary.md and report.html.*\n"
 
 
@@ -28,6 +30,13 @@ def job_summary(gate_report: GateReport) -> str:
     pieces += _stacks(gate_report)
     pieces += rendered(run_blocks(summary))
     return "\n\n".join(pieces) + "\n"
+
+
+def cut_for_comment(text: str) -> str:
+    """As many whole paragraphs of the Markdown `text` as fit a comment or an issue."""
+    if len(text) <= _COMMENT_LIMIT:
+        return text
+    return text[:_COMMENT_LIMIT].rpartition("\n\n")[0] + "\n\n*Cut short.*\n"
 
 
 def append_step_summary(gate_report: GateReport) -> None:

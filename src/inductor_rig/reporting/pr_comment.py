@@ -4,11 +4,8 @@ from inductor_rig.analysis.gates.base_stack import ungated_changes
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.measures import Change
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE
-from inductor_rig.reporting.job_summary import job_summary
+from inductor_rig.reporting.job_summary import cut_for_comment, job_summary
 from inductor_rig.reporting.markdown import escaped, table
-
-# GitHub refuses a comment of more than 65,536 characters.
-_LIMIT = 60_000
 
 
 def comment(gate_report: GateReport) -> str:
@@ -27,8 +24,7 @@ def comment(gate_report: GateReport) -> str:
     ]
     headings = ["Job", "Base", "Head", "Change", "95% interval", "Runs", ""]
     blocks = [headline, *changes, *table(headings, rows), rest]
-    text = "\n\n".join(blocks)
-    return text if len(text) <= _LIMIT else text[:_LIMIT].rpartition("\n\n")[0] + "\n\n*Cut short.*\n"
+    return cut_for_comment("\n\n".join(blocks))
 
 
 def _direction(change: Change, limit: float) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from inductor_rig.cli.arguments import DryRunArguments, JsonArguments, optional, required
 from inductor_rig.cli.commands import command, print_json
+from inductor_rig.cli.github_actions import tell_verdict
 from inductor_rig.cli.options.gate import RuleArguments
 from inductor_rig.cli.options.jobs import ExplainingArguments, ModelArguments, NarrowingArguments
 from inductor_rig.cli.tasks.running import conclude, show_forecast, showing_failed_build
@@ -34,6 +35,7 @@ def pr(arguments: PrArguments) -> ExitCode:
         progress.say(
             "The body has no line that begins with RUN_INDUCTOR: or RUN_TORCHBENCH:, so nothing is run."
         )
+        tell_verdict("not asked", "The body asks for no run.")
         if arguments.json:
             print_json({"configs": [], "verdict": "not asked"})
         return ExitCode.OK

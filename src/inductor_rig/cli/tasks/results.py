@@ -17,6 +17,7 @@ from inductor_rig.cli.arguments import (
     switch,
 )
 from inductor_rig.cli.commands import command, print_json, print_notes
+from inductor_rig.cli.github_actions import tell_run, tell_verdict
 from inductor_rig.cli.options.gate import GateArguments, LabelArguments, ResultsArguments, RuleArguments
 from inductor_rig.cli.parsers import absolute_path, latest_run, name_list, one_of, run_path
 from inductor_rig.errors import ExitCode, InfrastructureError, InputError
@@ -38,6 +39,7 @@ def gate(arguments: GateArguments) -> ExitCode:
     run = arguments.open_run()
     given, defaults = arguments.rules(), arguments.labels()
     gate_report = by_planned_rules(run, lambda stored: judge_run(run, stored.overridden_by(given), defaults))
+    tell_run(gate_report)
     if arguments.json:
         print_json(gate_report.as_json())
     else:
@@ -237,6 +239,7 @@ def dashboard(arguments: DashboardArguments) -> ExitCode:
     choices = (arguments.series, arguments.since, arguments.title, arguments.reproducers)
     built = build_dashboard(DashboardOptions(history, arguments.to, arguments.labels(), baseline, *choices))
     notes = [*built.notes, *arguments.label_notes([history])]
+    tell_verdict(built.verdict, built.heading)
     if arguments.json:
         print_json({**vars(built), "index": str(built.index), "notes": notes})
     else:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from inductor_rig.cli.arguments import Group, JsonArguments, optional
 from inductor_rig.cli.commands import command, print_json, print_notes
+from inductor_rig.cli.github_actions import set_run_outputs, tell_run
 from inductor_rig.cli.options.gate import RuleArguments
 from inductor_rig.cli.options.jobs import (
     DEFAULT_EXPLAIN_LIMIT,
@@ -215,6 +216,7 @@ def showing_failed_build(arguments: JsonArguments) -> Iterator[None]:
         typed = StoredCommand(arguments.command, arguments.as_typed, str(Path.cwd()))
         store_command(typed, error.gate_report.run.path)
         append_step_summary(error.gate_report)
+        set_run_outputs(error.gate_report)
         if arguments.json:
             print_json(error.gate_report.as_json())
         raise
@@ -244,6 +246,7 @@ def show_verdict(gate_report: "GateReport", as_json: bool, **fields: object) -> 
     from inductor_rig.reporting.reports import append_step_summary
 
     append_step_summary(gate_report)
+    tell_run(gate_report)
     if not as_json:
         show_gate_report(gate_report)
     else:
