@@ -38,6 +38,8 @@ class Step:
     earlier: Point | None = None
     later: Point | None = None
     """The run before `previous`, or after `point`, if the step could as well be one run to that side."""
+    is_adjusted: bool = False
+    """Its levels are not as measured, but without what a busy machine added."""
 
     @property
     def kind(self) -> StepKind:
@@ -149,7 +151,8 @@ class Series:
             ]
         least_ratio = SMALLEST[measure.quantity]
         smallest = math.log(least_ratio)
-        for index, before, after in find_steps(values, eager, smallest):
+        for shift in find_steps(values, eager, smallest):
+            index, before, after = shift.start, shift.before, shift.after
             # A run at neither level could belong to either.
             odd_last = index > 1 and abs(values[index - 1] - before) > smallest / 2
             odd_first = index + 1 < len(points) and abs(values[index] - after) > smallest / 2
@@ -159,6 +162,7 @@ class Series:
                 Change(self.config, self.model, measure, math.exp(before), math.exp(after), least_ratio),
                 earlier=points[index - 2] if odd_last else None,
                 later=points[index + 1] if odd_first else None,
+                is_adjusted=shift.is_adjusted,
             )
 
 

@@ -46,6 +46,7 @@ class SeriesStep:
             "after": change and change.after,
             "unit": change.measure.unit if change else "",
             "ratio": step.ratio,
+            "adjusted": step.is_adjusted,
         }
 
 

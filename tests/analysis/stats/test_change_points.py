@@ -90,3 +90,17 @@ def test_eager_tells_a_busy_host_from_a_step(eager_share):
         found += any(abs(each.start - at) <= 1 and each.size > 0 for each in find_steps(values, eager))
         found_blind += bool({at - 1, at, at + 1} & slowdowns(values))
     assert (alarms <= 6, found >= 51, found_blind < 30) == (True, True, True), (alarms, found, found_blind)
+
+
+def test_a_step_has_its_measured_size_though_eager_slowed_too():
+    values = [0] * 12 + [math.log(600)] * 4 + [0] * 12
+    eager = [0] * 12 + [math.log(1.6)] * 4 + [0] * 12
+    steps = [(step.start, math.exp(step.size), step.is_adjusted) for step in find_steps(values, eager)]
+    assert steps == [(12, pytest.approx(600), False), (16, pytest.approx(1 / 600), False)]
+
+
+def test_a_step_that_a_busy_host_hides_says_that_it_is_adjusted():
+    load = [0.2, 0.2, 0] * 4 + [0] * 12
+    values = [busy + 0.1 * (index >= 12) for index, busy in enumerate(load)]
+    [step] = find_steps(values, load)
+    assert (step.start, step.size, step.is_adjusted) == (12, pytest.approx(0.1), True)

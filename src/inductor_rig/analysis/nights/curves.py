@@ -99,6 +99,6 @@ def _steps(
 ) -> Iterator[tuple[int, float]]:
     for start, end in pairwise([-1, *breaks, math.inf]):
         nights = [at for at in values if start <= at < end]
-        for index, before, after in find_steps([values[at] for at in nights], smallest=smallest):
-            if level(before) > 0:
-                yield nights[index], level(after) / level(before)
+        for shift in find_steps([values[at] for at in nights], smallest=smallest):
+            if level(shift.before) > 0:
+                yield nights[shift.start], level(shift.after) / level(shift.before)

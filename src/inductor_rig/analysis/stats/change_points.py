@@ -2,7 +2,8 @@
 
 Medians on either side of each run propose steps. Each is then moved to where it best divides its
 neighbourhood, and the weakest is dropped, until all that remain stand out from the noise around them.
-Before that, the runs in which eager was slow too lose what the machine added to them.
+Before that, the runs in which eager was slow too lose what the machine added to them. That only serves
+to find the steps, whose levels are then taken from what was measured.
 """
 
 import math
@@ -35,6 +36,11 @@ class Shift(NamedTuple):
     """The first index of the new level."""
     before: float
     after: float
+    first: int
+    end: int
+    """The levels are the medians from `first` up to `start`, and from there up to `end`."""
+    is_adjusted: bool = False
+    """A busy machine hides it in what was measured, so its levels are without what the machine added."""
 
     @property
     def size(self) -> float:
@@ -59,6 +65,7 @@ def find_steps(
     """
     if len(values) < 2 * LASTING - 1 or max(values) - min(values) <= smallest:
         return []
+    measured = values
     if control:
         excesses = zip(_excess(values), _excess(control), strict=True)
         shared = (min(own, SENSITIVITY * of_control) for own, of_control in excesses)
@@ -66,16 +73,26 @@ def find_steps(
     shifts = _shifts(values, smallest)
     outages = [(one, other) for one, other in pairwise(shifts) if _is_outage(one, other, smallest)]
     if not outages:
-        return shifts
+        return [_as_measured(shift, measured, smallest) for shift in shifts]
     # An outage would hide any smaller step in or near it, so the rest is searched with it levelled.
     edges = {edge.start: edge for outage in outages for edge in outage}
     levelled, heights = _levelled(values, outages)
-    others = (
-        Shift(start, before + heights[start], after + heights[start])
-        for start, before, after in _shifts(levelled, smallest)
-    )
+    others = _shifts(levelled, smallest)
     new = [shift for shift in others if shift.start not in edges or shift.size * edges[shift.start].size < 0]
-    return sorted([*edges.values(), *new], key=lambda shift: shift.start)
+    measured_levelled, measured_heights = _levelled(measured, outages)
+    found = [_as_measured(edge, measured, smallest) for edge in edges.values()]
+    for shift in new:
+        shown = _as_measured(shift, measured_levelled, smallest)
+        height = (heights if shown.is_adjusted else measured_heights)[shift.start]
+        found.append(shown._replace(before=shown.before + height, after=shown.after + height))
+    return sorted(found, key=lambda shift: shift.start)
+
+
+def _as_measured(shift: Shift, measured: Sequence[float], smallest: float) -> Shift:
+    """The shift with the levels that were `measured`, if it shows in those."""
+    before, after = median(measured[shift.first : shift.start]), median(measured[shift.start : shift.end])
+    is_visible = abs(after - before) > smallest and (after - before) * shift.size > 0
+    return shift._replace(before=before, after=after) if is_visible else shift._replace(is_adjusted=True)
 
 
 def _excess(values: Sequence[float]) -> list[float]:
@@ -167,9 +184,11 @@ def _rated(values: Sequence[float], smallest: float, low: int, split: int, high:
     scatter = _MEDIAN_ERROR * noise(values[max(split - 2 * REACH, 0) : split + 2 * REACH])
 
     def view(reach: int) -> tuple[Shift, float, Sequence[float]]:
-        before, after = values[max(low, split - reach) : split], values[split : min(high, split + reach)]
+        first, end = max(low, split - reach), min(high, split + reach)
+        before, after = values[first:split], values[split:end]
         error = scatter * math.sqrt(1 / len(before) + 1 / len(after))
-        return Shift(split, median(before), median(after)), max(smallest, SIGNIFICANCE * error), after
+        shift = Shift(split, median(before), median(after), first, end)
+        return shift, max(smallest, SIGNIFICANCE * error), after
 
     shift, needed, _ = view(REACH)
     strength = abs(shift.size) / needed

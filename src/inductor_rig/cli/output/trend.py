@@ -115,6 +115,8 @@ def _change_row(change: SeriesStep, event: Event) -> Sequence[str]:
         return change.series.model, f"{step.previous.status} -> {step.point.status}"
     unit = step.change.measure.unit
     levels = f"{figure(step.change.before, unit)} -> {figure(step.change.after, unit)}"
+    if step.is_adjusted:
+        levels += ", adjusted for a busy host"
     return (
         change.series.model,
         percent(step.ratio),
