@@ -9,7 +9,7 @@ from inductor_rig.analysis.gates.statuses import Kind, StatusChange
 from inductor_rig.analysis.measures import Change
 from inductor_rig.analysis.stack_facts import StackChange
 from inductor_rig.reporting.blocks import ListingEntry, Tone
-from inductor_rig.reporting.text import counted, figure, joined
+from inductor_rig.reporting.text import counted, figure, joined, percent
 from inductor_rig.results.records import file_of
 
 TONES: Mapping[str, Tone] = {
@@ -63,7 +63,7 @@ def measured_entry(change: Change, place: str) -> ListingEntry:
     measure = change.measure
     move = f"{measure.title} {figure(change.before)} → {figure(change.after, measure.unit)}"
     confirmed = f"in each of {change.attempts} attempts" if change.is_worse and change.attempts > 1 else ""
-    detail = joined("; ", f"{change.ratio - 1:+.1%}: {move}", confirmed, change.note)
+    detail = joined("; ", f"{percent(change.ratio)}: {move}", confirmed, change.note)
     return ListingEntry(
         "failed" if change.is_worse else "passed", change.direction, change.model, detail, place
     )

@@ -43,9 +43,11 @@ def figure(value: float, unit: str = "") -> str:
 
 
 def percent(ratio: float | None) -> str:
-    """The change that a ratio stands for: +12.5%, or from three times on, 4.0x."""
+    """The change that a ratio stands for: +12.5%, or beyond a factor of three, 4.0x or 1/4.0x."""
     if ratio is None:
         return ""
+    if 0 < ratio <= 1 / 3:
+        return f"1/{1 / ratio:.1f}x"
     return f"{ratio:.1f}x" if ratio >= 3 else f"{ratio - 1:+.1%}"
 
 
