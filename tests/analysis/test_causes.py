@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from inductor_rig.analysis.causes import causes
+from inductor_rig.worker.details.protocol import AuditedKernel, AuditSummary, Details
 from support.nights import result, run
 
 
@@ -31,4 +32,25 @@ def test_wrong_values_are_left_out_of_a_cause():
         return replace(result(model, "fail_accuracy"), reason=reason)
 
     [cause] = causes(run(wrong("x", "1,004", -0.2), wrong("y", "7", "nan")).outcomes)
-    assert cause.reason == "output differs; the kernel <kernel> in act is wrong"
+    assert cause.reason.startswith(
+        "output differs in … of 8,000 elements: at [6, 3] the compiled model gives …"
+    )
+
+
+def test_wrong_results_share_a_cause_only_in_one_model_or_one_kind_of_kernel():
+    def wrong(model, *operators):
+        audit = AuditSummary("on", wrong=[AuditedKernel("k", operators=operators)] if operators else [])
+        details = Details(worst_tensor="output", audit=audit)
+        return replace(result(model, "fail_accuracy"), reason="output differs", details=details)
+
+    found = causes(
+        run(wrong("a"), wrong("b"), wrong("c", "erf"), wrong("d", "erf"), wrong("e", "sum")).outcomes
+    )
+    assert ["".join(each.job.model for each in cause.outcomes) for cause in found] == ["cd", "a", "b", "e"]
+
+
+def test_a_group_is_described_in_its_jobs_own_words():
+    reasons = {"x": "with XBLOCK=8, num_warps=2: no int8", "y": "with XBLOCK=8, num_warps=4: no int8"}
+    results = (replace(result(name, "fail_to_run"), reason=reason) for name, reason in reasons.items())
+    [cause] = causes(run(*results).outcomes)
+    assert cause.reason == "with XBLOCK=8, … no int8"

@@ -22,7 +22,7 @@ def test_the_verdict_the_totals_and_each_failures_command(tmp_path):
     assert text.startswith("## ❌ Failed: 3 of 4 jobs passed, 1 failed\n")
     assert "| huggingface amp_bf16 inference xpu accuracy | 1/2 | 1 |  | ❌ failed |\n" in text
     assert "| huggingface amp_bf16 inference xpu performance | 2/2 |  | 1.00x over 2 | ✅ ok |\n" in text
-    assert "**1 job: timeout** no result in 60 s" in text
+    assert "**1 job: timeout:** no result in 60 s" in text
     assert "`inductor-rig repro --run run --models T5`" in text
 
 

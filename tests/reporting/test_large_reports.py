@@ -42,6 +42,6 @@ def test_many_changes_are_told_by_file(task):
     done = task("gate", "--run", "after", "--baseline", "before")
     assert done.code == 4
     assert (
-        "  missing  100 tests of test/f0.py (unit cuda accuracy): pass → absent: "
-        "test_dot[0-a, x], test_dot[3-a, x] and 98 more\n"
-    ) in done.out
+        "missing 100 tests of test/f0.py (unit cuda accuracy): pass → absent: "
+        "test_dot[0-a, x], test_dot[3-a, x] and 98 more"
+    ) in " ".join(done.out.split())

@@ -218,7 +218,8 @@ def test_a_budgeted_run_says_what_it_left_out_and_is_not_published_as_a_night(qu
     done = quick_world.run(*run, "--budget", "150s", "--baseline", "history/night", "--out", "history/short")
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "left out 1 of 2 jobs, of First" in done.stdout and "75% of the 4 known kernels" in done.stdout
+    said = " ".join(done.stdout.split())
+    assert "left out 1 of 2 jobs, of First" in said and "75% of the 4 known kernels" in said
     assert re.search(r"PASSED: 1 of 1 job passed, 1 left out by the budget", done.stdout)
     _, again = quick_world.answer("gate", "--run", "history/short", "--history", "history")
     assert (again["verdict"], [each["model"] for each in again["budget"]["left_out"]]) == (

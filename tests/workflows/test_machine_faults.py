@@ -67,7 +67,8 @@ def test_a_full_disk_is_no_bug_of_pytorch_and_resume_finishes_the_run(machine, r
     machine.misbehave(FULL_DISK)
     done, result = machine.accuracy(rig, "run")
     assert (done.returncode, result.status) == (5, "infra_error"), done.stdout
-    assert "disk is full" in done.stdout and "Free some space" in done.stdout
+    said = " ".join(done.stdout.split())
+    assert "disk is full" in said and "Free some space" in said
     rig("explain", "--run", "run", **machine.variables)
     assert not list(Path("run").rglob("report.md"))
 

@@ -23,6 +23,7 @@ class CauseEntry:
     name: str
     is_new: bool
     place: str
+    description: str
     facts: list[Fact]
     code: str
     reproducer: Path | None
@@ -46,7 +47,7 @@ def _entry(gate_report: GateReport, found: FoundCause, is_new: bool) -> CauseEnt
     }
     place = joined(", ", "new" if is_new else "known", cause.status, counted(found.programs, "program"))
     shown = [Fact(name, text) for name, text in facts.items() if text]
-    return CauseEntry(cause.name, is_new, place, shown, cause.code, reproducer)
+    return CauseEntry(cause.name, is_new, place, cause.description, shown, cause.code, reproducer)
 
 
 def cause_blocks(gate_report: GateReport) -> Iterator[Block]:

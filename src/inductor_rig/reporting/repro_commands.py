@@ -43,6 +43,9 @@ class Commands:
             words = ["repro", *words[1:], *self._naming(outcome.job)]
         return self.line(words)
 
+    def resume(self, folder: Path) -> str:
+        return self.line(["resume", "--run", self._shown_path(folder)])
+
     def explain(self, folder: Path, jobs: Sequence[Job]) -> str:
         """The command that explains a few `jobs`, or else every failure of the run in `folder`."""
         models = dict.fromkeys(job.model for job in jobs)

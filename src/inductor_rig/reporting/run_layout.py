@@ -18,16 +18,17 @@ from inductor_rig.reporting.blocks import (
     plain_table,
 )
 from inductor_rig.reporting.comparisons import stack_differences
-from inductor_rig.reporting.findings import OFFER, Explained, StoredFindings
+from inductor_rig.reporting.findings import Explained, StoredFindings
+from inductor_rig.reporting.last_screen import next_step
 from inductor_rig.reporting.logs import log_path
 from inductor_rig.reporting.miscompiles import miscompile_sections
 from inductor_rig.reporting.program_causes import cause_blocks
 from inductor_rig.reporting.repro_commands import shown_path
 from inductor_rig.reporting.slowdowns import WHY_SLOWER, slowdown_entries
-from inductor_rig.reporting.summary_model import Summary, model_names, never_ran
-from inductor_rig.reporting.text import counted, printable
+from inductor_rig.reporting.summary_model import Summary, config_label, model_names, never_ran
+from inductor_rig.reporting.text import counted, joined, printable
 from inductor_rig.results.records import Outcome, StatusClass
-from inductor_rig.results.runs import Run
+from inductor_rig.stacks.spec.schema import IPEX, TORCH, TRITON
 
 CAUSES_SHOWN = 20
 JOBS_SHOWN = 24
@@ -35,10 +36,19 @@ JOBS_SHOWN = 24
 JOBS_PER_CAUSE = 2
 ROWS_SHOWN = 60
 _LINES_OF_VALUES = 4
+_MAIN_COMPONENTS = (TORCH, TRITON, IPEX)
+_NAMES_OF_UNRUN = 4
 
 
 def run_blocks(summary: Summary) -> Iterator[Block]:
     """Everything but the verdict, which is last on the screen and first in Markdown."""
+    findings = StoredFindings(summary)
+    yield from report_blocks(summary, findings)
+    yield from next_step(summary, findings)
+
+
+def report_blocks(summary: Summary, findings: StoredFindings) -> Iterator[Block]:
+    """Everything but the verdict and the next step."""
     gate_report = summary.gate_report
     for title, rows in kernel_table.last_shapes(gate_report.run):
         yield Heading(f"{title} (all of it: {kernel_table.NAME})")
@@ -49,32 +59,39 @@ def run_blocks(summary: Summary) -> Iterator[Block]:
         yield from _section(title, entries)
     yield from _section("What is new", summary.news)
     yield summary.table()
-    yield from _toolchain(gate_report.run)
-    yield from _section("Gates", summary.gates)
+    yield from _what_ran(summary)
+    yield from _section("Gates", summary.gates_beside_totals)
     for title, entries in stack_differences(gate_report.run).items():
         yield from _section(title, entries)
     yield from _section(WHY_SLOWER, slowdown_entries(gate_report))
     yield from _section("Notes", [ListingEntry("neutral", "note", "", note) for note in summary.notes])
-    yield from _findings(StoredFindings(summary))
-    if summary.accept_line:
+    yield from _findings(findings, summary.is_matrix)
+    is_next_step = any(summary.accept_line in step.commands for step in next_step(summary, findings))
+    if summary.accept_line and not is_next_step:
         yield Paragraph(summary.accept_offer, commands=[summary.accept_line])
 
 
-def finding_item(cause: Explained) -> Subject:
+def finding_item(cause: Explained, is_matrix: bool) -> Subject:
     """What `explain` found out about one cause, with the files that it wrote."""
     facts = [Fact(name, text) for name, text in cause.facts]
     for index, line in enumerate(printable(cause.values).splitlines()[:_LINES_OF_VALUES]):
         facts.append(Fact("" if index else "what", line))
     facts += [Fact(name, shown_path(path), verbatim=True) for name, path in cause.files]
     finding = cause.finding
-    return Subject(finding.model, f"{finding.config.label}: {finding.status}", facts)
+    return Subject(finding.model, f"{config_label(finding.config, is_matrix)}: {finding.status}", facts)
 
 
-def _toolchain(run: Run) -> Iterator[Block]:
-    """The host's compiler, vector instructions and driver. Compiler variables are among the notes."""
-    facts = [f"{name}: {value}" for name, value in toolchain_facts(run).items()]
-    if facts:
-        yield Paragraph("; ".join(facts))
+def _what_ran(summary: Summary) -> Iterator[Block]:
+    """The main versions, the host's toolchain and the audit. Compiler variables are among the notes."""
+    run = summary.gate_report.run
+    facts = []
+    # A matrix lists what differs between its stacks in a section of its own.
+    for stack in run.stacks[:1]:
+        versions = (f"{name} {stack.versions[name]}" for name in _MAIN_COMPONENTS if name in stack.versions)
+        facts.append(joined(": ", f"Stack {stack.name}", ", ".join(versions)))
+    facts += [f"{name}: {value}" for name, value in toolchain_facts(run).items()]
+    if text := joined(". ", "; ".join(facts), summary.audit):
+        yield Paragraph(f"{text}.")
 
 
 def _section(title: str, entries: Sequence[ListingEntry]) -> Iterator[Block]:
@@ -95,9 +112,13 @@ def _failures(summary: Summary) -> Iterator[Block]:
 
 def _cause(summary: Summary, cause: Cause, most_jobs: int) -> Iterator[Block]:
     tone: Tone = "failed" if StatusClass.of(cause.status) is StatusClass.FAILED else "missing"
-    yield Paragraph(cause.reason, Cell(f"{counted(len(cause.outcomes), 'job')}: {cause.status}", tone))
+    lead = f"{counted(len(cause.outcomes), 'job')}: {cause.status}"
+    yield Paragraph(cause.reason, Cell(f"{lead}:" if cause.reason else lead, tone))
     if never_ran(cause):
-        yield Subject(model_names(cause.outcomes), facts=list(_next_command(summary, cause.outcomes[0])))
+        yield Subject(
+            model_names(cause.outcomes, _NAMES_OF_UNRUN),
+            facts=list(_next_command(summary, cause.outcomes[0])),
+        )
         return
     for outcome in cause.outcomes[:most_jobs]:
         yield _job(summary, outcome, cause)
@@ -123,13 +144,11 @@ def _next_command(summary: Summary, outcome: Outcome) -> Iterator[Fact]:
         yield Fact("run", command, verbatim=True)
 
 
-def _findings(stored: StoredFindings) -> Iterator[Block]:
+def _findings(stored: StoredFindings, is_matrix: bool) -> Iterator[Block]:
     if stored.causes:
         yield Heading("Findings")
-    yield from map(finding_item, stored.causes[:CAUSES_SHOWN])
+    yield from (finding_item(cause, is_matrix) for cause in stored.causes[:CAUSES_SHOWN])
     if len(stored.causes) > CAUSES_SHOWN:
         yield Paragraph(f"And {len(stored.causes) - CAUSES_SHOWN:,} more, in report.html.")
     for note in stored.notes[:ROWS_SHOWN]:
         yield Paragraph(note, Cell("note:"))
-    if stored.offers:
-        yield Paragraph(OFFER, commands=stored.offers)

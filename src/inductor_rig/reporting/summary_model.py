@@ -8,9 +8,10 @@ from functools import cached_property
 
 from inductor_rig.analysis.causes import Cause, causes
 from inductor_rig.analysis.gates.budget import budgeted_plan
-from inductor_rig.analysis.gates.checks import Check, listed
+from inductor_rig.analysis.gates.checks import Check, checks_of, listed
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.gates.statuses import Kind, StatusChange
+from inductor_rig.analysis.program_causes import is_fuzzed
 from inductor_rig.analysis.totals import Totals
 from inductor_rig.errors import ExitCode
 from inductor_rig.reporting.blocks import Cell, ListingEntry, Table, Tone
@@ -52,18 +53,29 @@ class Summary:
         return len(self.stacks) > 1
 
     def label(self, config: Config) -> str:
-        return f"{config.label} on {config.stack}" if self.is_matrix and config.stack else config.label
+        return config_label(config, self.is_matrix)
+
+    def place_of(self, check: Check) -> str:
+        return self.label(check.config) if check.config else "the run"
 
     @property
     def tone(self) -> Tone:
         return _TONES[self.gate_report.exit_code]
 
-    @property
-    def headline(self) -> str:
-        outcomes = self.gate_report.run.outcomes
+    @cached_property
+    def _counts(self) -> Counter[StatusClass]:
         counts = Counter[StatusClass]()
         for totals in self.gate_report.totals:
             counts.update({status_class: totals.count(status_class) for status_class in StatusClass})
+        return counts
+
+    @property
+    def passes(self) -> str:
+        return f"{self._counts[StatusClass.PASSED]:,} of {counted(self._counts.total(), 'job')} passed"
+
+    @property
+    def headline(self) -> str:
+        outcomes, counts = self.gate_report.run.outcomes, self._counts
         if not counts.total():
             return "no jobs were planned"
         others = [
@@ -77,9 +89,19 @@ class Summary:
             )
         if (plan := budgeted_plan(self.gate_report.run)).budget and plan.left_out.jobs:
             others.append(f"{len(plan.left_out.jobs):,} left out by the budget")
-        return ", ".join(
-            [f"{counts[StatusClass.PASSED]:,} of {counted(counts.total(), 'job')} passed", *others]
-        )
+        return ", ".join([self.passes, *others])
+
+    @property
+    def audit(self) -> str:
+        """What the kernel audit did. Empty if it ran in no job."""
+        details = (outcome.result.details for outcome in self.gate_report.run.outcomes)
+        audits = [each.audit for each in details if each.audit and each.audit.has_run]
+        if not audits:
+            return ""
+        kernels = counted(sum(audit.checked for audit in audits), "kernel")
+        faulty = sum(bool(audit.wrong) for audit in audits)
+        found = f"a wrong one in {counted(faulty, 'job')}" if faulty else "none wrong"
+        return f"The audit checked {kernels} of {counted(len(audits), 'job')}, and found {found}"
 
     @property
     def why(self) -> str:
@@ -88,6 +110,19 @@ class Summary:
         more = f", and {counted(len(broken) - 1, 'more gate')}" if len(broken) > 1 else ""
         place = f" ({broken[0].subject})" if broken and self._worst_first[0].config else ""
         return f"{broken[0].detail}{place}{more}" if broken else ""
+
+    @property
+    def brief_why(self) -> str:
+        """The same without the configuration and the other gates."""
+        worst = self._worst_first[0]
+        return (
+            f"{worst.message} (on {worst.config.stack})" if worst.config and self.is_matrix else worst.message
+        )
+
+    @cached_property
+    def is_failing_by_count(self) -> bool:
+        """Whether `why` only counts jobs, as `headline` does."""
+        return self.gates[0].detail not in {entry.detail for entry in self.gates_beside_totals}
 
     @cached_property
     def _changes(self) -> Mapping[Job, StatusChange]:
@@ -118,7 +153,7 @@ class Summary:
         entries = [
             status_entry(change, self.label(change.config))
             for change in gate_report.changes
-            if change.kind is not Kind.KNOWN_FAILURE
+            if change.kind is not Kind.KNOWN_FAILURE and not _is_new_cause(change)
         ]
         entries += [
             measured_entry(change, self.label(change.config))
@@ -146,11 +181,23 @@ class Summary:
         """The gates. Those that do not hold come first."""
         return [self._gate_entry(check) for check in self._worst_first]
 
+    @property
+    def gates_beside_totals(self) -> list[ListingEntry]:
+        """The gates without the counts that `table` gives. What all configurations share is said once."""
+        gate_report = self.gate_report
+        checks = checks_of((item for item in gate_report.items if not item.is_count), gate_report.measured)
+        alike = defaultdict(list)
+        for check in sorted(checks, key=lambda check: -check.exit_code):
+            alike[check.exit_code, check.message].append(self._gate_entry(check))
+        entries = []
+        for group in alike.values():
+            is_about_all = 1 < len(group) == len(gate_report.totals)
+            entries += [replace(group[0], subject="every configuration")] if is_about_all else group
+        return entries
+
     def _gate_entry(self, check: Check) -> ListingEntry:
         tone = _TONES[check.exit_code]
-        return ListingEntry(
-            tone, _GATE_WORDS[tone], self.label(check.config) if check.config else "the run", check.message
-        )
+        return ListingEntry(tone, _GATE_WORDS[tone], self.place_of(check), check.message)
 
     @cached_property
     def _worst_first(self) -> list[Check]:
@@ -205,6 +252,15 @@ class Summary:
             [Cell(label), *(cells.get(stack, Cell("")) for stack in self.stacks)]
             for label, cells in rows.items()
         ]
+
+
+def config_label(config: Config, is_matrix: bool) -> str:
+    return f"{config.label} on {config.stack}" if is_matrix and config.stack else config.label
+
+
+def _is_new_cause(change: StatusChange) -> bool:
+    """Whether it is a new cause of random programs. Every report begins with those."""
+    return change.kind is Kind.NEW_FAILURE and is_fuzzed(change.config)
 
 
 def model_names(outcomes: Sequence[Outcome], most: int = 12) -> str:

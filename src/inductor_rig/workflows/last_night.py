@@ -8,7 +8,13 @@ from itertools import takewhile
 from pathlib import Path
 
 from inductor_rig.analysis.gates.items import Aspect, Item, State
-from inductor_rig.analysis.gates.judge import NOTHING_PASSED, GateReport, only_configs, verdict_of
+from inductor_rig.analysis.gates.judge import (
+    NO_PROGRAM_PASSED,
+    NOTHING_PASSED,
+    GateReport,
+    only_configs,
+    verdict_of,
+)
 from inductor_rig.analysis.gates.stored_verdict import read_verdict
 from inductor_rig.analysis.nights.history import History
 from inductor_rig.analysis.nights.last_night import LastNight, stops_at
@@ -52,7 +58,7 @@ def judge_last_night(history: History, runs: Sequence[PastRun], given: Rules, de
             reports.append(report)
         elif not _is_superseded(report, position, history):
             # It adds to a whole run, so it may well hold nothing but accepted failures.
-            items = tuple(item for item in report.items if item != NOTHING_PASSED)
+            items = tuple(item for item in report.items if item not in (NOTHING_PASSED, NO_PROGRAM_PASSED))
             reports.append(replace(report, items=items))
     stop = stops_at(history.nights, _latest_start(history, whole_runs))
     return LastNight(reports, gaps, _tables(folder, defaults), stop, time.time())

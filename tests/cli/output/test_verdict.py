@@ -7,6 +7,9 @@ from inductor_rig.analysis.gates.judge import judge
 from inductor_rig.cli.output.verdict import show_gate_report
 from inductor_rig.results.load import open_run
 from inductor_rig.results.rules import Rules
+from inductor_rig.results.settings import ModelRecipe, ModelSettings, ReplaySettings
+from inductor_rig.worker.corpus.protocol import ReplayParameters
+from inductor_rig.worker.details.protocol import AuditSummary
 from inductor_rig.workflows.gate import judge_run
 from support.reported import HOSTILE, judged, result, stored, timed
 
@@ -30,20 +33,19 @@ def test_failures_first_and_the_verdict_last(screen, tmp_path):
     results = [result("Bert"), result("T5", "crashed", "signal 11"), result("GPT", "crashed", "signal 6")]
     label = "huggingface amp_bf16 inference xpu accuracy"
     assert screen(judged(tmp_path / "run", [*results, result("XLNet", "not_run")])) == [
-        "2 jobs: crashed signal N",
+        "2 jobs: crashed: signal …",
         *(f"- T5 {label}", "why: signal 11", "log: run/logs/1.log"),
         "run: inductor-rig repro --run run --models T5",
         *(f"- GPT {label}", "why: signal 6", "log: run/logs/2.log"),
         "run: inductor-rig repro --run run --models GPT",
-        "1 job: not_run the job was planned but has no result",
+        "1 job: not_run: the job was planned but has no result",
         *("- XLNet", "run: inductor-rig resume --run run"),
         "Configuration Passed Failed Missing Gates",
         f"{label} 1/4 2 1 incomplete",
-        "Gates",
-        f"incomplete {label}: 1 of 4 jobs have no verdict",
-        f"failed {label}: 1 of 4 passed; all must",
-        "INCOMPLETE: 1 of 4 jobs passed, 2 failed, 1 without a verdict. "
-        f"Why: 1 of 4 jobs have no verdict ({label}), and 1 more gate.",
+        "Stack nightly: torch 2.13.0.",
+        "Next: To get a verdict for the jobs that have none:",
+        "inductor-rig resume --run run",
+        "INCOMPLETE: 1 of 4 jobs passed, 2 failed, 1 without a verdict. Why: 1 of 4 jobs have no verdict.",
     ]
 
 
@@ -105,7 +107,7 @@ def test_what_is_new_outranks_what_is_known(screen, tmp_path):
 
 def test_a_flood_of_failures_still_fits_a_screen(screen, tmp_path):
     lines = screen(judged(tmp_path / "run", [result(f"m{n}", "crashed", "no driver") for n in range(100)]))
-    assert len(lines) < 90
+    assert len(lines) < 95
     assert any(line.startswith("- 76 more: m24, m25") for line in lines)
 
 
@@ -115,3 +117,78 @@ def test_outside_text_is_neither_markup_nor_shell(screen, tmp_path):
     assert shlex.split(commands(lines)[0]) == ["inductor-rig", "repro", "--run", "a run", "--models", name]
     assert lines[1].startswith(f"- {name}")
     assert not any("\x1b" in line or "\x07" in line or line.startswith("PASSED") for line in lines)
+
+
+LONG_REASON = "RuntimeError: the launch went wrong" + ", and then more went wrong" * 20
+KERNEL = "triton_poi_fused_" + "as_strided_" * 5 + "003cac2e075e"
+MODEL = ModelSettings(recipe=ModelRecipe(source="huggingface"))
+REPLAY = ReplaySettings(replay=ReplayParameters("corpus", "key", ()))
+
+
+def with_settings(failure, settings):
+    return replace(failure, job=replace(failure.job, settings=settings))
+
+
+def after_many_notes(task, folder, results):
+    """The last 24 lines of `gate`, in a report that is longer than that."""
+    notes = [result(f"m{n}", details={"notes": [f"Note {n}."]}) for n in range(30)]
+    stored(folder, [*results, *notes])
+    lines = task("gate", "--run", folder).out.splitlines()[-24:]
+    assert [line for line in lines if len(line) > 100 and "inductor-rig" not in line] == []
+    return lines
+
+
+@pytest.mark.parametrize(
+    ("failure", "command"),
+    [
+        (with_settings(result("T5", "fail_to_run", LONG_REASON), MODEL), "explain --run run"),
+        (
+            with_settings(result(KERNEL, "fail_accuracy", LONG_REASON, suite="replay"), REPLAY),
+            "explain --run run",
+        ),
+        (
+            result("softmax", "fail_accuracy", LONG_REASON, suite="kernels"),
+            "repro --run run --models softmax",
+        ),
+        (result("a.py::one", "test_failed", LONG_REASON, suite="t"), "repro --run run --models a.py::one"),
+        (result("T5", "infra_error", LONG_REASON), "resume --run run"),
+    ],
+    ids=["model", "replay", "kernel", "unit test", "incomplete"],
+)
+def test_the_last_screen_says_what_failed_why_and_what_to_run(task, tmp_path, failure, command):
+    lines = after_many_notes(task, tmp_path / "run", [failure])
+    text = " ".join(" ".join(lines).split())
+    assert f"- {failure.job.model} {failure.status} in " in text and f"why: {LONG_REASON[:100]}" in text
+    assert text.count("Next: ") == 1 and lines[-3] == f"  inductor-rig {command}"
+    assert lines[-1].startswith(("FAILED: 30 of 31", "INCOMPLETE: 30 of 31"))
+
+
+def test_a_slowdown_is_repeated_and_a_lost_model_is_accepted(task, tmp_path):
+    stored(tmp_path / "base", [timed("slow", 2, 10), timed("lost", 2, 10)])
+    stored(tmp_path / "slower", [timed("slow", 1, 20), timed("lost", 2, 10)])
+    stored(tmp_path / "fewer", [timed("slow", 2, 10)])
+    slower, fewer = (task("gate", "--run", run, "--baseline", "base").out for run in ("slower", "fewer"))
+    assert slower.splitlines()[-3] == "  inductor-rig repro --run slower --models slow"
+    assert fewer.splitlines()[-3].startswith("  inductor-rig accept --run fewer")
+    assert fewer.count("inductor-rig accept") == 1
+
+
+def test_the_last_line_gives_no_count_of_one_configuration_as_the_runs(screen, tmp_path):
+    results = [result("Bert"), result("T5", "timeout", mode="training")]
+    assert screen(judged(tmp_path / "run", results))[-1] == "FAILED: 1 of 2 jobs passed, 1 failed."
+
+
+def test_a_wide_table_is_wrapped(task, tmp_path):
+    variant = "dynamic_no_cudagraphs_freezing_max_autotune"
+    results = [timed("Bert", 2, variant=variant), result("T5", "timeout"), result("GPT", "not_run")]
+    stored(tmp_path / "run", results)
+    out = task("gate", "--run", "run").out
+    assert max(map(len, out.splitlines())) <= 100 and variant in out and "2.00x over 1" in out
+
+
+def test_a_green_run_names_its_torch_and_its_audit(screen, tmp_path):
+    audited = [result(name, details={"audit": AuditSummary("on", checked=7)}) for name in ("Bert", "T5")]
+    assert screen(judged(tmp_path / "run", audited))[-2:] == [
+        "Stack nightly: torch 2.13.0. The audit checked 14 kernels of 2 jobs, and found none wrong.",
+        "PASSED: 2 of 2 jobs passed.",
+    ]

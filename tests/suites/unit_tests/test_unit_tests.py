@@ -179,7 +179,8 @@ def test_a_test_that_fails_only_after_another_names_it(unit_tests, write):
     done = unit_tests("--jobs", 1)
     assert done.returncode == 0
     assert (
-        "test_victim: it passes alone, and fails only after tests/test_order.py::test_polluter" in done.stdout
+        "test_victim: it passes alone, and fails only after tests/test_order.py::test_polluter"
+        in " ".join(done.stdout.split())
     )
 
 

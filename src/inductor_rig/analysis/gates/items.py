@@ -56,6 +56,8 @@ class Item:
     """What the gates add after the model's name."""
     can_accept: bool = False
     """Whether `accept` would make it hold."""
+    is_count: bool = False
+    """Whether its summary only counts a configuration's jobs, as a report's table of totals does."""
 
     @property
     def job(self) -> Job | None:

@@ -45,7 +45,7 @@ class ConfigJudge:
         passed = passes_in(totals, self.rules)
         if missing := totals.count(StatusClass.MISSING):
             summary = f"{missing} of {totals.total} jobs have no verdict"
-            self.items.append(Item(Aspect.STATUS, State.NOT_JUDGED, summary, config))
+            self.items.append(Item(Aspect.STATUS, State.NOT_JUDGED, summary, config, is_count=True))
         if floor is not None:
             summary = f"{passed} of {totals.total} passed; at least {floor} must"
             self.items.append(rule_item(config, passed >= floor, summary))
@@ -72,7 +72,7 @@ class ConfigJudge:
         owed = totals.total - neutral
         apart = f", apart from {neutral} that were skipped or expected to fail" if neutral else ""
         item = rule_item(totals.config, passed == owed, f"{passed} of {owed} passed{apart}; all must")
-        return replace(item, can_accept=passed + missing < owed)
+        return replace(item, can_accept=passed + missing < owed, is_count=True)
 
     def beyond_floor(self) -> Iterator[str]:
         """The models that do not pass, and whose failures the history did not begin with."""

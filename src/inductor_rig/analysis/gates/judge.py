@@ -36,6 +36,7 @@ from inductor_rig.results.variants import with_legend
 
 NOTHING_EARLIER = EarlierResults()
 NOTHING_PASSED = Item(Aspect.RULE, State.FAILED, "no job passed")
+NO_PROGRAM_PASSED = replace(NOTHING_PASSED, summary="one program must pass, even if every cause is accepted")
 
 
 def verdict_of(exit_code: ExitCode) -> str:
@@ -224,7 +225,7 @@ def _evidence_items(run: Run, earlier: EarlierResults) -> Iterator[Item]:
 def _nothing_passed(run: Run) -> Iterator[Item]:
     classes = set(map(StatusClass.of, {outcome.result.status for outcome in run.outcomes}))
     if classes - {StatusClass.MISSING} and StatusClass.PASSED not in classes:
-        yield NOTHING_PASSED
+        yield NO_PROGRAM_PASSED if all(map(is_fuzzed, run.by_config)) else NOTHING_PASSED
 
 
 def _points_to_keep(config: ConfigJudge) -> Iterator[KeptPoint]:

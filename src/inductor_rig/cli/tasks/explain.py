@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from inductor_rig.cli.arguments import JsonArguments, optional
+from inductor_rig.cli.arguments import Group, JsonArguments, optional
 from inductor_rig.cli.commands import command, print_json, print_notes
 from inductor_rig.cli.options.jobs import NarrowingArguments
 from inductor_rig.cli.options.machine import MachineArguments
 from inductor_rig.cli.parsers import latest_run, positive_number, run_path
-from inductor_rig.errors import ExitCode
+from inductor_rig.errors import ExitCode, unknown
 
 
 class ExplainArguments(NarrowingArguments, JsonArguments):
@@ -19,6 +19,7 @@ class ExplainArguments(NarrowingArguments, JsonArguments):
         "Only these models or globs, by commas. Default: all that failed."
     )
     scenario = NarrowingArguments.scenario.with_help("Only accuracy or performance jobs.")
+    stack = optional("Only this stack of a matrix.", str, group=Group.JOBS)
     gpus = MachineArguments.gpus
     jobs = MachineArguments.jobs
     timeout = MachineArguments.timeout
@@ -45,7 +46,10 @@ def explain(arguments: ExplainArguments) -> ExitCode:
     machine_options = MachineOptions(gpus=arguments.gpus, jobs=arguments.jobs)
     rerun = Rerun(run.path, machine_options, Rules(), arguments.timeout)
     progress = TerminalProgress(arguments.json)
-    jobs = arguments.chosen_in(run)
+    stacks = [stack.name for stack in run.stacks]
+    if arguments.stack and arguments.stack not in stacks:
+        raise unknown("stack of the run", arguments.stack, stacks)
+    jobs = [job for job in arguments.chosen_in(run) if arguments.stack in (None, job.config.stack)]
     slowdowns = explain_slowdowns(base, run, set(jobs)) if base else Slowdowns()
     found = explain_workflow.explain(run, jobs, rerun, progress, arguments.limit, base)
     left_out = [*((result.job, why) for result, why in found.left_out), *slowdowns.left_out]
@@ -67,7 +71,7 @@ def explain(arguments: ExplainArguments) -> ExitCode:
         )
     elif found.findings or slowdowns.found:
         causes = by_cause((finding, run.path) for finding in found.findings)
-        show_blocks(map(finding_item, causes))
+        show_blocks(finding_item(cause, is_matrix=len(stacks) > 1) for cause in causes)
         show_slowdowns(slowdowns.found)
     elif not left_out:
         print(f"None of these jobs failed{' or is slower' if base else ''}, so there is nothing to explain.")
