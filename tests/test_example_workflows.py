@@ -35,7 +35,7 @@ def calls_in(step, **variables):
 
 def test_there_is_one_for_each_replaced_workflow_and_the_dashboard_and_the_manual_names_it():
     assert len(EXAMPLES) == 6
-    pages = (ROOT / "docs/moving-over.md").read_text() + (ROOT / "docs/dashboard.md").read_text()
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     assert [path.name for path in EXAMPLES if f"../examples/workflows/{path.name}" not in pages] == []
 
 

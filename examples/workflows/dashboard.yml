@@ -1,4 +1,4 @@
-# A nightly whose history is published as a site. See docs/dashboard.md in inductor-rig.
+# A nightly whose history is published as a site. See docs/history.md in inductor-rig.
 name: Nightly and dashboard
 
 on:

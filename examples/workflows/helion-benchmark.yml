@@ -1,4 +1,4 @@
-# Replaces Helion's "Benchmark". See docs/moving-over.md in inductor-rig.
+# Replaces Helion's "Benchmark". See docs/migrating.md in inductor-rig.
 name: Benchmark
 
 on:

@@ -1,4 +1,4 @@
-# Replaces Intel's "Inductor E2E Nightly Tests". See docs/moving-over.md in inductor-rig.
+# Replaces Intel's "Inductor E2E Nightly Tests". See docs/migrating.md in inductor-rig.
 name: Inductor E2E Nightly Tests
 
 on:

@@ -1,4 +1,4 @@
-# Replaces PyTorch's "TorchBench CI". See docs/moving-over.md in inductor-rig.
+# Replaces PyTorch's "TorchBench CI". See docs/migrating.md in inductor-rig.
 name: TorchBench CI
 
 on:

@@ -1,4 +1,4 @@
-# Replaces TorchRL's "Continuous Benchmark". See docs/moving-over.md in inductor-rig.
+# Replaces TorchRL's "Continuous Benchmark". See docs/migrating.md in inductor-rig.
 name: Continuous Benchmark
 
 on:

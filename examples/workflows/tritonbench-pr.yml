@@ -1,4 +1,4 @@
-# Replaces "Tritonbench PR Test on Triton nightly". See docs/moving-over.md in inductor-rig.
+# Replaces "Tritonbench PR Test on Triton nightly". See docs/migrating.md in inductor-rig.
 name: Tritonbench PR Test on Triton nightly
 
 on:

@@ -75,7 +75,7 @@ def test_every_shipped_operator_is_used():
 
 
 def test_the_manuals_operators_are_used():
-    [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/fuzzing.md").read_text(), re.DOTALL)
+    [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.DOTALL)
     groups = (*shipped_groups(), *users_groups(parse_toml(text, "mine.toml"), Path("mine.toml")))
     used = {statement.operator for index in range(400) for statement in generate(0, index, groups).statements}
     assert used >= {"i0", "sinc", "median"}

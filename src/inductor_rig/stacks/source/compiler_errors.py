@@ -19,7 +19,7 @@ _REMEDIES = {
         "The build seems to have run out of memory: lower MAX_JOBS."
     ),
     "urlopen error|Could not resolve host|Failed to clone": (
-        "A download failed. Check the network and the proxy, or see docs/building.md for an offline build."
+        "A download failed. Check the network and the proxy, or see docs/stacks.md for an offline build."
     ),
 }
 """By pattern, the remedies for failures that are the host's, and say nothing about the sources."""

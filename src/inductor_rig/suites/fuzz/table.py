@@ -35,23 +35,30 @@ _SHIPPED = Path(__file__).with_name("operators.toml")
 
 @dataclass(frozen=True, kw_only=True)
 class OperatorGroup:
-    """Operators that take and give the same kinds of tensor. `docs/fuzzing.md` describes the keys."""
+    """Operators that take and give the same kinds of tensor. `docs/files.md` describes the common keys."""
 
     operators: Mapping[str, str]
+    """Code of several statements assigns `{out}`."""
     takes: str = "floats"
     gives: Literal["same", "bool", "int64", "float32", "sum", "dtype", "float8"] = "same"
     where: str = "True"
     shape: str = "s"
     operands: Mapping[str, str] = field(default_factory=dict)
     mixes_dtypes: bool = False
+    """`b` and `c` may have another dtype than `a`."""
     effect: Literal["new", "view", "reshape", "write"] = "new"
     overlaps: str = "False"
+    """An expression for whether a view's elements overlap."""
     rounds: Literal["always", "fractions", "never"] = "always"
     needs_exact: bool = False
+    """Its operands must be free of rounding."""
     has_gradient: bool = True
     plain: Sequence[str] = ()
+    """Cutting tries the first of these operators in its place, and keeps that if the next fails too."""
     family: str = ""
+    """What these operators are called in the name of an exception."""
     is_common: bool = False
+    """They are left out of the name of an exception if another operator remains."""
     weight: float = 1.0
 
 
@@ -63,7 +70,7 @@ def shipped_groups() -> tuple[OperatorGroup, ...]:
 def users_groups(tables: Mapping[str, Any], path: Path) -> tuple[OperatorGroup, ...]:
     """The groups of a user's file, checked."""
     if not tables:
-        raise InputError(f"{path} has no operator.", "Add a group, as docs/fuzzing.md shows.")
+        raise InputError(f"{path} has no operator.", "Add a group, as docs/files.md shows.")
     taken = {name for group in shipped_groups() for name in group.operators}
     groups = []
     for title, table in tables.items():
@@ -72,7 +79,7 @@ def users_groups(tables: Mapping[str, Any], path: Path) -> tuple[OperatorGroup, 
             _check(groups[-1], taken)
         except (ValueError, SyntaxError, InputError) as error:
             cause = error.cause if isinstance(error, InputError) else f"{error}."
-            raise InputError(f"{path}, [{title}]: {cause}", "docs/fuzzing.md lists the keys.") from error
+            raise InputError(f"{path}, [{title}]: {cause}", "docs/files.md lists the keys.") from error
         taken |= groups[-1].operators.keys()
     return tuple(groups)
 
