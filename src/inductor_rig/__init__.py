@@ -1,3 +1,3 @@
 """Validate PyTorch Inductor and Triton stacks on every GPU at once."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
