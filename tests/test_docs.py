@@ -1,16 +1,28 @@
-"""The manual's links lead somewhere, and every page can be reached from the README."""
+"""The manual is short, its links lead somewhere, and its commands are ones that the tool accepts."""
 
 import re
+import shlex
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
+from invoke.exceptions import ParseError
+from invoke.parser import Parser
 from markdown_it import MarkdownIt
+
+from inductor_rig import __version__
+from inductor_rig.cli.program import namespace
+from inductor_rig.errors import InputError
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+WRITTEN_PAGES = [page for page in PAGES if page.name != "commands.md"]
+EXAMPLE = ROOT / "examples/first-week"
+MOST_WORDS = 22_000
+OTHER_FLAGS = {"--list", "--help"}
+"""Those of Invoke itself."""
 
 
 def parse(page):
@@ -68,5 +80,106 @@ def test_a_missing_file_or_heading_is_noticed(tmp_path):
 
 def test_the_first_week_shows_the_example_files_as_they_are():
     shown = [token.content for token in parse(ROOT / "docs/first-week.md") if token.info == "toml"]
-    example = ROOT / "examples/first-week"
-    assert shown == [(example / name).read_text() for name in ("envs/ours.toml", "plans.toml")]
+    assert shown == [(EXAMPLE / name).read_text() for name in ("envs/ours.toml", "plans.toml")]
+
+
+def test_the_skip_list_is_shown_as_it_is():
+    assert (EXAMPLE / "skips.txt").read_text() in (ROOT / "docs/finding-faults.md").read_text()
+
+
+def test_the_manual_can_be_read_in_an_evening():
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in WRITTEN_PAGES) <= MOST_WORDS
+
+
+def test_the_changelog_begins_with_this_release():
+    assert re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == __version__
+
+
+def shell_lines(page):
+    """The lines of its `sh` blocks, and those of its `console` blocks that follow a prompt."""
+    for token in parse(page):
+        lines = token.content.replace("\\\n", " ").splitlines()
+        if token.info == "sh":
+            yield from lines
+        elif token.info == "console":
+            yield from (line.removeprefix("$ ") for line in lines if line.startswith("$ "))
+
+
+def calls_of(program, page):
+    """The words after `program` in each command that calls it, also inside `$(...)`."""
+    for line in shell_lines(page):
+        words = shlex.split(re.sub(r".*\$\((.*)\).*", r"\1", line), comments=True)
+        if program in words:
+            yield words[words.index(program) + 1 :]
+
+
+def parse_task(words):
+    """Parse a task's options and their values, as the tool does before it runs the task."""
+    [context] = Parser(namespace.to_contexts()).parse_argv(words)
+    for option in namespace[context.name].options:
+        option.parsed(context.as_kwargs[option.name])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_parses(page, monkeypatch):
+    monkeypatch.chdir(EXAMPLE)
+    for words in (*calls_of("inductor-rig", page), *calls_of("invoke", page)):
+        if not OTHER_FLAGS & set(words):
+            parse_task(words)
+
+
+def test_a_wrong_task_flag_or_value_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "```sh\ninductor-rig fuz  # a comment\nA=1 inductor-rig gate \\\n  --budget 5m\n```\n\n"
+        "```console\n$ x=$(inductor-rig fuzz --budget soon)\ninductor-rig in the output\n```\n"
+    )
+    task, flag, value = calls_of("inductor-rig", page)
+    for words, error in ((task, ParseError), (flag, ParseError), (value, InputError)):
+        with pytest.raises(error):
+            parse_task(words)
+
+
+def test_every_session_and_script_exists():
+    text = "".join(page.read_text(encoding="utf-8") for page in WRITTEN_PAGES)
+    sessions = set(re.findall(r"scripts/run nox -s (\w+)", text))
+    assert {"inductor_accuracy", "tests"} <= sessions
+    reference = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    listed = reference.partition("## Nox sessions")[2].partition("\n## ")[0]
+    assert [name for name in sessions if f"| `{name}` |" not in listed] == []
+    assert [name for name in re.findall(r"scripts/[\w.]+\w", text) if not (ROOT / name).exists()] == []
+
+
+def unknown_flags(page):
+    """The flags in its prose that no task has, or that the task in front of them lacks."""
+    spans = [
+        part.content for block in parse(page) for part in block.children or () if part.type == "code_inline"
+    ]
+    every_flag = {flag for task in namespace.tasks.values() for flag in task.flags} | OTHER_FLAGS
+    for span in spans:
+        first, *_ = words = span.split()
+        if first in namespace.tasks or first.startswith("--"):
+            known = namespace[first].flags if first in namespace.tasks else every_flag
+            yield from (word for word in words if re.fullmatch(r"--[\w-]+", word) and word not in known)
+
+
+@pytest.mark.parametrize("page", WRITTEN_PAGES, ids=lambda page: page.name)
+def test_every_flag_in_the_prose_exists(page):
+    assert list(unknown_flags(page)) == []
+
+
+def test_a_wrong_flag_in_the_prose_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("`--budget 5m`, `--bugdet`, `gate --seed 1`, `fuzz --seed 1` and `git diff --stat`")
+    assert list(unknown_flags(page)) == ["--bugdet", "--seed"]
+
+
+def test_every_page_that_a_file_refers_to_exists():
+    folders = ("src", "examples", "scripts", "envs", "miscompiles")
+    files = [ROOT / "plans.toml", *(file for folder in folders for file in (ROOT / folder).rglob("*"))]
+    texts = [
+        file.read_text(encoding="utf-8") for file in files if file.suffix in (".py", ".toml", ".yml", ".md")
+    ]
+    named = {name for text in texts for name in re.findall(r"docs/[\w-]+\.md", text)}
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
