@@ -43,7 +43,7 @@ BY_TASK = {
     "build-torch": ("--stack xpu --commit v2.13.0",),
     "build-ipex": ("--stack xpu-2023",),
     "stacks": ("--json",),
-    "clean": ("--older-than 30 --dry-run",),
+    "clean": ("--older-than 30 --dry-run", "--keep 3", "--max-size 20GB", "--runs reports --keep 10"),
     "doctor": ("--compile",),
     "scheduler": ("--cluster tls://head:8786 --tls certs",),
     "worker": ("--cluster tls://head:8786 --tls certs --host node1",),

@@ -1,6 +1,7 @@
 """Parsers of the values that several options take. A ValueError says what to give instead."""
 
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -29,6 +30,16 @@ def positive_number(text: str) -> float:
     if not 0 < number < math.inf:
         raise ValueError("a number above 0")
     return number
+
+
+def byte_count(text: str) -> int:
+    """A size with its unit. As for `du`, 20GB is decimal, and 20G and 20GiB are binary."""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(iB|B)?|B)", text.strip(), re.IGNORECASE)
+    if not found:
+        raise ValueError("a size with its unit, such as 20GB or 500MiB")
+    number, prefix, ending = found.groups("")
+    base = 1000 if ending.upper() == "B" else 1024
+    return int(float(number) * base ** " KMGT".index(prefix.upper() or " "))
 
 
 def one_of(what: str, *known: Word) -> Callable[[str], Word]:

@@ -1,6 +1,5 @@
-"""Which stacks there are, and which environments were built from each. It needs no network."""
+"""Which stacks there are, which environments were built from each, and what takes the disk."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -8,10 +7,12 @@ from pathlib import Path
 
 from inductor_rig.errors import InputError
 from inductor_rig.locations import home
+from inductor_rig.stacks import store
+from inductor_rig.stacks.disk_usage import DiskCounter
 from inductor_rig.stacks.lock.secret_variables import digestible
 from inductor_rig.stacks.spec.files import load_stacks, stack_files
 from inductor_rig.stacks.spec.schema import Component, Stack
-from inductor_rig.stacks.store import COMPILE_CACHES, ENVIRONMENTS, Entry, digest_of
+from inductor_rig.stacks.store import BYTECODE, COMPILE_CACHES, ENVIRONMENTS, Entry, digest_of
 
 _ORIGINS = "origins"
 
@@ -28,6 +29,31 @@ class StackListing:
     size: int = 0
     """In bytes, with compile caches."""
     problem: str = ""
+    cache_size: int = 0
+    """The part of `size` that its compile caches take."""
+    last_used: float | None = None
+    """In seconds since 1970."""
+
+
+@dataclass(frozen=True)
+class FolderListing:
+    """What one folder of the home holds beside the listed stacks, such as wheels that were built."""
+
+    name: str
+    size: int
+    last_used: float
+
+
+@dataclass(frozen=True)
+class HomeListing:
+    """The home's contents. A file is counted where it comes first, so the sizes add up to the total."""
+
+    stacks: list[StackListing]
+    others: list[FolderListing]
+
+    @property
+    def size(self) -> int:
+        return sum(stack.size for stack in self.stacks) + sum(folder.size for folder in self.others)
 
 
 def note_origin(stack: Stack, digest: str) -> None:
@@ -66,35 +92,65 @@ def named_stacks() -> Iterator[tuple[str, Stack | InputError]]:
             yield name, error
 
 
-def list_stacks() -> list[StackListing]:
+def list_home() -> HomeListing:
+    counter = DiskCounter()
+    stacks = _list_stacks(counter)
+    listed = {name.rpartition("-")[2] for stack in stacks for name in stack.environments}
+    others = []
+    for kind in (*store.QUICK_TO_REMAKE, *store.SLOW_TO_REMAKE):
+        entries = [
+            entry for entry in Entry.all(kind) if kind not in store.OF_A_STACK or entry.digest not in listed
+        ]
+        if entries:
+            size = counter.taken_by(*(entry.path for entry in entries))
+            others.append(FolderListing(kind, size, max(map(Entry.last_used, entries))))
+    if (logs := home() / store.LOGS).is_dir():
+        others.append(FolderListing(store.LOGS, counter.taken_by(logs), logs.stat().st_mtime))
+    return HomeListing(stacks, sorted(others, key=lambda folder: -folder.size))
+
+
+def _list_stacks(counter: DiskCounter) -> list[StackListing]:
     """The stacks in `envs/`, then the environments that came from other files or from `--set`."""
+    named = dict(named_stacks())
+    stacks = {name: stack for name, stack in named.items() if isinstance(stack, Stack)}
+    built_as = {(entry.facts() or {}).get("name") for entry in Entry.all(ENVIRONMENTS)}
+    # Two files may describe one environment. It is counted for the one that it was built as.
+    sound = {
+        name: _listing(name, stack.device, _describe(stack), environments_of(stack), counter)
+        for name, stack in sorted(stacks.items(), key=lambda item: item[0] not in built_as)
+    }
     listings = [
-        _listing(name, stack.device, _describe(stack), environments_of(stack))
-        if isinstance(stack, Stack)
-        else StackListing(name, "", "", "broken", problem=stack.cause)
-        for name, stack in named_stacks()
+        StackListing(name, "", "", "broken", problem=stack.cause)
+        if isinstance(stack, InputError)
+        else sound[name]
+        for name, stack in named.items()
     ]
     listed = {digest for listing in listings for digest in listing.environments}
     for entry in sorted(Entry.all(ENVIRONMENTS), key=Entry.last_used, reverse=True):
         if entry.name not in listed and (facts := entry.facts()):
             versions = {name: facts["versions"].get(name) for name in ("torch", "ipex", "triton", "oneapi")}
             built = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
-            listings.append(
-                _listing(f"{facts['name']}@{entry.digest[:8]}", facts.get("device", ""), built, [entry])
-            )
+            name = f"{facts['name']}@{entry.digest[:8]}"
+            listings.append(_listing(name, facts.get("device", ""), built, [entry], counter))
     return listings
 
 
-def _listing(name: str, device: str, components: str, entries: list[Entry]) -> StackListing:
-    state = "in use" if any(map(_is_in_use, entries)) else "ready" if entries else "not built"
-    folders = [Entry(kind, entry.name).path for entry in entries for kind in (ENVIRONMENTS, COMPILE_CACHES)]
-    size = sum({status.st_ino: status.st_size for status in files_under(*folders)}.values())
-    return StackListing(name, device, components, state, tuple(entry.name for entry in entries), size)
-
-
-def _is_in_use(entry: Entry) -> bool:
-    with entry.if_unused() as unused:
-        return not unused
+def _listing(
+    name: str, device: str, components: str, entries: list[Entry], counter: DiskCounter
+) -> StackListing:
+    state = "in use" if any(map(Entry.is_in_use, entries)) else "ready" if entries else "not built"
+    caches = (Entry(kind, entry.digest) for entry in entries for kind in (COMPILE_CACHES, BYTECODE))
+    cache_size = counter.taken_by(*(cache.path for cache in caches))
+    return StackListing(
+        name,
+        device,
+        components,
+        state,
+        tuple(entry.name for entry in entries),
+        counter.taken_by(*(entry.path for entry in entries)) + cache_size,
+        cache_size=cache_size,
+        last_used=max(map(Entry.last_used, entries), default=None),
+    )
 
 
 def _describe(stack: Stack) -> str:
@@ -104,12 +160,3 @@ def _describe(stack: Stack) -> str:
 def _origin(component: Component) -> str:
     local = Path(component.wheel or component.path).name
     return component.version or local or f"@{component.commit[:10] or component.branch or 'HEAD'}"
-
-
-def files_under(*folders: Path) -> Iterator[os.stat_result]:
-    for folder in folders:
-        for parent, _, names in os.walk(folder):
-            for name in names:
-                # Jobs may be writing their caches meanwhile.
-                with suppress(OSError):
-                    yield os.lstat(f"{parent}/{name}")

@@ -2,19 +2,16 @@
 
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from inductor_rig.locations import home
 from inductor_rig.stacks import store
-from inductor_rig.stacks.catalogue import files_under
+from inductor_rig.stacks.disk_usage import DiskCounter
+from inductor_rig.stacks.retention import DAY, Removable, Retention
 from inductor_rig.stacks.store import Entry
-
-DAY = 24 * 3600
-_OF_A_STACK = (store.ENVIRONMENTS, store.COMPILE_CACHES, store.BYTECODE)
-_QUICK_TO_REMAKE = (*_OF_A_STACK, store.CHECKOUTS, store.RESOLUTIONS)
-_SLOW_TO_REMAKE = (store.WHEELS, store.MIRRORS, store.DOWNLOADS)
 
 
 @dataclass(frozen=True)
@@ -30,33 +27,54 @@ class Removal:
 class CleanOptions:
     everything: bool = False
     """Source wheels, mirrors and build downloads too, which may have taken hours."""
-    idle_days: float = 0
+    retention: Retention = field(default_factory=Retention)
     digests: Collection[str] | None = None
     """Only the environments and caches of these stacks."""
 
     def includes(self, entry: Entry) -> bool:
-        if entry.last_used() > time.time() - self.idle_days * DAY and self.idle_days:
-            return False
         if self.digests is not None:
-            return entry.kind in _OF_A_STACK and entry.digest in self.digests
+            return entry.kind in store.OF_A_STACK and entry.digest in self.digests
+        if entry.kind == store.RESOLUTIONS:
+            # They are tiny, and without its own a kept stack would be locked again, to other versions.
+            return not self.retention.keep and self.retention.max_size is None
         left_by_a_killed_build = entry.kind == store.WHEELS and not entry.facts()
-        return self.everything or entry.kind in _QUICK_TO_REMAKE or left_by_a_killed_build
+        return self.everything or entry.kind in store.QUICK_TO_REMAKE or left_by_a_killed_build
 
 
 def clean(selection: CleanOptions, dry_run: bool = False) -> Iterator[Removal]:
-    for kind in (*_QUICK_TO_REMAKE, *_SLOW_TO_REMAKE):
-        for entry in filter(selection.includes, Entry.all(kind)):
-            yield _remove(entry, dry_run)
     if selection.digests is None and not dry_run:
-        _remove_logs(max(1, selection.idle_days))
+        _remove_logs(max(1, selection.retention.idle_days))
+    entries = [entry for kind in (*store.QUICK_TO_REMAKE, *store.SLOW_TO_REMAKE) for entry in Entry.all(kind)]
+    groups = defaultdict(list)
+    for entry in filter(selection.includes, entries):
+        groups[entry.digest if entry.kind in store.OF_A_STACK else entry].append(entry)
+    candidates = {_removable(group): group for group in groups.values()}
+    whole = [*(entry.path for entry in entries), home() / store.LOGS]
+    expired, counter = selection.retention.expired(candidates, whole), DiskCounter()
+    for candidate, group in candidates.items():
+        if candidate in expired:
+            yield from (_remove(entry, counter, dry_run) for entry in group)
 
 
-def _remove(entry: Entry, dry_run: bool) -> Removal:
+def _removable(group: Sequence[Entry]) -> Removable:
+    """An entry, or an environment and then its caches. What a failed build left is a kind of its own."""
+    kind = group[0].kind
+    is_ready = any(entry.facts() for entry in group)
+    return Removable(
+        tuple(entry.path for entry in group),
+        group[0].last_used(),
+        kind if is_ready else f"unready {kind}",
+        is_in_use=all(map(Entry.is_in_use, group)),
+        is_slow_to_remake=is_ready and kind in store.SLOW_TO_REMAKE,
+    )
+
+
+def _remove(entry: Entry, counter: DiskCounter, dry_run: bool) -> Removal:
     label = str((entry.facts() or {}).get("name", ""))
     with entry.if_unused() as unused:
         if not unused:
             return Removal(entry, label, in_use=True)
-        freed = sum(status.st_size for status in files_under(entry.path) if status.st_nlink == 1)
+        freed = counter.freed_by(entry.path)
         if not dry_run:
             entry.erase()
     return Removal(entry, label, in_use=False, freed=freed)

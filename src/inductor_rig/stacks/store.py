@@ -19,7 +19,11 @@ from inductor_rig.stacks.build_log import Say, UnavailableError, quiet
 
 ENVIRONMENTS, WHEELS, CHECKOUTS, MIRRORS = "envs", "wheels", "checkouts", "mirrors"
 RESOLUTIONS, BYTECODE, DOWNLOADS = "resolutions", "bytecode", "downloads"
-COMPILE_CACHES, LOGS = "caches", "logs"
+COMPILE_CACHES, LOGS, BUNDLES = "caches", "logs", "bundles"
+OF_A_STACK = (ENVIRONMENTS, COMPILE_CACHES, BYTECODE)
+"""The kinds whose entries are named by a stack's digest."""
+QUICK_TO_REMAKE = (*OF_A_STACK, CHECKOUTS, BUNDLES, RESOLUTIONS)
+SLOW_TO_REMAKE = (WHEELS, MIRRORS, DOWNLOADS)
 DIGEST = "[0-9a-f]{16}"
 MARKER = "ready.json"
 
@@ -127,6 +131,10 @@ class Entry:
 
         with self._lock_file("use") as file:
             yield lock_descriptor(file.fileno(), blocking=False)
+
+    def is_in_use(self) -> bool:
+        with self.if_unused() as unused:
+            return not unused
 
     def erase(self) -> None:
         # The marker goes first, so that an interrupted removal leaves nothing that looks ready.

@@ -13,7 +13,7 @@ import pytest
 from uv import find_uv_bin
 
 from inductor_rig.locations import home
-from inductor_rig.stacks.catalogue import list_stacks
+from inductor_rig.stacks.catalogue import list_home
 from inductor_rig.stacks.install.bytecode import site_packages
 from inductor_rig.stacks.provision import provide
 from support.packages import Repository, evaluate, locked, make_wheel
@@ -134,7 +134,7 @@ def test_a_damaged_environment_that_is_in_use_is_left_alone(task):
         with provide(stack, print) as fresh:
             assert (marker.exists(), (site_of(fresh) / "added.py").exists()) == (True, False)
             assert fresh.record == running.record
-    assert [len(listing.environments) for listing in list_stacks() if listing.name == "mine"] == [2]
+    assert [len(listing.environments) for listing in list_home().stacks if listing.name == "mine"] == [2]
     task("clean", "--stack", "mine")
     assert list(home().glob("envs/*")) == []
 

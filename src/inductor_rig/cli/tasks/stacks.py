@@ -1,13 +1,19 @@
 """The tasks that build, list and remove stacks, and check the machine."""
 
 import sys
+import time
 from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from inductor_rig.cli.arguments import DryRunArguments, JsonArguments, optional, switch
 from inductor_rig.cli.commands import command, print_json
 from inductor_rig.cli.options.machine import BuiltStackArguments, MachineArguments, StackArguments
-from inductor_rig.cli.parsers import comma_list, positive_number
+from inductor_rig.cli.parsers import absolute_path, byte_count, comma_list, positive_number, whole_number
 from inductor_rig.errors import ExitCode, InputError
+
+if TYPE_CHECKING:
+    from inductor_rig.stacks.retention import Retention
 
 
 def _say(message: str) -> None:
@@ -19,6 +25,12 @@ def _size(count: int) -> str:
     from humanize import naturalsize
 
     return naturalsize(count, binary=True)
+
+
+def _ago(moment: float) -> str:
+    from humanize import naturaltime
+
+    return naturaltime(time.time() - moment)
 
 
 class EnvArguments(BuiltStackArguments):
@@ -80,26 +92,34 @@ def build_ipex(arguments: BuildArguments) -> ExitCode:
 
 @command
 def stacks(arguments: JsonArguments) -> ExitCode:
-    """List the stacks, with the state and size of their environments."""
-    from inductor_rig.stacks.catalogue import list_stacks
+    """List the stacks, with the disk that each takes and its last use, and what else takes the disk."""
+    from inductor_rig.locations import home
+    from inductor_rig.stacks.catalogue import list_home
 
-    listings = list_stacks()
+    listing = list_home()
     if arguments.json:
-        print_json({"stacks": [asdict(listing) for listing in listings]})
+        print_json({**asdict(listing), "size": listing.size})
         return ExitCode.OK
     from inductor_rig.cli.output.screen import show_table
 
     rows = [
         (
-            listing.name,
-            listing.device,
-            listing.state,
-            _size(listing.size) if listing.size else "",
-            listing.problem or listing.components,
+            stack.name,
+            stack.device,
+            stack.state,
+            _size(stack.size) if stack.size else "",
+            _size(stack.cache_size) if stack.size else "",
+            _ago(stack.last_used) if stack.last_used else "",
+            stack.problem or stack.components,
         )
-        for listing in listings
+        for stack in listing.stacks
     ]
-    show_table(rows, ("STACK", "DEVICE", "STATE", "SIZE", "COMPONENTS"))
+    show_table(rows, ("STACK", "DEVICE", "STATE", "SIZE", "OF IT CACHES", "LAST USED", "COMPONENTS"))
+    if listing.others:
+        print()
+        others = [(folder.name, _size(folder.size), _ago(folder.last_used)) for folder in listing.others]
+        show_table(others, ("BESIDE THESE", "SIZE", "LAST USED"))
+    print(f"\n{home()} takes {_size(listing.size)}.")
     return ExitCode.OK
 
 
@@ -108,13 +128,33 @@ class CleanArguments(DryRunArguments):
         "Only this stack's environments and caches, by its name in `invoke stacks` or its file.", str
     )
     older_than = optional("Only what has not been used for this many days.", positive_number)
+    keep = optional(
+        "Keep this many of the stacks that were used last, or of the newest runs.", whole_number(0)
+    )
+    max_size = optional("Remove the oldest only until the rest fits this size, such as 20GB.", byte_count)
     all = switch("Also remove wheels built from source, git mirrors and the builds' downloads.")
+    runs = optional(
+        "Instead, remove the logs and artefacts of the old runs in this folder. Their results stay.",
+        absolute_path,
+    )
 
 
 @command
 def clean(arguments: CleanArguments) -> ExitCode:
     """Free disk by removing environments, compile caches and checkouts that are not in use."""
+    from inductor_rig.stacks.retention import Retention
+
+    retention = Retention(arguments.older_than or 0, arguments.keep, arguments.max_size)
+    if arguments.runs:
+        _prune_runs(arguments.runs, retention, arguments)
+    else:
+        _clean_home(retention, arguments)
+    return ExitCode.OK
+
+
+def _clean_home(retention: "Retention", arguments: CleanArguments) -> None:
     from inductor_rig.stacks import cleaning
+    from inductor_rig.stacks.catalogue import list_home
 
     if arguments.stack and arguments.all:
         raise InputError(
@@ -124,7 +164,7 @@ def clean(arguments: CleanArguments) -> ExitCode:
     removed, freed = ("Would remove", "Would free") if arguments.dry_run else ("Removed", "Freed")
     removals = []
     for removal in cleaning.clean(
-        cleaning.CleanOptions(arguments.all, arguments.older_than or 0, digests), arguments.dry_run
+        cleaning.CleanOptions(arguments.all, retention, digests), arguments.dry_run
     ):
         removals.append(removal)
         what = f"{removal.entry.kind}/{removal.entry.name} {removal.label}".strip()
@@ -132,7 +172,27 @@ def clean(arguments: CleanArguments) -> ExitCode:
     print(f"{freed} {_size(sum(removal.freed for removal in removals))}.")
     if any(removal.label and not removal.in_use for removal in removals):
         print("Their packages are also in uv's cache, which `uv cache clean` frees.")
-    return ExitCode.OK
+    is_limited = retention.max_size is not None and not arguments.dry_run
+    if is_limited and (size := list_home().size) > (retention.max_size or 0):
+        print(f"{_size(size)} is left, which is in use, is kept by another option, or needs --all.")
+
+
+def _prune_runs(folder: Path, retention: "Retention", arguments: CleanArguments) -> None:
+    from inductor_rig.stacks.retention import Retention
+    from inductor_rig.workflows.pruning import prune_runs
+
+    if given := arguments.given_among(CleanArguments.stack, CleanArguments.all):
+        raise InputError(f"{given[0].flag} does not apply to --runs.", "Clean the stacks in a second call.")
+    if retention == Retention():
+        raise InputError(
+            "--runs needs to know which runs are old.", "Give --keep, --older-than or --max-size."
+        )
+    pruned, freed = ("Would prune", "Would free") if arguments.dry_run else ("Pruned", "Freed")
+    total = 0
+    for run, size in prune_runs(folder, retention, arguments.dry_run):
+        total += size or 0
+        print(f"Kept {run}: in use" if size is None else f"{pruned} {run}")
+    print(f"{freed} {_size(total)}.")
 
 
 def _digests_of(name_or_file: str) -> set[str]:
