@@ -1,6 +1,8 @@
 """Single rounds of the scheduler, and recorded runs replayed through it. No process is started."""
 
+import itertools
 import runpy
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -51,6 +53,25 @@ def test_only_jobs_that_cannot_delay_a_large_one_overtake_it():
         "ends in time": (30, 1, 20, 20),
     }
     assert started([running(40, left=50)], **waiting) == ["fits beside it", "ends in time"]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_one_of_three_waiting_commands_starts_on_an_idle_host(order):
+    machine, now = Machine("test", "Test", 2, 100 * GIB, (frozenset([0]), frozenset([1]))), time.time()
+    commands = [
+        CommandLeases(starved_since=now - 3, starved_of=["GPU-0"], written=now + 60),
+        CommandLeases(waiting_since=now - 2, written=now + 60),
+        CommandLeases(starved_since=now - 1, starved_of=["GPU-0"], written=now + 60),
+    ]
+
+    def starts(own):
+        capacity = Capacity(machine, own, [other for other in commands if other is not own], None, {})
+        if capacity.has_turn() and capacity.gpu_for(GIB, GIB, GPUS):
+            return True
+        capacity.note_starving(GPUS)
+        return False
+
+    assert any(starts(commands[index]) for index in order * 3)
 
 
 def test_the_hosts_memory_is_reserved_too():

@@ -114,7 +114,10 @@ class Capacity:
 
     def note_starving(self, gpus: Sequence[Gpu]) -> None:
         """After a round of placing: the GPUs that it still needs, or none."""
-        starved = bool(gpus) and not self._own.leases and not self._own.waiting_since
+        # It keeps its place while it waits for a core. Otherwise three commands on an idle host would each
+        # have either a core's turn or a GPU's, round after round, and none of them both.
+        lacks_room = bool(self._own.starved_since) or not self._own.waiting_since
+        starved = bool(gpus) and not self._own.leases and lacks_room
         self._own.starved_since = (self._own.starved_since or time.time()) if starved else None
         self._own.starved_of = [gpu.id for gpu in gpus] if starved else []
 
