@@ -1,7 +1,7 @@
 """The error family and the exit codes. `cli.commands` is the one place that handles them."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
@@ -68,6 +68,10 @@ def unknown(what: str, given: str, known: Iterable[str]) -> InputError:
     near = [by_lower[name] for name in difflib.get_close_matches(shown.lower(), by_lower, n=3)]
     if near:
         return InputError(f"Unknown {what} {shown!r}.", f"Did you mean {' or '.join(near)}?")
-    names = list(by_lower.values())
-    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-    return InputError(f"Unknown {what} {shown!r}.", f"Choose from: {', '.join(names[:12]) or 'none'}{more}.")
+    names = first_few(list(by_lower.values())) or "none"
+    return InputError(f"Unknown {what} {shown!r}.", f"Choose from: {names}.")
+
+
+def first_few(names: Sequence[str], most: int = 12) -> str:
+    """The names by commas, with a count in place of those beyond `most`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

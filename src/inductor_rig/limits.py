@@ -11,6 +11,7 @@ REQUIREMENTS = MIB
 """A requirements file, together with those that it includes."""
 PYTHON_FILE = 2 * MIB
 """A suite, operator or backend file. Its syntax tree takes hundreds of times as much memory."""
+PATCH = 64 * MIB
 REPRODUCER = 16 * MIB
 CSV = 128 * MIB
 """Also a baseline's log of acceptances. Both may name each of `JOBS`."""
@@ -35,5 +36,7 @@ CSV_LINES = 4 * JOBS
 FOLDER_ENTRIES = 100_000
 """Files in a folder tree of results, not counting those inside our runs; and runs in a history's folder."""
 STACKS_IN_MATRIX = 256
+VERSIONS = 1000
+"""Builds on an index between the two ends of a search."""
 PROGRAMS = 50_000
 """Random programs in one run."""

@@ -1,7 +1,7 @@
 """A run: the plan that was fixed before it began, and every attempt made since."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -58,6 +58,8 @@ class StackRecord:
     """By installed package, its version, a space and a digest of its files. Empty up to release 0.2.0."""
     failure: str = ""
     """Why it could not be built, if it could not."""
+    left_out_of_patches: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By component, the files that its patches change and its wheel does not have."""
 
 
 @dataclass(frozen=True)

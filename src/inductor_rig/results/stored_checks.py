@@ -41,6 +41,8 @@ def check_manifest(plan: Plan, stacks: Sequence[StackRecord], started: object, h
         _require(dict, source=stack.source, versions=stack.versions, commits=stack.commits)
         _require(str | None, **{**stack.versions, **stack.commits})
         _require(str, **stack.packages)
+        _require(dict, left_out_of_patches=stack.left_out_of_patches)
+        _require(list, **stack.left_out_of_patches)
     _check_jobs(plan)
     for name in (*plan.left_out.models, *plan.left_out.skip):
         _require(str, left_out=name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from inductor_rig.credentials import HIDDEN, holds_secret
-from inductor_rig.errors import InputError
+from inductor_rig.errors import InputError, first_few
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.lock.locked import InputFiles, LockedComponent, LockedStack, Patches
 
@@ -41,7 +41,15 @@ def modifications_of(record: StackRecord) -> dict[str, str]:
         for key, text in _of_component(component)
         if text
     }
+    for name, paths in record.left_out_of_patches.items():
+        found[f"{name} patches leave out"] = first_few(paths)
     return found | {"env": _variables(lock.env)} if lock.env else found
+
+
+def own_changes_of(record: StackRecord) -> dict[str, str]:
+    """The modifications that can put code into the stack which is in no release or commit."""
+    kinds = (" patches", " tree", " post_install")
+    return {name: text for name, text in modifications_of(record).items() if name.endswith(kinds)}
 
 
 def packages_of(record: StackRecord) -> dict[str, str]:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from inductor_rig.errors import InputError, StackError
+from inductor_rig.errors import InputError, StackError, first_few
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.build_log import Say, naming_stack
 from inductor_rig.stacks.environment import IPEX_MODULE, Environment
@@ -41,6 +41,8 @@ def provide(locked: LockedStack, say: Say, beside: Environment | None = None) ->
     with naming_stack(locked.name):
         locked = completed(locked, say)
     with _exactly(locked, say) as environment:
+        for name, paths in environment.record.left_out_of_patches.items():
+            say(f"Left out of the patches of {name}, as its wheel has no such files: {first_few(paths)}")
         yield environment
 
 

@@ -37,6 +37,12 @@ class MissingInputError(InputError):
     """
 
 
+def changed_input(what: str) -> MissingInputError:
+    return MissingInputError(
+        f"{what} has changed since the stack was locked.", "Put it back, or start a new run."
+    )
+
+
 def digest_of(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 

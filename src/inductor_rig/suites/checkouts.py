@@ -12,6 +12,7 @@ from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack
 from inductor_rig.stacks.source import git, source_trees
+from inductor_rig.stacks.source.patches import patches_in
 from inductor_rig.stacks.source.recipes import recipe_for
 from inductor_rig.stacks.spec.schema import TORCH, TRITON
 from inductor_rig.stacks.store import CHECKOUTS, Entry, Facts, digest_of
@@ -67,13 +68,17 @@ def _tree(
     if key not in _found:
         locked = LockedStack.from_document(record.source).components if "components" in record.source else {}
         own = locked.get(name)
-        if own and (own.patches or own.path):
+        if own and own.from_source and (own.patches or own.path):
             entry = Entry(CHECKOUTS, f"{name}-{digest_of(key)}")
             hold(entry.ready(_patched_copy(name, own, folders, entry.name)))
             _found[key] = entry.path / "tree"
         elif commit := record.commits.get(name) or find_commit():
             repo = own.repo if own and own.repo else recipe_for(name).default_repo(record.device)
             _found[key] = hold(git.checkout(repo, commit, folders))
+            if own and own.patches:
+                entry = Entry(CHECKOUTS, f"{name}-{digest_of(key)}")
+                hold(entry.ready(_with_patched_folders(name, own, _found[key], folders, entry.name)))
+                _found[key] = entry.path / "tree"
         else:
             raise InputError(
                 f"The {name} of {record.name} does not say what its commit is.", "Give --harness-dir."
@@ -94,6 +99,22 @@ def _patched_copy(
                 if file.is_file():
                     shutil.copy(file, folder / "tree" / file.relative_to(whole))
         shutil.rmtree(whole)
+        return {}
+
+    return build
+
+
+def _with_patched_folders(
+    name: str, locked: LockedComponent, checkout: Path, folders: Sequence[str], label: str
+) -> Callable[[Path], Facts]:
+    """For a patched wheel: a copy of its checkout, in which `folders` have their part of the patches."""
+
+    def build(folder: Path) -> Facts:
+        tree, log = folder / "tree", BuildLog.begin(f"checkout-{label}")
+        shutil.copytree(checkout, tree, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        for patch in patches_in(locked.patches):
+            elsewhere = [path for path in patch.paths() if not any(map(Path(path).is_relative_to, folders))]
+            patch.apply(name, tree, log, elsewhere)
         return {}
 
     return build

@@ -29,6 +29,7 @@ class Courier:
         self._uploads: dict[Entry, uploads.Upload] = {}
         self._delivered_at: dict[tuple[str, Entry], float] = {}
         self._users_files = cache(uploads.users_files)
+        self._patches = cache(lambda stack: uploads.wheel_patches(environments[stack].record))
         self._built_wheels = cache(lambda stack: list(uploads.built_wheels(environments[stack].record)))
 
     def task_for(self, requests: Sequence[JobRequest], warm_cache: bool) -> Task:
@@ -37,7 +38,7 @@ class Courier:
         record = environment.record
         paths = [path for request in requests for path in uploads.paths_in(to_json(request.job.settings))]
         paths = list(dict.fromkeys([*paths, *uploads.given_wheels(record)]))
-        files = {path: self._users_files(Path(path)) for path in paths}
+        files = {path: self._users_files(Path(path)) for path in paths} | self._patches(stack)
         needed = {upload.entry: upload for upload in (*files.values(), *self._built_wheels(stack))}
         self._uploads |= needed
         places = {path: (upload.entry, Path(path).relative_to(upload.root)) for path, upload in files.items()}

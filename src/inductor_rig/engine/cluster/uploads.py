@@ -1,7 +1,8 @@
 """What another host lacks, with no shared file system: wheels that were built here, and the user's files."""
 
+import os
 import tarfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from inductor_rig.errors import InputError
 from inductor_rig.files import MIB
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.source.patches import files_matching
 from inductor_rig.stacks.store import CHECKOUTS, WHEELS, Entry, Facts, digest_of, file_digest
 
 _FOLDER_LIMIT = 512 * MIB
@@ -60,6 +62,18 @@ def given_wheels(record: StackRecord) -> list[str]:
     ]
 
 
+def wheel_patches(record: StackRecord) -> dict[str, Upload]:
+    """By pattern, the patch files that a host applies to a ready-made wheel."""
+    components = LockedStack.from_document(record.source).components if "components" in record.source else {}
+    entries = [entry for locked in components.values() if not locked.from_source for entry in locked.patches]
+    uploads = {}
+    for entry in entries:
+        if files := [] if entry.repo else files_matching(entry.pattern):
+            root = Path(os.path.commonpath([Path(entry.pattern).parent, *files]))
+            uploads[entry.pattern] = _of_files(root, files)
+    return uploads
+
+
 def users_files(path: Path) -> Upload:
     """A folder whole; a Python file with the modules and packages beside it; any other file alone."""
     root = path if path.is_dir() else path.parent
@@ -76,6 +90,10 @@ def users_files(path: Path) -> Upload:
         raise InputError(
             f"{root} is too large to send to other hosts.", f"Keep it below {_FOLDER_LIMIT // MIB} MiB."
         )
+    return _of_files(root, files)
+
+
+def _of_files(root: Path, files: Sequence[Path]) -> Upload:
     digest = digest_of([[str(file.relative_to(root)), file_digest(file)] for file in files])
     return Upload(Entry(CHECKOUTS, f"sent-{digest}"), root, tuple(files), {})
 

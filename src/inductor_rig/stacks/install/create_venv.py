@@ -15,6 +15,7 @@ from inductor_rig.stacks.install.file_list import CHECKOUTS, FileList
 from inductor_rig.stacks.install.required_by_builds import distributions_of, supplied_by_components
 from inductor_rig.stacks.install.uv import Installer, create_venv
 from inductor_rig.stacks.install.variables import extended, inside
+from inductor_rig.stacks.install.wheel_patches import patch_wheel
 from inductor_rig.stacks.install.wheel_records import departures_from_records
 from inductor_rig.stacks.install.wheel_requirements import requirements_in
 from inductor_rig.stacks.lock import post_install
@@ -40,6 +41,7 @@ def environment_in(folder: Path, stack: LockedStack, facts: Facts) -> Environmen
         versions={**locked.versions, **facts.get("versions", {})},
         commits={**facts.get("commits", {}), **locked.commits},
         packages=facts.get("distributions", {}),
+        left_out_of_patches=facts.get("left_out_of_patches", {}),
     )
     return Environment(
         record,
@@ -78,6 +80,7 @@ def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
         "versions": record.versions,
         "commits": record.commits,
         "distributions": distributions,
+        "left_out_of_patches": assembly.left_out_of_patches,
         "has_file_list": True,
     }
 
@@ -115,6 +118,7 @@ class _Assembly:
         self.files = FileList(folder)
         self._edited_in_cache: set[str] = set()
         self.distributions = distributions_of(stack, wheels)
+        self.left_out_of_patches: dict[str, list[str]] = {}
 
     def install(self) -> None:
         triton = self.distributions.get(TRITON)
@@ -128,6 +132,8 @@ class _Assembly:
         self._install_what_they_require(pins)
         self._replace_edited_files()
         self._require_locked_versions()
+        for name in self.stack.components:
+            self._patch_wheel(name)
         for name, tree in self.environment.checkouts.items():
             if not tree.exists():
                 source_trees.materialise(name, self.stack.components[name], tree, self.installer.log)
@@ -196,6 +202,13 @@ class _Assembly:
                     "Remove it from uv's overrides and exclusions, such as UV_OVERRIDE and UV_EXCLUDE.",
                 )
 
+    def _patch_wheel(self, name: str) -> None:
+        component, site = self.stack.components[name], site_packages(self.folder / "venv")
+        if component.from_source or not component.patches:
+            return
+        if left_out := patch_wheel(name, component, site, self.installer.log):
+            self.left_out_of_patches[name] = left_out
+
     def _post_install(self) -> None:
         python, log = self.installer.python, self.installer.log
         # The command may itself install with uv, which would link to its cache.
@@ -205,6 +218,7 @@ class _Assembly:
         for name, component in sorted(self.stack.components.items(), key=lambda item: item[0] == TRITON):
             if name == TRITON:
                 self._install_triton()
+                self._patch_wheel(TRITON)
             if component.post_install:
                 cwd = self.environment.checkouts.get(name, self.folder)
                 log.run(f"{name}: its post_install failed.", component.post_install, variables, cwd)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack
+from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack, Patches
 from inductor_rig.stacks.lock.resolution import Resolution
 from inductor_rig.stacks.spec.schema import ONEAPI, Stack
 
@@ -39,6 +39,11 @@ class Held:
     def component(self, stack: Stack, name: str, *keys: str) -> LockedComponent | None:
         """The locked component, if `stack` asks for the same in these keys of it."""
         return self.lock.components.get(name) if self.has_same(stack, name, *keys) else None
+
+    def has_checked_patches(self, name: str, patches: tuple[Patches, ...]) -> bool:
+        """Whether the earlier lock has the same patches on a wheel, so that their files need not be read."""
+        before = self.lock.components.get(name)
+        return before is not None and not before.from_source and before.patches == patches
 
     def likeness_to(self, stack: Stack) -> int:
         """How much of `stack` is asked for as it was here."""

@@ -187,7 +187,9 @@ class LockedStack:
         inputs = {name: component.without_post_install().content()}
         hashes = {}
         if component.needs_torch and (torch := self.components.get(TORCH)):
-            inputs[TORCH] = torch.without_post_install().content()
+            # The patches of a wheel change only Python, on which nothing that is compiled depends.
+            patches = torch.patches if torch.from_source else ()
+            inputs[TORCH] = replace(torch, patches=patches).without_post_install().content()
             if torch.distribution in self.hashes:
                 hashes[torch.distribution] = self.hashes[torch.distribution]
         oneapi = self.oneapi if recipe_for(name).uses_oneapi else None

@@ -12,6 +12,7 @@ from inductor_rig.stacks.build_log import Say, naming_stack, quiet
 from inductor_rig.stacks.catalogue import note_origin
 from inductor_rig.stacks.install import oneapi
 from inductor_rig.stacks.install.variables import extended, inherited
+from inductor_rig.stacks.install.wheel_patches import refuse_compiled_changes
 from inductor_rig.stacks.install.wheel_requirements import requirements_of_wheel
 from inductor_rig.stacks.lock import post_install, torch_builds, torch_pins
 from inductor_rig.stacks.lock.builds import BUILD_KEYS, lock_build
@@ -21,6 +22,7 @@ from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack, Patche
 from inductor_rig.stacks.lock.origins import lock_origin, origin_of
 from inductor_rig.stacks.lock.resolution import Resolution, ResolveRequest, Wanted, resolve
 from inductor_rig.stacks.source import git, recipes, source_trees
+from inductor_rig.stacks.source.patches import lock_patches
 from inductor_rig.stacks.spec.requirements import name_of, read_requirements
 from inductor_rig.stacks.spec.schema import IPEX, ONEAPI, PINNED, TORCH, TRITON, Component, Stack, split_patch
 
@@ -94,13 +96,16 @@ class Locker:
         if name not in self._components:
             given = self.stack.components[name]
             locked = self._with_build(name) if given.from_source else self._origin(name)
+            patches = tuple(self._patches(name, index) for index in range(len(given.patches)))
+            if not (given.from_source or self.held.has_checked_patches(name, patches)):
+                refuse_compiled_changes(name, patches)
             before = self.held.component(self.stack, name, "post_install", "post_install_inputs")
             if before and self.stack.env == self.held.lock.env:
                 inputs = before.post_install_inputs
             else:
                 inputs = post_install.lock_inputs(given, extended(os.environ, self.stack.env))
             self._components[name] = replace(
-                locked, post_install=given.post_install, post_install_inputs=inputs
+                locked, patches=patches, post_install=given.post_install, post_install_inputs=inputs
             )
         return self._components[name]
 
@@ -198,9 +203,7 @@ class Locker:
         locked = self.held.component(self.stack, name, *BUILD_KEYS)
         if locked is None or self._has_moved(name) or device != self.held.lock.device:
             locked = lock_build(name, given, self._mirrored(name), device, self.held)
-        return replace(
-            locked, patches=tuple(self._patches(name, index) for index in range(len(given.patches)))
-        )
+        return locked
 
     def _patches(self, name: str, index: int) -> Patches:
         """The files of one entry of a component's `patches`. Those in another's tree follow its commit."""
@@ -209,11 +212,11 @@ class Locker:
         if before and not (holder and self._has_moved(holder)):
             return before.patches[index]
         if not holder:
-            return source_trees.lock_patches(pattern)
+            return lock_patches(pattern)
         origin = self._origin(holder)
         if origin.path:
-            return source_trees.lock_patches(str(Path(origin.path, pattern)))
-        return source_trees.lock_patches(pattern, origin.repo, origin.commit)
+            return lock_patches(str(Path(origin.path, pattern)))
+        return lock_patches(pattern, origin.repo, origin.commit)
 
     def _torch_alone(self) -> LockedStack:
         """The stack's torch, to read its pins from."""

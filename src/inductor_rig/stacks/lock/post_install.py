@@ -11,7 +11,7 @@ from string import Template
 from inductor_rig.stacks.lock.locked import InputFiles, LockedComponent
 from inductor_rig.stacks.source import recipes, source_trees, working_trees
 from inductor_rig.stacks.spec.schema import Component
-from inductor_rig.stacks.store import MissingInputError, digest_of, file_digest
+from inductor_rig.stacks.store import MissingInputError, changed_input, digest_of, file_digest
 
 _PATH_IN_TEXT = re.compile(r"""(?:^|(?<=[\s=:,(<'"]))~?/[^\s,;:|&()<>'"]+""")
 _OUTPUT = re.compile(r">+\s*\S+")
@@ -45,7 +45,7 @@ def lock_inputs(component: Component, variables: Mapping[str, str]) -> tuple[Inp
 def require_unchanged(component: LockedComponent) -> None:
     for files in component.post_install_inputs:
         if _digest(files.pattern) != files.sha256:
-            raise source_trees.changed(files.pattern)
+            raise changed_input(files.pattern)
 
 
 def _named_by(command: Sequence[str], variables: Mapping[str, str]) -> Iterator[str]:

@@ -1,12 +1,15 @@
 """The one way to vary a locked stack: change its request, and lock that with everything else held still."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 
 from packaging.version import Version
 
 from inductor_rig.devices.vendors import FLAVOUR_PATTERN
+from inductor_rig.errors import unknown
 from inductor_rig.stacks.build_log import Say, quiet
 from inductor_rig.stacks.lock import torch_builds
 from inductor_rig.stacks.lock.held import ORIGIN_KEYS, Held
@@ -41,6 +44,32 @@ def at_commit(locked: LockedStack, name: str, commit: str, say: Say = quiet) -> 
     """`locked` with its component `name` at another commit, and with whatever follows that component."""
     [varied] = vary(locked, [f"{name}.commit={commit}"], say)
     return varied
+
+
+def at_version(locked: LockedStack, name: str, version: str, say: Say = quiet) -> LockedStack:
+    """`locked` with another version of a component from an index, and with the packages that it requires."""
+    [varied] = vary(locked, [f"{name}.version={version}"], say)
+    return varied
+
+
+def with_patches(
+    locked: LockedStack, name: str, files: Sequence[Path], say: Say = quiet, come_first: bool = False
+) -> LockedStack:
+    """`locked` with more patches to a component, or to a package such as the Triton that torch brings."""
+    asked = request_of(locked).components.get(name)
+    own, more = asked.patches if asked else (), tuple(map(str, files))
+    patches = json.dumps([*more, *own] if come_first else [*own, *more], ensure_ascii=False)
+    origin = [] if asked else _as_component(locked, name)
+    [varied] = vary(locked, [*origin, f"{name}.patches={patches}"], say)
+    return varied
+
+
+def _as_component(locked: LockedStack, name: str) -> list[str]:
+    """The overrides that make a component of one of the stack's packages, as it is."""
+    for package in torch_builds.TRITON_DISTRIBUTIONS if name == TRITON else [name_of(name)]:
+        if package in locked.packages:
+            return [f"{name}.version={locked.packages[package]}", f"{name}.distribution={package}"]
+    raise unknown(f"component or package of {locked.name}", name, [*locked.components, *locked.packages])
 
 
 def request_of(locked: LockedStack) -> Request:

@@ -162,11 +162,6 @@ def submodules_of(repo: str, commit: str) -> dict[str, tuple[str, str]]:
     return found
 
 
-def apply_patch(tree: Path, patch: Path, log: BuildLog) -> bool:
-    confined = variables() | {"GIT_CEILING_DIRECTORIES": str(tree.parent)}
-    return not log.attempt(command("apply", "--verbose", "--whitespace=nowarn", patch), confined, tree)
-
-
 def share_history(source: Path, tree: Path, log: BuildLog) -> None:
     """Give the empty `tree` the history of `source`, for builds that ask git for their version."""
     failure = f"Copying {source} failed."

@@ -61,6 +61,10 @@ class Recipe:
     """A pattern for the inherited variables that change the wheel, and so are part of its key."""
     variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By device, the variables that the build gets."""
+    compiled_paths: str = ""
+    """A pattern for the start of the paths that go into compiled code, whatever their language."""
+    moved_paths: tuple[tuple[str, str], ...] = ()
+    """Patterns for the folders that have another place in the wheel, each with that place."""
 
     def default_repo(self, device: str) -> str:
         return self.forks.get(device, TritonBuild()).repo or self.repo
@@ -107,6 +111,8 @@ RECIPES = {
         memory_per_job=3 * GIB,
         shaping_variables=_TORCH_VARIABLES,
         variables={device: _torch_for(device) for device in DEVICES},
+        # torchgen and tools/autograd are Python and YAML, from which the build generates C++.
+        compiled_paths=r"(aten|c10|caffe2|cmake|third_party|torch/csrc|torchgen|tools/autograd)/",
     ),
     TRITON: Recipe(
         repo="https://github.com/triton-lang/triton.git",
@@ -114,6 +120,12 @@ RECIPES = {
         forks={device: vendor.triton for device, vendor in VENDORS.items()},
         requirement_files=("python/requirements.txt",),
         shaping_variables=_TRITON_VARIABLES,
+        compiled_paths=r"(lib|include|cmake|third_party/\w+/(lib|include))/",
+        moved_paths=(
+            (r"third_party/(\w+)/backend/", r"triton/backends/\1/"),
+            (r"third_party/\w+/(language|tools)/", r"triton/\1/extra/"),
+            (r"third_party/proton/proton/", "triton/profiler/"),
+        ),
     ),
     IPEX: Recipe(
         repo="https://github.com/intel/intel-extension-for-pytorch.git",

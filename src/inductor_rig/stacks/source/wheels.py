@@ -24,7 +24,7 @@ from inductor_rig.stacks.source.progress import showing_progress
 from inductor_rig.stacks.source.triton_downloads import downloads_for
 from inductor_rig.stacks.spec.requirements import name_of
 from inductor_rig.stacks.spec.schema import TORCH, TRITON
-from inductor_rig.stacks.store import WHEELS, Entry, Facts, file_digest
+from inductor_rig.stacks.store import WHEELS, Entry, Facts, changed_input, file_digest
 
 _WORK = "work"
 _FAILED_TREES_KEPT = 3
@@ -48,7 +48,7 @@ def _wheel_of(stack: LockedStack, name: str, say: Say) -> Iterator[Path]:
     component = stack.components[name]
     if component.wheel:
         if file_digest(Path(component.wheel)) != component.sha256:
-            raise source_trees.changed(component.wheel)
+            raise changed_input(component.wheel)
         yield Path(component.wheel)
         return
     entry = Entry(WHEELS, stack.wheel_key(name))

@@ -30,6 +30,7 @@ from inductor_rig.stacks.spec.overrides import (
     anchored,
     apply_overrides,
     drop_other_origins,
+    drop_patches_of_source,
 )
 from inductor_rig.stacks.spec.schema import Component, Stack
 from inductor_rig.stacks.spec.validation import validate
@@ -107,6 +108,7 @@ def _read(path: Path, heirs: tuple[Path, ...] = ()) -> _Described:
         parent = _read(parent_path, lineage)
     for name, component in parent.table["components"].items():
         for key in table["components"].get(name, ()):
+            drop_patches_of_source(component, key)
             drop_other_origins(name, component, key)
     with naming(path):
         return _Described(laid_over(parent.table, table), (path, *parent.paths))

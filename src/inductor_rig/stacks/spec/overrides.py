@@ -29,6 +29,7 @@ _LIST_KEYS = (
     "post_install_inputs",
 )
 _TABLE_KEYS = ("env", "build_env", "submodules")
+_WHEEL_KEYS = {"version", "wheel"}
 _DISPLACED = {
     "version": ("wheel", "path", "repo", "commit", "branch", *BUILD_KEYS),
     "wheel": ("version", "path", "repo", "commit", "branch", *BUILD_KEYS),
@@ -44,6 +45,8 @@ def apply_overrides(table: Table, overrides: Sequence[str]) -> Table:
     table = copy.deepcopy(table)
     components = table.setdefault("components", {})
     known = {*components, *RECIPES, ONEAPI}
+    for name, key in keys_set_by(overrides):
+        drop_patches_of_source(components.get(name, {}), key)
     for override in overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         first, _, rest = key.removeprefix("components.").partition(".")
@@ -69,6 +72,12 @@ def keys_set_by(overrides: Sequence[str]) -> frozenset[tuple[str, str]]:
     """The component and the key that each override names, as ("triton", "commit")."""
     keys = (override.partition("=")[0].strip().removeprefix("components.") for override in overrides)
     return frozenset((owner, key) for owner, key, *_ in (f"{key}.".split(".") for key in keys))
+
+
+def drop_patches_of_source(component: Table, key: str) -> None:
+    """Take out the patches for a source build, if `key` is about to put a wheel in its place."""
+    if key in _WHEEL_KEYS and not component.keys() & _WHEEL_KEYS:
+        component.pop("patches", None)
 
 
 def _assign_to_component(name: str, component: Table, key: str, text: str) -> None:

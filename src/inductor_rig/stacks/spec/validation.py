@@ -20,7 +20,7 @@ from inductor_rig.stacks.spec.schema import IPEX, ONEAPI, PINNED, TORCH, Compone
 
 STACK_KEYS = tuple(key.name for key in fields(Stack) if key.name != "name")
 COMPONENT_KEYS = tuple(key.name for key in fields(Component))
-BUILD_KEYS = ("patches", "submodules", "subdirectory", "build_env", "build_requires", "install")
+BUILD_KEYS = ("submodules", "subdirectory", "build_env", "build_requires", "install")
 _EXPECTED = {
     "string_type": 'text in quotes, as in "3.10"',
     "tuple_type": 'a list, as in ["a", "b"]',
@@ -94,6 +94,10 @@ def _check_component(name: str, component: Component, stack: Stack) -> None:
         raise InputError(f"{name} has post_install_inputs and no post_install.", "Give both, or neither.")
     if component.distribution:
         parse_requirement(component.distribution)
+    trees = [owner for owner, other in stack.components.items() if other.from_source]
+    for holder, _ in map(split_patch, component.patches):
+        if holder and holder not in trees:
+            raise unknown(f"source tree for a patch of {name}", holder, trees)
     if component.from_source:
         _check_build(name, component, stack)
     elif keys := [key for key in BUILD_KEYS if getattr(component, key) != getattr(Component(), key)]:
@@ -141,7 +145,3 @@ def _check_build(name: str, component: Component, stack: Stack) -> None:
     can_be_pinned = name in RECIPES and RECIPES[name].pin_files and TORCH in stack.components
     if component.commit == PINNED and not can_be_pinned:
         raise InputError(f"This stack has no torch that pins {name}.", f"Give {name} a commit.")
-    trees = [owner for owner, other in stack.components.items() if other.from_source]
-    for holder, _ in map(split_patch, component.patches):
-        if holder and holder not in trees:
-            raise unknown(f"source tree for a patch of {name}", holder, trees)
