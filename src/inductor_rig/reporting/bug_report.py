@@ -55,7 +55,7 @@ def _without_paths(run: Run, finding: Finding) -> Finding:
             text = text.replace(f"{folder}/", "")
         return _FOLDERS.sub("", text)
 
-    evidence = finding.evidence
+    evidence, suspected = finding.evidence, finding.suspected
     texts = {name: plain(value) for name, value in vars(evidence).items() if isinstance(value, str)}
     evidence = replace(
         evidence,
@@ -67,6 +67,7 @@ def _without_paths(run: Run, finding: Finding) -> Finding:
         finding,
         reason=plain(finding.reason),
         evidence=evidence,
+        suspected=suspected and replace(suspected, description=plain(suspected.description)),
         notes=tuple(map(plain, finding.notes)),
         experiments=tuple(replace(each, reason=plain(each.reason)) for each in finding.experiments),
     )
@@ -81,7 +82,8 @@ def _title(finding: Finding) -> str:
     operators = list(dict.fromkeys(finding.evidence.operators))
     subject = ", ".join(operators) if 0 < len(operators) <= _OPERATORS_IN_TITLE else finding.model
     what = "gives a wrong result for" if finding.status == FAIL_ACCURACY else "crashes on"
-    return f"torch.compile {what} {subject} on {finding.config.device}"
+    title = f"torch.compile {what} {subject} on {finding.config.device}"
+    return f"With local changes to the stack, {title}" if finding.suspected else title
 
 
 def _reproducer(run: Run, finding: Finding) -> Iterator[str]:

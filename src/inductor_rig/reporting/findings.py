@@ -90,8 +90,12 @@ def facts_of(finding: Finding) -> Iterator[tuple[str, str]]:
 
 
 def project_of(finding: Finding) -> str:
-    """A guess, from the stage and the kind."""
+    """A guess, from the stage and the kind. A fault of a stack with a patch is not known to be upstream's."""
     evidence, stage = finding.evidence, finding.stage
+    if suspected := finding.suspected:
+        if suspected.passes_without:
+            return f"your {suspected.description}: the job passes without that"
+        return f"your {suspected.description}, unless the job also fails without that"
     if stage is Stage.EAGER:
         return "" if evidence.kind else "the model, or a package that it uses: it fails without the compiler"
     if stage is Stage.BACKEND:

@@ -47,6 +47,15 @@ class ExperimentOutcome:
 
 
 @dataclass(frozen=True)
+class SuspectedChanges:
+    """What was done to a failed job's stack, such as a patch, and may be the cause."""
+
+    description: str
+    passes_without: bool
+    """The same run has the job passing on the same stack without them."""
+
+
+@dataclass(frozen=True)
 class Finding:
     config: Config
     model: str
@@ -62,6 +71,7 @@ class Finding:
     """The job whose folder holds the reproducer and the report for this one too."""
     is_scrubbed: bool = False
     """The tensors that are saved in its own folder hold no secret. Those of release 0.2.0 may."""
+    suspected: SuspectedChanges | None = None
 
     @property
     def job(self) -> Job:
@@ -96,6 +106,7 @@ class Finding:
             "same_cause_as": self.same_cause_as and self.explained_job.id,
             "trials": [asdict(experiment) for experiment in self.experiments],
             "notes": list(self.notes),
+            "suspected": self.suspected and asdict(self.suspected),
         }
 
     def sharing(self, other: "Finding") -> "Finding":
