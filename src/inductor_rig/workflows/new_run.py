@@ -17,6 +17,7 @@ from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Purpose
 from inductor_rig.results.variants import legend
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.spec.schema import Stack
 from inductor_rig.suites import plans
 from inductor_rig.suites.plan_files import stack_of
 from inductor_rig.suites.planning import make_plan, requirements_for, typical_jobs
@@ -72,6 +73,11 @@ def _plan_and_target(run_options: RunOptions) -> tuple[str, ResolvedTarget]:
             return name, resolve(replace(machine_options, stack=stack_of(name)))
     resolved = resolve(machine_options)
     return run_options.plan or plans.default_plan(resolved.gpu.device), resolved
+
+
+def stacks_for(run_options: RunOptions) -> tuple[Stack, ...]:
+    """The stacks that the options choose, by themselves or through their plan."""
+    return _plan_and_target(run_options)[1].stacks
 
 
 def validate_run(run_options: RunOptions) -> RunSpec:

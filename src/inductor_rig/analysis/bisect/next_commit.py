@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from inductor_rig.analysis.bisect.classify import CONFIRMATIONS, Classification, Likeness
 from inductor_rig.results.records import Result
@@ -15,11 +16,22 @@ from inductor_rig.results.records import Result
 
 @dataclass(frozen=True)
 class CommitRange:
-    """Commits, or stacks, between a good point and a bad one."""
+    """Commits, versions or stacks between a good point and a bad one."""
 
     good: str
     parents: Mapping[str, Sequence[str]]
     """Each point comes after its parents, and the bad one last. `good` is not among the keys."""
+    steps_over_gaps: bool = False
+    """The first point that is known to be bad is the culprit, even if those before it cannot be tested."""
+
+    @classmethod
+    def in_a_row(cls, points: Sequence[str], steps_over_gaps: bool = False) -> "CommitRange":
+        """A history with no merges, from the good point to the bad one."""
+        return cls(points[0], {point: (parent,) for parent, point in pairwise(points)}, steps_over_gaps)
+
+    def parents_of(self, point: str) -> list[str]:
+        """Its parents, with the good end in place of any that is outside the range."""
+        return [parent if parent in self.parents else self.good for parent in self.parents[point]]
 
     @property
     def bad(self) -> str:
@@ -87,9 +99,9 @@ def next_step(
         return NextMeasurement(
             _middle(history, bits, untried, skipped), _halvings(len(candidates)), candidates
         )
-    if len(candidates) > 1:
+    if len(candidates) > 1 and not history.steps_over_gaps:
         return Conclusion(None, "the rest do not build, or give no clear result", candidates)
-    return _confirmed(history, evidence, candidates[0])
+    return _confirmed(history, evidence, candidates)
 
 
 def _halvings(count: int) -> int:
@@ -113,9 +125,11 @@ def _middle(history: CommitRange, bits: int, untried: Sequence[str], skipped: Se
     return min(untried, key=cost)
 
 
-def _confirmed(history: CommitRange, evidence: Classification, culprit: str) -> NextMeasurement | Conclusion:
-    """The conclusion, once the culprit and its parents have run often enough to rule out luck."""
-    parents = [parent if parent in history.parents else history.good for parent in history.parents[culprit]]
+def _confirmed(
+    history: CommitRange, evidence: Classification, candidates: tuple[str, ...]
+) -> NextMeasurement | Conclusion:
+    """The conclusion, once the culprit and the good points before it have run enough to rule out luck."""
+    culprit, parents = candidates[-1], history.parents_of(candidates[0])
     good_parents = [parent for parent in dict.fromkeys(parents) if evidence.side(parent) is Likeness.GOOD]
     before = tuple(good_parents or [history.good])
     for point in sorted((culprit, *before), key=evidence.count):
@@ -126,4 +140,4 @@ def _confirmed(history: CommitRange, evidence: Classification, culprit: str) -> 
             if again := evidence.next_turn(parent, culprit):
                 return NextMeasurement(again, 0, (culprit,))
             return Conclusion(None, "no single step accounts for the slowdown", tuple(history.parents))
-    return Conclusion(culprit, before=before)
+    return Conclusion(culprit, remaining=candidates if len(candidates) > 1 else (), before=before)

@@ -9,14 +9,15 @@ from pathlib import Path
 from inductor_rig.cli.commands import print_json
 from inductor_rig.cli.output.progress import TerminalProgress
 from inductor_rig.engine.resources import Resources
-from inductor_rig.errors import ExitCode
+from inductor_rig.errors import ExitCode, first_few
 from inductor_rig.reporting.repro_commands import Commands, shown_path
 from inductor_rig.reporting.text import one_line
 from inductor_rig.results.journal import MANIFEST, read_run
 from inductor_rig.stacks.lock.swaps import swaps_between
-from inductor_rig.workflows.bisect.answer import Answer, Blame
+from inductor_rig.workflows.bisect.answer import Answer, Blame, VersionStep
 from inductor_rig.workflows.bisect.searching import bisect
 from inductor_rig.workflows.bisect.state import Search
+from inductor_rig.workflows.bisect.walk import shown
 
 _SHOWN = 12
 
@@ -50,6 +51,34 @@ def _show(answer: Answer) -> None:
         _show_group(_title(blames[0]), blames)
         for pinned in _grouped([blame.pinned for blame in blames if blame.pinned]):
             _show_group(_title_of_pinned(pinned[0]), pinned)
+        if step := blames[0].step:
+            _show_step(step, blames)
+
+
+def _show_step(step: VersionStep, blames: Sequence[Blame]) -> None:
+    """What came with the first bad version, and then the commit, or how to go on to it."""
+    name = blames[0].component
+    if step.untested:
+        print(f"Between them, and not testable: {first_few(step.untested)}")
+    if step.packages:
+        print(f"With it came: {first_few(step.packages)}")
+    if step.commits:
+        print(f"Their commits: {'..'.join(step.commits)}")
+    searched = _grouped([blame.commit for blame in blames if blame.commit])
+    for alike in searched:
+        _show_group(_title_of_commit(alike[0]), alike)
+    if not searched:
+        ends = f"--good {step.last_good} --bad {blames[0].culprit}"
+        print(f"To find the commit, search again with {ends} --repo URL")
+    elif step.commits and not all(alike[0].culprit for alike in searched):
+        ends = f"--good {step.commits[0][:10]} --bad {step.commits[1][:10]}"
+        print(f"To build those commits from source, search again with {ends} --set {name}.repo=URL")
+
+
+def _title_of_commit(blame: Blame) -> str:
+    if blame.culprit:
+        return f"The commit is {blame.component} {blame.culprit}: {one_line(blame.subject)}"
+    return f"The commit was not found: {blame.reason}."
 
 
 def _grouped(blames: Sequence[Blame]) -> list[list[Blame]]:
@@ -70,6 +99,9 @@ def _show_group(title: str, blames: Sequence[Blame]) -> None:
 
 
 def _title(blame: Blame) -> str:
+    if blame.step:
+        last_good = blame.step.last_good
+        return f"The first bad version of {blame.component} is {blame.culprit}. The last good is {last_good}."
     if blame.culprit:
         return f"The culprit is {blame.component} {blame.culprit}: {one_line(blame.subject)}"
     if blame.component:
@@ -88,7 +120,7 @@ def _show_job(blame: Blame) -> None:
     job = blame.job
     print(f"  {one_line(job.model)} ({job.config.label})")
     for point, evidence in blame.evidence.items():
-        print(f"    at {point[:10] if len(point) >= 40 else point}: {one_line(evidence)}")
+        print(f"    at {shown(point)}: {one_line(evidence)}")
     if blame.run and (blame.run / MANIFEST).exists():
         run = read_run(blame.run)
         [outcome] = (

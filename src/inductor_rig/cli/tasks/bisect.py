@@ -9,7 +9,7 @@ from inductor_rig.cli.arguments import DryRunArguments, JsonArguments, Option, o
 from inductor_rig.cli.commands import command
 from inductor_rig.cli.options.jobs import ModelArguments, NarrowingArguments
 from inductor_rig.cli.options.machine import StackArguments
-from inductor_rig.cli.parsers import run_path
+from inductor_rig.cli.parsers import absolute_path, run_path
 from inductor_rig.cli.tasks.replay import CorpusArguments
 from inductor_rig.errors import ExitCode, InputError
 
@@ -18,10 +18,19 @@ if TYPE_CHECKING:
     from inductor_rig.workflows.progress import Progress
 
 
+def _repository(text: str) -> str:
+    from inductor_rig.stacks.source.addresses import is_path
+
+    return str(absolute_path(text)) if is_path(text) else text
+
+
 class BisectArguments(ModelArguments, CorpusArguments, NarrowingArguments, JsonArguments, DryRunArguments):
     component = optional("The component of the stack that changed, such as triton.", str)
-    good = optional("With --component, a ref at which the jobs are good. Without, a good run.", str)
-    bad = optional("With --component, a later ref at which the jobs are bad. Without, a bad run.", str)
+    good = optional("With --component, a ref or version at which jobs are good. Without, a good run.", str)
+    bad = optional("With --component, a later one at which they are bad. Without, a bad run.", str)
+    repo = optional(
+        "A repository or clone, in which to go on from the first bad version to its commit.", _repository
+    )
     run = optional("With --component, take the jobs from this run, whatever their kind.", run_path)
     reproducer = optional(
         "Judge each commit by this script: exit code 0 is good, 1 is bad, and others skip it.", Path
@@ -30,13 +39,16 @@ class BisectArguments(ModelArguments, CorpusArguments, NarrowingArguments, JsonA
 
 @command
 def bisect(arguments: BisectArguments) -> ExitCode:
-    """Find the commit that made jobs fail or slowed them, between two refs or two runs."""
+    """Find the commit or version that made jobs fail or slowed them, between two refs, versions or runs."""
     from inductor_rig.cli.output.bisect import run_search, show_search_plan
     from inductor_rig.cli.output.progress import TerminalProgress
+    from inductor_rig.workflows.bisect import endpoints
     from inductor_rig.workflows.bisect.state import begun
 
     progress = TerminalProgress(arguments.json)
     search = _search(arguments, progress)
+    if arguments.repo:
+        search = endpoints.going_on_in(search, arguments.repo, progress)
     if arguments.dry_run:
         show_search_plan(search, arguments.json)
         return ExitCode.OK
@@ -52,7 +64,8 @@ def _search(arguments: BisectArguments, progress: "Progress") -> "Search":
     good, bad = arguments.good, arguments.bad
     if not (good and bad):
         raise InputError(
-            "A search needs two ends.", "Give --good and --bad: two runs, or refs of a --component."
+            "A search needs two ends.",
+            "Give --good and --bad: two runs, or refs or versions of a --component.",
         )
     if arguments.reproducer:
         return _search_by_reproducer(arguments, arguments.reproducer, good, bad, progress)
@@ -67,7 +80,8 @@ def _search(arguments: BisectArguments, progress: "Progress") -> "Search":
         run_options = replace(run_options, given={"scenarios": (ACCURACY,)})
     elif arguments.corpus:
         run_options = arguments.for_replay(run_options)
-    return endpoints.between_refs(run_options, arguments.component, good, bad, jobs, progress)
+    ends = endpoints.Ends.of(run_options, arguments.component, good, bad)
+    return endpoints.between_ends(run_options, ends, jobs, progress)
 
 
 def _search_by_reproducer(
@@ -87,9 +101,8 @@ def _search_by_reproducer(
         progress.say(f"{option.flag} has no effect: the reproducer is the only job.")
     run_options = arguments.run_options(ACCURACY)
     if arguments.component:
-        return endpoints.reproducer_between_refs(
-            run_options, script, arguments.component, good, bad, progress
-        )
+        ends = endpoints.Ends.of(run_options, arguments.component, good, bad)
+        return endpoints.reproducer_between_ends(run_options, script, ends, progress)
     return endpoints.reproducer_between_runs(
         run_options, script, stored_run(Path(good)), stored_run(_run_named(bad))
     )

@@ -24,6 +24,7 @@ Indexes = Sequence[str]
 
 _NO_SOLUTION = "No solution found"
 _OTHER_BYTES = re.compile(r"Hash mismatch for `([^`]+)`")
+_BROKEN_WHEEL = re.compile(r"Bad CRC|The wheel is invalid|Wheel (version|package name) does not match")
 _NOT_ASKED = re.compile(r"Failed to fetch|401 Unauthorized|403 Forbidden|network was disabled")
 """uv reports an index that refuses it, or an offline mode, as a hint below "No solution found"."""
 _NAMING_INDEXES = ("UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX_STRATEGY", "UV_FIND_LINKS")
@@ -229,6 +230,8 @@ class Installer:
                 excerpt=output[found.start() :].splitlines()[:10],
             )
         failure = f"{what} could not be installed."
+        if _BROKEN_WHEEL.search(output):
+            return self.log.error(failure, "The wheel that uv names is broken. Choose another version.")
         if not _is_answer(output):
             return self.log.unavailable(failure, _CHECK_SOURCES)
         remedy = "Check your pip and uv sources. After `invoke clean`, versions are chosen afresh."

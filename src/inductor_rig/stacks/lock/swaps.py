@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from inductor_rig.stacks.install.wheel_requirements import requirements_of_wheel
-from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack
+from inductor_rig.stacks.lock.torch_builds import COMES_WITH_TORCH, TORCH_FAMILY, TRITON_DISTRIBUTIONS
 from inductor_rig.stacks.lock.varying import followers_of, request_of
 from inductor_rig.stacks.spec.requirements import name_of
 from inductor_rig.stacks.spec.schema import PINNED, TORCH
 
 REST = "packages and settings"
 """Stands for whatever is not a component."""
+
+_NONE = LockedComponent("")
 
 Value = TypeVar("Value")
 
@@ -51,6 +54,8 @@ def _with_components(stack: LockedStack, donor: LockedStack, names: Collection[s
     # A given wheel takes along what it requires, as it is installed only beside the versions that it allows.
     wheels = [Path(component.wheel) for component in both if Path(component.wheel).is_file()]
     required = {name_of(line) for wheel in wheels for line in requirements_of_wheel(wheel)}
+    if TORCH in names and all(side.components.get(TORCH, _NONE).version for side in (stack, donor)):
+        required |= set(filter(_goes_with_torch, {*stack.packages, *donor.packages}))
     required -= {component.distribution for component in components.values()}
     distributions = required | {component.distribution for component in both}
     asked = _swapped(request_of(stack).components, request_of(donor).components, names)
@@ -66,6 +71,11 @@ def _with_components(stack: LockedStack, donor: LockedStack, names: Collection[s
         request=replace(request_of(stack), components=asked),
         untrusted=stack.untrusted or donor.untrusted,
     )
+
+
+def _goes_with_torch(package: str) -> bool:
+    """Whether each torch from an index needs its own version of the package."""
+    return package in (*TORCH_FAMILY, *TRITON_DISTRIBUTIONS) or bool(COMES_WITH_TORCH.fullmatch(package))
 
 
 def _swapped(own: Mapping[str, Value], donor: Mapping[str, Value], keys: Collection[str]) -> dict[str, Value]:

@@ -105,6 +105,15 @@ def public_indexes(stack: Stack) -> tuple[str, ...]:
     return tuple(indexes)
 
 
+def channels_of(index: str) -> tuple[str, ...]:
+    """For PyTorch's index of a flavour: that of its releases, and that of its nightlies."""
+    if index == _INTEL_INDEX:
+        return (index,)
+    channel, _, flavour = index.rpartition("/")
+    base = channel.removesuffix("/nightly")
+    return f"{base}/{flavour}", f"{base}/nightly/{flavour}"
+
+
 def _usual_flavour(stack: Stack) -> str:
     """The flavour in which PyTorch's index has the stack's torch."""
     if stack.device == CPU:

@@ -1,9 +1,12 @@
-"""The two ends of a search, and its jobs: from two refs of one component, or from two runs."""
+"""The two ends of a search, and its jobs: from two refs or versions of a component, or from two runs."""
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
 
 from inductor_rig.analysis.compare import compare
 from inductor_rig.analysis.gates.statuses import Kind
@@ -14,7 +17,7 @@ from inductor_rig.results.runs import Run
 from inductor_rig.results.settings import ModelSettings
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.locking import lock
-from inductor_rig.stacks.lock.varying import at_commit
+from inductor_rig.stacks.lock.varying import at_commit, at_version
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.source import git, history
 from inductor_rig.stacks.spec.files import Stack
@@ -22,7 +25,8 @@ from inductor_rig.suites import reproducer
 from inductor_rig.suites.planning import make_plan, requirements_for
 from inductor_rig.suites.selection import Selection, Target
 from inductor_rig.workflows.bisect.state import Search
-from inductor_rig.workflows.new_run import RunOptions, RunSpec, plan_in, validate_run
+from inductor_rig.workflows.bisect.versions import has_later_version
+from inductor_rig.workflows.new_run import RunOptions, plan_in, stacks_for, validate_run
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.resolve import resolve
 
@@ -30,44 +34,108 @@ from inductor_rig.workflows.resolve import resolve
 def with_ref(run_options: RunOptions, component: str, ref: str) -> RunOptions:
     """The request with the stack's `component` taken from git, at `ref`."""
     git.check_ref(ref)
+    return _with(run_options, component, f"commit={ref}")
+
+
+def _with(run_options: RunOptions, component: str, setting: str) -> RunOptions:
+    require_built_stack(run_options, component)
+    overrides = (*run_options.machine_options.overrides, f"{component}.{setting}")
+    return replace(run_options, machine_options=replace(run_options.machine_options, overrides=overrides))
+
+
+def require_built_stack(run_options: RunOptions, component: str) -> None:
+    """Refuse options under which the stack's `component` cannot be varied."""
     if run_options.machine_options.python:
         raise InputError(
-            "--python is used as it is, so no commit of it can be built.", "Give --stack instead."
+            "--python is used as it is, so nothing in it can be varied.", "Give --stack instead."
         )
     if not component.replace("-", "_").isidentifier():
         raise InputError(
             f"{component[:80]!r} is not a component's name.", "Give one such as torch or triton."
         )
-    overrides = (*run_options.machine_options.overrides, f"{component}.commit={ref}")
-    return replace(run_options, machine_options=replace(run_options.machine_options, overrides=overrides))
 
 
-def only_stack(spec: RunSpec) -> Stack:
-    return _only(spec.resolved.stacks)
-
-
-def _only(stacks: Sequence[Stack]) -> Stack:
+def only_stack(stacks: Sequence[Stack]) -> Stack:
     if len(stacks) != 1:
         raise InputError("The stack is a matrix, and only one thing may vary here.", "Name one member of it.")
     return stacks[0]
 
 
-def between_refs(
-    run_options: RunOptions, component: str, good: str, bad: str, jobs: Sequence[Job], progress: Progress
-) -> Search:
-    """A search between two refs. Without `jobs`, it takes those that the request selects."""
-    git.check_ref(good)
-    spec = validate_run(replace(with_ref(run_options, component, bad), out=None))
+@dataclass(frozen=True)
+class Ends:
+    """Two refs of a component, or two of its versions."""
+
+    component: str
+    good: str
+    bad: str
+    are_versions: bool
+
+    @classmethod
+    def of(cls, run_options: RunOptions, component: str, good: str, bad: str) -> "Ends":
+        """They are versions if they look so, unless the stack has the component from a repository."""
+        require_built_stack(run_options, component)
+        given = only_stack(stacks_for(run_options)).components.get(component)
+        is_built = given is not None and given.from_source
+        are_versions = not is_built and _is_version(good) and _is_version(bad)
+        if not is_built and _is_version(good) != _is_version(bad):
+            raise InputError(
+                f"Of {good[:80]} and {bad[:80]}, one is a version and one is not.",
+                "Give two versions, as in 2.13.0, or two git refs, as in v2.13.0.",
+            )
+        if not are_versions:
+            git.check_ref(good)
+        return cls(component, good, bad, are_versions)
+
+    def at_bad_end(self, run_options: RunOptions) -> RunOptions:
+        if self.are_versions:
+            return _with(run_options, self.component, f"version={self.bad}")
+        return with_ref(run_options, self.component, self.bad)
+
+    def search(self, newer: LockedStack, progress: Progress) -> Search:
+        """The search from the good end to `newer`, with no jobs yet."""
+        if not self.are_versions:
+            return Search(_older(newer, self.component, self.good, self.bad, progress), newer, ())
+        older = at_version(newer, self.component, self.good, progress.say)
+        if not has_later_version(older, newer, self.component):
+            raise InputError(
+                f"{self.bad} is not a later version than {self.good}.",
+                "--good is the older version, and --bad the newer.",
+            )
+        return Search(older, newer, (), self.component)
+
+
+def _is_version(text: str) -> bool:
+    """Whether it is a version as an index has it. With a `v` it is a tag, and seven digits a commit."""
+    try:
+        Version(text)
+    except InvalidVersion:
+        return False
+    return text[0].isdigit() and not re.fullmatch(r"[0-9a-f]{7,}", text)
+
+
+def between_ends(run_options: RunOptions, ends: Ends, jobs: Sequence[Job], progress: Progress) -> Search:
+    """A search between two refs or versions. Without `jobs`, it takes those that the request selects."""
+    spec = validate_run(replace(ends.at_bad_end(run_options), out=None))
     for note in spec.selection.notes:
         progress.say(note)
     needed = {name for job in jobs for name in job.settings.requirements}
-    newer = lock(only_stack(spec), sorted(needed) or requirements_for(spec.selection), progress.say)
-    older = _older(newer, component, good, bad, progress)
+    newer = lock(
+        only_stack(spec.resolved.stacks), sorted(needed) or requirements_for(spec.selection), progress.say
+    )
+    search = ends.search(newer, progress)
     if not jobs:
         with ExitStack() as keep:
             plan = spec.plan or plan_in(spec, {newer.name: keep.enter_context(provide(newer, progress.say))})
         jobs = plan.jobs
-    return Search(older, newer, _unlabelled(jobs))
+    return replace(search, jobs=_unlabelled(jobs))
+
+
+def going_on_in(search: Search, repo: str, progress: Progress) -> Search:
+    """The search with the repository of its wheels, fetched now so that a wrong one shows at once."""
+    if not any(has_later_version(search.good, search.bad, name) for name in search.bad.components):
+        raise InputError("--repo goes with two versions.", "For two refs, give --set COMPONENT.repo=URL.")
+    git.resolve_ref(repo, "HEAD", progress.say)
+    return replace(search, repo=repo)
 
 
 def _older(newer: LockedStack, component: str, good: str, bad: str, progress: Progress) -> LockedStack:
@@ -80,14 +148,11 @@ def _older(newer: LockedStack, component: str, good: str, bad: str, progress: Pr
     return at_commit(newer, component, first, progress.say)
 
 
-def reproducer_between_refs(
-    run_options: RunOptions, script: Path, component: str, good: str, bad: str, progress: Progress
-) -> Search:
-    git.check_ref(good)
-    resolved = resolve(with_ref(run_options, component, bad).machine_options)
+def reproducer_between_ends(run_options: RunOptions, script: Path, ends: Ends, progress: Progress) -> Search:
+    resolved = resolve(ends.at_bad_end(run_options).machine_options)
     job = _reproducer_job(run_options, script, resolved.gpu)
-    newer = lock(_only(resolved.stacks), job.settings.requirements, progress.say)
-    return Search(_older(newer, component, good, bad, progress), newer, (job,))
+    newer = lock(only_stack(resolved.stacks), job.settings.requirements, progress.say)
+    return replace(ends.search(newer, progress), jobs=(job,))
 
 
 def reproducer_between_runs(run_options: RunOptions, script: Path, base: Run, head: Run) -> Search:

@@ -1,7 +1,7 @@
 """Measuring a search's jobs on one stack after another, and remembering every attempt."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +11,11 @@ from inductor_rig.errors import InfrastructureError, InputError, RigError, Stack
 from inductor_rig.files import write_atomically
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
 from inductor_rig.results.records import PERFORMANCE, Job, Outcome, Result, StatusClass, on_stack
-from inductor_rig.results.runs import Plan
+from inductor_rig.results.runs import Plan, StackRecord
 from inductor_rig.results.scope import Purpose
 from inductor_rig.stacks.build_log import UnavailableError
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.install.bytecode import site_packages
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.store import RESOLUTIONS, Entry, MissingInputError
@@ -60,20 +61,24 @@ def _require_usable(result: Result, is_end: bool) -> None:
         raise InfrastructureError(cause, "Run the same command to go on.")
 
 
+def _name_of(stack: LockedStack) -> str:
+    return f"step-{stack.digest[:8]}"
+
+
 def _is_recent(memo: Path) -> bool:
     return memo.exists() and time.time() - memo.stat().st_mtime < _SECONDS_TO_REMEMBER_A_FAILED_BUILD
 
 
 class Measurements:
     def __init__(self, folder: Path, jobs: Sequence[Job], session: RunSession) -> None:
-        self._folder = folder / "steps"
+        self.search_folder = folder
         self._jobs = jobs
         self._session = session
         self.say = session.progress.say
         self._environments = OpenEnvironments(session)
 
     def folder_of(self, stack: LockedStack) -> Path:
-        return self._folder / stack.digest
+        return self.search_folder / "steps" / stack.digest
 
     def stored(self, stack: LockedStack) -> Mapping[Job, Sequence[Result]] | None:
         """Each job's attempts so far. None if the stack does not build."""
@@ -82,6 +87,21 @@ class Measurements:
             return None
         outcomes = read_run(folder).outcomes if (folder / MANIFEST).exists() else ()
         return {job: _telling(outcome) for job, outcome in zip(self._jobs, outcomes, strict=False)}
+
+    def record_of(self, stack: LockedStack) -> StackRecord:
+        """What was seen inside a stack that has been measured."""
+        return read_run(self.folder_of(stack)).stacks[0]
+
+    def site_packages_of(self, stack: LockedStack) -> Path:
+        """Where the packages are installed, in a stack that is known to build."""
+        environment = self._environment(stack, is_end=True)
+        assert environment is not None
+        return site_packages(environment.python.parents[1])
+
+    def keep(self, stacks: Iterable[LockedStack]) -> None:
+        """Let the environments of these stacks be the last to make room for others."""
+        for stack in stacks:
+            self._environments.reuse(_name_of(stack))
 
     def measure(self, stack: LockedStack, jobs: Sequence[Job], is_end: bool) -> None:
         """Add an attempt at each of `jobs`, or record that the stack does not build."""
@@ -99,7 +119,7 @@ class Measurements:
 
     def remove_environments(self, kept_for: Answer) -> None:
         """Free the gigabytes of the steps between the ends, but for those that the answer says to repeat."""
-        blames = [*kept_for.blames, *(blame.pinned for blame in kept_for.blames if blame.pinned)]
+        blames = [part for blame in kept_for.blames for part in (blame, blame.pinned, blame.commit) if part]
         runs = [read_run(blame.run) for blame in blames if blame.run and (blame.run / MANIFEST).exists()]
         self._environments.remove_temporary(but={stack.digest for run in runs for stack in run.stacks})
 
@@ -113,7 +133,7 @@ class Measurements:
 
     def _environment(self, stack: LockedStack, is_end: bool) -> Environment | None:
         """The stack's environment, opened if need be. None if its commit does not build."""
-        name = f"step-{stack.digest[:8]}"
+        name = _name_of(stack)
         if not self._environments.reuse(name):
             memo = Entry(RESOLUTIONS, f"unbuildable-{stack.digest}").path / _UNBUILDABLE
             if not is_end and _is_recent(memo):

@@ -17,6 +17,7 @@ from inductor_rig.stacks.source import git, history
 from inductor_rig.workflows.bisect.answer import Answer, Blame
 from inductor_rig.workflows.bisect.measure import Measurements
 from inductor_rig.workflows.bisect.state import ANSWER, Search
+from inductor_rig.workflows.bisect.versions import blames_among_versions, has_later_version
 from inductor_rig.workflows.bisect.walk import GOOD_STACK, Walk
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.run_session import RunSession
@@ -25,7 +26,12 @@ from inductor_rig.workflows.run_session import RunSession
 def bisect(search: Search, folder: Path, resources: Resources, progress: Progress) -> Answer:
     with RunSession(resources, progress) as session:
         measurements = Measurements(folder, search.jobs, session)
-        blames = {blame.job: blame for blame in _blames(search.good, search.bad, search.jobs, measurements)}
+        good, bad, jobs = search.good, search.bad, search.jobs
+        if search.versions_of:
+            found = blames_among_versions(good, bad, search.versions_of, jobs, measurements, search.repo)
+        else:
+            found = _blames(good, bad, jobs, measurements, repo=search.repo)
+        blames = {blame.job: blame for blame in found}
     answer = Answer(folder, tuple(blames[job] for job in search.jobs))
     write_atomically(folder / ANSWER, json.dumps(answer.as_json(), indent=1) + "\n")
     measurements.remove_environments(kept_for=answer)
@@ -38,16 +44,13 @@ def _blames(
     jobs: Sequence[Job],
     measurements: Measurements,
     with_followers: bool = True,
+    repo: str = "",
 ) -> Iterator[Blame]:
-    """Swap the components one at a time to find the guilty one, and then search its commits."""
+    """Swap the components one at a time to find the guilty one, and then search its commits or versions."""
     stacks = {GOOD_STACK: good, **swaps_between(good, bad, with_followers)}
     # The swaps make a history too, a short and straight one, so the same search serves for both.
     previous = dict(zip(list(stacks)[1:], stacks, strict=False))
-    swaps = Walk(
-        CommitRange(GOOD_STACK, {name: (previous[name],) for name in previous}),
-        stacks.__getitem__,
-        measurements,
-    )
+    swaps = Walk(CommitRange.in_a_row(list(stacks)), stacks.__getitem__, measurements)
     guilty = defaultdict(list)
     for job, conclusion in swaps.conclusions(jobs).items():
         if conclusion.culprit:
@@ -59,17 +62,29 @@ def _blames(
     for name, affected in guilty.items():
         models = ", ".join(sorted({job.model for job in affected}))
         measurements.say(f"The change in {name} is what affects {models}.")
-        commits = _commits(stacks[previous[name]], stacks[name], name)
-        if isinstance(commits, CommitRange):
-            yield from _blames_among(commits, stacks[name], name, affected, measurements)
+        before, after = stacks[previous[name]], stacks[name]
+        if has_later_version(before, after, name) and not _has_other_modifications(before, after, name):
+            yield from blames_among_versions(before, after, name, affected, measurements, repo)
+        elif isinstance(commits := _commits(before, after, name), CommitRange):
+            yield from _blames_among(commits, after, name, affected, measurements)
         else:
             unsearched = Conclusion(None, commits, before=(previous[name],))
             yield from (swaps.blame(job, unsearched, name, bad=name) for job in affected)
 
 
+def _has_other_modifications(before: LockedStack, after: LockedStack, name: str) -> bool:
+    """Whether the two stacks do different things to the component's wheel, once it is installed."""
+    old, new = (stack.components[name] for stack in (before, after))
+    return replace(new, version=old.version, distribution=old.distribution).content() != old.content()
+
+
 def _commits(before: LockedStack, after: LockedStack, name: str) -> CommitRange | str:
     """The commits of a guilty component, or why they cannot be searched."""
     old, new = before.components.get(name), after.components.get(name)
+    if old and new and old.version and new.version:
+        if _has_other_modifications(before, after, name):
+            return f"the two stacks have other patches or another post_install for {name}"
+        return f"the bad stack has no later version of {name}, so there are none to search"
     if not (old and new and old.repo and new.repo):
         return f"{name} does not come from git in both stacks; give --component, --good and --bad to build it"
     bad = git.resolve_ref(new.repo, new.commit)

@@ -1,11 +1,12 @@
 """The stored form of a search: `search.json`, and an ordinary run in `steps/` for each stack measured."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from inductor_rig import limits
+from inductor_rig.credentials import redact
 from inductor_rig.errors import InputError
 from inductor_rig.files import read_text, write_atomically
 from inductor_rig.locations import REPORTS
@@ -26,6 +27,10 @@ class Search:
     good: LockedStack
     bad: LockedStack
     jobs: tuple[Job, ...]
+    versions_of: str = ""
+    """The component, if the ends are two of its versions. They differ only in it and what it requires."""
+    repo: str = ""
+    """Where to go on among the commits, once a version is found guilty."""
 
     @cached_property
     def identity(self) -> str:
@@ -40,7 +45,8 @@ def read_search(folder: Path) -> Search:
                 f"{folder / SEARCH} has format {stored['format']}.", "Upgrade inductor-rig to read it."
             )
         good, bad = (LockedStack.from_document(stored[end]) for end in ("good", "bad"))
-        return Search(good, bad, tuple(map(job_from, stored["jobs"])))
+        jobs = tuple(map(job_from, stored["jobs"]))
+        return Search(good, bad, jobs, stored.get("versions_of", ""), stored.get("repo", ""))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / SEARCH} is damaged: {error!r}.", "Start the search again.") from error
 
@@ -55,7 +61,8 @@ def _as_stored_in(folder: Path, search: Search) -> Search | None:
     if stored.identity == search.identity:
         return search
     has_same_ends = search.good.has_digest(stored.good.digest) and search.bad.has_digest(stored.bad.digest)
-    return stored if has_same_ends and to_json(stored.jobs) == to_json(search.jobs) else None
+    has_same_jobs = to_json(stored.jobs) == to_json(search.jobs)
+    return replace(stored, repo=search.repo) if has_same_ends and has_same_jobs else None
 
 
 def begun(search: Search, out: Path | None) -> tuple[Search, Path]:
@@ -63,14 +70,22 @@ def begun(search: Search, out: Path | None) -> tuple[Search, Path]:
     for path in [out / SEARCH] if out else sorted(REPORTS.glob(f"*/{SEARCH}"), reverse=True):
         is_stopped = path.exists() and (out or not path.with_name(ANSWER).exists())
         if is_stopped and (stored := _as_stored_in(path.parent, search)):
+            if search.repo:
+                _write(stored, path.parent)
             return stored, path.parent.resolve()
     folder = create_folder(out, "bisect", marker="steps")
+    _write(search, folder)
+    return search, folder
+
+
+def _write(search: Search, folder: Path) -> None:
     document = {
         "format": FORMAT,
         "identity": search.identity,
         "good": search.good.document(),
         "bad": search.bad.document(),
         "jobs": to_json(search.jobs),
+        "versions_of": search.versions_of,
+        "repo": redact(search.repo),
     }
     write_atomically(folder / SEARCH, json.dumps(document, indent=1) + "\n")
-    return search, folder

@@ -1,5 +1,6 @@
-"""Measuring the points of one history, commits or swaps, until each job's first bad point is known."""
+"""Measuring the commits, versions or swaps of one history, until each job's first bad point is known."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
@@ -13,16 +14,20 @@ from inductor_rig.workflows.bisect.answer import Blame
 from inductor_rig.workflows.bisect.measure import Measurements, is_fault_of_commit
 
 GOOD_STACK = "the good stack"
-_COMMIT_LENGTH = 40
 
 
 class Walk:
     def __init__(
-        self, history: CommitRange, stack_at: Callable[[str], LockedStack], measurements: Measurements
+        self,
+        history: CommitRange,
+        stack_at: Callable[[str], LockedStack],
+        measurements: Measurements,
+        must_build_ends: bool = True,
     ) -> None:
         self.history = history
         self.stack_at = cache(stack_at)
         self._measurements = measurements
+        self._must_build_ends = must_build_ends
         self._seen: dict[str, Mapping[Job, Sequence[Result]] | None] = {}
         """By point, each job's attempts. None where the point cannot be tested."""
 
@@ -64,9 +69,9 @@ class Walk:
         try:
             return self.stack_at(point)
         except RigError as error:
-            if self._is_end(point) or not is_fault_of_commit(error):
+            if self._must_build(point) or not is_fault_of_commit(error):
                 raise
-            self._measurements.say(f"Skipped {_shown(point)}: {error.cause}")
+            self._measurements.say(f"Skipped {self._called(point)}: {error.cause}")
             return None
 
     def _measure(
@@ -85,8 +90,21 @@ class Walk:
             purpose = f"{len(step.candidates)} candidates, about {counted(step.steps_left, 'more step')}"
         else:
             purpose = "to make sure"
-        self._measurements.say(f"Measuring {_shown(step.point)}: {purpose}")
-        self._measurements.measure(stack, jobs, self._is_end(step.point))
+        self._measurements.say(f"Measuring {self._called(step.point)}: {purpose}")
+        self._measurements.keep(map(self.stack_at, self._bounds(step)))
+        self._measurements.measure(stack, jobs, self._must_build(step.point))
+
+    def _bounds(self, step: NextMeasurement) -> list[str]:
+        """The measured points on either side of the candidates, to which the search may come back."""
+        bounds = [*self.history.parents_of(step.candidates[0]), step.candidates[-1]]
+        return [point for point in bounds if self._seen.get(point)]
+
+    def _called(self, point: str) -> str:
+        is_swap = self.history.good == GOOD_STACK and point != GOOD_STACK
+        return f"the stack with the new {point}" if is_swap else shown(point)
+
+    def _must_build(self, point: str) -> bool:
+        return self._must_build_ends and self._is_end(point)
 
     def _is_end(self, point: str) -> bool:
         return point in (self.history.good, self.history.bad)
@@ -102,7 +120,6 @@ class Walk:
         }
 
 
-def _shown(point: str) -> str:
-    if point == GOOD_STACK:
-        return point
-    return point[:10] if len(point) >= _COMMIT_LENGTH else f"the stack with the new {point}"
+def shown(point: str) -> str:
+    """A point as messages name it, with a commit cut short."""
+    return point[:10] if re.fullmatch(r"[0-9a-f]{40,}", point) else point

@@ -85,7 +85,9 @@ def validate_pr(
     common = {name: value for name, value in run_options.given.items() if name not in outside}
     run_options = replace(with_ref(run_options, component, head), given={**common, "rules": Rules()})
     spec = validate_run(run_options)
-    extra = pr_selection.torchbench_overrides(directives, torchbench.COMPONENT in only_stack(spec).components)
+    extra = pr_selection.torchbench_overrides(
+        directives, torchbench.COMPONENT in only_stack(spec.resolved.stacks).components
+    )
     spec = validate_run(
         replace(
             run_options,
@@ -101,7 +103,7 @@ def validate_pr(
     ours = list(pr_selection.inductor_selections(directives.inductor, given, listed))
     theirs = pr_selection.torchbench_selections(directives.torchbench, replace(given, **theirs_only))
     needed = sorted({name for selection in (*ours, *theirs) for name in requirements_for(selection)})
-    newer = replace(lock(only_stack(spec), needed, progress.say), untrusted=True)
+    newer = replace(lock(only_stack(spec.resolved.stacks), needed, progress.say), untrusted=True)
     theirs = [
         part
         for selection in theirs
