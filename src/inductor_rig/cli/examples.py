@@ -22,10 +22,15 @@ BY_TASK = {
         "--corpus corpus --set triton.commit=main",
         "--corpus corpus --targets sm_90,gfx942",
     ),
-    "pr": ("--component triton --base-ref main --head-ref pull/1234/head",),
+    "pr": (
+        "--patch fix.patch",
+        "--base-stack today --stack candidate",
+        "--component triton --base-ref main --head-ref pull/1234/head",
+    ),
     "explain": ("--run reports/tuesday", "--run reports/tuesday --base reports/monday"),
     "bisect": (
         "--good reports/monday --bad reports/tuesday",
+        "--component torch --good 2.13.0 --bad 2.15.0.dev20261201 --repo ~/pytorch --models resnet50",
         "--component triton --good v3.4.0 --bad main --reproducer repro.py",
     ),
     "unit-tests": ("--suite tests --skip-list skips.txt", "--suite opinfo -k softmax"),

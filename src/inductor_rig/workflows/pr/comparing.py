@@ -1,4 +1,4 @@
-"""A pull request's head against its merge base, as one run on two stacks."""
+"""A change against its base, such as a pull request against its merge base, as one run on two stacks."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE, timed, timing_change
 from inductor_rig.engine.queue import JobRequest
-from inductor_rig.errors import InputError
 from inductor_rig.files import write_atomically
 from inductor_rig.reporting.pr_comment import comment
 from inductor_rig.results.journal import read_run
@@ -16,13 +15,9 @@ from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Purpose
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
-from inductor_rig.stacks.lock.locking import lock
-from inductor_rig.stacks.lock.varying import at_commit, moved_pins
-from inductor_rig.stacks.source import git, history
 from inductor_rig.suites.models import torchbench
 from inductor_rig.suites.planning import make_plan, requirements_for
 from inductor_rig.suites.selection import Selection
-from inductor_rig.workflows.bisect.endpoints import only_stack, with_ref
 from inductor_rig.workflows.bisect.measure import timing_request
 from inductor_rig.workflows.budget import within_budget
 from inductor_rig.workflows.failed_build import FailedBuildError, recording_failed_build
@@ -30,6 +25,7 @@ from inductor_rig.workflows.forecast import LEAST_ROUNDS
 from inductor_rig.workflows.new_run import RunOptions, RunSpec, validate_run
 from inductor_rig.workflows.pr import selection as pr_selection
 from inductor_rig.workflows.pr.directives import PrDirectives
+from inductor_rig.workflows.pr.sides import Head, Sides
 from inductor_rig.workflows.progress import Progress
 from inductor_rig.workflows.recorder import Recorder
 from inductor_rig.workflows.run_dir import note_new_run, point_latest_at
@@ -65,16 +61,11 @@ class PrSpec:
 
 
 def validate_pr(
-    run_options: RunOptions,
-    component: str,
-    base: str,
-    head: str,
-    directives: PrDirectives,
-    progress: Progress,
+    run_options: RunOptions, sides: Sides, directives: PrDirectives, progress: Progress
 ) -> PrSpec:
-    git.check_ref(base)
     # A plan's floors count a whole suite's passes. Here each job is judged against its own base.
     rules = Rules(alert_threshold=SMALLEST_CHANGE, against=BASE).overridden_by(run_options.given["rules"])
+    rules = replace(rules, base_stack=None)
     # Where only TorchBench goes through an outside harness, that harness's options are for it alone.
     outside = (
         ("harness_dir", "harness_args")
@@ -83,10 +74,10 @@ def validate_pr(
     )
     theirs_only = {name: value for name, value in run_options.given.items() if name in outside}
     common = {name: value for name, value in run_options.given.items() if name not in outside}
-    run_options = replace(with_ref(run_options, component, head), given={**common, "rules": Rules()})
+    run_options = replace(sides.applied_to(run_options), given={**common, "rules": Rules()})
     spec = validate_run(run_options)
     extra = pr_selection.torchbench_overrides(
-        directives, torchbench.COMPONENT in only_stack(spec.resolved.stacks).components
+        directives, torchbench.COMPONENT in spec.resolved.stacks[0].components
     )
     spec = validate_run(
         replace(
@@ -103,22 +94,15 @@ def validate_pr(
     ours = list(pr_selection.inductor_selections(directives.inductor, given, listed))
     theirs = pr_selection.torchbench_selections(directives.torchbench, replace(given, **theirs_only))
     needed = sorted({name for selection in (*ours, *theirs) for name in requirements_for(selection)})
-    newer = replace(lock(only_stack(spec.resolved.stacks), needed, progress.say), untrusted=True)
+    older, newer = sides.locks(Head(spec.resolved.stacks, needed, extra), progress.say)
     theirs = [
         part
         for selection in theirs
         for part in pr_selection.sorted_out(selection, newer.components[torchbench.COMPONENT])
     ]
-    repo, last = newer.components[component].repo, newer.components[component].commit
-    if not (first := history.merge_base(repo, git.resolve_ref(repo, base, progress.say), last)):
-        raise InputError(f"{base} and {head} share no history.", "Is the repository a shallow clone?")
-    progress.say(f"{component}: {last[:10]} against its merge base, {first[:10]}")
-    older = at_commit(newer, component, first, progress.say)
-    for name in moved_pins(older, newer):
-        before, after = (stack.components[name].commit[:10] for stack in (older, newer))
-        progress.say(f"{name}: {after} against {before}, as each side's torch pins it")
-    stacks = {BASE: older, HEAD: newer}
-    return PrSpec(replace(spec, selection=given), (*ours, *theirs), stacks)
+    resolved = replace(spec.resolved, stacks=tuple(s for s in spec.resolved.stacks if s.name == newer.name))
+    spec = replace(spec, resolved=resolved, selection=given)
+    return PrSpec(spec, (*ours, *theirs), {BASE: older, HEAD: newer})
 
 
 def run(pr_spec: PrSpec, progress: Progress) -> GateReport:
