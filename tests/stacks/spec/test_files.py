@@ -104,7 +104,7 @@ def test_variables_may_be_numbers_and_switches():
         (f'env = {{ A = "\\u0000" }}\n{TORCH}', "NUL"),
         (f'{TORCH}packages = ["numpy"]', "above the first table"),
         (f'{TORCH}commit = "abc"', "version and a repository"),
-        (f'{TORCH}patches = ["a.patch"]', "no effect"),
+        (f'{TORCH}subdirectory = "python"', "no effect"),
         (f'{TORCH}flavour = "gpu"', "cu130"),
         ('components = { torch = "2.13.0" }', "must be a table"),
         ("[components.torch]", "nowhere"),
