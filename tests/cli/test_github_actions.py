@@ -45,7 +45,11 @@ def test_a_red_run_gives_its_verdict_its_causes_and_its_counts(task, name, code)
         "verdict": "failed",
         "headline": "1 of 3 jobs passed, 2 failed",
         "run": str(Path("run").resolve()),
-        "jobs": "3", "passed": "1", "failed": "2", "skipped": "0", "missing": "0",
+        "jobs": "3",
+        "passed": "1",
+        "failed": "2",
+        "skipped": "0",
+        "missing": "0",
     }
 
 
