@@ -14,7 +14,9 @@ import nox
 
 sys.path.insert(0, str(Path(__file__).parent / "src"))
 
-import inductor_rig.cli.nox_sessions  # noqa: F401
+from inductor_rig.extend import nox_sessions
+
+nox_sessions()
 
 _ON_TWO_CORES = ["-n", "2", "--dist", "worksteal"]
 

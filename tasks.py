@@ -3,13 +3,8 @@
 import sys
 from pathlib import Path
 
-from invoke.main import program
-
 sys.path.insert(0, str(Path(__file__).parent / "src"))
 
-from inductor_rig.cli.program import namespace
-from inductor_rig.cli.usage import check_usage
+from inductor_rig.extend import invoke_tasks
 
-__all__ = ["namespace"]
-
-check_usage(program)
+namespace = invoke_tasks()

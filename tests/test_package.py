@@ -125,7 +125,7 @@ def test_the_wheel_has_every_source_and_shipped_file_and_nothing_else(repository
 def test_every_task_has_its_help(venv):
     assert "--models" in run(venv / "bin/inductor-rig", "accuracy", "--help")
     helps = run(venv / "bin/python", "-c", EVERY_HELP)
-    assert [task for task in namespace.task_names if f"] {task} [--options]" not in helps] == []
+    assert [task for task in namespace.task_names if f" {task} [OPTIONS]" not in helps] == []
 
 
 def test_the_extras_come_only_when_asked_for(from_wheel, from_git):
@@ -198,6 +198,51 @@ def test_the_main_job_builds_its_stack_and_passes(venv):
         "training": (3, 3),
     }
     assert Path("reports/latest/report.html").is_file()
+
+
+@pytest.fixture
+def team(from_wheel, monkeypatch):
+    """Runs a command line in a copy of the example team's repository."""
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/team", "team"))
+    monkeypatch.setenv("PATH", str(from_wheel / "bin"), prepend=os.pathsep)
+    return lambda line: subprocess.run(line, shell=True, capture_output=True, text=True)
+
+
+def test_the_teams_session_and_task_stand_beside_ours_and_exit_2_for_a_missing_value(team):
+    listed = team("nox -l && invoke --list").stdout.split()
+    assert {"night", "inductor_accuracy", "env(team)", "signoff", *namespace.task_names} <= set(listed)
+    for line in ("nox -s night -- --out $UNSET", 'invoke signoff --run "$UNSET"', "invoke gate --run $UNSET"):
+        done = team(line)
+        assert (done.returncode, "error: --" in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.torch
+def test_the_teams_session_and_task_pass_and_exit_4_for_a_red_night(team, stack_python, monkeypatch):
+    # The stack that the other tests have built, and backends that generate no code, save a minute.
+    monkeypatch.setenv("INDUCTOR_RIG_HOME", str(Path(stack_python).parents[4]))
+    Path("envs/team.toml").write_text('extends = "cpu"\nrequirements = ["huggingface"]')
+    Path("wrong.py").write_text("def doubled(graph, inputs):\n    return lambda *xs: [2 * graph(*xs)[0]]\n")
+    with Path("plans.toml").open("a") as plans:
+        for plan, backend in (("green", "aot_eager"), ("red", "wrong.py:doubled")):
+            plans.write(f'[{plan}]\nextends = "quick"\nbackend = "{backend}"\n')
+
+    for plan, code, status, verdict in (
+        ("green", 0, "pass", "passed"),
+        ("red", 4, "fail_accuracy", "failed"),
+    ):
+        night = team(f"nox -s night -- --plan {plan} --out {plan}")
+        assert (night.returncode, statuses_by(plan)) == (code, {"GatedUnit": status}), night.stderr
+        assert ("Ready to sign off" in night.stdout) == (code == 0)
+        signoff = team(f"invoke signoff --run {plan} --models GatedUnit")
+        assert (signoff.returncode, signoff.stdout.split()[-1]) == (code, verdict), signoff.stderr
+
+
+@pytest.mark.heavy
+@pytest.mark.torch
+def test_the_commands_of_the_teams_readme_pass_as_they_are_written(team):
+    lines = Path("README.md").read_text().split("```")[1].splitlines()[1:]
+    assert [team(line).returncode for line in lines] == [0, 0]
+    assert statuses_by("reports/monday") == {"GatedUnit": "pass"}
 
 
 def by_name(lines):

@@ -105,15 +105,17 @@ class Option(Generic[Value]):
         """The value for what Invoke gives: a boolean, a text, a list of texts, or None."""
         if self.is_required and not given:
             raise InputError(f"{self.flag} is required.", f"{self.flag}: {self.description}")
+        # Called from Python, a task may get one text or path where Invoke gives a list.
+        texts = () if given is None else given if isinstance(given, list | tuple) else (given,)
         match self.form:
             case Form.SWITCH:
                 return bool(given)
             case Form.ONCE:
-                return None if given is None else self._parsed_text(given)
+                return None if given is None else self._parsed_text(str(given))
             case Form.REPEATED:
-                return tuple(map(self._parsed_text, given or ()))
+                return tuple(self._parsed_text(str(text)) for text in texts)
             case Form.MERGED:
-                return tuple(dict.fromkeys(item for text in given or () for item in self._parsed_text(text)))
+                return tuple(dict.fromkeys(item for text in texts for item in self._parsed_text(str(text))))
 
     def _parsed_text(self, text: str) -> Any:
         try:

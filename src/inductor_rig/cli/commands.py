@@ -20,7 +20,7 @@ from inductor_rig.cli.arguments import Arguments, DryRunArguments, Option
 from inductor_rig.cli.github_actions import tell_verdict, workflow_commands
 from inductor_rig.cli.streams import tolerate_closed_output
 from inductor_rig.credentials import masked
-from inductor_rig.errors import ExitCode, InfrastructureError, InputError, RigError
+from inductor_rig.errors import ExitCode, InfrastructureError, InputError, RigError, unknown
 from inductor_rig.locations import supply_home_variable
 
 Parsed = TypeVar("Parsed", bound=Arguments)
@@ -34,10 +34,7 @@ class Command(Task[Callable[..., None]]):
     options: Sequence[Option[Any]]
     run_with: Callable[[dict[str, Any]], ExitCode]
     """Runs it with options as they were typed, by name."""
-
-    @property
-    def examples(self) -> Sequence[str]:
-        return examples.BY_TASK[self.__name__.replace("_", "-")]
+    examples: Sequence[str]
 
     @property
     def flags(self) -> dict[str, Option[Any]]:
@@ -57,6 +54,9 @@ def command(function: Callable[[Parsed], ExitCode]) -> Command:
     options = kind.options()
 
     def run(context: Context, given: dict[str, Any]) -> ExitCode:
+        # Only a call from Python can name an option that the task lacks.
+        for name in given.keys() - (known := {option.name for option in options}):
+            raise unknown(f"option of {function.__name__}", name, known)
         if context.remainder:
             raise InputError(f"Unexpected words after `--`: {context.remainder}", "Leave the `--` out.")
         if context.config.run.dry:
@@ -85,6 +85,7 @@ def command(function: Callable[[Parsed], ExitCode]) -> Command:
         auto_shortflags=False,
     )
     task.options, task.run_with = options, run_with
+    task.examples = examples.BY_TASK.get(function.__name__.replace("_", "-"), ())
     return task
 
 

@@ -31,14 +31,14 @@ def task_help(command: str, task: Command) -> str:
     """`command` is what the user types before the task's options."""
     parts = [
         textwrap.fill(task.__doc__ or "", _width()),
-        _section("Examples", (f"  {command} {words}" for words in task.examples)),
+        _section("Examples", (f"  {command} {words}" for words in task.examples)) if task.examples else "",
         f"Usage: {command} [OPTIONS]",
     ]
     for group in Group:
         entries = [
             _entry(
                 ", ".join(option.spellings(task.options)) + ("" if option.is_switch else " VALUE"),
-                option.description + (" Required." if option.is_required else ""),
+                (option.description + (" Required." if option.is_required else "")).lstrip(),
                 _FLAG_WIDTH,
             )
             for option in task.options
@@ -54,7 +54,7 @@ def _width() -> int:
 
 
 def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))
 
 
 def _section(title: str, lines: Iterable[str]) -> str:

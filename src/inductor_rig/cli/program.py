@@ -36,10 +36,8 @@ namespace = Collection(
 )
 
 
-def main(arguments: Sequence[str] | None = None, typed_as: str = "") -> None:
+def main(arguments: Sequence[str] | None = None, typed_as: str = "", tasks: Collection = namespace) -> None:
     tolerate_closed_output()
-    program = Program(
-        name=_NAME, binary=_NAME, binary_names=[_NAME], namespace=namespace, version=__version__
-    )
+    program = Program(name=_NAME, binary=_NAME, binary_names=[_NAME], namespace=tasks, version=__version__)
     check_usage(program, typed_as)
     program.run(None if arguments is None else [_NAME, *arguments])

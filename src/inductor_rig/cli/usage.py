@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import Any, NoReturn
 
 from invoke.exceptions import Exit, ParseError
+from invoke.parser.context import to_flag
 from invoke.program import Program
 
 from inductor_rig.cli.arguments import Option
@@ -40,13 +41,20 @@ def check_usage(program: Program, typed_as: str = "") -> None:
 
 
 def _our_tasks(program: Program) -> dict[str, Command]:
-    """The tasks by name, without those that a team has added in its own tasks.py."""
+    """The tasks by name, without the plain tasks of Invoke that a team has added."""
     tasks = {name: program.collection[name] for name in program.collection.task_names}
     return {name: task for name, task in tasks.items() if isinstance(task, Command)}
 
 
 def _task_names(program: Program) -> set[str]:
     return {each for name, aliases in program.collection.task_names.items() for each in (name, *aliases)}
+
+
+def _valued_flags_of_others(program: Program) -> set[str]:
+    """The flags that take a value, in the tasks that are not ours."""
+    others = program.collection.task_names.keys() - _our_tasks(program).keys()
+    arguments = (argument for name in others for argument in program.collection[name].get_arguments())
+    return {to_flag(name) for argument in arguments if argument.takes_value for name in argument.names}
 
 
 def _check_first_task(program: Program) -> None:
@@ -65,7 +73,7 @@ def _check_options(program: Program, typed_as: str) -> None:
 
     if (asked := program.args.help.value) in tasks:
         show_help(asked)
-    core = set(program.initial_context.flag_names())
+    core, valued_flags = set(program.initial_context.flag_names()), _valued_flags_of_others(program)
     name, flags, seen, skip = "", dict[str, Option[Any]](), set[str](), False
     for previous, word, following in zip_longest(["", *words][:-1], words, words[1:]):
         flag, equals, attached = word.partition("=")
@@ -74,7 +82,8 @@ def _check_options(program: Program, typed_as: str) -> None:
         elif word in tasks:
             name, flags, seen = word, tasks[word].flags, set()
         elif word in names or not name:
-            return
+            # The words of a task of Invoke's own go unchecked, but one of ours may follow it.
+            name, skip = "", word in valued_flags
         elif word in ("--help", "-h"):
             show_help(name)
         elif (option := flags.get(flag)) and not option.is_switch:
