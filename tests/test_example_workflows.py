@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from inductor_rig.cli.program import namespace
+from support.reported import result, stored
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "examples/workflows").glob("*.yml"))
@@ -49,8 +50,8 @@ def test_every_flag_exists_in_the_task_that_is_called(path):
 
 
 def test_an_input_of_the_nightly_stays_one_argument_and_an_empty_one_is_left_out():
-    [job] = jobs_of(ROOT / "examples/workflows/intel-nightly.yml")
-    [step] = (each for each in job["steps"] if "run" in each)
+    job, _ = jobs_of(ROOT / "examples/workflows/intel-nightly.yml")
+    [step] = (each for each in job["steps"] if each.get("id") == "night")
 
     [call] = calls_in(step, **dict.fromkeys(step["env"], "") | {"TORCH_REF": "two words; $HOME *"})
 
@@ -74,7 +75,18 @@ def test_the_job_that_runs_the_code_under_test_has_no_credentials_and_always_kee
         [step for step in job["steps"] if action in step.get("uses", "")] for action in ("checkout", "upload")
     )
     assert {step["with"]["persist-credentials"] for step in checkouts} == {False}
-    assert {step["if"] for step in uploads} == {"always()"}
+    conditions = {step["if"] for step in uploads} - {"always() && steps.night.outputs.summary"}
+    assert conditions == {"always()"}
+
+
+@pytest.mark.parametrize("name", ["intel-nightly", "dashboard"])
+def test_the_nightly_frees_the_disk_after_any_night_and_keeps_the_history(task, name):
+    stored(Path("nights/first"), [result("Bert")])
+    step = jobs_of(ROOT / f"examples/workflows/{name}.yml")[0]["steps"][-1]
+
+    codes = {(call[0], task(*call).code) for call in calls_in(step, NIGHTS="nights")}
+
+    assert (step["if"], codes, task("gate", "--run", "nights/first").code) == ("always()", {("clean", 0)}, 0)
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH; conda-forge has it")

@@ -49,15 +49,12 @@ jobs:
           name: TorchBench result
           path: ${{ runner.temp }}/run
 
-  # The only job with credentials. It runs none of the pull request's code.
+  # This job and the next have the credentials, and run none of the pull request's code.
   report:
     needs: compare
     if: ${{ !cancelled() && needs.compare.outputs.artifact }}
     runs-on: ubuntu-latest
     timeout-minutes: 15
-    permissions:
-      contents: read
-      pull-requests: write
     env:
       NUMBER: ${{ github.event.number }}
     steps:
@@ -76,7 +73,40 @@ jobs:
         env:
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_OSSCI_METRICS_V2_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_OSSCI_METRICS_V2_SECRET_ACCESS_KEY }}
-      - run: gh pr comment "$NUMBER" --repo "$GITHUB_REPOSITORY" --body-file run/comment.md
-        if: ${{ !cancelled() && hashFiles('run/comment.md') }}
+
+  # Keeps one comment. A push that gives no verdict must not leave the one before it standing.
+  comment:
+    needs: compare
+    if: always() && needs.compare.result != 'skipped'
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      pull-requests: write
+    steps:
+      - uses: actions/download-artifact@v7
+        if: needs.compare.outputs.artifact
+        continue-on-error: true
+        with:
+          artifact-ids: ${{ needs.compare.outputs.artifact }}
+          path: run
+      - name: Write or update the comment
         env:
           GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+          MARK: "<!-- inductor-rig: ${{ github.workflow }} -->"
+          NUMBER: ${{ github.event.number }}
+          HEAD: ${{ github.event.pull_request.head.sha }}
+        run: |
+          run="[run $GITHUB_RUN_NUMBER]($GITHUB_SERVER_URL/$GH_REPO/actions/runs/$GITHUB_RUN_ID)"
+          {
+            printf '%s\n\n' "$MARK" "For $HEAD, from $run:"
+            if [ -f run/comment.md ]; then cat run/comment.md; else echo "It ended with no verdict."; fi
+          } > body.md
+          # `gh pr comment --edit-last` would overwrite another workflow's comment, since all have one author.
+          ids=$(gh api "repos/$GH_REPO/issues/$NUMBER/comments" --paginate \
+            --jq '.[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARK))) | .id')
+          if read -r id <<< "$ids" && [ -n "$id" ]; then
+            gh api "repos/$GH_REPO/issues/comments/$id" --method PATCH --field body=@body.md --silent
+          else
+            gh pr comment "$NUMBER" --body-file body.md
+          fi
