@@ -22,7 +22,6 @@ _KEY_CODES = {
     "Home": 36,
     "ArrowLeft": 37,
     "ArrowRight": 39,
-    "ArrowDown": 40,
 }
 _SHIFT = 8
 
@@ -95,9 +94,8 @@ class Browser:
     def texts(self, selector):
         """Of the matching elements that can be seen."""
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
-        return self.evaluate(
-            f"{found}.filter(each => each.checkVisibility()).map(each => each.textContent.trim())"
-        )
+        texts = self.evaluate(f"{found}.filter(each => each.checkVisibility()).map(each => each.textContent)")
+        return [" ".join(text.split()) for text in texts]
 
     def click(self, selector):
         self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
@@ -105,8 +103,10 @@ class Browser:
     def focus(self, selector):
         self.evaluate(f"document.querySelector({json.dumps(selector)}).focus()")
 
-    def type(self, selector, text):
+    def type(self, selector, text, replace=False):
         self.focus(selector)
+        if replace:
+            self.evaluate("document.activeElement.select()")
         self.call("Input.insertText", text=text)
 
     def press(self, key, shift=False):

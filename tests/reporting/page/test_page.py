@@ -1,4 +1,3 @@
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -12,18 +11,10 @@ from inductor_rig.results.rules import Rules
 from inductor_rig.worker.details.protocol import Details
 from inductor_rig.workflows.gate import judge_run
 from support import large_runs
-from support.browser import chromium
+from support.browser import PHONE
 from support.reported import HOSTILE, START, judged, result, stored, timed
 
 MODELS = ".grid tbody th"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("the page is tested in Chromium, and there is no `chromium` on PATH")
-    with chromium(program, tmp_path_factory.mktemp("profile")) as started:
-        yield started
 
 
 @pytest.fixture
@@ -56,7 +47,7 @@ def test_the_verdict_comes_first_and_failures_are_grouped(browser, show, night):
     assert browser.texts("nav a") == ["Failures", "Models", "Speedups", "Timeline", "Gates", "Stack"]
     assert browser.texts(".cause > summary .tag") == ["2 × fail_to_run"]
     assert browser.texts(".cause code")[1] == "inductor-rig repro --run run --models T5"
-    assert browser.texts(".cause pre") == ["output of albert\nKeyError: buf12"]
+    assert browser.texts(".cause pre") == ["output of albert KeyError: buf12"]
     assert (
         browser.evaluate("document.querySelector('.job a').href") == (night.run.path / "logs/1.log").as_uri()
     )
@@ -136,7 +127,7 @@ def test_history_marks_the_step_and_tonights_slowdown(browser, show, tmp_path):
     assert browser.texts("#new + .panel td")[:2] == ["slower", "Tonight"]
     assert browser.texts(".grid .regressed") == ["▼ 2.00x"] * 2
     assert browser.texts(".history h3") == ["Stepped", "Tonight"]
-    assert browser.texts(".history p.failed") == ["slower +30% in day07"]
+    assert browser.texts(".history p.failed") == ["slower +30.0% in day07"]
     assert browser.evaluate("document.querySelector('.history .step').getAttribute('x1')") == "46.67%"
 
 
@@ -195,6 +186,9 @@ def test_a_large_run_lists_its_files_and_loads_their_jobs_on_demand(browser, sho
     assert browser.texts(".jobs button")[:2] == [shown.removeprefix("test/f1.py::"), "test_dot[1-a, x]"]
     assert browser.texts(".more-jobs") == ["51 more"]
     browser.click(".more-jobs")
+    assert browser.focused() == browser.texts(".jobs button")[200]
+    browser.resize(PHONE)
+    assert browser.faults("cramped") == []
     assert (len(browser.texts(".jobs tr")), browser.texts(".more-jobs")) == (251, [])
     browser.click(".jobs button")
     assert (browser.texts("dialog h2"), browser.texts("dialog td")) == (
@@ -206,6 +200,9 @@ def test_a_large_run_lists_its_files_and_loads_their_jobs_on_demand(browser, sho
     browser.type("#find", "PASS [749-")
     loaded(browser)
     assert browser.texts(".jobs button") == ["test/f2.py::test_dot[749-a, x]"]
+    browser.type("#find", "failed", replace=True)
+    loaded(browser)
+    assert browser.texts(".jobs button") == [shown]
     assert (browser.evaluate("document.title"), browser.seen("Log.entryAdded")) == ("Failed: run", [])
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from statistics import median
 
 from inductor_rig.analysis.gates.judge import GateReport
@@ -72,6 +73,7 @@ class Dot:
     x: float
     y: float
     text: str
+    is_clipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class HistoryChart:
     model: str
     line: Sequence[Dot]
     """The runs that measured something."""
+    stretches: Sequence[Sequence[Dot]]
+    """The same, parted wherever a run did not."""
     marks: Sequence[Dot]
     """The runs that did not, along the bottom."""
     steps: Sequence[tuple[float, Step]]
@@ -117,10 +121,15 @@ def _history(series: Series, notable: bool) -> HistoryChart:
     def across(point: Point) -> float:
         return _percent(point.position, points[0].position, points[-1].position)
 
+    dots = {
+        p: Dot(p, across(p), 100 - _percent(v, low, high), figure(v, unit), not low <= v <= high)
+        for p, v in measured.items()
+    }
     return HistoryChart(
         series.config,
         series.model,
-        [Dot(p, across(p), 100 - _percent(v, low, high), figure(v, unit)) for p, v in measured.items()],
+        list(dots.values()),
+        [[dots[p] for p in own] for is_measured, own in groupby(points, dots.__contains__) if is_measured],
         [Dot(p, across(p), 100 if measured else 50, p.status) for p in points if p not in measured],
         [(across(step.point), step) for step in series.steps],
         [(100 - _percent(tick, low, high), figure(tick)) for tick in _ticks(low, high) if measured],

@@ -8,6 +8,7 @@ from typing import Literal
 
 from inductor_rig.analysis.gates.judge import GateReport
 from inductor_rig.analysis.totals import Totals
+from inductor_rig.reporting.nouns import noun_for
 from inductor_rig.reporting.text import figure, times
 from inductor_rig.results.records import Config, Job, Outcome, StatusClass
 
@@ -42,6 +43,8 @@ class Row:
 @dataclass(frozen=True)
 class Grid:
     suite: str
+    noun: str
+    """What its rows are."""
     headings: Sequence[Sequence[str]]
     rows: Sequence[Row]
 
@@ -69,7 +72,8 @@ def _grid(suite: str, totals: Sequence[Totals], slower: Container[Job]) -> Grid:
     ]
     models = sorted({model for column in columns for model in column}, key=lambda name: (name.lower(), name))
     rows = [Row(model, [column.get(model) for column in columns]) for model in models]
-    return Grid(suite, _headings([config_totals.config for config_totals in totals]), rows)
+    configs = [config_totals.config for config_totals in totals]
+    return Grid(suite, noun_for(configs[0], models), _headings(configs), rows)
 
 
 def _headings(configs: Sequence[Config]) -> list[list[str]]:

@@ -1,6 +1,5 @@
 // The jobs of a large run, which are loaded when a group is first opened or a search is typed.
 const PAGE_OF_JOBS = 200;
-const WORST_FIRST = ["failed", "missing", "skipped", "passed"];
 
 let receive, loading;
 function loadJobs() {
@@ -40,17 +39,22 @@ async function listJobs(holder, choose, nameOf) {
   } catch (error) {
     return holder.replaceChildren(error.message);
   }
-  jobs = jobs.toSorted((a, b) => WORST_FIRST.indexOf(a.tone) - WORST_FIRST.indexOf(b.tone));
+  jobs = jobs.toSorted((a, b) => TONES.indexOf(a.tone) - TONES.indexOf(b.tone));
   holder.replaceChildren(jobs.length ? "" : "No job matches.");
   const table = added(holder, "table", { className: "list lines jobs" });
   const more = added(holder, "button", { className: "more-jobs" });
-  more.onclick = () => {
+  const showMore = () => {
     const shown = table.rows.length;
     for (const job of jobs.slice(shown, shown + PAGE_OF_JOBS)) addJobRow(table, job, nameOf(job));
     const left = jobs.length - table.rows.length;
     Object.assign(more, { textContent: `${left.toLocaleString("en")} more`, hidden: !left });
   };
-  more.onclick();
+  more.onclick = () => {
+    const shown = table.rows.length;
+    showMore();
+    one("button", table.rows[shown]).focus();
+  };
+  showMore();
 }
 
 function toggleGroup(row) {
@@ -69,19 +73,17 @@ function toggleGroup(row) {
 }
 
 function findJobs() {
-  const words = one("#find").value.toLowerCase().split(/\s+/).filter(Boolean);
-  one("#found").hidden = !words.length;
-  one("#groups").hidden = words.length > 0;
-  const fits = (job) => {
-    job.text ??= `${job.model} ${job.config} ${job.status} ${job.reason}`.toLowerCase();
-    return words.every((word) => job.text.includes(word));
+  const isSearching = Boolean(one("#find").value.trim());
+  one("#found").hidden = !isSearching;
+  one("#groups").hidden = isSearching;
+  if (!isSearching) return;
+  const choose = (groups) => {
+    const jobs = groups.flat();
+    const statuses = jobs.map((job) => job.status);
+    const fits = jobFilter(one("#find"), statuses);
+    return jobs.filter((job) => fits(job, `${job.config} ${job.reason}`));
   };
-  if (!words.length) return;
-  listJobs(
-    one("#found"),
-    (groups) => groups.flat().filter(fits),
-    (job) => job.model,
-  );
+  listJobs(one("#found"), choose, (job) => job.model);
 }
 
 actions["[data-group]"] = toggleGroup;

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from inductor_rig.reporting.nouns import noun_for
 from inductor_rig.reporting.text import one_line
 from inductor_rig.results.records import Config, Outcome, StatusClass
 from inductor_rig.results.runs import Run
@@ -14,6 +15,7 @@ JOBS_FILE = "report-jobs.js"
 
 _MOST_CELLS = 3000
 _MOST_ROWS = 500
+_LONGEST_TITLE = 80
 _GROUP = 500
 """How many jobs make a group, where they have no file."""
 
@@ -58,7 +60,10 @@ def _groups(config: Config, outcomes: Sequence[Outcome]) -> Iterator[JobGroup]:
         yield JobGroup(config, file, by_file[file], f"{file}::")
     for start in range(0, len(others), _GROUP):
         own = others[start : start + _GROUP]
-        yield JobGroup(config, f"{own[0].job.model} to {own[-1].job.model}", own)
+        title = f"{own[0].job.model} to {own[-1].job.model}"
+        if len(title) > _LONGEST_TITLE:
+            title = f"{noun_for(config, ())}s {start + 1:,} to {start + len(own):,}, by name"
+        yield JobGroup(config, title, own)
 
 
 def jobs_script(

@@ -15,12 +15,31 @@ function sortGrid(heading) {
   for (const [, row] of keyed) body.append(row);
 }
 
+/** The worst first. */
+const TONES = ["failed", "missing", "skipped", "passed"];
+
+/**
+ * A test of whether a job fits all that is typed in `input`. A word that is a whole status means that status,
+ * so that `pass` finds no `pass_due_to_skip`. Any word may also be a part of the job's name.
+ */
+function jobFilter(input, statuses) {
+  const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const whole = new Set(["pass", ...TONES, ...[...new Set(statuses)].map((status) => status.toLowerCase())]);
+  return ({ model, status, tone }, remarks) =>
+    words.every((word) => {
+      if (model.toLowerCase().includes(word)) return true;
+      if (whole.has(word)) return word === tone || word === status.toLowerCase();
+      return `${status} ${tone} ${remarks}`.toLowerCase().includes(word);
+    });
+}
+
 function filterGrids() {
-  const words = one("#search").value.toLowerCase().split(/\s+/);
+  const statuses = all(".grid [data-job]").map((cell) => cell.dataset.status);
+  const fits = jobFilter(one("#search"), statuses);
   const onlyTrouble = one("#trouble").checked;
   for (const row of all(".grid tbody tr")) {
-    const text = [...row.cells].map((cell) => cell.textContent.toLowerCase()).join(" ");
-    row.hidden = !words.every((word) => text.includes(word)) || (onlyTrouble && !("trouble" in row.dataset));
+    const cellFits = (cell) => fits({ model: row.cells[0].textContent, ...cell.dataset }, cell.textContent);
+    row.hidden = !all("[data-job]", row).some(cellFits) || (onlyTrouble && !("trouble" in row.dataset));
   }
   for (const grid of all(".grid")) grid.hidden = !one("tbody tr:not([hidden])", grid);
   one("#no-match").hidden = Boolean(one(".grid:not([hidden])"));
@@ -55,17 +74,10 @@ async function copyCommand(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-function switchTheme() {
-  const page = document.documentElement.dataset;
-  const dark = page.theme ? page.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  page.theme = dark ? "light" : "dark";
-}
-
 const actions = {
   ".grid thead th": sortGrid,
   "[data-job]": (element) => showJob(recordOf(element.dataset.job)),
   ".command button": copyCommand,
-  "#theme": switchTheme,
 };
 addEventListener("click", ({ target }) => {
   if (target.matches("dialog")) return target.close();
@@ -73,4 +85,15 @@ addEventListener("click", ({ target }) => {
     if (target.closest(selector)) return action(target.closest(selector));
   }
 });
+addEventListener("keydown", (event) => {
+  if (!event.target.matches("[data-job]") || !["Enter", " "].includes(event.key)) return;
+  // The key would otherwise go on to press the dialog's Close button.
+  event.preventDefault();
+  actions["[data-job]"](event.target);
+});
 for (const input of all("#search, #trouble")) input.addEventListener("input", filterGrids);
+
+// After Back, a browser fills the boxes again just after this event, and tells no script.
+addEventListener("pageshow", () =>
+  setTimeout(() => all(".tools input").forEach((input) => input.dispatchEvent(new Event("input")))),
+);
