@@ -58,6 +58,6 @@ def build_dashboard(options: DashboardOptions) -> Dashboard:
         heading=shown["headings"][0]["title"],
         nights=len(history.nights),
         configurations=len(history.series),
-        broken=len(shown["broken"]) + shown["omitted"]["broken"],
+        broken=len(shown["broken"]),
         notes=notes,
     )

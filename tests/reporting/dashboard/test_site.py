@@ -4,17 +4,15 @@ import time
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from urllib.parse import urlencode
 
 import pytest
 
 from inductor_rig.errors import InputError
-from inductor_rig.reporting.dashboard import data
+from inductor_rig.reporting.dashboard import writing
 from inductor_rig.results.findings import Finding, Stage, write_finding
 from inductor_rig.results.formats.config_names import UNSPECIFIED
 from inductor_rig.workflows.dashboard import DashboardOptions, build_dashboard
 from support import large_runs
-from support.browser import chromium
 from support.nights import ACCURACY, STACK, accuracy_csv, compiled, data_js, result, run, stored, written
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&#"
@@ -22,14 +20,6 @@ NIGHTS = 20
 DAY = 86400
 START = (time.time() // DAY - NIGHTS) * DAY
 """The last night was yesterday's."""
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("the site is tested in Chromium, and there is no `chromium` on PATH")
-    with chromium(program, tmp_path_factory.mktemp("profile")) as started:
-        yield started
 
 
 def build(history, site, **options):
@@ -73,43 +63,15 @@ def site(tmp_path_factory):
     return folder / "site"
 
 
-@pytest.fixture
-def show(browser):
-    def settle():
-        drawn = "document.querySelector('#view').dataset.address === location.hash"
-        wait = (
-            f"new Promise(done => {{ const look = () => {drawn} ? done() : setTimeout(look, 10); look(); }})"
-        )
-        browser.call("Runtime.evaluate", expression=wait, awaitPromise=True)
-
-    def open_site(site=None, **choices):
-        if site:
-            browser.open(Path(site, "index.html").resolve())
-        if choices:
-            browser.evaluate(f"location.hash = {json.dumps(urlencode(choices))}")
-        settle()
-
-    yield open_site
-    for trouble in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded"):
-        assert browser.seen(trouble) == []
-    requests = (each["request"]["url"] for each in browser.seen("Network.requestWillBeSent"))
-    assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
-    assert browser.evaluate("document.images.length") == 0
-
-
-def texts(browser, selector):
-    return [" ".join(each.split()) for each in browser.texts(selector)]
-
-
 def test_the_first_screen_says_what_is_broken_what_changed_and_what_expires(browser, show, site):
     show(site)
     assert browser.evaluate("document.title") == HOSTILE
-    assert texts(browser, "h1") == ["2 jobs broken, 1 of them since last night, 1 accepted failure"]
-    assert texts(browser, "#broken .model") == [HOSTILE, "breaks", "known"]
-    assert texts(browser, "#broken li p")[1] == f"accuracy · since {day(17)} (3 runs) · finding · {HOSTILE}"
-    assert texts(browser, "#changed .tag") == ["broke", "larger +50%"]
-    assert texts(browser, "#changed li p")[1] == "performance · peak memory 2 GB → 3 GB"
-    assert texts(browser, "#expiring li div") == ["known3 days left"]
+    assert browser.texts("h1") == ["2 jobs broken, 1 of them since last night, 1 accepted failure"]
+    assert browser.texts("#broken .model") == [HOSTILE, "breaks", "known"]
+    assert browser.texts("#broken li p")[1] == f"accuracy · since {day(17)} (3 runs) · finding · {HOSTILE}"
+    assert browser.texts("#changed .tag") == ["broke", "larger +50%"]
+    assert browser.texts("#changed li p")[1] == "performance · peak memory 2 GB → 3 GB"
+    assert browser.texts("#expiring li div") == ["known3 days left"]
     assert browser.evaluate("document.querySelectorAll('[href^=javascript]').length") == 0
     finding = browser.evaluate("document.querySelector('#broken [href$=md]').getAttribute('href')")
     assert (site / finding).read_text() == "the finding"
@@ -138,72 +100,70 @@ def test_filters_live_in_the_address_and_follow_to_other_views(browser, show, si
     show(site)
     browser.type("[name=models]", "break")
     show()
-    assert (browser.evaluate("location.hash"), texts(browser, "#broken .model")) == (
+    assert (browser.evaluate("location.hash"), browser.texts("#broken .model")) == (
         "#models=break",
         ["breaks"],
     )
     browser.click("#views a:nth-child(2)")
     show()
-    assert texts(browser, ".map .model") == ["breaks"]
+    assert browser.texts(".map .model") == ["breaks"]
     assert browser.evaluate("document.querySelector('.strip .failed').getAttribute('d')") == "M17,0H20V1H17z"
     show(view="map", colour="compile time", nights=14)
     assert browser.evaluate("document.querySelector('.strip .better2').getAttribute('d')") == "M0,0H4V1H0z"
     show(view="constructor", suite="other")
-    assert texts(browser, "#view") == ["No configuration fits the filters."]
+    assert browser.texts("#view") == ["No configuration fits the filters."]
 
 
 def test_a_model_has_a_view_and_any_two_nights_stand_side_by_side(browser, show, site):
     show(site)
     browser.click("#broken .model")
     show()
-    assert (texts(browser, "h1"), texts(browser, "#events .tag")) == ([HOSTILE], ["OOM"])
+    assert (browser.texts("h1"), browser.texts("#events .tag")) == ([HOSTILE], ["OOM"])
     show(view="model", model="bert")
-    assert texts(browser, "#events li > *") == [
+    assert browser.texts("#events li > *") == [
         day(10),
         "+100%",
         "performance",
-        "lasting step in compile time",
+        "lasting step in compile time, from a median of 30 s to 60 s",
     ]
     show(view="nights", base="night2", head="night18")
-    assert texts(browser, "#stack p") == ["torch: 2.13.0 → 2.14.1"]
-    assert texts(browser, "tbody tr:not(.total) > *") == [
+    assert browser.texts("#stack p") == ["torch: 2.13.0 → 2.14.1"]
+    assert browser.texts("tbody tr:not(.total) > *") == [
         *("breaks", "pass → fail_accuracy"),
         *("bert", "pass", "10 → 10 ms 0.0%", "30 → 60 s +100%", "2 → 2 GB 0.0%"),
     ]
 
 
-def test_no_view_is_wider_than_a_phone(browser, show, site):
-    browser.call(
-        "Emulation.setDeviceMetricsOverride", width=360, height=700, deviceScaleFactor=1, mobile=False
-    )
+def test_acceptances_findings_and_stack_changes_fit_a_phone(browser, show, site):
+    browser.resize(360)
     show(site)
     for view in ("", "map", "model", "nights"):
-        show(view=view, only="all")
+        show(view=view, only="all", base="night2")
         assert browser.evaluate("document.documentElement.scrollWidth") <= 360
-    browser.call("Emulation.clearDeviceMetricsOverride")
+        assert browser.faults("cramped") == browser.faults("lowContrast") == []
 
 
 def test_the_series_of_a_data_js_share_their_nights(browser, show):
     built = build(data_js("data.js", cpu=[1, 1, 1, 3], gpu=[1, 1, 1, 1]), "site")
     assert (built.nights, built.configurations) == (4, 2)
     show("site")
-    assert texts(browser, "#changed li p") == ["cpu · latency 1,000 ms → 3,000 ms"]
+    assert browser.texts("#changed li p") == ["cpu · latency 1,000 ms → 3,000 ms"]
 
 
 def test_a_last_night_that_cannot_be_read_is_not_green(browser, show):
     accuracy_csv("nights/day_1", m="pass")
     build("nights", "site")
     show("site")
-    assert texts(browser, "h1") == ["Nothing is broken"]
+    assert browser.texts("h1") == ["Nothing is broken"]
     written(f"nights/day_2/{ACCURACY.stem}.csv", "what,is\nthis,")
     build("nights", "site")
     show("site")
-    assert texts(browser, "h1") == ["Not everything ran"]
-    assert "day_2 came later, and cannot be read" in texts(browser, ".gap")[0]
+    assert browser.texts("h1") == ["Not everything ran"]
+    assert "day_2 came later, and cannot be read" in browser.texts(".gap")[0]
 
 
 def heading(browser):
-    return browser.evaluate("document.querySelector('header').dataset.verdict"), texts(browser, "h1")[0]
+    return browser.evaluate("document.querySelector('header').dataset.verdict"), browser.texts("h1")[0]
 
 
 def store_night(number, *results, **given):
@@ -214,7 +174,7 @@ def store_night(number, *results, **given):
 def test_the_heading_is_the_judges_whatever_the_filters_and_however_long_the_list(
     task, browser, show, monkeypatch
 ):
-    monkeypatch.setattr(data, "MOST_ROWS", 2)
+    monkeypatch.setattr(writing, "MOST_INLINE", 0)
     store_night(17, old="pass", a="pass", b="pass", fine="pass")
     store_night(18, old="fail_accuracy", a="pass", b="pass", fine="pass")
     last = store_night(19, old="fail_accuracy", a="crashed", b="crashed", fine="pass")
@@ -228,6 +188,9 @@ def test_the_heading_is_the_judges_whatever_the_filters_and_however_long_the_lis
         show("site", models="no-such-model")
         assert heading(browser) == (answer["verdict"], answer["heading"]) == (gate["verdict"], title)
         assert gate["verdict"] == verdict
+        show(models="old")
+        assert browser.texts("#broken .model") == ["old"]
+    assert len(list(Path("site").glob("*/lists-*.js"))) == 1
 
 
 def test_a_night_whose_stack_did_not_build_is_a_night(browser, show):
@@ -237,7 +200,7 @@ def test_a_night_whose_stack_did_not_build_is_a_night(browser, show):
         assert build("nights", "site").nights == nights
         show("site")
         assert heading(browser) == ("incomplete", "A stack did not build")
-        assert "0.0.99" in "".join(texts(browser, ".gap"))
+        assert "0.0.99" in "".join(browser.texts(".gap"))
         if nights == 1:
             store_night(18, m="pass")
 
@@ -291,8 +254,8 @@ def test_a_large_night_has_short_views_and_a_report_that_loads_its_jobs(browser,
     build("nights", "site")
     show("site", view="map")
     assert len(browser.texts(".map .model")) == 500
-    assert "And 100 more models. The filter finds them." in browser.texts("p.faint")
-    show(view="map", models="[599-")
+    assert "And 100 more tests. The filter finds them." in browser.texts("p.faint")
+    show(view="map", models=last.partition("::")[2])
     assert browser.texts(".map .model") == [last]
     for page in Path("site").resolve().glob("*/night-*/report.html"):
         browser.open(page)

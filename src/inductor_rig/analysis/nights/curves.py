@@ -11,8 +11,9 @@ from inductor_rig.analysis.conditions import Conditions, differences
 from inductor_rig.analysis.gates.levels import RECENT
 from inductor_rig.analysis.measures import LATENCY, SMALLEST, Measure
 from inductor_rig.analysis.nights.history import History
+from inductor_rig.analysis.program_causes import PROGRAMS
 from inductor_rig.analysis.stats.change_points import find_steps
-from inductor_rig.results.records import Config
+from inductor_rig.results.records import Config, StatusClass
 from inductor_rig.worker.protocol import PASS
 
 _NEARLY_ALL = 0.9
@@ -49,6 +50,18 @@ def pass_rate(history: History, config: Config) -> Curve:
     return Curve(
         {at: 100 * rate for at, rate in rates.items()}, totals, dict(_steps(rates, (), smallest, float))
     )
+
+
+def cause_count(history: History, config: Config) -> Curve:
+    """How many causes the random programs of each night failed by. A night that judged none has no value."""
+    judged, found = set[int](), Counter[int]()
+    for series in history.series[config]:
+        for point in series.points:
+            night = history.night_of[point.position]
+            if series.model == PROGRAMS and point.status == PASS:
+                judged.add(night)
+            found[night] += point.status_class is StatusClass.FAILED
+    return Curve({at: found[at] for at in sorted(judged & history.whole_nights_with[config])}, {}, {})
 
 
 def geomean(history: History, config: Config, measure: Measure) -> Curve | None:

@@ -9,8 +9,8 @@ from itertools import groupby
 from typing import Any
 
 from inductor_rig.analysis.gates.statuses import Expectation
-from inductor_rig.analysis.measures import LATENCY, QUANTITIES, Measure
-from inductor_rig.analysis.nights.curves import Curve, geomean, pass_rate
+from inductor_rig.analysis.measures import LATENCY, QUANTITIES, Change, Measure
+from inductor_rig.analysis.nights.curves import Curve, cause_count, geomean, pass_rate
 from inductor_rig.analysis.nights.history import History
 from inductor_rig.analysis.nights.last_night import LastNight
 from inductor_rig.analysis.nights.latest import (
@@ -21,35 +21,41 @@ from inductor_rig.analysis.nights.latest import (
     last_night,
     last_steps,
 )
+from inductor_rig.analysis.program_causes import PROGRAMS, is_fuzzed
 from inductor_rig.analysis.series import ABSENT, Series, Step
 from inductor_rig.analysis.trends import RunFacts
 from inductor_rig.credentials import redact
 from inductor_rig.reporting.dashboard.heading import excused_among, headings, reasons
 from inductor_rig.reporting.dashboard.night_files import NightLinks
+from inductor_rig.reporting.nouns import noun_for
 from inductor_rig.reporting.text import one_line
 from inductor_rig.results.records import Config, Job, StatusClass
 
 Json = dict[str, Any]
 
-MOST_EVENTS = 300
-MOST_ROWS = 2000
-"""In each list of the first page, which says how many more there are."""
-_MODELS_OF_EVENT = 12
+_MOST_FINDINGS = 12
+"""That a night links to. Its report has them all."""
+_LONGEST_LABEL = 28
+_KINDS_OF_CAUSES = {"new": "new cause", "vanished": "not found"}
+"""Each night may have other programs, so a cause that it lacks is neither lost nor fixed."""
 
 
 def overview(
     history: History, judged: LastNight, links: Mapping[int, NightLinks], notes: Sequence[str]
-) -> Json:
-    """All that the first page shows. `notes` are on reading the history, oldest first."""
+) -> tuple[Json, Json]:
+    """What every view needs, and the first page's lists. Those are whole, so that a filter misses nothing.
+
+    `notes` are on reading the history, oldest first.
+    """
     numbers = {config: number for number, config in enumerate(history.series)}
     accepted = acceptances(history, judged.tables)
-    failing, moves, events = broken_now(history), list(_moves(history)), list(_events(history, numbers))
+    failing = broken_now(history)
     excused = excused_among(failing, judged)
-    # The list may be cut short, and accepted failures must not crowd out the others.
+    # Accepted failures must not crowd the others out of the first rows.
     failing.sort(key=lambda broken: broken.job in excused)
 
     def about(job: Job) -> Json:
-        return {"config": numbers[job.config], "model": one_line(job.model)}
+        return {"config": numbers[job.config], "model": _name(job.model)}
 
     def broken_row(broken: Broken) -> Json:
         job = broken.job
@@ -60,7 +66,7 @@ def overview(
     stacks = {tuple(night.stack.items()): None for night in history.nights}
     stack_numbers = {facts: number for number, facts in enumerate(stacks)}
     expiring = sorted((row.expires, job.id, job) for job, row in accepted.items() if row.expires)
-    return {
+    common = {
         "built": date.today().isoformat(),
         "headings": list(map(asdict, headings(history, judged, failing, excused))),
         "reasons": list(map(asdict, reasons(judged))),
@@ -71,17 +77,19 @@ def overview(
         "stacks": [{one_line(name): one_line(value) for name, value in facts} for facts in stacks],
         "lastNight": list(last_night(history)),
         "configs": [_config(history, config) for config in history.series],
-        "broken": list(map(broken_row, failing[:MOST_ROWS])),
-        "moves": [about(job) | move for job, move in moves[:MOST_ROWS]],
-        "expiring": [about(job) | _acceptance(accepted[job]) for _, _, job in expiring[:MOST_ROWS]],
-        "events": sorted(events, key=lambda event: -event["night"])[:MOST_EVENTS],
-        "omitted": {
-            "broken": max(len(failing) - MOST_ROWS, 0),
-            "moves": max(len(moves) - MOST_ROWS, 0),
-            "events": max(len(events) - MOST_EVENTS, 0),
-        },
-        "notes": [one_line(note, 600) for note in notes[::-1][:MOST_EVENTS]],
     }
+    return common, {
+        "broken": list(map(broken_row, failing)),
+        "moves": [about(job) | move for job, move in _moves(history)],
+        "expiring": [about(job) | _acceptance(accepted[job]) for _, _, job in expiring],
+        "events": sorted(_events(history), key=lambda event: -event["night"]),
+        "notes": [one_line(note, 600) for note in reversed(notes)],
+    }
+
+
+def _name(model: str) -> str:
+    """The tests of one function may differ only at the end of a long name."""
+    return one_line(model, 1000)
 
 
 def _labels(nights: Sequence[RunFacts]) -> list[str]:
@@ -95,14 +103,16 @@ def _labels(nights: Sequence[RunFacts]) -> list[str]:
     names = [re.findall(r"[\W_]*[^\W_]+", night.name) or [night.name] for night in nights]
     distinct = len(set(map(tuple, names)))
     count = next(n for n in range(1, 300) if len({tuple(words[:n]) for words in names}) == distinct)
-    return [one_line("".join(words[:count]), 28) for words in names]
+    labels = [one_line("".join(words[:count])) for words in names]
+    # The last of those words is what tells them apart.
+    return [label if len(label) <= _LONGEST_LABEL else "…" + label[1 - _LONGEST_LABEL :] for label in labels]
 
 
 def _night(run: RunFacts, label: str, links: NightLinks | None) -> Json:
     night: Json = {"name": one_line(run.name), "label": label}
     if links and (links.reports or links.findings):
         findings = [[one_line(model), link] for (_, model), link in links.findings.items()]
-        night |= {"reports": links.reports, "findings": findings[:_MODELS_OF_EVENT]}
+        night |= {"reports": links.reports, "findings": findings[:_MOST_FINDINGS]}
     return night
 
 
@@ -112,7 +122,11 @@ def _measures(series: Series) -> list[Measure]:
 
 def _config(history: History, config: Config) -> Json:
     models = history.series[config]
-    curves = {"pass rate": _curve(pass_rate(history, config), len(history.nights)) | {"unit": "%"}}
+    names = [series.model for series in models]
+    if is_fuzzed(config):
+        curves = {"causes": _curve(cause_count(history, config), len(history.nights)) | {"isCount": True}}
+    else:
+        curves = {"pass rate": _curve(pass_rate(history, config), len(history.nights)) | {"unit": "%"}}
     timed = [series for series in models if series.measure == LATENCY and series.is_measured]
     if timed:
         for measure in _measures(timed[0]):
@@ -120,8 +134,10 @@ def _config(history: History, config: Config) -> Json:
                 curves[measure.title] = _curve(curve, len(history.nights)) | {"unit": measure.unit}
     return {
         "fields": {name: one_line(value) for name, value in asdict(config).items()},
-        "models": [one_line(series.model) for series in models],
+        "noun": "cause" if is_fuzzed(config) else noun_for(config, names),
+        "models": list(map(_name, names)),
         "nights": _spans(history.nights_with[config]),
+        "wholeNights": _spans(sorted(history.whole_nights_with[config])),
         "curves": curves,
     }
 
@@ -134,14 +150,17 @@ def _spans(nights: Sequence[int]) -> list[tuple[int, int]]:
 def _curve(curve: Curve, length: int) -> Json:
     return {
         "values": [_short(curve.values.get(at)) for at in range(length)],
-        "models": _changes({at: curve.models[at] for at in curve.values}),
+        "models": _changes({at: curve.models[at] for at in curve.values if at in curve.models}),
         "steps": [(at, _short(ratio)) for at, ratio in curve.steps.items()],
         "breaks": curve.breaks,
     }
 
 
 def _short(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.4g}")
+    """Four significant digits, and all those before the point."""
+    if value is None:
+        return None
+    return round(value) if abs(value) >= 1000 else float(f"{value:.4g}")
 
 
 def _changes(by_night: Mapping[int, object]) -> list[tuple[int, object]]:
@@ -159,6 +178,7 @@ def _broken(broken: Broken, accepted: Expectation | None, finding: str | None) -
         "tone": _tone(broken.status),
         "reason": one_line(broken.reason, 200),
         "since": broken.since,
+        "latest": broken.latest,
         "runs": broken.runs,
         "hasPassed": broken.has_passed,
         "recoveries": broken.recoveries,
@@ -178,7 +198,8 @@ def _acceptance(accepted: Expectation) -> Json:
 def _moves(history: History) -> Iterator[tuple[Job, Json]]:
     for found in last_steps(history):
         step, change = found.step, found.step.change
-        move: Json = {"kind": step.kind, "ratio": _short(step.ratio)}
+        kind = _KINDS_OF_CAUSES.get(step.kind, step.kind) if is_fuzzed(found.series.config) else step.kind
+        move: Json = {"kind": kind, "ratio": _short(step.ratio)}
         if change:
             move |= {"before": _short(change.before), "after": _short(change.after)}
             move |= {"measure": change.measure.title, "unit": one_line(change.measure.unit)}
@@ -189,18 +210,26 @@ def _moves(history: History) -> Iterator[tuple[Job, Json]]:
         yield job, {"kind": "note", "ratio": None, "before": "", "after": one_line(note)}
 
 
-def _events(history: History, numbers: Mapping[Config, int]) -> Iterator[Json]:
+def _events(history: History) -> Iterator[Json]:
+    """A change is the indices of its configuration and model, its ratio, and whether that is adjusted."""
+    places = {
+        (config, series.model): (number, index)
+        for number, (config, models) in enumerate(history.series.items())
+        for index, series in enumerate(models)
+    }
     for metric, trend in history.trends.items():
         for event in trend.events:
             yield {
                 "night": history.night_of[event.position],
                 "kind": event.kind,
                 "metric": metric if event.ratio else "status",
-                "ratio": _short(event.ratio),
-                "counts": list(Counter(numbers[found.series.config] for found in event.changes).items()),
-                "models": [
-                    (numbers[found.series.config], one_line(found.series.model))
-                    for found in event.changes[:_MODELS_OF_EVENT]
+                "changes": [
+                    (
+                        *places[found.series.config, found.series.model],
+                        _short(found.step.ratio),
+                        found.step.is_adjusted,
+                    )
+                    for found in event.changes
                 ],
             }
 
@@ -234,7 +263,7 @@ def _model(history: History, series: Series, steps: Sequence[Step]) -> Json:
                 "values": [_short(values.get(at)) for at in range(len(history.nights))],
                 "conditions": _changes(conditions),
                 "steps": [
-                    (history.night_of[step.point.position], _short(step.change.after / step.change.before))
+                    (history.night_of[step.point.position], *_levels(step.change), step.is_adjusted)
                     for step in steps
                     if step.change and step.change.measure == measure
                 ],
@@ -245,4 +274,11 @@ def _model(history: History, series: Series, steps: Sequence[Step]) -> Json:
         else (at,)
         for at, known in _changes(statuses)
     ]
-    return {"name": one_line(series.model), "spells": spells, "curves": curves}
+    model = {"name": _name(series.model), "spells": spells, "curves": curves}
+    is_total = is_fuzzed(series.config) and series.model == PROGRAMS
+    return model | {"isTotal": True} if is_total else model
+
+
+def _levels(change: Change) -> list[float | None]:
+    """The new level over the old, the old, and the new."""
+    return [_short(value) for value in (change.after / change.before, change.before, change.after)]

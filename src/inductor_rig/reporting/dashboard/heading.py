@@ -8,10 +8,11 @@ from inductor_rig.analysis.gates.judge import verdict_of
 from inductor_rig.analysis.nights.history import History
 from inductor_rig.analysis.nights.last_night import LastNight
 from inductor_rig.analysis.nights.latest import Broken, last_night
+from inductor_rig.analysis.program_causes import is_fuzzed
 from inductor_rig.analysis.series import ABSENT
 from inductor_rig.errors import ExitCode
 from inductor_rig.reporting.text import counted, joined, one_line
-from inductor_rig.results.records import Job
+from inductor_rig.results.records import Job, StatusClass
 
 _MOST_REASONS = 100
 
@@ -101,7 +102,13 @@ def _summary(history: History, judged: LastNight, broken: Sequence[Broken], excu
     elif any(stack.failure for report in judged.reports for stack in report.run.stacks):
         title = "A stack did not build"
     elif unexcused:
-        title = f"{counted(len(unexcused), 'job')} broken"
+        causes = sum(map(_is_cause, unexcused))
+        jobs = len(unexcused) - causes
+        title = joined(
+            " and ",
+            f"{counted(jobs, 'job')} broken" if jobs else "",
+            f"{counted(causes, 'cause')} found" if causes else "",
+        )
         title += f", {fresh:,} of them since last night" if fresh else ""
     elif ExitCode.INCOMPLETE in codes:
         title = "Not everything ran" if judged.gaps else "Not everything could be judged"
@@ -113,6 +120,10 @@ def _summary(history: History, judged: LastNight, broken: Sequence[Broken], excu
         counted(len(excused), "accepted failure") if excused else "",
         f"{counted(worse, 'measurement')} worse" if worse else "",
     )
+
+
+def _is_cause(entry: Broken) -> bool:
+    return is_fuzzed(entry.job.config) and StatusClass.of(entry.status) is StatusClass.FAILED
 
 
 def reasons(judged: LastNight) -> list[OpenCheck]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from inductor_rig.analysis.nights.history import History
+from inductor_rig.analysis.program_causes import FOLDER as CAUSES
 from inductor_rig.errors import InputError
 from inductor_rig.files import MIB
 from inductor_rig.reporting.dashboard.site_folder import NewSite
@@ -99,6 +100,8 @@ def _files_of(run: Run, explained: Sequence[Finding], with_reproducers: bool) ->
         run.path / JOBS_FILE,
         *(log for log in logs if log.stat().st_size <= _LARGEST_LOG),
     ]
+    if with_reproducers:
+        wanted += sorted((run.path / CAUSES).glob("*.py"))
     withheld = unscrubbed_scripts(run) if with_reproducers else set()
     for finding in explained:
         for file in filter(None, finding.files(run.path).values()):

@@ -16,6 +16,7 @@ const resizing = new ResizeObserver((entries) => entries.forEach(({ target }) =>
 /** The range of the running medians, and of whatever lies near it. A spike stays outside. */
 function valueRange(lines, nights) {
   const series = lines.map((line) => nights.map((at) => line.values[at]).filter((value) => value !== null));
+  if (lines[0].isCount) return [0, Math.max(1.04 * quantile(series.flat(), 1), 1)];
   const medians = series.flatMap((values) =>
     values.map((_, index) => {
       const first = Math.max(Math.min(index - (SPIKE >> 1), values.length - SPIKE), 0);
@@ -25,7 +26,8 @@ function valueRange(lines, nights) {
   // A level that has only just begun is the one that the reader came for.
   medians.push(...series.filter((values) => values.length > 2).map((values) => quantile(values.slice(-3), 0.5)));
   const [low, high] = [quantile(medians, 0), quantile(medians, 1)];
-  const reach = choices().range === "full" || nights.length < 4 ? Infinity : Math.max(0.7 * (high - low), 0.2 * high);
+  const areTooFew = series.every((values) => values.length < 4);
+  const reach = choices().range === "full" || areTooFew ? Infinity : Math.max(0.7 * (high - low), 0.2 * high);
   const kept = series.flat().filter((value) => value >= low - reach && value <= high + reach);
   const [least, most] = [quantile(kept, 0), quantile(kept, 1)];
   // A steady model must not have its noise drawn as mountains.
@@ -61,18 +63,21 @@ const stepTone = (ratio, higher) => (ratio > 1 === Boolean(higher) ? "passed" : 
 function drawLine(line, nights, x, y, [low, high]) {
   const measured = nights.filter((at) => line.values[at] !== null);
   const place = (at) => `${x(at).toFixed(1)},${y(line.values[at]).toFixed(1)}`;
-  const broken = (at) => line.breaks.includes(at);
+  // A line is not drawn across a night that should have had a value, as if it were known.
+  const isGap = (at) => line.values[at] === null && line.config.ranWhole.has(at);
+  const starts = measured.map(
+    (at, index) => !index || line.breaks.includes(at) || range(measured[index - 1], at).some(isGap),
+  );
   const spikes = measured.filter((at) => line.values[at] < low || line.values[at] > high);
   const dotted = measured.filter(
-    (at, index) =>
-      measured.length <= 40 || index === measured.length - 1 || (broken(at) && broken(measured[index + 1])),
+    (_, index) => measured.length <= 40 || index === measured.length - 1 || (starts[index] && starts[index + 1]),
   );
   return svg(
     "g",
     { class: line.colour },
     svg("path", {
       class: `line ${line.dashed ? "dashed" : ""}`,
-      d: measured.map((at, index) => (!index || broken(at) ? "M" : "L") + place(at)).join(""),
+      d: measured.map((at, index) => (starts[index] ? "M" : "L") + place(at)).join(""),
     }),
     dotted.map((at) => svg("circle", { cx: x(at), cy: y(line.values[at]), r: 2 })),
     spikes.map((at) =>
@@ -92,7 +97,7 @@ function chartTip(lines, at, changes) {
   const rows = lines
     .filter((line) => line.values[at] !== null || line.remark(at))
     .map((line) => {
-      const step = line.steps.find(([night]) => night === at);
+      const [, ratio, , , isAdjusted] = line.steps.find(([night]) => night === at) ?? [];
       return html(
         "p",
         { class: line.colour },
@@ -100,12 +105,13 @@ function chartTip(lines, at, changes) {
         `${line.label} `,
         line.values[at] !== null && html("b", null, figure(line.values[at], line.unit)),
         faint(` ${line.remark(at)}`),
-        step && [" ", tag(stepTone(step[1], line.higher), `step ${percent(step[1])}`)],
+        ratio !== undefined && [" ", tag(stepTone(ratio, line.higher), `step ${percent(ratio)}`)],
+        isAdjusted && faint(` (${ADJUSTED})`),
         line.breaks.includes(at) && faint(" (measured another way from here on)"),
       );
     });
   const stack = changes.map(([name, before, after]) => html("p", { class: "faint" }, `${name}: ${before} → ${after}`));
-  return [html("b", null, DATA.nights[at].name), rows.slice(0, 16), stack];
+  return [html("b", null, DATA.nights[at].name), rows, stack];
 }
 
 /** A line has `values` by night, `steps`, `breaks`, `unit`, `higher`, `label`, `colour`, `remark(night)` and `config`. */
@@ -117,38 +123,18 @@ function chart(title, allLines) {
   const recorded = DATA.stacks.length > 1;
   const changes = new Map(nights.map((at) => [at, recorded ? stackChanges(nightBefore(at, configs), at) : []]));
   const [low, high] = valueRange(lines, nights);
+  const ticks = valueTicks(low, high).filter((value) => !lines[0].isCount || Number.isInteger(value));
 
   function draw(width) {
     const [right, bottom] = [width - MARGIN.right, HEIGHT - MARGIN.bottom];
     const pitch = (right - MARGIN.left) / nights.length;
     const x = (at) => MARGIN.left + (at - nights[0] + 0.5) * pitch;
     const y = (value) => bottom - Math.min(Math.max((value - low) / (high - low), 0), 1) * (bottom - MARGIN.top);
-    const nightAt = ({ clientX, currentTarget }) => {
-      const index = Math.floor((clientX - currentTarget.getBoundingClientRect().left - MARGIN.left) / pitch);
-      return nights[Math.min(Math.max(index, 0), nights.length - 1)];
-    };
-    const cursor = svg("line", { class: "cursor", y1: MARGIN.top, y2: bottom });
-    const pointermove = (event) => {
-      const at = nightAt(event);
-      filled(cursor, { x1: x(at), x2: x(at) }, []);
-      showTip(event, chartTip(lines, at, changes.get(at)));
-    };
-    // A finger cannot hover, so its tap only shows the figures.
-    const click = (event) =>
-      event.pointerType === "touch" ? pointermove(event) : (location.hash = nightAddress(nightAt(event)));
     const unit = ["x", "%"].includes(lines[0].unit) ? figure(1, lines[0].unit).slice(1) : "";
     return svg(
       "svg",
-      {
-        width,
-        height: HEIGHT,
-        role: "img",
-        "aria-label": `${title} by night`,
-        pointermove,
-        click,
-        pointerleave: hideTip,
-      },
-      valueTicks(low, high).map((value) => [
+      { width, height: HEIGHT, role: "img", "aria-label": `${title} by night` },
+      ticks.map((value) => [
         svg("line", { class: "rule", x1: MARGIN.left, x2: right, y1: y(value), y2: y(value) }),
         svg("text", { class: "value", x: MARGIN.left - 6, y: y(value) + 4, "text-anchor": "end" }, value + unit),
       ]),
@@ -157,18 +143,18 @@ function chart(title, allLines) {
       nights
         .filter((at) => changes.get(at).length)
         .map((at) => svg("path", { class: "stack-change", d: `M${x(at)},${bottom}v-7` })),
-      cursor,
       lines.map((line) => drawLine(line, nights, x, y, [low, high])),
     );
   }
-  return drawnToFit(draw, { class: "chart" });
+  const tipOf = (at) => chartTip(lines, at, changes.get(at));
+  return drawnToFit(draw, { class: "chart", ...nightPicker(title, nights, tipOf, MARGIN) });
 }
 
 /** A panel for each measure that `linesOf` has lines for. */
 function charts(linesOf, remarkOn) {
   const panels = Object.entries(MEASURES).map(([measure, { title, higher }]) => {
     const lines = linesOf(measure).map((line) => ({ higher, colour: colourOf(line.config), ...line }));
-    const unit = lines.length && !["x", "%", ""].includes(lines[0].unit) && lines[0].unit;
+    const unit = lines.length && !["x", "%"].includes(lines[0].unit) && lines[0].unit;
     const remark = [unit, remarkOn(measure), lines[0]?.higher ? "higher is better" : "lower is better"];
     return lines.length > 0 && panel(null, title, remark.filter(Boolean).join(", "), chart(title, lines));
   });

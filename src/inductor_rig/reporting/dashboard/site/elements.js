@@ -1,5 +1,4 @@
 // Making elements, and writing figures. Text is only ever appended as text, since names come from outside files.
-"use strict";
 const one = (selector) => document.querySelector(selector);
 
 function filled(element, attributes, children) {
@@ -26,17 +25,6 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const geomean = (values) => Math.exp(sum(values.map(Math.log)) / values.length);
 const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.round(share * (values.length - 1))];
 
-/** The first `most` of `items`, and a button for the rest, which are only made when it is pressed. */
-function shortList(items, most, make) {
-  const list = html("ul", { class: "rows" }, items.slice(0, most).map(make));
-  const showRest = ({ target }) => {
-    filled(list, null, items.slice(most).map(make));
-    target.remove();
-  };
-  const rest = items.length - most;
-  return [list, rest > 0 && html("button", { class: "more", click: showRest }, `${rest} more`)];
-}
-
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 function figure(value, unit = "") {
@@ -46,16 +34,7 @@ function figure(value, unit = "") {
 
 function percent(ratio) {
   if (ratio >= 3) return figure(ratio, "x");
+  if (ratio > 0 && ratio <= 1 / 3) return `1/${figure(1 / ratio, "x")}`;
   const change = Math.abs(100 * ratio - 100);
   return `${change < 0.05 ? "" : ratio > 1 ? "+" : "−"}${change.toFixed(change < 10 ? 1 : 0)}%`;
 }
-
-function showTip(event, ...children) {
-  const tip = one("#tip");
-  tip.replaceChildren();
-  filled(tip, null, children).hidden = false;
-  const beside = (at, size, room) => Math.max(4, at + 14 + size < room ? at + 14 : at - 14 - size);
-  tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth)}px`;
-  tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
-}
-const hideTip = () => (one("#tip").hidden = true);

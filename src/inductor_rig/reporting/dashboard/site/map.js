@@ -29,39 +29,21 @@ function strip(model, measure, nights) {
     while (end < shades.length && shades[end] === shades[start]) end++;
     if (shades[start]) paths.set(shades[start], `${paths.get(shades[start]) ?? ""}M${start},0H${end}V1H${start}z`);
   }
-  const nightAt = ({ clientX, currentTarget }) => {
-    const { left, width } = currentTarget.getBoundingClientRect();
-    return nights[Math.min(Math.max(Math.floor(((clientX - left) / width) * nights.length), 0), nights.length - 1)];
-  };
-  const pointermove = (event) => {
-    const at = nightAt(event);
+  const tipOf = (at) => {
     const [found, curve] = [statusAt(model, at), model.curves[measure || "latency"]];
     const value = curve?.values[at] && ` ${figure(curve.values[at], curve.unit)}`;
     const status = html("p", null, tag(found?.tone ?? "neutral", found?.status ?? "not run"), value);
-    showTip(
-      event,
-      html("b", null, model.name),
-      html("p", { class: "faint" }, DATA.nights[at].name),
-      status,
-      found?.reason,
-    );
+    return [html("b", null, model.name), html("p", { class: "faint" }, DATA.nights[at].name), status, found?.reason];
   };
-  const click = (event) =>
-    event.pointerType === "touch" ? pointermove(event) : (location.hash = nightAddress(nightAt(event)));
   const drawing = svg(
     "svg",
-    {
-      viewBox: `0 0 ${nights.length} 1`,
-      preserveAspectRatio: "none",
-      role: "img",
-      "aria-label": `${model.name} by night`,
-    },
+    { viewBox: `0 0 ${nights.length} 1`, preserveAspectRatio: "none" },
     [...paths].map(([shade, d]) => svg("path", { class: shade, d })),
   );
   const ruled = nights.length <= 120 ? "ruled" : "";
   return html(
     "div",
-    { class: `strip ${ruled}`, style: `--nights:${nights.length}`, pointermove, click, pointerleave: hideTip },
+    { class: `strip ${ruled}`, style: `--nights:${nights.length}`, ...nightPicker(model.name, nights, tipOf) },
     drawing,
   );
 }
@@ -100,24 +82,26 @@ async function map(configs) {
   );
   const measure = measures.includes(choices().colour) ? choices().colour : "";
   const [fits, onlyTrouble] = [modelFilter(), choices().only === "trouble"];
+  const hasFailed = ({ shades, trouble }) => shades[trouble] === "failed";
   const panels = loaded.map(([config, models]) => {
     const rows = models
-      .filter((model) => fits(model.name) && (!measure || model.curves[measure]))
+      .filter((model) => !model.isTotal && fits(model.name) && (!measure || model.curves[measure]))
       .map((model) => ({ model, shades: nights.map(shading(model, measure, nights)) }))
       .map((row) => ({
         ...row,
         trouble: row.shades.findLastIndex((shade) => ["failed", "missing", "worse1", "worse2"].includes(shade)),
       }))
       .filter((row) => row.shades.some(Boolean) && (!onlyTrouble || row.trouble >= 0))
-      .sort((a, b) => b.trouble - a.trouble);
+      .sort((a, b) => b.trouble - a.trouble || hasFailed(b) - hasFailed(a));
+    const shown = rows.slice(0, MOST_MODELS).map(({ model }) => model);
     const grid = html(
       "div",
-      { class: "map" },
+      { class: "map", style: `--longest:${Math.max(...shown.map((model) => model.name.length))}ch` },
       nightAxis(nights),
-      rows.slice(0, MOST_MODELS).map(({ model }) => [modelLink(model.name), strip(model, measure, nights)]),
+      shown.map((model) => [modelLink(model.name), strip(model, measure, nights)]),
     );
-    const remark = `${counted(rows.length, "model")}, the latest in trouble first`;
-    return rows.length > 0 && panel(null, config.label, remark, grid, moreModels(rows.length));
+    const remark = `${counted(rows.length, config.noun)}, the latest in trouble first`;
+    return rows.length > 0 && panel(null, config.label, remark, grid, moreModels(rows.length, config.noun));
   });
   return [
     html(
@@ -125,7 +109,7 @@ async function map(configs) {
       { class: "key" },
       chooser("colour", "Colour", [["", "Status"], ...measures.map((name) => [name, MEASURES[name].title])]),
       chooser("only", "Rows", [
-        ["", "Every model"],
+        ["", "Every row"],
         ["trouble", "Only those with trouble"],
       ]),
       mapKey(measure),

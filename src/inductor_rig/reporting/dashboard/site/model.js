@@ -20,29 +20,39 @@ function modelChanges({ config, model }) {
       : [];
   });
   const steps = Object.entries(model.curves).flatMap(([measure, curve]) =>
-    curve.steps.map(([at, ratio]) => ({
-      at,
-      config,
-      mark: tag(stepTone(ratio, curve.higher), percent(ratio)),
-      text: `lasting step in ${measure}`,
-    })),
+    curve.steps.map(([at, ratio, before, after, isAdjusted]) => {
+      const levels = `from a median of ${figure(before, curve.unit)} to ${figure(after, curve.unit)}`;
+      const text = `lasting step in ${measure}, ${levels}${isAdjusted ? `, ${ADJUSTED}` : ""}`;
+      return { at, config, mark: tag(stepTone(ratio, curve.higher), percent(ratio)), text };
+    }),
   );
   return [...statuses, ...steps];
 }
 
+const namesIn = (configs) => [...new Set(configs.flatMap(({ models }) => models))].sort(new Intl.Collator().compare);
+
+/** The name that `typed` most likely means: that very one, else the first to begin so, else the first to fit. */
+function bestFit(configs, typed) {
+  const [names, text] = [namesIn(configs).filter(modelFilter(typed)), typed.trim().toLowerCase()];
+  const beginning = names.filter((name) => name.toLowerCase().startsWith(text));
+  return beginning.find((name) => name.length === text.length) ?? beginning[0] ?? names[0];
+}
+
+/** It offers every name if it can, so that any may be typed. One that the filter would hide clears the filter. */
+function modelPicker(configs, name) {
+  const [names, fits] = [namesIn(configs), modelFilter()];
+  const offered = new Set(names.length > MOST_MODELS ? names.filter(fits).slice(0, MOST_MODELS) : names);
+  const options = names.filter((other) => other === name || offered.has(other)).map((other) => [other, other]);
+  return chooser("model", "Model", options, name, (model) => (modelFilter()(model) ? { model } : { model, models: "" }));
+}
+
 async function modelView(configs) {
-  const names = [...new Set(configs.flatMap((config) => config.models))].sort((a, b) => a.localeCompare(b));
-  const name = choices().model ?? names.find(modelFilter()) ?? "";
+  const { model: asked, models: typed = "" } = choices();
+  const name = asked && modelFilter()(asked) ? asked : bestFit(configs, typed);
+  await loadLists();
   const loaded = await withModels(configs.filter((config) => config.models.includes(name)));
   const found = loaded.map(([config, models]) => ({ config, model: models.find((model) => model.name === name) }));
-  const offered = new Set(names.filter(modelFilter()).slice(0, MOST_MODELS));
-  const picker = chooser(
-    "model",
-    "Model",
-    names.filter((other) => other === name || offered.has(other)).map((other) => [other, other]),
-    name,
-  );
-  const title = html("div", { class: "titled" }, html("h1", null, name), picker);
+  const title = html("div", { class: "titled" }, html("h1", null, name), modelPicker(configs, name));
   if (!found.length) return [title, empty("No configuration that fits the filters has this model.")];
 
   const nights = range(firstShown(), LAST);
@@ -64,7 +74,7 @@ async function modelView(configs) {
   const measured = found.filter(({ model }) => Object.keys(model.curves).length).map(({ config }) => config);
   return [
     title,
-    broken.length > 0 && panel("broken", "Broken now", null, shortList(broken, ROWS_SHOWN, brokenRow)),
+    broken.length > 0 && panel("broken", "Broken now", null, shortList("broken", broken, ROWS_SHOWN, brokenRow)),
     panel(
       "statuses",
       "Status",
@@ -83,7 +93,7 @@ async function modelView(configs) {
       "events",
       "Changes",
       "newest first",
-      changes.length ? shortList(changes, 15, row) : empty("None on these nights."),
+      changes.length ? shortList("changes", changes, 15, row) : empty("None on these nights."),
     ),
   ];
 }

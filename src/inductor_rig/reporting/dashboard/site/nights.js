@@ -44,7 +44,7 @@ function sideBySide(config, models, base, head) {
   const fits = modelFilter();
   const rows = models
     .map((model) => ({ model, before: statusAt(model, base), after: statusAt(model, head) }))
-    .filter(({ model, before, after }) => (before || after) && fits(model.name))
+    .filter(({ model, before, after }) => (before || after) && !model.isTotal && fits(model.name))
     .map((row) => ({ ...row, changes: COLUMNS.map((measures) => measuredChange(row.model, measures, base, head)) }))
     .map((row) => ({ ...row, size: sizeOf(row) }))
     .sort((a, b) => b.size - a.size);
@@ -81,6 +81,8 @@ function sideBySide(config, models, base, head) {
   const shown = choices().only === "all" ? rows : rows.filter((row) => row.size > 1);
   const passes = (side) =>
     `${rows.filter((row) => row[side]?.tone === "passed").length}/${rows.filter((row) => row[side]).length}`;
+  const causes = config.curves.causes?.values;
+  const totals = causes ? `${causes[base] ?? "?"} → ${causes[head] ?? "?"} causes` : null;
   const table = html(
     "table",
     null,
@@ -90,7 +92,7 @@ function sideBySide(config, models, base, head) {
       html(
         "tr",
         null,
-        ["Model", "Status", ...columns.map(([measure]) => MEASURES[measure].title)].map((name) =>
+        ["Name", "Status", ...columns.map(([measure]) => MEASURES[measure].title)].map((name) =>
           html("th", null, name),
         ),
       ),
@@ -102,7 +104,7 @@ function sideBySide(config, models, base, head) {
         "tr",
         { class: "total" },
         html("th", null, columns.length ? "Geomean of shared models" : "All"),
-        html("td", null, `${passes("before")} → ${passes("after")} pass`),
+        html("td", null, totals ?? `${passes("before")} → ${passes("after")} pass`),
         geomeans,
       ),
       shown.slice(0, MOST_MODELS).map(line),
@@ -113,9 +115,9 @@ function sideBySide(config, models, base, head) {
     panel(
       null,
       config.label,
-      `${rows.filter((row) => row.size > 1).length} of ${counted(rows.length, "model")} changed`,
+      `${rows.filter((row) => row.size > 1).length} of ${counted(rows.length, config.noun)} changed`,
       html("div", { class: "scrolling" }, table),
-      moreModels(shown.length),
+      moreModels(shown.length, config.noun),
     )
   );
 }
@@ -151,8 +153,8 @@ async function twoNights(configs) {
       "p",
       { class: "key" },
       chooser("only", "Rows", [
-        ["", "Models that changed"],
-        ["all", "Every model"],
+        ["", "Rows that changed"],
+        ["all", "Every row"],
       ]),
       "A change counts from 5%, or 15% in compile time. What was measured another way is left out.",
     ),

@@ -21,13 +21,10 @@ const acceptedBecause = ({ reason, link }) =>
   html("span", null, link ? html("a", { href: link, rel: "noreferrer" }, reason || "tracked here") : reason);
 
 function brokenRow(job) {
-  const since = html(
-    "span",
-    null,
-    job.hasPassed ? "since " : "never passed, first run on ",
-    nightLink(job.since),
-    ` (${counted(job.runs, "run")})`,
-  );
+  const isCause = DATA.configs[job.config].noun === "cause" && job.tone === "failed";
+  const fromTheStart = isCause ? "first found on " : "never passed, first run on ";
+  const since = [job.hasPassed ? "since " : fromTheStart, nightLink(job.since), ` (${counted(job.runs, "run")})`];
+  const { reports = [] } = DATA.nights[job.latest];
   return jobRow(
     job,
     tag(job.isExcused ? "neutral" : job.tone, job.status),
@@ -36,6 +33,7 @@ function brokenRow(job) {
     job.accepted && (job.accepted.expires && daysLeft(job.accepted.expires) < 0 ? "acceptance expired" : "accepted"),
     job.accepted && acceptedBecause(job.accepted),
     job.finding && html("a", { href: job.finding }, "finding"),
+    isCause && reports.length === 1 && html("a", { href: `${reports[0]}#${encodeURIComponent(job.model)}` }, "code"),
     job.reason,
   );
 }
@@ -60,7 +58,7 @@ function verdict() {
       "span",
       null,
       html("a", { href: nightAddress(at) }, DATA.nights[at].name),
-      nightFiles(at).length > 0 && [" · ", nightFiles(at)],
+      nightFiles(at).length > 0 && [" (", nightFiles(at), ")"],
     ),
   );
   const reasonRow = (reason) =>
@@ -76,15 +74,19 @@ function verdict() {
       " Last night: ",
       between(latest, ", "),
       ` · ${counted(LAST + 1, "night")} of ${counted(DATA.configs.length, "configuration")}`,
+      ["models", ...FIELDS].some((name) => choices()[name]) && " · this verdict is on all jobs, whatever the filters",
     ),
-    DATA.reasons.length > 0 && shortList(DATA.reasons, REASONS_SHOWN, reasonRow),
+    DATA.reasons.length > 0 && shortList("reasons", DATA.reasons, REASONS_SHOWN, reasonRow),
   );
 }
 
 function lastNightPanel(configs) {
-  const order = ["broke", "vanished", "slower", "larger", "note", "changed", "new", "fixed", "faster", "smaller"];
+  const worse = ["broke", "new cause", "vanished", "slower", "larger"];
+  const order = [...worse, "note", "changed", "new", "not found", "fixed", "faster", "smaller"];
   const moves = chosenRows(DATA.moves).sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
-  const kinds = [...Map.groupBy(moves, (move) => move.kind)].map(([kind, own]) => `${own.length} ${kind}`);
+  const kinds = [...Map.groupBy(moves, (move) => move.kind)].map(([kind, own]) =>
+    kind === "new cause" ? counted(own.length, kind) : `${own.length.toLocaleString("en")} ${kind}`,
+  );
   const stack = new Set(
     DATA.lastNight
       .flatMap((at) => stackChanges(nightBefore(at, configs), at))
@@ -94,11 +96,11 @@ function lastNightPanel(configs) {
   return panel(
     "changed",
     "Changed last night",
-    kinds.join(", ") + (DATA.omitted.moves ? ", and more" : ""),
+    kinds.join(", "),
     [...stack].map((line) => html("p", { class: "stack" }, line)),
     moves.length
-      ? shortList(moves, ROWS_SHOWN - 1, moveRow)
-      : empty(compared ? "No model changed beyond its noise." : "There are no two nights to compare."),
+      ? shortList("moves", moves, ROWS_SHOWN - 1, moveRow)
+      : empty(compared ? "No job changed beyond its noise." : "There are no two nights to compare."),
   );
 }
 
@@ -112,7 +114,7 @@ function expiringPanel() {
     "expiring",
     "Acceptances expiring",
     `within ${EXPIRING_DAYS} days`,
-    soon.length ? shortList(soon, ROWS_SHOWN, expiringRow) : empty(none),
+    soon.length ? shortList("expiring", soon, ROWS_SHOWN, expiringRow) : empty(none),
   );
 }
 
@@ -125,43 +127,15 @@ function curveLines(configs, measure) {
     .map((config) => {
       const curve = config.curves[measure];
       const remark = (at) =>
-        curve.values[at] === null ? "" : `of ${counted(holdingAt(curve.models, at)[1], "model")}`;
+        curve.values[at] === null || !curve.models.length ? "" : `of ${counted(holdingAt(curve.models, at)[1], config.noun)}`;
       const dashed =
         measure === "pass rate" && VARYING.includes("scenario") && config.fields.scenario === "performance";
       return { ...curve, config, label: config.label, remark, dashed };
     });
 }
 
-function eventsPanel(configs) {
-  const isChosen = ([number]) => configs.includes(DATA.configs[number]);
-  const fits = modelFilter();
-  const events = DATA.events.filter(
-    (event) =>
-      event.night >= firstShown() && event.counts.some(isChosen) && event.models.some(([, name]) => fits(name)),
-  );
-  const row = (event) => {
-    const count = sum(event.counts.filter(isChosen).map(([, models]) => models));
-    const names = [...new Set(event.models.filter(isChosen).map(([, name]) => name))].slice(0, 4);
-    const size = event.ratio && event.counts.every(isChosen) ? ` ${percent(event.ratio)}` : "";
-    return html(
-      "li",
-      { class: "event" },
-      nightLink(event.night),
-      html("span", null, tag(TONES[event.kind], event.kind + size)),
-      html("span", null, `${event.metric.replace("_", " ")}, ${counted(count, "job")}`),
-      html("span", { class: "faint" }, between(names.map(modelLink), ", "), count > 4 && names.length > 0 && ", …"),
-    );
-  };
-  const earlier = DATA.omitted.events > 0 && `; \`inductor-rig trend\` lists ${DATA.omitted.events} earlier ones`;
-  return panel(
-    "events",
-    "Lasting changes",
-    `newest first, with the median change${earlier || ""}`,
-    events.length ? shortList(events, 12, row) : empty("None on these nights."),
-  );
-}
-
-function overview(configs) {
+async function overview(configs) {
+  await loadLists();
   const broken = chosenRows(DATA.broken);
   const timedOnly = curveLines(configs, "pass rate").some((line) => line.dashed) ? "dashed if only timed" : "";
   return [
@@ -172,29 +146,29 @@ function overview(configs) {
       panel(
         "broken",
         "Broken now",
-        `the latest to break first${DATA.omitted.broken ? `, and ${DATA.omitted.broken} more that are not listed` : ""}`,
-        broken.length ? shortList(broken, ROWS_SHOWN, brokenRow) : empty("Nothing."),
+        "the latest to break first",
+        broken.length ? shortList("broken", broken, ROWS_SHOWN, brokenRow) : empty("Nothing."),
       ),
       html("div", null, lastNightPanel(configs), expiringPanel()),
     ),
     heading(
       "Over the nights",
       choices().models
-        ? "of all models, whatever the model filter"
+        ? "of all jobs, whatever the name in the filter"
         : "geomeans are over shared models, so one that fails or is added does not move them",
     ),
     chartKey(configs),
     charts(
       (measure) => curveLines(configs, measure),
-      (measure) => (measure === "pass rate" ? timedOnly : "geomean"),
+      (measure) => (measure === "pass rate" ? timedOnly : measure === "causes" ? "" : "geomean"),
     ),
-    eventsPanel(configs),
+    eventsPanel(),
     DATA.notes.length > 0 &&
       panel(
         "notes",
         "Notes",
         "on reading the history",
-        shortList(DATA.notes, 3, (note) => html("li", null, note)),
+        shortList("notes", DATA.notes, 3, (note) => html("li", null, note)),
       ),
   ];
 }

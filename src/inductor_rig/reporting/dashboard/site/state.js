@@ -5,12 +5,13 @@ const FIELDS = ["stack", "suite", "dtype", "mode", "device", "scenario", "varian
 const COLOURS = 8;
 /** Of models, in one list. The filter reaches the others. */
 const MOST_MODELS = 500;
-const moreModels = (count) =>
+const moreModels = (count, noun) =>
   count > MOST_MODELS &&
-  html("p", { class: "faint" }, `And ${counted(count - MOST_MODELS, "more model")}. The filter finds them.`);
+  html("p", { class: "faint" }, `And ${counted(count - MOST_MODELS, `more ${noun}`)}. The filter finds them.`);
 /** In the order in which they are charted. `least` is the change that matters in one model. */
 const MEASURES = {
   "pass rate": { title: "Pass rate", higher: true },
+  causes: { title: "Causes found by random programs" },
   speedup: { title: "Speedup", higher: true, least: 1.05 },
   latency: { title: "Latency", least: 1.05 },
   value: { title: "Value", least: 1.05 },
@@ -20,7 +21,7 @@ const MEASURES = {
   "compression ratio": { title: "Memory compression ratio", higher: true, least: 1.05 },
 };
 const TONES = {
-  ...Object.fromEntries(["broke", "slower", "larger"].map((kind) => [kind, "failed"])),
+  ...Object.fromEntries(["broke", "new cause", "slower", "larger"].map((kind) => [kind, "failed"])),
   ...Object.fromEntries(["fixed", "faster", "smaller"].map((kind) => [kind, "passed"])),
   vanished: "missing",
 };
@@ -42,12 +43,13 @@ for (const config of DATA.configs) {
     config.fields.suite ||
     "results";
   config.ran = config.nights.flatMap(([first, last]) => range(first, last));
+  config.ranWhole = new Set(config.wholeNights.flatMap(([first, last]) => range(first, last)));
 }
 const GROUPS = [...new Set(DATA.configs.map((config) => config.group))];
 const colourOf = (config) => `colour${GROUPS.indexOf(config.group) % COLOURS}`;
 
 const choices = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-const OF_ONE_VIEW = ["view", "model", "base", "head", "colour", "only"];
+const OF_ONE_VIEW = ["view", "model", "base", "head", "colour", "only", "order"];
 
 /** The present address with `changes`. Another view keeps the filters, and drops the rest. */
 function address(changes) {
@@ -57,11 +59,6 @@ function address(changes) {
 }
 const choose = (changes) => (location.hash = address(changes));
 
-function chooser(name, label, options, chosen = choices()[name] ?? "") {
-  const items = options.map(([value, text]) => html("option", { value, selected: value === chosen && "" }, text));
-  return html("select", { name, "aria-label": label, change: ({ target }) => choose({ [name]: target.value }) }, items);
-}
-
 const NONE = "(none)";
 function chosenConfigs() {
   const chosen = choices();
@@ -69,19 +66,20 @@ function chosenConfigs() {
   return DATA.configs.filter((config) => FIELDS.every((field) => fits(config, field)));
 }
 
-function modelFilter() {
-  const words = (choices().models ?? "")
-    .toLowerCase()
-    .split(/[\s,]+/)
-    .filter(Boolean);
+/** Any word of `typed` may fit. Text that stands whole in a name, as a pasted test's does, is one word. */
+function modelFilter(typed = choices().models ?? "") {
+  const text = typed.trim().toLowerCase();
+  const isInName = DATA.configs.some(({ models }) => models.some((name) => name.toLowerCase().includes(text)));
+  const words = isInName ? [text] : text.split(/[\s,]+/).filter(Boolean);
   return (name) => !words.length || words.some((word) => name.toLowerCase().includes(word));
 }
 
-/** Those of `rows`, each with a `config` and a `model`, that the filters leave. */
-function chosenRows(rows) {
+/** Says whether the filters leave a row, which has a `config` and a `model`. */
+function rowFilter() {
   const [configs, fits] = [chosenConfigs(), modelFilter()];
-  return rows.filter((row) => configs.includes(DATA.configs[row.config]) && fits(row.model));
+  return (row) => configs.includes(DATA.configs[row.config]) && fits(row.model);
 }
+const chosenRows = (rows) => rows.filter(rowFilter());
 
 const firstShown = () => Math.max(LAST + 1 - (Math.max(parseInt(choices().nights), 0) || Infinity), 0);
 
@@ -132,12 +130,20 @@ function statusAt(model, night) {
 
 /** A script can be loaded from a folder, where fetch() is refused. Each calls `receive` just before its load event. */
 let received;
-const receive = (models) => (received = models);
+const receive = (data) => (received = data);
+const loading = new Map();
 
-function modelsOf(config) {
-  return (config.loading ??= new Promise((resolve, reject) => {
-    const fail = () => reject(new Error(`${config.file} could not be loaded. The site may be newer: reload the page.`));
-    document.head.append(html("script", { src: config.file, load: () => resolve(received), error: fail }));
-  }));
+function loadFile(file) {
+  const load = (resolve, reject) => {
+    const fail = () => reject(new Error(`${file} could not be loaded. The site may be newer: reload the page.`));
+    document.head.append(html("script", { src: file, load: () => resolve(received), error: fail }));
+  };
+  if (!loading.has(file)) loading.set(file, new Promise(load));
+  return loading.get(file);
 }
-const withModels = (configs) => Promise.all(configs.map(async (config) => [config, await modelsOf(config)]));
+const withModels = (configs) => Promise.all(configs.map(async (config) => [config, await loadFile(config.file)]));
+
+/** Lists that are too long for the first page have a file of their own. */
+async function loadLists() {
+  if (DATA.listsFile) Object.assign(DATA, await loadFile(DATA.listsFile));
+}
