@@ -10,6 +10,7 @@ import json
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from invoke.context import Context
@@ -36,7 +37,7 @@ class Command(Task[Callable[..., None]]):
     """Runs it with options as they were typed, by name."""
     examples: Sequence[str]
 
-    @property
+    @cached_property
     def flags(self) -> dict[str, Option[Any]]:
         return {flag: option for option in self.options for flag in option.spellings(self.options)}
 
