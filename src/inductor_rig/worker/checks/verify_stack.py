@@ -12,6 +12,7 @@ if __name__ == "__main__":
     # The worker's other modules must not stand in for the stack's.
     del sys.path[0]
 
+import gc
 import hashlib
 import importlib
 import importlib.util
@@ -231,5 +232,9 @@ def check(exchange: Path) -> int:
 
 if __name__ == "__main__":
     if sys.argv[1] == "check":
-        sys.exit(check(Path(sys.argv[2])))
+        # Collections, and above all the one at exit, would add a quarter to the import of torch.
+        gc.disable()
+        code = check(Path(sys.argv[2]))
+        gc.freeze()
+        sys.exit(code)
     print("\n" + json.dumps(inventory()))
