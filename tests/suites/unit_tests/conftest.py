@@ -1,3 +1,4 @@
+import compileall
 import inspect
 import json
 import shutil
@@ -30,6 +31,8 @@ def python_with(folder, *wheels):
     borrow_pytest(packages)
     for wheel in wheels:
         shutil.unpack_archive(wheel, packages, "zip")
+    # For an interpreter without bytecode, every test would compile pytest and the standard library anew.
+    compileall.compile_dir(packages, quiet=1)
     return folder / "bin" / "python"
 
 
