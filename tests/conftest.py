@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,13 +9,12 @@ from types import SimpleNamespace
 import pytest
 
 from support import in_torch
+from support.tool import COMMAND, run_tool
 
 ROOT = Path(__file__).parents[1]
 TEST_HOME = str(Path(os.environ.get("INDUCTOR_RIG_TEST_HOME") or ROOT / ".test-home").expanduser().resolve())
 """Holds the stacks with real torch. xdist's workers share it, and it is kept from run to run."""
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
-START = "import sys; sys.path[0] = sys.argv.pop(1); from inductor_rig.cli.program import main; main()"
-RIG = [sys.executable, "-c", START, str(ROOT / "src")]
 INTEGRATION = (
     "engine",
     "stacks",
@@ -77,12 +75,9 @@ def rig():
     """Run `inductor-rig` as a user does. `rig.command` starts the same argument list for Popen."""
 
     def run(*arguments, timeout=600, **variables):
-        command = [*RIG, *map(str, arguments)]
-        return subprocess.run(
-            command, capture_output=True, text=True, timeout=timeout, env=os.environ | variables
-        )
+        return run_tool(arguments, variables, timeout=timeout)
 
-    run.command = RIG
+    run.command = COMMAND
     return run
 
 
@@ -111,10 +106,16 @@ def stack_python(cpu_stack_with):
     return cpu_stack_with("huggingface")
 
 
+@pytest.fixture(scope="session")
+def torch_server(cpu_stack_with, tmp_path_factory):
+    with closing(in_torch.server(cpu_stack_with("huggingface"), tmp_path_factory.mktemp("torch"))) as server:
+        yield server
+
+
 @pytest.fixture(scope="module")
-def torch_process(stack_python, tmp_path_factory):
+def torch_process(torch_server, tmp_path_factory):
     """Runs the tests of one file of an `in_torch` folder."""
-    with closing(in_torch.TorchProcess(stack_python, tmp_path_factory.mktemp("in-torch"))) as process:
+    with closing(in_torch.TorchProcess(torch_server, tmp_path_factory.mktemp("in-torch"))) as process:
         yield process
 
 

@@ -2,7 +2,7 @@
 
 Torch is installed only in a stack, so pytest cannot import such a file. It collects a stand-in for each test
 function, and the stand-in has the real test run by a second pytest in the stack's interpreter. One such
-process serves a whole file, so torch is imported once.
+process serves a whole file, and is a fork of one that has imported torch.
 
 The files are ordinary pytest files, and may import their neighbours. They have pytest's own fixtures and
 none of `conftest.py`. No fixture outlives a test, so costly set-up belongs in a `functools.cache`. The cases
@@ -15,13 +15,13 @@ import importlib.util
 import inspect
 import json
 import os
-import subprocess
+import socket
 import types
 from pathlib import Path
 
 import pytest
 
-from inductor_rig.locations import WORKER
+from support.forks import PATHS, ForkedProgram
 
 FOLDER_NAME = "in_torch"
 _PYTEST_MODULES = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
@@ -74,25 +74,40 @@ def _stand_in(function, names):
     return test
 
 
+def server(python, folder):
+    """The process that has imported torch, and from which each file's is forked."""
+    # The stack borrows pytest, which is pure Python, and nothing else of this environment.
+    (folder / "borrowed").mkdir()
+    borrow_pytest(folder / "borrowed")
+    variables = {"BORROWED_PACKAGES": str(folder / "borrowed"), **_variables(folder)}
+    return ForkedProgram(python, "support.in_torch_server", variables)
+
+
+def _variables(folder):
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(PATHS),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTEST_ADDOPTS": "",
+        "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
+    }
+
+
 class TorchProcess:
     """A stack's interpreter that runs tests on request. It is started again after a crash."""
 
-    def __init__(self, python, folder):
-        self._python, self._folder, self._process = python, folder, None
+    def __init__(self, server, folder):
+        self._server, self._folder, self._channel = server, folder, None
         self._log = folder / "output.log"
-        # The stack borrows pytest, which is pure Python, and nothing else of this environment.
-        (folder / "borrowed").mkdir()
-        borrow_pytest(folder / "borrowed")
 
     def run(self, node_id):
-        if self._process is None or self._process.poll() is not None:
+        if self._channel is None:
             self._start()
         start = self._log.stat().st_size
-        print(node_id, file=self._process.stdin, flush=True)
-        reply = self._process.stdout.readline()
+        print(node_id, file=self._channel, flush=True)
+        reply = self._channel.readline()
         output = self._log.read_bytes()[start:].decode(errors="replace")
         if not reply:
-            pytest.fail(f"the process ended with {self._process.wait()}\n{output}", pytrace=False)
+            pytest.fail(f"the process ended with {self.close()}\n{output}", pytrace=False)
         code, passed = json.loads(reply)
         if code != pytest.ExitCode.OK:
             pytest.fail(output, pytrace=False)
@@ -101,24 +116,16 @@ class TorchProcess:
             pytest.skip(output)
 
     def _start(self):
-        variables = {
-            "PYTHONPATH": os.pathsep.join([str(WORKER.parents[2]), str(Path(__file__).parents[1])]),
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-            "PYTEST_ADDOPTS": "",
-            "TORCHINDUCTOR_CACHE_DIR": str(self._folder / "inductor"),
-        }
-        with self._log.open("ab") as log:
-            self._process = subprocess.Popen(
-                [self._python, "-m", "support.in_torch_server", self._folder / "borrowed"],
-                cwd=self._folder,
-                env=os.environ | variables,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            )
+        ours, theirs = socket.socketpair()
+        with ours, theirs, self._log.open("ab") as log:
+            streams = [theirs.fileno(), log.fileno(), log.fileno()]
+            self._server.start([], _variables(self._folder), self._folder, streams)
+            self._channel = ours.makefile("rw")
 
     def close(self):
-        if self._process is not None:
-            self._process.kill()
-            self._process.communicate()
+        """End the process, if there is one, and give its exit code."""
+        channel, self._channel = self._channel, None
+        if channel is None:
+            return None
+        with channel:
+            return self._server.kill()

@@ -1,5 +1,4 @@
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,6 +6,7 @@ import pytest
 from support import simulated
 from support.packages import Repository, offer_stand_in_torch, project, stack_file
 from support.runs import MODELS
+from support.tool import run_tool
 
 
 class Component(Repository):
@@ -44,7 +44,7 @@ class World:
         return [*simulated.COMMAND, *map(str, arguments)]
 
     def run(self, *arguments):
-        return subprocess.run(self.command(*arguments), capture_output=True, text=True, timeout=3000)
+        return run_tool(arguments, timeout=3000, command=simulated.COMMAND)
 
     def answer(self, *arguments):
         done = self.run(*arguments, "--json")

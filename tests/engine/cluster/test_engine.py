@@ -25,6 +25,7 @@ from support.clusters import Cluster
 from support.gpus import simulate_gpus
 from support.packages import Repository, offer_stand_in_torch, project, stack_file
 from support.simulated import COMMAND, alive, job, wait_for
+from support.tool import run_tool
 
 SUITE = """
 import os, pathlib, time, torch
@@ -51,7 +52,7 @@ def start(*arguments):
 
 
 def run(*arguments):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=900)
+    return run_tool(arguments, timeout=900, command=COMMAND)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Recording and replaying with real Inductor and real Triton, whose interpreter stands in for a GPU."""
 
 import json
-import os
 import shutil
 import subprocess
 import zlib
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from conftest import RIG
 from inductor_rig.results.rules import Rules
 from inductor_rig.suites import plans
 from inductor_rig.suites.planning import make_plan
@@ -17,6 +15,7 @@ from inductor_rig.suites.registry import launch_for
 from inductor_rig.worker.corpus.protocol import Corpus, digest_of
 from support.kernels import ENVIRONMENT, GPU
 from support.runs import MODELS, results_by
+from support.tool import run_tool
 
 SUITE = ("--suite", MODELS / "triton_kernels.py", "--dtypes", "float32", "--modes", "inference")
 INTERPRETED = (*SUITE, "--env", "TRITON_INTERPRET=1", "--jobs", "1")
@@ -35,8 +34,10 @@ def recorded(stack_python, torch_home, tmp_path_factory):
     folder = tmp_path_factory.mktemp("recorded")
     stack = ("--python", stack_python, "--gpus", "none")
     variables = {"INDUCTOR_RIG_HOME": str(torch_home), "INDUCTOR_RIG_LEASES": str(folder / "leases")}
-    command = [*RIG, "accuracy", *stack, *INTERPRETED, "--record", "corpus", "--out", "run"]
-    subprocess.run(command, cwd=folder, env=os.environ | variables, check=True)
+    done = run_tool(
+        ["accuracy", *stack, *INTERPRETED, "--record", "corpus", "--out", "run"], variables, folder
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
     return folder
 
 
