@@ -45,6 +45,15 @@ PEAK_MEMORY = Measure("dynamo_peak_mem", "peak memory", "GB", "memory")
 COMPRESSION = Measure("compression_ratio", "compression ratio", "x", "memory", higher_is_better=True)
 
 
+def percent(ratio: float | None) -> str:
+    """The change that a ratio stands for: +12.5%, or beyond a factor of three, 4.0x or 1/4.0x."""
+    if ratio is None:
+        return ""
+    if 0 < ratio <= 1 / 3:
+        return f"1/{1 / ratio:.1f}x"
+    return f"{ratio:.1f}x" if ratio >= 3 else f"{ratio - 1:+.1%}"
+
+
 def exceeds(ratio: float, limit: float) -> bool:
     # Rounded, so that exactly twice as slow is not above 200% by a conversion of units.
     return round(ratio / limit, 9) > 1

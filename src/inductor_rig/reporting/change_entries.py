@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from inductor_rig.analysis.gates.checks import listed
 from inductor_rig.analysis.gates.statuses import Kind, StatusChange
-from inductor_rig.analysis.measures import Change
+from inductor_rig.analysis.measures import Change, percent
 from inductor_rig.analysis.stack_facts import StackChange
 from inductor_rig.reporting.blocks import ListingEntry, Tone
-from inductor_rig.reporting.text import counted, figure, joined, percent
+from inductor_rig.reporting.text import counted, figure, joined
 from inductor_rig.results.records import file_of
 
 TONES: Mapping[str, Tone] = {

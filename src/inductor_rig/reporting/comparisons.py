@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from inductor_rig.analysis.compare import Comparison, ConfigComparison, matrix_comparisons, stack_names
 from inductor_rig.analysis.gates.statuses import Kind
-from inductor_rig.analysis.measures import OVERHEADS, TITLES
+from inductor_rig.analysis.measures import OVERHEADS, TITLES, percent
 from inductor_rig.reporting.blocks import ListingEntry
 from inductor_rig.reporting.change_entries import by_file, measured_entry, stack_entry, status_entry
-from inductor_rig.reporting.text import counted, percent, times
+from inductor_rig.reporting.text import counted, times
 from inductor_rig.results.runs import Run
 
 

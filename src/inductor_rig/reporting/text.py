@@ -42,15 +42,6 @@ def figure(value: float, unit: str = "") -> str:
     return digits + unit if unit in ("", "x") else f"{digits} {unit}"
 
 
-def percent(ratio: float | None) -> str:
-    """The change that a ratio stands for: +12.5%, or beyond a factor of three, 4.0x or 1/4.0x."""
-    if ratio is None:
-        return ""
-    if 0 < ratio <= 1 / 3:
-        return f"1/{1 / ratio:.1f}x"
-    return f"{ratio:.1f}x" if ratio >= 3 else f"{ratio - 1:+.1%}"
-
-
 def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"
 

@@ -129,6 +129,7 @@ def test_the_filter_and_the_theme_hold_after_back(browser, tmp_path):
 
 def test_figures_have_their_units_and_digits_and_a_large_drop_is_a_ratio(browser):
     assert browser.texts(".history p.passed b") == ["faster 1/600.0x"]
+    assert any(gate.endswith(f"slower: {LONG} 2777.3x") for gate in browser.texts("header li"))
     browser.click(".grid .regressed")
     assert {"27,773 ms", "9.5 ms to 10.5 ms", "1.96x to 2.04x", "1,024 MiB"} <= set(
         browser.texts("dialog td")

@@ -9,7 +9,16 @@ from inductor_rig.analysis.conditions import Obstacle, UnlikeCondition, describe
 from inductor_rig.analysis.gates.earlier import JobPast, since_accepted
 from inductor_rig.analysis.gates.items import Aspect, Item, State, job_item
 from inductor_rig.analysis.gates.levels import Level, Limit, level_of
-from inductor_rig.analysis.measures import LATENCY, QUANTITIES, TITLES, Change, Measure, Quantity, exceeds
+from inductor_rig.analysis.measures import (
+    LATENCY,
+    QUANTITIES,
+    TITLES,
+    Change,
+    Measure,
+    Quantity,
+    exceeds,
+    percent,
+)
 from inductor_rig.analysis.points import Point, attempt_points, measures_for
 from inductor_rig.analysis.stats.timing import timed, timing_change
 from inductor_rig.results.records import Outcome, Result, StatusClass
@@ -204,7 +213,7 @@ class _Measurement:
         change = self._change(level, measure)
         if change.is_worse:
             summary = f"{self._title} worse than before, though measured in another way ({described(found)})"
-            return self._item(State.NOT_JUDGED, summary, f"{change.ratio - 1:+.1%}"), None
+            return self._item(State.NOT_JUDGED, summary, percent(change.ratio)), None
         summary = f"no worse, though measured in another way ({described(found)})"
         return self._item(State.HELD, summary if self.quantity == "latency" else ""), None
 
@@ -308,6 +317,6 @@ class _Measurement:
         if not change.is_worse:
             return self._item(State.HELD), change
         if self.quantity == "latency":
-            return self._item(State.FAILED, "slower", f"{change.ratio - 1:+.1%}"), change
+            return self._item(State.FAILED, "slower", percent(change.ratio)), change
         summary = f"{self._title} over {100 * (self._limit.ratio or 0):g}%"
         return self._item(State.FAILED, summary, f"{change.ratio:.0%}"), change

@@ -8,13 +8,13 @@ from rich.text import Text
 
 from inductor_rig.analysis.compare import Comparison, ConfigComparison, stack_names
 from inductor_rig.analysis.gates.checks import listed
-from inductor_rig.analysis.measures import SMALLEST, TITLES, WORDS, Change, Quantity
+from inductor_rig.analysis.measures import SMALLEST, TITLES, WORDS, Change, Quantity, percent
 from inductor_rig.cli.output.screen import aligned, lines_of, show, styled
 from inductor_rig.cli.output.slowdowns import compared_lines
 from inductor_rig.reporting import comparisons
 from inductor_rig.reporting.blocks import Cell, Listing, ListingEntry, toned_row
 from inductor_rig.reporting.change_entries import TONES
-from inductor_rig.reporting.text import counted, figure, percent, times
+from inductor_rig.reporting.text import counted, figure, times
 from inductor_rig.workflows.accept import Update
 
 LISTED = 20

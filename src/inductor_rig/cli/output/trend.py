@@ -9,12 +9,12 @@ from itertools import groupby
 from rich.text import Text
 
 from inductor_rig.analysis.gates.checks import listed
-from inductor_rig.analysis.measures import TITLES
+from inductor_rig.analysis.measures import TITLES, percent
 from inductor_rig.analysis.trends import Event, SeriesStep, Trend
 from inductor_rig.cli.output.screen import STYLES, aligned, lines_of, show, styled
 from inductor_rig.reporting.blocks import Listing, toned_row
 from inductor_rig.reporting.change_entries import TONES, stack_entry
-from inductor_rig.reporting.text import counted, figure, one_line, percent
+from inductor_rig.reporting.text import counted, figure, one_line
 
 SHOWN = 6
 """Models for each configuration of an event."""

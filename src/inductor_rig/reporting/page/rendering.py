@@ -13,6 +13,7 @@ import jinja2
 
 from inductor_rig import __version__
 from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.analysis.measures import percent
 from inductor_rig.reporting import text
 from inductor_rig.reporting.comparisons import stack_differences
 from inductor_rig.reporting.findings import OFFER, StoredFindings
@@ -123,7 +124,7 @@ def _template() -> jinja2.Template:
         finalize=lambda value: text.printable(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    figures = (text.counted, text.duration, text.percent, text.times)
+    figures = (text.counted, text.duration, percent, text.times)
     for function in (*figures, text.one_line, model_names, never_ran):
         environment.filters[function.__name__] = function
     environment.filters["enumerated"] = enumerate

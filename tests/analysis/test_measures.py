@@ -1,6 +1,6 @@
 import pytest
 
-from inductor_rig.reporting.text import percent
+from inductor_rig.analysis.measures import percent
 
 
 @pytest.mark.parametrize(
