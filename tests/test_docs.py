@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
@@ -21,6 +23,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 WRITTEN_PAGES = [page for page in PAGES if page.name != "commands.md"]
 EXAMPLE = ROOT / "examples/first-week"
 MOST_WORDS = 22_000
+CONTEXTS = namespace.to_contexts()
 OTHER_FLAGS = {"--list", "--help"}
 """Those of Invoke itself."""
 
@@ -115,7 +118,7 @@ def calls_of(program, page):
 
 def parse_task(words):
     """Parse a task's options and their values, as the tool does before it runs the task."""
-    [context] = Parser(namespace.to_contexts()).parse_argv(words)
+    [context] = Parser(named for named in CONTEXTS if named.name == words[0]).parse_argv(words)
     for option in namespace[context.name].options:
         option.parsed(context.as_kwargs[option.name])
 
@@ -123,7 +126,7 @@ def parse_task(words):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_parses(page, monkeypatch):
     monkeypatch.chdir(EXAMPLE)
-    for words in (*calls_of("inductor-rig", page), *calls_of("invoke", page)):
+    for words in calls_of("inductor-rig", page):
         if not OTHER_FLAGS & set(words):
             parse_task(words)
 
@@ -138,6 +141,20 @@ def test_a_wrong_task_flag_or_value_is_noticed(tmp_path):
     for words, error in ((task, ParseError), (flag, ParseError), (value, InputError)):
         with pytest.raises(error):
             parse_task(words)
+
+
+def test_a_teams_own_task_runs_as_it_is_shown(monkeypatch):
+    page = ROOT / "docs/your-repository.md"
+    [source] = [token.content for token in parse(page) if token.info == "python"]
+    [words] = calls_of("invoke", page)
+    Path("tasks.py").write_text(source)
+    results = Path("reports/monday/inductor_huggingface_float32_inference_cpu_accuracy.csv")
+    results.parent.mkdir(parents=True)
+    results.write_text("dev,name,batch_size,accuracy\ncpu,right,1,pass\ncpu,wrong,1,fail_accuracy\n")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "src"))
+    command = [sys.executable, "-m", "invoke", *words]
+    assert subprocess.run(command).returncode == 4
+    assert subprocess.run([*command, "--floor", "50%"]).returncode == 0
 
 
 def test_every_session_and_script_exists():
