@@ -35,7 +35,7 @@ function showFilters(view) {
   const span = spans.length > 0 && view !== "nights" && chooser("nights", "Nights", [["", "All nights"], ...spans]);
   redraw(selects, [fields, span]);
   if (search.value !== (choices().models ?? "")) search.value = choices().models ?? "";
-  for (const [name, tab] of tabs) filled(tab, { href: address({ view: name }), "aria-current": `${name === view}` }, []);
+  for (const [name, tab] of tabs) Object.assign(tab, { href: address({ view: name }), ariaCurrent: name === view });
 }
 
 async function contentOf(view) {

@@ -43,7 +43,8 @@ function modelPicker(configs, name) {
   const [names, fits] = [namesIn(configs), modelFilter()];
   const offered = new Set(names.length > MOST_MODELS ? names.filter(fits).slice(0, MOST_MODELS) : names);
   const options = names.filter((other) => other === name || offered.has(other)).map((other) => [other, other]);
-  return chooser("model", "Model", options, name, (model) => (modelFilter()(model) ? { model } : { model, models: "" }));
+  const changesFor = (model) => (modelFilter()(model) ? { model } : { model, models: "" });
+  return chooser("model", "Model", options, name, changesFor);
 }
 
 async function modelView(configs) {
