@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any, NoReturn
 
+from invoke.collection import Collection
 from invoke.exceptions import Exit, ParseError
 from invoke.parser.context import to_flag
 from invoke.program import Program
@@ -27,7 +28,11 @@ def check_usage(program: Program, typed_as: str = "") -> None:
     def parse_checked_tasks() -> None:
         _check_first_task(program)
         _check_options(program, typed_as)
-        parse_tasks()
+        everything, program.collection = program.collection, _tasks_to_parse(program)
+        try:
+            parse_tasks()
+        finally:
+            program.collection = everything
 
     def print_our_help() -> None:
         tasks = _our_tasks(program)
@@ -48,6 +53,16 @@ def _our_tasks(program: Program) -> dict[str, Command]:
 
 def _task_names(program: Program) -> set[str]:
     return {each for name, aliases in program.collection.task_names.items() for each in (name, *aliases)}
+
+
+def _tasks_to_parse(program: Program) -> Collection:
+    """Only the tasks that are named, if they are ours. Invoke takes a tenth of a second to prepare all."""
+    tasks, named = _our_tasks(program), _task_names(program).intersection(program.core.unparsed)
+    if program.args.help.value or not named <= tasks.keys() or any("." in name for name in named):
+        return program.collection
+    return Collection(
+        **{name: tasks[name] for name in named}, auto_dash_names=program.collection.auto_dash_names
+    )
 
 
 def _valued_flags_of_others(program: Program) -> set[str]:
