@@ -176,7 +176,7 @@ def test_limits():
     ("text", "message"),
     [
         ("Tuesday\ngpu,a,4,OOM\ncuda,b,4,pass\n", "line 2: 'gpu' is not a known device"),
-        ("dev,name,batch_size,speedup\ncuda,a,4,1.2\n,geomean,,1.2\n", "line 3: 'geomean' has neither"),
+        ("dev,name,batch_size,speedup\ncuda,a,4,1.2\n,Gesamt,,1.2\n", "line 3: 'Gesamt' has neither"),
     ],
 )
 def test_a_result_is_not_taken_for_a_title_nor_a_total_for_a_result(text, message):
@@ -194,3 +194,40 @@ def test_the_credentials_in_a_table_are_not_read():
     link = "https://bob:PW99@bugs.example/1?token=TOK99"
     result = read(f"name,status,reason,link\nm,crashed,see {link},{link}\n")["m"]
     assert result.details.link == "https://bugs.example/1" and "99" not in result.reason
+
+
+TIMED = "dev,name,batch_size,speedup\ncuda,a,4,1.2\ncuda,b,4,1.4\n"
+
+
+@pytest.mark.parametrize(
+    ("clean", "totals"),
+    [
+        *(
+            (TIMED, row)
+            for row in (",geomean,,1.3", "Total,,8,2.6", "TOTAL:,2,,2.6", ",,,1.3", ",mean,4,1.3")
+        ),
+        *((TIMED, row) for row in ("cuda,Average,,1.3", ",Geometric mean (2 models),,1.3", "Total,,,2,6")),
+        (TIMED.partition("\n")[2], "Grand Total,,,2.6"),
+        ("dev,name,batch_size,accuracy\ncuda,a,4,pass\ncuda,b,4,OOM\n", "Total,2,,1 of 2"),
+        ("name,accuracy,graph_breaks\na,pass,3\n", "Total,,3"),
+        ("name,speedup\na,1.2\n", "Avg.,1.2"),
+    ],
+)
+def test_a_row_of_totals_is_passed_over(clean, totals):
+    def read(text):
+        return read_harness_csv(written("results.csv", text), UNSPECIFIED)
+
+    assert read(f"{clean}{totals}\n") == read(clean)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,speedup\nmean,1.2\n",
+        "name,status\nTotal,fail_accuracy\n",
+        "dev,name,batch_size,speedup\ncuda,Average,4,1.2\n",
+        "dev,name,batch_size,speedup\ncuda,total_variation,,1.2\n",
+    ],
+)
+def test_a_job_may_be_named_like_a_total(text):
+    assert len(read_harness_csv(written("results.csv", text), UNSPECIFIED)) == 1

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from inductor_rig.results.formats.config_names import DEVICES
 from inductor_rig.results.formats.tolerant_csv import CsvTable
 from inductor_rig.results.records import ACCURACY, COUNTERS, DTYPES, PERFORMANCE
+from inductor_rig.worker.protocol import PASS
 
 Row = dict[str, str]
 
@@ -17,6 +18,14 @@ _EXPECTED = "Results have a `name` column, and `accuracy`, `speedup` or a column
 _START = ("dev", "name", "batch_size")
 _TIMES = ("speedup", "abs_latency", "compilation_latency", "compression_ratio")
 _MEMORY = ("eager_peak_mem", "dynamo_peak_mem")
+_TOTALS = re.compile(
+    r"(?:(?:grand |sub-?)?totals?|sum|count|overall|average|avg|median|min|max"
+    r"|(?:geo(?:metric)?[ _.-]*|g)?mean)[.:]?(?: .*)?",
+    re.IGNORECASE,
+)
+"""Such as `Total (45 models)`, `Avg.` or `geomean speedup`."""
+_OPERATORS = {"sum", "count", "median", "min", "max", "mean"}
+"""Spelled so, a label may as well be the name of a job."""
 _NEWEST_COUNTERS = (*COUNTERS[:2], "fallbacks_to_eager", *COUNTERS[2:])
 
 
@@ -49,13 +58,15 @@ def holds_results(sheet: CsvTable) -> bool:
 
 
 def named_rows(sheet: CsvTable, scenario: str) -> Iterator[tuple[int, Row]]:
-    """Each row by column name, with its line. A header holds until the next, and titles are passed over."""
+    """Each row by column name, with its line, but for titles and totals. A header holds until the next."""
     header: list[str] = []
     started = False
     for index, (line, cells) in enumerate(sheet.rows):
         has_name_column = cells[0] not in DEVICES and "name" in map(str.lower, cells)
         if has_name_column and (not started or _as_header(cells)):
             header, started = _checked_header(sheet, line, cells), True
+        elif started and _is_totals(cells, header):
+            continue
         elif header and len(cells) <= len(header):
             is_title = len(cells) == 1 and _precedes_header(sheet, index)
             if not is_title:
@@ -69,6 +80,25 @@ def named_rows(sheet: CsvTable, scenario: str) -> Iterator[tuple[int, Row]]:
             yield line, dict(zip(_layout(sheet, line, cells, header, scenario), cells, strict=True))
     if sheet.rows and not started:
         raise sheet.error(sheet.rows[0][0], "these are not harness results", _EXPECTED)
+
+
+def _is_totals(cells: Sequence[str], header: Sequence[str]) -> bool:
+    """Whether a spreadsheet's user has added the row to sum up the others. A failure is never such a row."""
+    label = next((cell for cell in cells[:2] if cell and not _is_device(cell)), "")
+    if label and not _TOTALS.fullmatch(label):
+        return False
+    row = dict(zip(header or (*_START, "status"), cells, strict=False))
+    statuses = {cell for name in _RESULT_COLUMNS if (cell := row.get(name, ""))[:1].isalpha()}
+    lacks_device = "dev" in row and not _is_device(row["dev"])
+    if not label:
+        return lacks_device and not row.get("name") and not statuses
+    if lacks_device:
+        return statuses <= {PASS}
+    return not (statuses or row.get("batch_size") or label in _OPERATORS)
+
+
+def _is_device(cell: str) -> bool:
+    return cell.lower().partition(":")[0] in DEVICES
 
 
 def _refuse_lost_rows(sheet: CsvTable, first: int) -> None:

@@ -97,7 +97,7 @@ def results_in(sheet: CsvTable, config: Config, columns: Columns = MEASUREMENTS)
         if not row.get("name"):
             raise sheet.error(line, "the row names no model", "Complete the row, or remove it.")
         if names_devices and row.get("dev") == row.get("batch_size") == "":
-            # A spreadsheet's row of totals would count as one more model that passed.
+            # A row of totals under a label that is not known would count as one more model that passed.
             cause = f"{row['name'][:80]!r} has neither a device nor a batch size"
             raise sheet.error(line, cause, "Complete the row, or remove it.")
         if row.keys() & {"batch_size", "dev", "speedup"} and "expires" not in row:
