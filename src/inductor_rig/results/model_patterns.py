@@ -2,6 +2,7 @@
 
 import bisect
 import fnmatch
+import glob
 import re
 from collections.abc import Collection, Iterable
 
@@ -28,10 +29,15 @@ def split_names(text: str) -> tuple[str, ...]:
 
 def models_options(names: Iterable[str]) -> list[str]:
     """The words of a command that name exactly these models."""
-    names = tuple(dict.fromkeys(names))
+    names = tuple(dict.fromkeys(map(_keeping_outer_spaces, names)))
     if names and split_names(",".join(names)) == names:
         return ["--models", ",".join(names)]
     return [word for name in names for word in ("--models", name.replace(",", "\\,"))]
+
+
+def _keeping_outer_spaces(name: str) -> str:
+    """The name, or a glob for it where `split_names` would strip a space from it."""
+    return name if name == name.strip() else re.sub(r"^\s|\s\Z", r"[\g<0>]", glob.escape(name))
 
 
 def matching(patterns: Iterable[str], names: Collection[str], place: str) -> set[str]:

@@ -192,3 +192,11 @@ def test_a_green_run_names_its_torch_and_its_audit(screen, tmp_path):
         "Stack nightly: torch 2.13.0. The audit checked 14 kernels of 2 jobs, and found none wrong.",
         "PASSED: 2 of 2 jobs passed.",
     ]
+
+
+@pytest.mark.parametrize("name", [" T5", "T5[a] ", "\u00a0=T5\u3000"])
+def test_a_name_keeps_its_outer_spaces(task, tmp_path, name):
+    stored(tmp_path / "run", [result("Bert"), result(name, "crashed"), result(name.strip())])
+    *_, option, pattern = shlex.split(task("gate", "--run", "run").out.splitlines()[-3])
+    assert task("accept", "--run", "run", "--baseline", "kept", "--models", "Bert", option, pattern).code == 0
+    assert task("gate", "--run", "run", "--baseline", "kept").code == 0

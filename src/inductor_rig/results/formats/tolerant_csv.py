@@ -25,15 +25,20 @@ _GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 _ACTIVE = re.compile(r"'*\s*[=+\-@#]")
 # Unicode has a picture for each control character, such as \u241b for the escape.
 _PICTURES = {code: 0x2400 + code for code in range(0x20)} | {0x7F: 0x2421}
-_CONTROLS = {picture: code for code, picture in _PICTURES.items()}
-_PICTURE = re.compile("[\u2400-\u241f\u2421]")
+_FENCE = "\u2422"
+"""The blank symbol. It stands outside a cell's own first or last space, which reading would strip."""
+_OUTER_SPACE = re.compile(r"^(?=\s)|(?<=\s)\Z")
+_CONTROLS = {picture: code for code, picture in _PICTURES.items()} | {ord(_FENCE): None}
+_PICTURE = re.compile("[\u2400-\u241f\u2421\u2422]")
 
 
 def guarded(cell: str) -> str:
     """One line that no spreadsheet runs as a formula and no terminal obeys. `CsvTable` reads it back."""
     if not cell.isprintable():
         cell = cell.translate(_PICTURES)
-    return f"'{cell}" if _ACTIVE.match(cell) else cell
+    if _ACTIVE.match(cell):
+        cell = f"'{cell}"
+    return cell if cell == cell.strip() else _OUTER_SPACE.sub(_FENCE, cell)
 
 
 def _unguarded(cell: str) -> str:
