@@ -111,7 +111,7 @@ def test_each_kind_of_fault_is_named_with_its_config(on_torch, task, corpus):
     against_it = (*options, "--models", "planted_value", "--baseline", "expected", "--min-pass", "0")
     assert "known failure" in on_torch("replay", *against_it, "--json").stdout
     plant(corpus, "value", STORE, f"{STORE}1.25 * ")
-    assert "accepted only as fail_accuracy or xblock8_warps2" in on_torch("replay", *against_it).stdout
+    assert "accepted only as XBLOCK=8,num_warps=2," in on_torch("replay", *against_it, "--json").stdout
 
 
 def test_a_kernel_that_adds_a_convolutions_bias_is_judged(on_torch, corpus):

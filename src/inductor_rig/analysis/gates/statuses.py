@@ -68,7 +68,7 @@ class Expectation:
         """Whether it is of this kind of failure, or of a skip, leaving its expiry aside."""
         if StatusClass.of(status) is not self.status_class:
             return False
-        return not self.failures or as_expected(status) in self.failures
+        return not self.failures or status in self.failures or as_expected(status) in self.failures
 
     def has_expired(self, today: date) -> bool:
         return self.expires is not None and self.expires < today
@@ -77,8 +77,9 @@ class Expectation:
 def failures_of(outcome: Outcome) -> frozenset[str]:
     """The kinds of failure among its attempts, as a table spells them."""
     failed = (attempt for attempt in outcome.counted_attempts if attempt.status_class is StatusClass.FAILED)
-    kinds = (kind for attempt in failed for kind in (attempt.status, *attempt.details.failure_kinds))
-    return frozenset(map(as_expected, kinds))
+    return frozenset(
+        kind for each in failed for kind in (as_expected(each.status), *each.details.failure_kinds)
+    )
 
 
 @dataclass(frozen=True)

@@ -235,6 +235,5 @@ def _failure_under(config: LaunchConfig, error: Exception) -> Failure:
 
 
 def _word_for(launches: Launches) -> str:
-    """A wrong config as a baseline's table spells it, such as `xblock8_warps2_stages1`."""
-    config = re.sub(r"num_|=|[^\w,]", "", launches.label).replace(",", "_").lower()
-    return ("outside_" if launches.is_out_of_bounds else "") + config[:52]
+    """A wrong config as one word of a baseline's table, such as `XBLOCK=8,num_warps=2,num_stages=1`."""
+    return ("out_of_bounds:" if launches.is_out_of_bounds else "") + "".join(launches.label.split())
