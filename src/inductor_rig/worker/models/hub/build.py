@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,7 +23,10 @@ def build(recipe: WorkerRecipe, device: str, training: bool) -> LoadedModel:
     folder = files_of(wanted)
     auto_class = auto_class_of(folder, wanted)
     model, loading = getattr(transformers, auto_class).from_pretrained(
-        folder, dtype=torch.float32, trust_remote_code=wanted.trust_remote_code, output_loading_info=True
+        _in_plain_utf8(folder),
+        dtype=torch.float32,
+        trust_remote_code=wanted.trust_remote_code,
+        output_loading_info=True,
     )
     if missing := sorted(loading["missing_keys"]):
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
@@ -33,6 +39,20 @@ def build(recipe: WorkerRecipe, device: str, training: bool) -> LoadedModel:
     )
     revision = None if wanted.folder else folder.name
     return LoadedModel(model.to(device), [first], added, has_loss=True, revision=revision)
+
+
+def _in_plain_utf8(folder: Path) -> Path:
+    """The folder, or a stand-in where an editor has saved its JSON in a way that transformers cannot read."""
+    encodings = {file: json.detect_encoding(file.read_bytes()) for file in folder.glob("*.json")}
+    if set(encodings.values()) == {"utf-8"}:
+        return folder
+    stand_in = Path(tempfile.mkdtemp())
+    for file in folder.iterdir():
+        if file in encodings:
+            (stand_in / file.name).write_bytes(file.read_bytes().decode(encodings[file]).encode())
+        else:
+            (stand_in / file.name).symlink_to(file)
+    return stand_in
 
 
 def _tokens(config: Any, batch: int) -> dict[str, Any]:
