@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from typing import Any, Callable
 
 import torch
@@ -97,7 +99,7 @@ class Compiler:
 
     def require_graph(self) -> None:
         if not self.operations:
-            raise Failure(NOT_COMPILED, "no operation of the model reached the compiler")
+            raise Failure(NOT_COMPILED, f"no operation of the model reached the compiler: {why_no_graph()}")
         if self._templates and self._job.device != "cpu":
             self._templates.require_one()
 
@@ -124,6 +126,21 @@ class Compiler:
             self._job.report.measure(name, count)
         for reason, count in breaks.most_common(10):
             print(f"graph break x{count}:", str(reason).strip().partition("\n")[0])
+
+
+def why_no_graph() -> str:
+    """What has kept Dynamo from capturing anything."""
+    counters = torch_names.DYNAMO_COUNTERS.get()
+    # Dynamo counts a break after which it cannot resume, as in a loop, as unimplemented.
+    if breaks := counters["graph_break"] + counters["unimplemented"]:
+        [(reason, _)] = breaks.most_common(1)
+        summary, _, rest = str(reason).strip().partition("\n")
+        explanation = "".join(re.findall(r"Explanation:( .*)", rest)[:1])
+        return f"graph break: {summary.rstrip('.')}.{explanation}"[:400]
+    for name in ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE"):
+        if os.environ.get(name) == "1":
+            return f"{name}=1 switches it off"
+    return "it computes nothing with tensors, or only in functions that torch.compile skips"
 
 
 def backend_named(name: str) -> Any:

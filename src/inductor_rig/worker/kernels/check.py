@@ -14,7 +14,7 @@ import torch
 from .. import timings, torch_names
 from ..accelerator import Accelerator, reseed
 from ..compare import LIMIT, Tolerance, compare, computable, error_floors
-from ..compiler import Compiler
+from ..compiler import Compiler, why_no_graph
 from ..float64 import widened
 from ..job import RunningJob, load_file
 from ..parameters.protocol import KernelParameters
@@ -84,7 +84,7 @@ class OperatorCheck:
             if fault:
                 yield Failure(FAIL_ACCURACY, f"{name} at {_label(shape)}: {fault}")
         if not self._compiler.compilations():
-            raise Failure(NOT_COMPILED, "no operation reached the compiler")
+            raise Failure(NOT_COMPILED, f"no operation reached the compiler: {why_no_graph()}")
 
     def record(self) -> None:
         """Time every provider at every shape. The last shape gives the job's own latency and speedup."""
