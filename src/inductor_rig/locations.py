@@ -29,6 +29,14 @@ def home() -> Path:
     return caches / "inductor-rig"
 
 
+def current_folder() -> Path | None:
+    """None once it has been removed, as by a CI service that cleans up."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return None
+
+
 def supply_home_variable() -> None:
     """Set HOME for a user with no account, as in a container. Libraries and compilers fail without it."""
     try:

@@ -23,6 +23,10 @@ FULL_DISK = """case "$*" in *scratch-*.so*) echo "ld: No space left on device"; 
 TRIAL_BUILD = (
     """for word; do case $word in *.cpp) grep -qs __avx_chk "$word" && { echo "%s"; exit 1; };; esac; done"""
 )
+REMOVING = """
+import contextlib, os
+with contextlib.suppress(OSError): os.rmdir(os.getcwd())
+"""
 JOB = ("--suite", "suite.py", "--dtypes", "float32", "--modes", "inference")
 
 
@@ -115,3 +119,16 @@ def test_a_compiler_that_builds_nothing_is_the_machines_fault_for_doctor_too(mac
     findings = json.loads(rig("doctor", *options, **machine.variables).stdout)["findings"]
     faults = {finding["topic"]: finding["text"] for finding in findings if finding["level"] == "fault"}
     assert "licence server is down" in faults["compiler"] and "licence server is down" in faults["kernel"]
+
+
+def test_a_removed_current_folder_is_no_bug_of_pytorch(machine, rig, tmp_path, monkeypatch):
+    suite, out, here = (tmp_path / name for name in ("suite.py", "run", "here"))
+    suite.write_text(SUITE.replace("return (values", "__import__('os').getcwd(); return (values") + REMOVING)
+    here.mkdir()
+    monkeypatch.chdir(here)
+    options = ("--python", machine.python, "--gpus", "none", "--out", out)
+    done = rig("accuracy", "--suite", suite, *JOB[2:], *options, **machine.variables)
+    [outcome] = read_run(out).outcomes
+    assert (done.returncode, outcome.result.status) == (5, "infra_error"), done.stdout + done.stderr
+    assert "has been removed" in outcome.result.reason and f"resume --run {out}" in done.stdout
+    assert "The current folder has been removed" in rig("accuracy", "--dry-run").stderr

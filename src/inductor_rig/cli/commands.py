@@ -22,7 +22,7 @@ from inductor_rig.cli.github_actions import tell_verdict, workflow_commands
 from inductor_rig.cli.streams import tolerate_closed_output
 from inductor_rig.credentials import masked
 from inductor_rig.errors import ExitCode, InfrastructureError, InputError, RigError, unknown
-from inductor_rig.locations import supply_home_variable
+from inductor_rig.locations import current_folder, supply_home_variable
 
 Parsed = TypeVar("Parsed", bound=Arguments)
 
@@ -135,6 +135,8 @@ def _with_system_errors(action: Callable[[], ExitCode]) -> ExitCode:
     except MemoryError:
         raise InfrastructureError("Out of memory.", "Free some, or raise the limit of `ulimit -v`.") from None
     except OSError as error:
+        if current_folder() is None:
+            raise InfrastructureError("The current folder has been removed.", "Change to another.") from error
         cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
         if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise InputError(cause, "Make it writable, or choose another place.") from error

@@ -11,6 +11,7 @@ from inductor_rig.engine.attempt import Attempt
 from inductor_rig.engine.failure_output import failure_output, shows_killed_child
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.files import MIB
+from inductor_rig.locations import current_folder
 from inductor_rig.results.records import Result, StatusClass
 from inductor_rig.worker.protocol import (
     FAIL_ACCURACY,
@@ -25,6 +26,9 @@ _MOST_INFRA_RETRIES = 2
 _MOST_RETIMINGS = 2
 _SCRATCH_REMOVED = MachineFault(
     "Another program removed the job's temporary folder.", "Set TMPDIR to a folder that nothing cleans."
+)
+_CURRENT_FOLDER_REMOVED = MachineFault(
+    "The folder in which the command was started has been removed.", "Resume the run from one that exists."
 )
 
 
@@ -44,11 +48,14 @@ def rightly_blamed(result: Result, attempt: Attempt) -> Result:
     )
     if may_have_lost_a_process and attempt.met_memory_limit():
         return blaming_the_machine(result, CONTAINER_MEMORY)
-    fault = _fault_of_folder(attempt.scratch) or machine_fault(f"{output}\n{result.reason}")
+    fault = _fault_of_folders(attempt.scratch) or machine_fault(f"{output}\n{result.reason}")
     return blaming_the_machine(result, fault) if fault else result
 
 
-def _fault_of_folder(scratch: Path) -> MachineFault | None:
+def _fault_of_folders(scratch: Path) -> MachineFault | None:
+    # Jobs inherit the current folder, and torch asks for it whenever it compiles.
+    if current_folder() is None:
+        return _CURRENT_FOLDER_REMOVED
     try:
         return FULL_DISK if shutil.disk_usage(scratch).free < MIB else None
     except OSError:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from inductor_rig.locations import current_folder
 from inductor_rig.reporting.logs import run_folder
 from inductor_rig.reporting.text import printable
 from inductor_rig.results.merging import MergedRun
@@ -71,8 +72,8 @@ class Commands:
 
 def shown_path(path: Path) -> str:
     """The path, relative to the current folder if it lies below that."""
-    here = Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+    here = current_folder()
+    return str(path.relative_to(here) if here and path.is_relative_to(here) else path)
 
 
 def _program() -> str:
