@@ -1,7 +1,9 @@
 """Running a short outside program for its answer. Builds and jobs have supervisors of their own."""
 
 import errno
+import os
 import subprocess
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,3 +70,9 @@ def ask(
             raise
         return Reply(None, stderr=str(error).encode(errors="replace"))
     return Reply(done.returncode, done.stdout, done.stderr)
+
+
+def this_command() -> str:
+    """How to name this command to one that waits for it. Its options may hold secrets, and are left out."""
+    task = [word for word in sys.argv[1:2] if word.replace("-", "").isalpha() and not word.startswith("-")]
+    return f"`{' '.join([Path(sys.argv[0]).name, *task])}` (process {os.getpid()})"

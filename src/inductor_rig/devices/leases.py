@@ -16,6 +16,7 @@ from pathlib import Path
 from filelock import lock_descriptor, unlock_descriptor
 
 from inductor_rig.errors import InfrastructureError, InputError
+from inductor_rig.programs import this_command
 
 # Neither the home, which hosts may share and users do not, nor TMPDIR, which CI jobs set for themselves.
 _DEFAULT_FOLDER = "/tmp/inductor-rig-leases"
@@ -38,6 +39,7 @@ class Lease:
 class CommandLeases:
     """One command's entry."""
 
+    name: str = "another command"
     leases: list[Lease] = field(default_factory=list)
     timing_cpus: dict[str, list[int]] = field(default_factory=dict)
     """By GPU. No job of any command compiles on them."""
@@ -63,7 +65,7 @@ class LeaseTable:
     def __init__(self) -> None:
         self._folder = lease_folder()
         self._path = self._folder / f"{uuid.uuid4().hex}.account"
-        self.own = CommandLeases()
+        self.own = CommandLeases(name=this_command())
         try:
             # Every user's commands write here. A folder that was there already keeps its mode.
             with suppress(FileExistsError):

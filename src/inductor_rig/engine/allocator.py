@@ -40,6 +40,7 @@ class Allocator:
         self._resources = resources
         self._lease_table = lease_table
         self._foreign_memory: dict[str, int] = {}
+        self.waiting_for = ""
 
     def allocate(
         self, queue: Queue, running: Sequence[Attempt], open_gpus: Callable[[JobRequest], list[Gpu]]
@@ -59,6 +60,7 @@ class Allocator:
             scheduling = SchedulingRound(capacity, leases)
             granted = scheduling.grants(self._resources.gpus)
             placed = self._place(queue, scheduling, capacity, open_gpus)
+        self.waiting_for = capacity.waiting_for
         for attempt in running:
             if attempt.lease in granted:
                 attempt.answer()

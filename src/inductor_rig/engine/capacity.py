@@ -121,6 +121,15 @@ class Capacity:
         self._own.starved_since = (self._own.starved_since or time.time()) if starved else None
         self._own.starved_of = [gpu.id for gpu in gpus] if starved else []
 
+    @property
+    def waiting_for(self) -> str:
+        """After a round of placing that has left it no job: what it lacks, and which commands have that."""
+        holders = sorted(command.name for command in self._others if command.leases)
+        if self._own.leases or not holders or not (self._own.waiting_since or self._own.starved_since):
+            return ""
+        lacking = "a core" if self._own.waiting_since else "memory"
+        return f"{lacking}, in use by {' and '.join(holders)}"
+
     def note_shortfalls(self, gpu: Gpu, sizes: list[int]) -> None:
         self._own.shortfalls[gpu.id] = sizes
 

@@ -75,6 +75,10 @@ class Host:
         return bool(self._queue) or self._processes.busy
 
     @property
+    def waiting_for(self) -> str:
+        return self._allocator.waiting_for
+
+    @property
     def scratch(self) -> Path:
         """A folder that goes when the engine stops."""
         return self._workspace.root

@@ -15,6 +15,7 @@ from typing import IO, Any
 from inductor_rig.errors import InputError, StackError
 from inductor_rig.files import write_atomically
 from inductor_rig.locations import home
+from inductor_rig.programs import this_command
 from inductor_rig.stacks.build_log import Say, UnavailableError, quiet
 
 ENVIRONMENTS, WHEELS, CHECKOUTS, MIRRORS = "envs", "wheels", "checkouts", "mirrors"
@@ -110,8 +111,11 @@ class Entry:
 
         with self._lock_file("build") as file:
             if not lock_descriptor(file.fileno(), blocking=False):
-                say(f"Waiting for another command that is building {self.path}")
+                holder = Path(file.name).read_text(errors="replace")[:200]
+                say(f"Waiting for another command that is building {self.path}: {holder}".rstrip(": "))
                 lock_descriptor(file.fileno())
+            with suppress(OSError):
+                Path(file.name).write_text(this_command(), errors="replace")
             yield
 
     @contextmanager

@@ -65,7 +65,7 @@ class Dispatcher:
         with _interruption_deferred() as interrupted:
             while self.engine.busy and not interrupted.is_set() and time.time() < deadline:
                 yield from map(self._without_secrets, self.engine.poll())
-                self.progress.update(self.engine.activities())
+                self.progress.update(self.engine.activities(), self.engine.waiting_for)
 
     def _without_secrets(self, result: Result) -> Result:
         scrubber = scrubber_for([result.job])

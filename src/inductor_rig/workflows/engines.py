@@ -19,6 +19,10 @@ class Engine(Protocol):
     @property
     def busy(self) -> bool: ...
 
+    @property
+    def waiting_for(self) -> str:
+        """While no job runs, what the queued ones lack, and who has it."""
+
     def prepare(self, jobs: Sequence[Job]) -> None: ...
 
     def submit(self, requests: Iterable[JobRequest], folder: Path) -> None: ...

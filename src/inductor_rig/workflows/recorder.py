@@ -53,7 +53,7 @@ class Recorder:
     def run(self, requests: Sequence[JobRequest]) -> list[Result]:
         """Every attempt that the requests took, each on disk before the next is looked at."""
         results, feed = [], RequestFeed(requests, self.engine.resources)
-        self.progress.begin(len(requests))
+        self.progress.begin([request.job for request in requests])
         try:
             for result in self.dispatcher.results(feed.first(), self.folder):
                 self.journal.append(result)

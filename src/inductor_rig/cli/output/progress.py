@@ -9,6 +9,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import fields
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -16,9 +17,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from inductor_rig.devices.gpus import CPU
 from inductor_rig.engine.resources import Activity
-from inductor_rig.reporting.text import duration, one_line
-from inductor_rig.results.records import Result, StatusClass
+from inductor_rig.reporting.text import duration, joined, one_line
+from inductor_rig.results.records import Config, Job, Result, StatusClass
 
 # CI services end a job that has been silent for too long.
 _SECONDS_OF_SILENCE = 60
@@ -54,15 +56,21 @@ class TerminalProgress:
         self._counts = Counter[StatusClass]()
         self._total = self._failures = 0
         self._only_counts = False
+        self._varying: list[str] = []
+        """The fields of a configuration in which the jobs differ."""
+        self._told_waits: set[str] = set()
         self._began = self._last_line = self._last_drawn = time.monotonic()
 
     def say(self, message: str) -> None:
         self._print(Text(message))
 
-    def begin(self, jobs: int) -> None:
+    def begin(self, jobs: Sequence[Job]) -> None:
         self._counts.clear()
-        self._total, self._began = jobs, time.monotonic()
-        self._failures, self._only_counts = 0, jobs > _MOST_LINES
+        self._total, self._began = len(jobs), time.monotonic()
+        self._failures, self._only_counts = 0, len(jobs) > _MOST_LINES
+        configs = {job.config for job in jobs}
+        names = (field.name for field in fields(Config))
+        self._varying = [name for name in names if len({getattr(each, name) for each in configs}) > 1]
         if self._stream.isatty() and not os.environ.get("CI") and not self._console.is_dumb_terminal:
             self._live = Live(console=self._console, transient=True, auto_refresh=False)
             self._live.start()
@@ -86,11 +94,15 @@ class TerminalProgress:
         speedup = f"  {value:.2f}x" if (value := result.value("speedup")) else ""
         count = f"[{self._counts.total():>{len(str(self._total))}}/{self._total}] "
         about = f"  {one_line(result.job.model)}{speedup}"
-        config = result.job.config
-        place = f"  {config.stack}: {config.label}, {result.gpu}, {duration(result.seconds)}"
+        config = " ".join(filter(None, (getattr(result.job.config, name) for name in self._varying)))
+        gpu = f"on {result.gpu}" if result.gpu not in ("", CPU) else ""
+        place = f"  {one_line(joined(', ', config, gpu, duration(result.seconds)))}"
         self._print(Text.assemble(count, (status, _STYLES[result.status_class]), about, (place, "dim")))
 
-    def update(self, activities: Sequence[Activity]) -> None:
+    def update(self, activities: Sequence[Activity], waiting_for: str) -> None:
+        if waiting_for and waiting_for not in self._told_waits:
+            self._told_waits.add(waiting_for)
+            self.say(f"Waiting for {one_line(waiting_for)}.")
         now = time.monotonic()
         pause = _SECONDS_BETWEEN_COUNTS if self._only_counts else _SECONDS_OF_SILENCE
         if self._live and now - self._last_drawn > 0.25:
@@ -99,9 +111,8 @@ class TerminalProgress:
                 self._live.update(self._board(activities), refresh=True)
         elif not self._live and now - self._last_line > pause:
             names = ", ".join(one_line(activity.job.model) for activity in self._named(activities)[:8])
-            self.say(
-                f"{self._progress_line()}; {f'running {names}' if names else 'waiting for other commands'}"
-            )
+            waiting = f"waiting for {one_line(waiting_for)}" if waiting_for else ""
+            self.say(joined("; ", self._progress_line(), f"running {names}" if names else waiting))
 
     def end(self) -> None:
         if self._live:

@@ -77,6 +77,10 @@ class Cluster:
     def busy(self) -> bool:
         return bool(self._queue or self._in_flight)
 
+    @property
+    def waiting_for(self) -> str:
+        return "a worker with a suitable GPU" if self._queue and not self._in_flight else ""
+
     def activities(self) -> list[Activity]:
         now = time.monotonic()
         return [

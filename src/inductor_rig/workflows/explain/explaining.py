@@ -99,7 +99,7 @@ def _explain(
         session.add_stacks(open_stacks(run, leaders, rerun.machine_options, session), leaders)
         session.prepare(leaders)
         investigations = [investigation_of(failures[job], earlier.get(job)) for job in leaders]
-        progress.begin(len(investigations))
+        progress.begin(leaders)
         try:
             for finding in runner.findings(investigations):
                 store.add(replace(finding, suspected=suspected_changes(run, failures[finding.job])))
