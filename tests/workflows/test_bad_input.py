@@ -80,3 +80,13 @@ def test_with_gpus_the_default_is_the_nightly_plan(rig, monkeypatch, tmp_path):
     assert "Plan nightly (performance) on 4 × NVIDIA H100" in done.stderr
     assert (len(jobs), {(job["stack"], job["device"]) for job in jobs}) == (180, {("cuda", "cuda")})
     assert [job["seconds"] for job in jobs] == sorted((job["seconds"] for job in jobs), reverse=True)
+
+
+def test_a_run_is_announced_with_its_own_suite_and_versions(task):
+    Path("ours.py").write_text("def get_example_inputs(): ...\ndef model(x): ...")
+    changes = ("--set", "torch.version=2.14.1", "--set", "env.PLACE=private")
+    first = task("accuracy", "--gpus", "none", "--suite", "ours.py", *changes, "--dry-run").out.splitlines()[
+        0
+    ]
+    assert first.startswith("Suite ours.py (accuracy) on the CPU")
+    assert first.endswith("stack cpu with torch.version=2.14.1, env.PLACE set.")

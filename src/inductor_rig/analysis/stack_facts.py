@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from inductor_rig.analysis.conditions import Conditions
-from inductor_rig.results.runs import Run
+from inductor_rig.results.runs import Run, StackRecord
 from inductor_rig.stacks.description import modifications_of, packages_of, versions_of
+from inductor_rig.stacks.spec.schema import IPEX, TORCH, TRITON
 
 _PACKAGE = " package"
 
@@ -23,6 +24,12 @@ def host_changes(base: Run, head: Run) -> tuple[StackChange, ...]:
     return tuple(
         StackChange(name, old[name], new[name]) for name in old if old[name] != new.get(name, old[name])
     )
+
+
+def main_versions(stack: StackRecord) -> str:
+    """Such as `Stack cuda: torch 2.11.0, triton 3.6.0`."""
+    versions = [f"{name} {stack.versions[name]}" for name in (TORCH, TRITON, IPEX) if name in stack.versions]
+    return f"Stack {stack.name}: {', '.join(versions)}".rstrip(": ")
 
 
 def toolchain_facts(run: Run) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from inductor_rig.analysis.causes import Cause
-from inductor_rig.analysis.stack_facts import toolchain_facts
+from inductor_rig.analysis.stack_facts import main_versions, toolchain_facts
 from inductor_rig.reporting import kernel_table
 from inductor_rig.reporting.blocks import (
     Block,
@@ -28,7 +28,6 @@ from inductor_rig.reporting.slowdowns import WHY_SLOWER, slowdown_entries
 from inductor_rig.reporting.summary_model import Summary, config_label, model_names, never_ran
 from inductor_rig.reporting.text import counted, joined, printable
 from inductor_rig.results.records import Outcome, StatusClass
-from inductor_rig.stacks.spec.schema import IPEX, TORCH, TRITON
 
 CAUSES_SHOWN = 20
 JOBS_SHOWN = 24
@@ -36,7 +35,6 @@ JOBS_SHOWN = 24
 JOBS_PER_CAUSE = 2
 ROWS_SHOWN = 60
 _LINES_OF_VALUES = 4
-_MAIN_COMPONENTS = (TORCH, TRITON, IPEX)
 _NAMES_OF_UNRUN = 4
 
 
@@ -84,11 +82,8 @@ def finding_item(cause: Explained, is_matrix: bool) -> Subject:
 def _what_ran(summary: Summary) -> Iterator[Block]:
     """The main versions, the host's toolchain and the audit. Compiler variables are among the notes."""
     run = summary.gate_report.run
-    facts = []
     # A matrix lists what differs between its stacks in a section of its own.
-    for stack in run.stacks[:1]:
-        versions = (f"{name} {stack.versions[name]}" for name in _MAIN_COMPONENTS if name in stack.versions)
-        facts.append(joined(": ", f"Stack {stack.name}", ", ".join(versions)))
+    facts = list(map(main_versions, run.stacks[:1]))
     facts += [f"{name}: {value}" for name, value in toolchain_facts(run).items()]
     if text := joined(". ", "; ".join(facts), summary.audit):
         yield Paragraph(f"{text}.")

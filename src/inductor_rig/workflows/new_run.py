@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.analysis.stack_facts import main_versions
 from inductor_rig.devices.gpus import CPU
 from inductor_rig.devices.vendors import DEVICES
 from inductor_rig.engine.queue import JobRequest
 from inductor_rig.locations import REPORTS
-from inductor_rig.reporting.text import counted
+from inductor_rig.reporting.text import counted, printable
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Purpose
@@ -58,8 +59,20 @@ class RunSpec:
         cores = counted(self.resolved.resources.machine.cores, "core")
         place = f"the CPU ({cores})" if gpus[0].device == CPU else kinds
         stacks = ", ".join(dict.fromkeys(target.stack for target in self.resolved.targets))
-        scenarios = " and ".join(self.selection.scenarios)
-        return f"Plan {self.selection.plan} ({scenarios}) on {place}, stack {stacks}."
+        if self.resolved.overrides:
+            stacks += f" with {', '.join(map(_announced, self.resolved.overrides))}"
+        selection = self.selection
+        subject = f"Plan {selection.plan}"
+        if "suite" in selection.left_out.only:
+            subject = f"Suite {', '.join(Path(suite).name or suite for suite in selection.suites)}"
+        return printable(f"{subject} ({' and '.join(selection.scenarios)}) on {place}, stack {stacks}.")
+
+
+def _announced(override: str) -> str:
+    """A `--set`, without a value that may be long or secret."""
+    key = override.partition("=")[0].strip()
+    is_a_version = key.endswith((".version", ".commit", ".branch")) and not key.startswith("env.")
+    return override if is_a_version else f"{key} set"
 
 
 def _plan_and_target(run_options: RunOptions) -> tuple[str, ResolvedTarget]:
@@ -122,6 +135,8 @@ def run(spec: RunSpec, progress: Progress) -> GateReport:
             recorder = session.new_run(plan, spec.out, label)
         folder = recorder.folder
         point_latest_at(folder)
+        for environment in session.environments.values():
+            progress.say(printable(f"{main_versions(environment.record)}."))
         expected = forecast(plan, resolved.resources)
         progress.say(f"{counted(len(plan.jobs), 'job')}, up to {expected.slots} at once, into {folder}")
         return recorder.run_and_judge([[JobRequest(job) for job in plan.jobs]], plan.rules)

@@ -79,6 +79,7 @@ class ResolvedTarget:
     resources: Resources
     stacks: tuple[Stack, ...] = ()
     adopted: Environment | None = None
+    overrides: tuple[str, ...] = ()
 
     @property
     def gpu(self) -> Gpu:
@@ -134,4 +135,4 @@ def resolve(machine_options: MachineOptions) -> ResolvedTarget:
         stacks = load_stacks(resources.gpus[0].device, machine_options.overrides)
     for stack in stacks:
         require_compiler({**os.environ, **stack.env})
-    return ResolvedTarget(resources, stacks)
+    return ResolvedTarget(resources, stacks, overrides=machine_options.overrides)
