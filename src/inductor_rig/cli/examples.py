@@ -11,6 +11,7 @@ BY_TASK = {
     "accuracy": (
         "--suite huggingface --models BertForMaskedLM --dtypes float32",
         "--suite my_models.py --python .venv/bin/python",
+        "--suite timm_models --list-jobs",
     ),
     "perf": ("--suite my_models.py", "--history nights --alert-threshold 110%"),
     "nightly": ("--stack xpu --baseline reports/expected --explain",),

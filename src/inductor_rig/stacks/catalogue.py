@@ -1,6 +1,6 @@
 """Which stacks there are, which environments were built from each, and what takes the disk."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -64,7 +64,11 @@ def note_origin(stack: Stack, digest: str) -> None:
 
 
 def environments_of(stack: Stack) -> list[Entry]:
-    digests = {path.name for path in _origins(stack).glob("*")}
+    return environments_with({path.name for path in _origins(stack).glob("*")})
+
+
+def environments_with(digests: Collection[str]) -> list[Entry]:
+    """The environments of the locks with these digests, the most recently used first."""
     entries = [
         entry
         for entry in Entry.all(ENVIRONMENTS)

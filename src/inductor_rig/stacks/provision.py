@@ -10,6 +10,7 @@ from pathlib import Path
 from inductor_rig.errors import InputError, StackError, first_few
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.build_log import Say, naming_stack
+from inductor_rig.stacks.catalogue import environments_with
 from inductor_rig.stacks.environment import IPEX_MODULE, Environment
 from inductor_rig.stacks.install.create_venv import environment_in
 from inductor_rig.stacks.install.intact import intact_environment
@@ -22,7 +23,7 @@ from inductor_rig.stacks.spec.schema import IPEX
 from inductor_rig.stacks.store import BYTECODE, COMPILE_CACHES, Entry, digest_of
 from inductor_rig.stacks.verification import inventory, verify
 
-__all__ = ["adopt", "in_use", "provide", "reopen", "verify"]
+__all__ = ["adopt", "in_use", "is_built", "provide", "reopen", "verify"]
 
 _INTERPRETER = "interpreter"
 
@@ -54,6 +55,10 @@ def _exactly(locked: LockedStack, say: Say) -> Iterator[Environment]:
             folder, facts = keep.enter_context(intact_environment(locked, say))
             environment = keep.enter_context(in_use(environment_in(folder, locked, facts)))
         yield environment
+
+
+def is_built(locked: LockedStack) -> bool:
+    return bool(environments_with({locked.digest}))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from inductor_rig.results.records import Job
 from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Purpose
 from inductor_rig.results.variants import legend
+from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.spec.schema import Stack
 from inductor_rig.suites import plans
@@ -112,6 +114,15 @@ def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
     assert plan is not None
     check_rules(plan, plan.rules, spec.out or REPORTS)
     return within_budget(plan, spec.selection.budget, spec.resolved.resources)
+
+
+def listed(spec: RunSpec, say: Say, may_build: bool) -> RunSpec:
+    """`spec` with its plan, for which the stacks are asked if need be. One that is not built may have none."""
+    requirements = requirements_for(spec.selection)
+    if spec.plan or not (may_build or spec.resolved.is_built(requirements)):
+        return spec
+    with ExitStack() as keep:
+        return replace(spec, plan=plan_in(spec, spec.resolved.open(requirements, keep, say)))
 
 
 def _typical_jobs(spec: RunSpec) -> list[Job]:

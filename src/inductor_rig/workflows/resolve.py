@@ -12,10 +12,11 @@ from inductor_rig.engine.resources import Resources
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import Job
 from inductor_rig.results.runs import StackRecord
-from inductor_rig.stacks.build_log import Say
+from inductor_rig.stacks.build_log import Say, quiet
+from inductor_rig.stacks.catalogue import environments_of
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locking import LockedStack, lock_matrix
-from inductor_rig.stacks.provision import adopt, in_use, provide
+from inductor_rig.stacks.provision import adopt, in_use, is_built, provide
 from inductor_rig.stacks.source.toolchain import require_compiler
 from inductor_rig.stacks.spec.files import Stack, load_stacks
 from inductor_rig.suites.selection import Target
@@ -98,6 +99,10 @@ class ResolvedTarget:
         if self.adopted:
             return {self.adopted.record.name: self.adopted.record}
         return {stack.name: StackRecord(stack.name, "", stack.device) for stack in self.stacks}
+
+    def is_built(self, requirements: Sequence[str]) -> bool:
+        """Whether `open` would build nothing. A stack that has never been built is not even locked."""
+        return all(map(environments_of, self.stacks)) and all(map(is_built, self.lock(requirements, quiet)))
 
     def open(self, requirements: Sequence[str], keep: ExitStack, say: Say) -> dict[str, Environment]:
         """Build or reuse every stack. They count as in use until `keep` closes."""

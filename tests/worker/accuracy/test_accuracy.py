@@ -123,7 +123,7 @@ def test_real_inductor_passes_with_static_and_dynamic_shapes(on_torch):
     done = on_torch("accuracy", *suite, "--dtypes", "amp_bf16", "--shapes", "static,dynamic", "--out", "run")
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Plan smoke (accuracy) on the CPU" in done.stdout
+    assert "Suite misbehaving.py (accuracy) on the CPU" in done.stdout
     found = results_by("run", "variant")
     # Two batch sizes went through the one dynamic graph.
     assert {key: each.value("unique_graphs") for key, each in found.items()} == {

@@ -169,6 +169,9 @@ class RunArguments(SelectingArguments, RuleArguments, JsonArguments, DryRunArgum
     """The options of the tasks that start a run on one plan and judge it."""
 
     shard = optional("Run only part I of N, as I/N, counted from 0.", _shard, group=Group.JOBS)
+    list_jobs = switch(
+        "Only print the names that --models takes. It builds the stack if need be.", group=Group.JOBS
+    )
 
     def selecting_options(self) -> list[Option[Any]]:
         return [*super().selecting_options(), RunArguments.shard]

@@ -1,6 +1,5 @@
 """The task that compares a change with its base."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from inductor_rig.cli.github_actions import tell_verdict
 from inductor_rig.cli.options.gate import RuleArguments
 from inductor_rig.cli.options.jobs import ExplainingArguments, ModelArguments, NarrowingArguments
 from inductor_rig.cli.parsers import absolute_path
-from inductor_rig.cli.tasks.running import conclude, show_forecast, showing_failed_build
+from inductor_rig.cli.tasks.running import conclude, showing_failed_build
 from inductor_rig.errors import ExitCode, InputError
 
 if TYPE_CHECKING:
@@ -56,6 +55,7 @@ class PrArguments(ModelArguments, RuleArguments, ExplainingArguments, JsonArgume
 @command
 def pr(arguments: PrArguments) -> ExitCode:
     """Compare a pull request, a patch or a stack with its base: accuracy, and timings in alternation."""
+    from inductor_rig.cli.output.plans import show_forecast
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.results.records import ACCURACY, PERFORMANCE
     from inductor_rig.workflows.pr import comparing
@@ -78,7 +78,7 @@ def pr(arguments: PrArguments) -> ExitCode:
     run_options = arguments.run_options(*scenarios)
     pr_spec = comparing.validate_pr(run_options, sides, directives, progress)
     if arguments.dry_run:
-        show_forecast(replace(pr_spec.spec, plan=pr_spec.plan({})), arguments.json)
+        show_forecast(pr_spec.listed(progress.say), arguments.json)
         return ExitCode.OK
     with showing_failed_build(arguments):
         gate_report = comparing.run(pr_spec, progress)

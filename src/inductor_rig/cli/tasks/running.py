@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,7 @@ from inductor_rig.errors import ExitCode, InputError
 
 if TYPE_CHECKING:
     from inductor_rig.analysis.gates.judge import GateReport
-    from inductor_rig.workflows.new_run import RunOptions, RunSpec
+    from inductor_rig.workflows.new_run import RunOptions
     from inductor_rig.workflows.resume import Rerun
     from inductor_rig.workflows.stored_command import StoredCommand
 
@@ -184,15 +184,20 @@ def start(
 
     `additions` shows what else a task has to say before the verdict, and gives the JSON's fields for it.
     """
+    from inductor_rig.cli.output.plans import show_forecast, show_names
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.workflows import export, new_run
 
     spec = new_run.validate_run(run_options)
+    if arguments.list_jobs:
+        say = TerminalProgress(json_on_stdout=True).say
+        show_names(new_run.listed(spec, say, may_build=not arguments.dry_run), arguments.json)
+        return ExitCode.OK
     progress = TerminalProgress(arguments.json)
     for line in filter(None, (spec.headline, spec.resolved.gpu.note, *spec.selection.notes)):
         progress.say(line)
     if arguments.dry_run:
-        show_forecast(spec, arguments.json)
+        show_forecast(new_run.listed(spec, progress.say, may_build=False), arguments.json)
         return ExitCode.OK
     with showing_failed_build(arguments):
         gate_report = new_run.run(spec, progress)
@@ -261,28 +266,3 @@ def _explain_new_failures(
 
     findings = explain_new_failures(gate_report, machine.machine_options(), TerminalProgress(as_json), limit)
     return [finding.as_json(gate_report.run.path) for finding in findings]
-
-
-def show_forecast(spec: "RunSpec", as_json: bool) -> None:
-    from inductor_rig.analysis.gates.budget import budget_as_json, budget_notes
-    from inductor_rig.reporting.text import counted, duration
-    from inductor_rig.workflows.forecast import forecast
-
-    expected = forecast(spec.plan, spec.resolved.resources) if spec.plan else None
-    if as_json:
-        jobs = expected and [
-            {**asdict(job.config), "model": job.model, "seconds": s} for job, s in expected.jobs
-        ]
-        budget = budget_as_json(spec.plan) if spec.plan else {}
-        print_json({"jobs": jobs, "estimated_seconds": expected and expected.seconds, **budget})
-    elif spec.plan is None or expected is None:
-        print("Only the built stack can list these jobs, and a dry run builds nothing.")
-    else:
-        for job, seconds in expected.jobs:
-            print(f"{duration(seconds):>12}  {job.model}  {job.config.stack}: {job.config.label}")
-        total = f"{counted(len(expected.jobs), 'job')}, up to {expected.slots} at once"
-        if expected.rounds > 1:
-            total += f", the timed ones in {expected.rounds} rounds or more"
-        for note in budget_notes(spec.plan):
-            print(f"{note[0].upper()}{note[1:]}.")
-        print(f"{total}: an estimated {duration(expected.seconds)}, once the stack is built.")

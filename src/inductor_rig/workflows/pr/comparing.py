@@ -13,8 +13,10 @@ from inductor_rig.results.records import PERFORMANCE, Outcome, StatusClass, on_s
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Purpose
+from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
+from inductor_rig.stacks.provision import is_built, provide
 from inductor_rig.suites.models import torchbench
 from inductor_rig.suites.planning import make_plan, requirements_for
 from inductor_rig.suites.selection import Selection
@@ -43,6 +45,14 @@ class PrSpec:
     spec: RunSpec
     selections: tuple[Selection, ...]
     stacks: Mapping[str, LockedStack]
+
+    def listed(self, say: Say) -> RunSpec:
+        """`spec` with its plan, if that can be told without building anything."""
+        plan = self.plan({})
+        if plan is None and is_built(self.stacks[HEAD]):
+            with provide(self.stacks[HEAD], say) as head:
+                plan = self.plan({HEAD: head})
+        return replace(self.spec, plan=plan)
 
     def plan(self, environments: Mapping[str, Environment]) -> Plan | None:
         """The plan, in which the head's jobs serve both sides, so that neither can lose one unnoticed."""
