@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 from inductor_rig.devices.gpus import CPU
 from inductor_rig.errors import InputError
 from inductor_rig.files import MIB
+from inductor_rig.locations import WORKER
+from inductor_rig.programs import ask
 from inductor_rig.results.records import ACCURACY, Config, Job
 from inductor_rig.results.settings import ReplaySettings, ResourceEstimate
 from inductor_rig.stacks.environment import Environment
@@ -32,6 +35,11 @@ _LONGEST_NAME = 80
 _SECONDS_TO_COMPILE = 0.35
 _MEMORY_FACTOR = 20
 """The reference holds a kernel's tensors, and what lies between them, in float64."""
+_TARGET_CHECK = WORKER.parent / "checks" / "known_target.py"
+_UNKNOWN_TARGET = re.compile(
+    r"is not defined for option 'gpu-name'|unsupported target: |not a recognized processor"
+)
+"""The words of ptxas, of Triton's backend for AMD, and of LLVM."""
 
 
 @contextmanager
@@ -85,6 +93,8 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job]:
     for name in selection.targets:
         if not TARGET.fullmatch(name):
             raise InputError(f"{name[:80]!r} is not a target.", "Give one such as sm_90 or gfx942.")
+        if target.environment:
+            _require_known_target(name, target.environment)
     folder = str(Path(selection.corpus).resolve())
     if not (kernels := index_of(folder).kernels):
         raise InputError(f"The corpus {folder} is empty.", "Record jobs that launch Triton kernels into it.")
@@ -106,6 +116,18 @@ def jobs(suite: str, selection: Selection, target: Target) -> list[Job]:
             settings = ReplaySettings(replay=parameters, demand=_estimate(kernel, parameters))
             listed.append(Job(config, job_name(key, kernel), settings))
     return listed
+
+
+def _require_known_target(name: str, environment: Environment) -> None:
+    """Refuse a target at which every kernel would fail. Any other failure is for the jobs to report."""
+    with tempfile.TemporaryDirectory() as cache:
+        variables = {**environment.variables, "TRITON_CACHE_DIR": cache, "TRITON_INTERPRET": "0"}
+        reply = ask([environment.python, _TARGET_CHECK, name], variables)
+    if not reply.ok and _UNKNOWN_TARGET.search(reply.text + reply.complaint):
+        raise InputError(
+            f"The Triton of the stack {environment.record.name} does not know the target {name}.",
+            "Give one such as sm_90 or gfx942, or use a newer Triton.",
+        )
 
 
 def _estimate(kernel: IndexedKernel, wanted: ReplayParameters) -> ResourceEstimate:

@@ -156,6 +156,12 @@ def test_targets_are_compiled_for_and_their_registers_set_against_a_baseline(on_
     assert refused.reason.endswith("too small")
 
 
+@pytest.mark.parametrize("target", ["sm_99", "gfx999"])
+def test_a_target_that_triton_does_not_know_is_bad_input(on_torch, corpus, target):
+    done = on_torch("replay", "--corpus", "corpus", "--targets", target)
+    assert (done.returncode, f"does not know the target {target}." in done.stderr) == (2, True), done.stderr
+
+
 def test_a_damaged_or_empty_corpus_is_never_green(on_torch, corpus):
     [totals] = (kernel for kernel in corpus.index().kernels.values() if kernel.name == TOTALS)
     record = corpus.folder / "objects" / totals.records["0"]

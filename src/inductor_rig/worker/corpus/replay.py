@@ -13,6 +13,7 @@ import torch
 from ..accelerator import Accelerator
 from ..audit.judging import BLIND
 from ..audit.verdicts import NotJudgedError
+from ..checks.known_target import target_named
 from ..explain.protocol import ALWAYS, OUT_OF_BOUNDS, RACE, SOME_CONFIGS, UNWRITTEN_MEMORY
 from ..explain.standalone.launches import Launches, RepeatedLaunch
 from ..explain.standalone.triton_calls import (
@@ -31,7 +32,7 @@ from .diagnosis import hazard_in, kind_of
 from .protocol import CHOSEN_CONFIG, Corpus, CorpusError, ReplayParameters, digest_of
 from .records import KernelRecord
 from .reference import GraphReference
-from .targets import resources_of, target_named
+from .targets import resources_of
 
 _LAUNCHES = 6
 _LAUNCHES_WHEN_ALONE = 40

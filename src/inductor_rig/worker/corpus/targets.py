@@ -1,4 +1,4 @@
-"""Compiling for a GPU that the host need not have."""
+"""What a compiled kernel would take of a GPU that the host need not have."""
 
 from __future__ import annotations
 
@@ -10,16 +10,6 @@ from typing import Any
 from .protocol import REGISTERS, SPILLS
 
 _BYTES_IN_A_REGISTER = 4
-
-
-def target_named(name: str) -> Any:
-    """Triton's target for a name such as `sm_90` or `gfx942`."""
-    from triton.backends.compiler import GPUTarget
-
-    if name.startswith("sm_"):
-        return GPUTarget("cuda", int(name[3:]), 32)
-    generation = int(name[3:-2])
-    return GPUTarget("hip", name, 32 if generation >= 10 else 64)
 
 
 def resources_of(compiled: Any, scratch: Path) -> dict[str, int]:
