@@ -3,11 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from inductor_rig.errors import unknown
 from inductor_rig.results.records import Job
+from inductor_rig.results.runs import StackRecord
 from inductor_rig.results.settings import ModelSettings, ReplaySettings
 from inductor_rig.stacks.environment import Environment
+from inductor_rig.stacks.install.variables import prepended
+from inductor_rig.stacks.verification import inventory
 from inductor_rig.suites import pytest_benchmarks, replay, reproducer, scripts
 from inductor_rig.suites.fuzz import harness as fuzz
 from inductor_rig.suites.harness import Harness
@@ -63,3 +67,14 @@ def launch_for(job: Job, environment: Environment) -> Launch:
         return launch
     request = replace(job.settings.explain, runner=launch.runner, imports=launch.imports)
     return replace(launch, runner="explain", parameters={**launch.parameters, **to_json(request)})
+
+
+def record_for(jobs: Sequence[Job], environment: Environment) -> StackRecord:
+    """The stack's record, with the packages that `prepare` has installed beside it, as for TorchBench."""
+    record = environment.record
+    one_of_each = {job.config: job for job in jobs if job.config.stack == record.name}.values()
+    for folder in {launch_for(job, environment).packages for job in one_of_each}:
+        if folder:
+            seen = inventory(environment.python, prepended(environment.variables, "PYTHONPATH", Path(folder)))
+            record = replace(record, packages={**record.packages, **seen.distributions})
+    return record

@@ -16,7 +16,7 @@ from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.moved_names import warn_of_moved_names
 from inductor_rig.stacks.provision import verify
 from inductor_rig.suites.job_secrets import revealed
-from inductor_rig.suites.registry import prepare
+from inductor_rig.suites.registry import prepare, record_for
 from inductor_rig.workflows.dispatcher import Dispatcher
 from inductor_rig.workflows.engines import Engine, open_engine
 from inductor_rig.workflows.progress import Progress
@@ -71,7 +71,9 @@ class RunSession(ExitStack):
         """The recorder of the run in `folder`, which gets `plan` unless it has one already."""
         if not (folder / MANIFEST).exists():
             used = {job.config.stack for job in plan.jobs} or set(self.environments)
-            stacks = [built.record for name, built in self.environments.items() if name in used]
+            stacks = [
+                record_for(plan.jobs, built) for name, built in self.environments.items() if name in used
+            ]
             write_plan(folder, plan, stacks, self.resources)
         self.dispatcher.expect(plan.jobs)
         return Recorder(folder, journal, self.dispatcher)

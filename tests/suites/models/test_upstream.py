@@ -250,6 +250,8 @@ def test_torchbench_installs_only_the_chosen_models_and_beside_the_stack(rig, to
     assert [(path.parts[0], path.name) for path in installed] == [
         ("checkouts", "needed_by_alpha-1.0.dist-info")
     ]
+    [stack] = read_run(Path("reports/latest")).stacks
+    assert stack.packages["needed-by-alpha"].startswith("1.0 ") and "torch" in stack.packages
 
 
 def test_a_pull_request_runs_torchbench_models_and_a_userbenchmark_from_its_branch(rig, torchbench):
