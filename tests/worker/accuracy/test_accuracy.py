@@ -116,6 +116,7 @@ def test_a_switched_off_compiler_is_not_a_pass(on_torch):
     suite = ("--suite", MODELS / "misbehaving.py", "--models", "Fine", "--out", "run")
     assert on_torch("accuracy", *suite, "--env", "TORCH_COMPILE_DISABLE=1").returncode == 4
     assert set(statuses_by("run", "mode").values()) == {"not_compiled"}
+    assert all("TORCH_COMPILE_DISABLE=1" in result.reason for result in results_by("run", "mode").values())
 
 
 def test_real_inductor_passes_with_static_and_dynamic_shapes(on_torch):

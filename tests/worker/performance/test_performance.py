@@ -15,7 +15,7 @@ def test_only_a_right_and_steady_compiled_model_has_a_speedup(on_torch):
 
     assert done.returncode == 4, done.stdout + done.stderr
     for (model, _), result in results_by("run", "mode").items():
-        assert (result.status, result.reason.rpartition("plainly ")[2]) == {
+        assert (result.status, result.reason.rpartition("plainly ")[2].partition(": ")[0]) == {
             "Steady": ("pass", ""),
             "Attends": ("pass", ""),
             "Stateful": ("pass", ""),

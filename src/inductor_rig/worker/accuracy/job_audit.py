@@ -12,6 +12,7 @@ import torch
 
 from .. import torch_names
 from ..audit.audit import Audit
+from ..audit.errors import percentage
 from ..audit.kernel_scores import KernelScore
 from ..compare import BLIND
 from ..corpus.additions import Additions
@@ -170,7 +171,8 @@ class JobAudit:
         eager_error = self._job.report.metrics.get("eager_error", {"samples": [0]})["samples"][0]
         if eager_error <= BLIND or (self._audit and self._audit.judge.checked):
             return ""
-        return f"Eager is itself {eager_error:.0%} off and no kernel was audited, so a pass says little."
+        off = percentage(eager_error)
+        return f"Eager is itself {off} off and no kernel was audited, so a pass says little."
 
 
 def _additions_to(folder: str, job: RunningJob) -> Additions:

@@ -75,8 +75,12 @@ def describe(actual: Any, exact: Any, errors: BufferErrors) -> str:
     text += f"at {difference.position(shape)} it gives {found} for {wanted}"
     relative = errors.kernel.values.rms
     if errors.scored.rule == compare.VALUES and relative > errors.allowed:
-        error = f"{relative:,.0%}" if relative >= 0.1 else f"{100 * relative:.2g}%"
-        if relative > _LARGEST_SHOWN_ERROR:
-            error = f"over {_LARGEST_SHOWN_ERROR:,.0%}"
-        text += f"; its error is {error} where rounding explains {100 * errors.allowed:.2g}%"
+        text += f"; its error is {percentage(relative)} where rounding explains {percentage(errors.allowed)}"
     return text
+
+
+def percentage(error: float) -> str:
+    """A relative error in a few digits, however large or small it is."""
+    if error > _LARGEST_SHOWN_ERROR:
+        return f"over {_LARGEST_SHOWN_ERROR:,.0%}"
+    return f"{error:,.0%}" if error >= 0.1 else f"{100 * error:.2g}%"
