@@ -23,10 +23,6 @@ FULL_DISK = """case "$*" in *scratch-*.so*) echo "ld: No space left on device"; 
 TRIAL_BUILD = (
     """for word; do case $word in *.cpp) grep -qs __avx_chk "$word" && { echo "%s"; exit 1; };; esac; done"""
 )
-REMOVING = """
-import contextlib, os
-with contextlib.suppress(OSError): os.rmdir(os.getcwd())
-"""
 JOB = ("--suite", "suite.py", "--dtypes", "float32", "--modes", "inference")
 
 
@@ -123,7 +119,7 @@ def test_a_compiler_that_builds_nothing_is_the_machines_fault_for_doctor_too(mac
 
 def test_a_removed_current_folder_is_no_bug_of_pytorch(machine, rig, tmp_path, monkeypatch):
     suite, out, here = (tmp_path / name for name in ("suite.py", "run", "here"))
-    suite.write_text(SUITE.replace("return (values", "__import__('os').getcwd(); return (values") + REMOVING)
+    suite.write_text(f"import os, shutil\nshutil.rmtree({str(here)!r}, True)\nos.getcwd()\n{SUITE}")
     here.mkdir()
     monkeypatch.chdir(here)
     options = ("--python", machine.python, "--gpus", "none", "--out", out)

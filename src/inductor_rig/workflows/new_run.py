@@ -117,7 +117,7 @@ def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
 
 
 def listed(spec: RunSpec, say: Say, may_build: bool) -> RunSpec:
-    """`spec` with its plan, for which the stacks are asked if need be. One that is not built may have none."""
+    """`spec` with its plan. Where only the stacks can list it, they must be built, or it stays None."""
     requirements = requirements_for(spec.selection)
     if spec.plan or not (may_build or spec.resolved.is_built(requirements)):
         return spec

@@ -1,14 +1,10 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
-from inductor_rig.worker.details.protocol import Details
+from inductor_rig.results.records import Job
+from inductor_rig.suites.registry import HARNESSES
 from support.packages import offer_stand_in_torch, stack_file
-
-HIDDEN_MODELS = """
-import torch
-for name in ("First", "Second"):
-    globals()[name] = type(name, (torch.nn.Module,), {"get_example_inputs": lambda self: ()})
-"""
 
 
 def test_a_shipped_suite_is_listed_without_a_stack(task):
@@ -21,18 +17,20 @@ def test_a_shipped_suite_is_listed_without_a_stack(task):
 def test_a_dry_run_asks_a_stack_that_is_built_and_a_listing_builds_it(task, monkeypatch, tmp_path):
     offer_stand_in_torch(monkeypatch, tmp_path)
     stack_file('[components.torch]\nversion = "2.13.0"')
-    Path("ours.py").write_text(HIDDEN_MODELS)
-    asked = []
 
-    def ask_stack(target, *_):
-        asked.append(target.environment.python)
-        return Details(names=["First", "Second"])
+    def jobs(suite, selection, target):
+        configs = selection.configs(target, suite)
+        return target.environment and [Job(config, name) for config, _ in configs for name in ("A", "B")]
 
-    # The stand-in for torch cannot import a model.
-    monkeypatch.setattr("inductor_rig.suites.models.files.ask_stack", ask_stack)
-    options = ("accuracy", "--stack", "mine", "--gpus", "none", "--suite", "ours.py")
+    monkeypatch.setitem(
+        HARNESSES, "builtin", replace(HARNESSES["builtin"], jobs=jobs, requirements=lambda *_: ())
+    )
+    options = ("accuracy", "--stack", "mine", "--gpus", "none", "--suite", "ours")
 
-    assert "it is not built yet" in task(*options, "--dry-run").out and not asked
-    assert task(*options, "--list-jobs").out == "First\nSecond\n" and asked[0].exists()
-    jobs = json.loads(task(*options, "--dry-run", "--json").out)["jobs"]
-    assert {job["model"] for job in jobs} == {"First", "Second"}
+    assert "it is not built yet" in task(*options, "--dry-run").out
+    listed = task(*options, "--list-jobs")
+    assert listed.out == "A\nB\n", listed.err
+    assert {job["model"] for job in json.loads(task(*options, "--dry-run", "--json").out)["jobs"]} == {
+        "A",
+        "B",
+    }

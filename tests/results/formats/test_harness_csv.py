@@ -196,16 +196,16 @@ def test_the_credentials_in_a_table_are_not_read():
     assert result.details.link == "https://bugs.example/1" and "99" not in result.reason
 
 
-TIMED = "dev,name,batch_size,speedup\ncuda,a,4,1.2\ncuda,b,4,1.4\n"
+TWO_ROWS = "dev,name,batch_size,speedup\ncuda,a,4,1.2\ncuda,b,4,1.4\n"
 
 
 @pytest.mark.parametrize(
     ("clean", "totals"),
     [
-        *((TIMED, row) for row in (",geomean,,1.3", "Total,,8,2.6", "TOTAL:,2,,2.6", ",,,1.3")),
-        *((TIMED, row) for row in ("cuda,Average,,1.3", ",Geometric mean (2 models),,1.3", "Total,,,2,6")),
-        (TIMED, ",mean,4,1.3"),
-        (TIMED.partition("\n")[2], "Grand Total,,,2.6"),
+        *((TWO_ROWS, row) for row in (",geomean,,1.3", "Total,,8,2.6", "TOTAL:,2,,2.6", ",,,1.3")),
+        *((TWO_ROWS, row) for row in ("cuda,Average,,1.3", ",Geometric mean (2 models),,1.3", "Total,,,2,6")),
+        (TWO_ROWS, ",mean,4,1.3"),
+        (TWO_ROWS.partition("\n")[2], "Grand Total,,,2.6"),
         ("dev,name,batch_size,accuracy\ncuda,a,4,pass\ncuda,b,4,OOM\n", "Total,2,,1 of 2"),
         ("name,accuracy,graph_breaks\na,pass,3\n", "Total,,3"),
         ("name,speedup\na,1.2\n", "Avg.,1.2"),
