@@ -93,6 +93,8 @@ class Plan:
     """It was stored without `purpose` and `left_out`, so they say only what the rest of it shows."""
     optional_rules: Rules | None = None
     """Rules that may have been meant for jobs which were left out, and so may have nothing to judge."""
+    project: str = ""
+    """The folder in which the command was given. The paths below it are found again in another checkout."""
 
     @cached_property
     def settings(self) -> tuple[Settings, ...]:

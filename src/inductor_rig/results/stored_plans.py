@@ -36,6 +36,7 @@ def stored_plan(plan: Plan) -> dict[str, Any]:
         "files": dict(plan.files),
         "awaits_baseline": plan.awaits_baseline,
         "unused_skips": plan.unused_skips,
+        "project": plan.project,
     }
 
 
@@ -62,6 +63,7 @@ def plan_from(stored: Mapping[str, Any]) -> Plan:
         files=stored["files"],
         awaits_baseline=stored["awaits_baseline"],
         unused_skips=tuple(map(str, stored.get("unused_skips", ()))),
+        project=str(stored.get("project", "")),
     )
 
 

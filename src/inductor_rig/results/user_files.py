@@ -4,23 +4,31 @@ import ast
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from inductor_rig import limits
+from inductor_rig.errors import InputError
 from inductor_rig.results.records import Job
 from inductor_rig.results.settings import (
     FuzzSettings,
     KernelSettings,
     ModelSettings,
     PytestSettings,
+    ReplaySettings,
     ReproducerSettings,
     Settings,
+    TritonbenchSettings,
     UnitTestSettings,
+    UpstreamSettings,
 )
 
 _FOLDERS_ABOVE = 3
 """How far up a file is taken to reach when it changes `sys.path`."""
+
+
+class MissingFileError(InputError):
+    """A file that a job needs is gone, which says nothing about its model."""
 
 
 def file_digests(jobs: Iterable[Job]) -> dict[str, str]:
@@ -28,21 +36,66 @@ def file_digests(jobs: Iterable[Job]) -> dict[str, str]:
 
     A file that cannot be read has an empty digest.
     """
+    return {str(path): digest_of_file(path) for path in sorted(_files_of(_distinct_settings(jobs)))}
+
+
+def require_files(jobs: Iterable[Job], recorded: Collection[str] = ()) -> None:
+    """Refuse jobs whose file or folder is missing, or a `recorded` module that they still import."""
+    distinct = _distinct_settings(jobs)
+    needed = {path for settings in distinct for path in named_paths(settings)}
+    if gone := {Path(path) for path in recorded if not os.path.exists(path)}:  # noqa: PTH110
+        needed.update(map(str, _files_of(distinct, gone)))
+    if missing := sorted(path for path in needed if not os.path.exists(path)):  # noqa: PTH110
+        more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
+        raise MissingFileError(
+            f"{missing[0]} is missing{more}, and the jobs need it.",
+            "Restore it, or give the command in a checkout of the project that has it.",
+        )
+
+
+def _distinct_settings(jobs: Iterable[Job]) -> list[Settings]:
     # The thousands of tests of a file share their settings.
-    distinct = {id(job.settings): job.settings for job in jobs}.values()
+    return list({id(job.settings): job.settings for job in jobs}.values())
+
+
+def _files_of(distinct: Iterable[Settings], gone: Collection[Path] = ()) -> set[Path]:
     named = {
         (Path(path), settings.variables.get("PYTHONPATH", ""))
         for settings in distinct
-        for path in _named_files(settings)
+        for path in named_files(settings)
     }
     files: set[Path] = set()
     for path, python_path in named:
-        folders = [path.parent, *(Path(entry).absolute() for entry in python_path.split(os.pathsep) if entry)]
-        files |= _with_imports(path, folders)
-    return {str(path): _digest(path) for path in sorted(files)}
+        files |= with_imports([path], [path.parent, *folders_in(python_path)], gone)
+    return files
 
 
-def _named_files(settings: Settings) -> list[str]:
+def folders_in(python_path: str) -> list[Path]:
+    return [Path(entry).absolute() for entry in python_path.split(os.pathsep) if entry]
+
+
+def named_paths(settings: Settings) -> list[str]:
+    """The user's files and folders without which a job cannot start."""
+    if isinstance(settings, UnitTestSettings) and settings.shipped_suite and settings.is_uncollected:
+        # It may stand for a file that this release of the suite lacks.
+        return []
+    return [*named_files(settings), *filter(None, [named_folder(settings)])]
+
+
+def named_folder(settings: Settings) -> str | None:
+    """The folder that a job reads as a whole: a saved model, a corpus or an outside harness."""
+    match settings:
+        case ModelSettings(recipe=recipe):
+            return recipe.row.get("folder")
+        case ReplaySettings(replay=replay):
+            return replay.corpus
+        case UpstreamSettings(harness_dir=folder) | TritonbenchSettings(harness_dir=folder):
+            return folder
+    return None
+
+
+def named_files(settings: Settings) -> list[str]:
+    """The user's Python files that a job runs."""
     match settings:
         case ModelSettings(recipe=recipe, options=options):
             paths = [recipe.path, options.backend.rpartition(":")[0]]
@@ -65,7 +118,7 @@ def _with_fixtures(file: str, folder: str) -> list[str]:
     return [file, *(str(path) for path in fixtures if os.path.isfile(path))]  # noqa: PTH113
 
 
-def _digest(path: Path) -> str:
+def digest_of_file(path: Path) -> str:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
@@ -73,22 +126,25 @@ def _digest(path: Path) -> str:
         return ""
 
 
-def _with_imports(start: Path, folders: list[Path]) -> set[Path]:
-    """`start`, and each module in `folders` that it imports, directly or not. Nothing is run to find them."""
-    found, waiting = {start}, [start]
+def with_imports(starts: Collection[Path], folders: list[Path], gone: Collection[Path] = ()) -> set[Path]:
+    """`starts`, and each module in `folders` that they import, directly or not. Nothing is run for it.
+
+    The files in `gone` count as if they were still there.
+    """
+    found, waiting = set(starts), list(starts)
     while waiting:
         path = waiting.pop()
-        nodes = _nodes_of(path)
+        nodes = nodes_of(path)
         folders = list(dict.fromkeys([*folders, *_added_folders(path, nodes)]))
         for level, name in _imported_names(nodes):
             searched = path.parents[level - 1 : level] if level else folders
-            modules = {module for folder in searched for module in _files_of_module(folder, name)}
+            modules = {module for folder in searched for module in _files_of_module(folder, name, gone)}
             waiting += modules - found
             found |= modules
     return found
 
 
-def _nodes_of(path: Path) -> list[ast.AST]:
+def nodes_of(path: Path) -> list[ast.AST]:
     """The nodes of a syntax tree. Empty if it cannot be parsed: the job that imports it says why."""
     try:
         if path.stat().st_size > limits.PYTHON_FILE:
@@ -121,11 +177,11 @@ def _added_folders(path: Path, nodes: Sequence[ast.AST]) -> list[Path]:
     return [*above, *(folder.resolve() for folder in named if os.path.isdir(folder))]  # noqa: PTH112
 
 
-def _files_of_module(folder: Path, name: str) -> Iterator[Path]:
+def _files_of_module(folder: Path, name: str, gone: Collection[Path]) -> Iterator[Path]:
     """The files in `folder` that importing `name` runs, those of its packages included."""
     for part in name.split("."):
         candidates = (folder / part / "__init__.py", folder / f"{part}.py")
-        yield from (path for path in candidates if os.path.isfile(path))  # noqa: PTH113
+        yield from (path for path in candidates if path in gone or os.path.isfile(path))  # noqa: PTH113
         folder /= part
 
 

@@ -14,10 +14,10 @@ from inductor_rig.errors import InfrastructureError
 from inductor_rig.reporting.reports import write_reports
 from inductor_rig.reporting.text import counted
 from inductor_rig.results.journal import Journal, read_run, write_manifest
-from inductor_rig.results.records import Result
+from inductor_rig.results.records import Result, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import GpuRecord, HostRecord, Plan, Run, StackRecord
-from inductor_rig.results.user_files import file_digests
+from inductor_rig.results.user_files import MissingFileError, file_digests, require_files
 from inductor_rig.suites.registry import batch_of
 from inductor_rig.workflows.dispatcher import Dispatcher
 from inductor_rig.workflows.engines import Engine
@@ -32,7 +32,7 @@ def write_plan(folder: Path, plan: Plan, stacks: Iterable[StackRecord], resource
     gpus = tuple(GpuRecord(gpu.label, gpu.name, gpu.id, gpu.memory, gpu.driver) for gpu in resources.gpus)
     host = HostRecord(machine.name, machine.processor, machine.cores, machine.memory, gpus)
     # Every shard records the same files, so that merging them can tell whether one has changed.
-    plan = replace(plan, files=file_digests([*plan.jobs, *plan.other_shards]))
+    plan = replace(plan, files=file_digests([*plan.jobs, *plan.other_shards]), project=str(Path.cwd()))
     write_manifest(Run(folder, plan, stacks=tuple(stacks), started=time.time(), host=host))
 
 
@@ -56,6 +56,8 @@ class Recorder:
         self.progress.begin([request.job for request in requests])
         try:
             for result in self.dispatcher.results(feed.first(), self.folder):
+                if result.status_class is StatusClass.FAILED:
+                    require_files([result.job])
                 self.journal.append(result)
                 self.progress.finished(result)
                 results.append(result)
@@ -78,7 +80,7 @@ class Recorder:
                 self.progress.say(f"Trying {jobs} again, alone and with a cold cache.")
                 self.run([JobRequest(job, alone=True, cache="cold") for job in suspects])
                 gate_report = self._judge(rules)
-        except (KeyboardInterrupt, InfrastructureError, OSError):
+        except (KeyboardInterrupt, InfrastructureError, MissingFileError, OSError):
             self.engine.stop()
             self.progress.say(f"Finished results are kept. To go on: resume --run {self.folder}")
             with suppress(InfrastructureError, OSError):

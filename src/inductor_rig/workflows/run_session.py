@@ -12,6 +12,7 @@ from inductor_rig.engine.resources import Resources
 from inductor_rig.results.journal import MANIFEST, Journal, open_journal
 from inductor_rig.results.records import Job, Result
 from inductor_rig.results.runs import Plan
+from inductor_rig.results.user_files import require_files
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.moved_names import warn_of_moved_names
 from inductor_rig.stacks.provision import verify
@@ -60,6 +61,7 @@ class RunSession(ExitStack):
 
     def prepare(self, jobs: Sequence[Job]) -> None:
         """Fetch or install what these jobs need beyond their stacks."""
+        require_files(jobs)
         prepare(list(map(revealed, jobs)), self.environments, self.progress.say)
 
     def new_run(self, plan: Plan, out: Path | None, label: str) -> Recorder:

@@ -20,7 +20,7 @@ from inductor_rig.results.load import open_run
 from inductor_rig.results.records import Job, Result, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Run
-from inductor_rig.results.user_files import changed_since
+from inductor_rig.results.user_files import changed_since, require_files
 from inductor_rig.workflows.explain.experiments import ExperimentRunner
 from inductor_rig.workflows.explain.investigation import investigation_of
 from inductor_rig.workflows.explain.store import FindingStore, drafting
@@ -90,6 +90,7 @@ def _explain(
         return Explanation((), left_out)
     leaders = [group[0].job for group in groups]
     progress.say(f"Explaining {counted(sum(map(len, groups)), 'failure')} of {run.path}")
+    require_files(leaders, run.plan.files)
     for path in changed_since(run.plan.files, leaders):
         progress.say(f"{path} has changed since the run, so these are not quite the same jobs.")
     earlier = _last_passes(run, leaders, base)
