@@ -20,7 +20,7 @@ from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.secret_variables import hidden_in, require_secrets
 from inductor_rig.stacks.source.source_trees import require_unchanged_trees
 from inductor_rig.stacks.spec.schema import IPEX
-from inductor_rig.stacks.store import BYTECODE, COMPILE_CACHES, Entry, digest_of
+from inductor_rig.stacks.store import BUNDLES, BYTECODE, COMPILE_CACHES, Entry, digest_of
 from inductor_rig.stacks.verification import inventory, verify
 
 __all__ = ["adopt", "in_use", "is_built", "provide", "reopen", "verify"]
@@ -51,6 +51,8 @@ def provide(locked: LockedStack, say: Say, beside: Environment | None = None) ->
 def _exactly(locked: LockedStack, say: Say) -> Iterator[Environment]:
     """The environment of a lock to which nothing is added."""
     with ExitStack() as keep:
+        if locked.relocation.bundle:
+            keep.enter_context(Entry(BUNDLES, locked.relocation.bundle).held())
         with naming_stack(locked.name):
             folder, facts = keep.enter_context(intact_environment(locked, say))
             environment = keep.enter_context(in_use(environment_in(folder, locked, facts)))

@@ -59,24 +59,37 @@ def _release_of_triton(environment: Environment) -> str:
     return next((pin.read_text().strip() for pin in pins if pin.is_file()), "")
 
 
+def trees_of(environment: Environment) -> dict[str, Path]:
+    """The trees that this command has asked for, each by the name of the checkout that would stand for it."""
+    return {_entry_of(key).name: tree for key, tree in _found.items() if key[0] == environment.record.digest}
+
+
+def _entry_of(key: tuple[str, ...]) -> Entry:
+    return Entry(CHECKOUTS, f"{key[1]}-{digest_of(key)}")
+
+
 def _tree(
     environment: Environment, name: str, folders: Sequence[str], find_commit: Callable[[], str] = str
 ) -> Path:
     """Those folders of a component's sources, and the files above them."""
     record = environment.record
     key = (record.digest, name, *folders)
+    entry = _entry_of(key)
+    if key not in _found and entry.facts() is not None:
+        # It was made earlier, or has come with a bundle.
+        hold(entry.held())
+        if entry.facts() is not None:
+            _found[key] = entry.path / "tree"
     if key not in _found:
         locked = LockedStack.from_document(record.source).components if "components" in record.source else {}
         own = locked.get(name)
         if own and own.from_source and (own.patches or own.path):
-            entry = Entry(CHECKOUTS, f"{name}-{digest_of(key)}")
             hold(entry.ready(_patched_copy(name, own, folders, entry.name)))
             _found[key] = entry.path / "tree"
         elif commit := record.commits.get(name) or find_commit():
             repo = own.repo if own and own.repo else recipe_for(name).default_repo(record.device)
             _found[key] = hold(git.checkout(repo, commit, folders))
             if own and own.patches:
-                entry = Entry(CHECKOUTS, f"{name}-{digest_of(key)}")
                 hold(entry.ready(_with_patched_folders(name, own, _found[key], folders, entry.name)))
                 _found[key] = entry.path / "tree"
         else:

@@ -60,12 +60,9 @@ def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
         log = BuildLog.begin(f"env-{stack.digest}")
         say(f"Building the stack {stack.name} (log: {log.path})")
         python = create_venv(folder / "venv", stack.python, log)
-        assembly = _Assembly(
-            stack,
-            folder,
-            wheels,
-            Installer(python, log, (stack.indexes, stack.public_indexes), stack.untrusted),
-        )
+        fallbacks = (stack.indexes, stack.public_indexes)
+        installer = Installer(python, log, fallbacks, stack.untrusted, stack.relocation.wheels)
+        assembly = _Assembly(stack, folder, wheels, installer)
         assembly.install()
     compile_bytecode(assembly.files, log)
     distributions = inventory(python, assembly.environment.variables).distributions
@@ -88,7 +85,9 @@ def assemble(stack: LockedStack, folder: Path, say: Say) -> Facts:
 def _trees(folder: Path, stack: LockedStack) -> dict[str, Path]:
     """The working trees that it keeps. Those of torch, Triton and IPEX are large, and kept only if needed."""
     return {
-        name: Path(locked.path) if locked.path and not locked.patches else folder / CHECKOUTS / name
+        name: source_trees.bundled_tree(locked) or Path(locked.path)
+        if locked.path and not locked.patches
+        else folder / CHECKOUTS / name
         for name, locked in stack.components.items()
         if locked.from_source and (name not in RECIPES or locked.post_install or not locked.install)
     }

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inductor_rig.errors import StackError
+from inductor_rig.errors import InputError, StackError
 from inductor_rig.programs import ask
 from inductor_rig.stacks.build_log import BuildLog, Command
 from inductor_rig.stacks.install.index_config import sources_in, uv_settings
@@ -86,6 +86,8 @@ class Installer:
     """
     untrusted: bool = False
     """Whether a pull request chooses what is installed, and so whose setup.py uv runs."""
+    bundled: str = ""
+    """A bundle's folder of wheels. They are installed with no network and none of the user's settings."""
 
     def tiers(self) -> list[Indexes]:
         tiers: list[Indexes] = [()]
@@ -166,7 +168,7 @@ class Installer:
         A requirement that lists hashes gets only a file with one of them. Unless `cached`, nothing comes from
         uv's cache.
         """
-        if not requirements:
+        if not requirements or self._install_bundled(what, requirements, options, pins, without):
             return
         failures: list[str] = []
         with _files(wanted=requirements, pins=pins, excluded=without) as folder, self._cache(cached) as cache:
@@ -187,6 +189,30 @@ class Installer:
                 if _NO_SOLUTION not in output and not _OTHER_BYTES.search(output):
                     break
         raise self._not_installed(what, "\n".join(failures))
+
+    def _install_bundled(
+        self,
+        what: str,
+        requirements: Sequence[str],
+        options: Command,
+        pins: Sequence[str],
+        without: Collection[str],
+    ) -> bool:
+        """Install `requirements` from the bundle's wheels alone. False if those are not enough."""
+        if not (self.bundled and Path(self.bundled).is_dir()):
+            return False
+        variables = {name: value for name, value in uv_settings()[1].items() if not name.startswith("UV_")}
+        with _files(wanted=requirements, pins=pins, excluded=without) as folder, self._cache(False) as cache:
+            lists = ("-r", folder / "wanted", "-c", folder / "pins", "--excludes", folder / "excluded")
+            sources = ("--offline", "--no-config", "--no-index", "--find-links", self.bundled)
+            command = uv("pip", "install", "--python", self.python, "--verify-hashes", *lists, *sources)
+            code, output = self.log.transcript([*command, *cache, *options], variables)
+        if found := _OTHER_BYTES.search(output):
+            raise InputError(
+                f"{what}: the bundle's {found[1].replace('===', '==')} is not the file that was locked.",
+                "Copy the bundle again, or write it again.",
+            )
+        return not code
 
     def install_wheels(self, what: str, wheels: Sequence[Path]) -> None:
         """Install the files themselves, without what they require."""

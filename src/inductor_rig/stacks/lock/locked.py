@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from inductor_rig.credentials import redact
 from inductor_rig.errors import InputError
+from inductor_rig.results.moved_paths import with_texts
 from inductor_rig.results.runs import StackRecord
 from inductor_rig.stacks.install.variables import inherited
 from inductor_rig.stacks.lock.secret_variables import digestible, with_secrets, without_secrets
@@ -64,6 +65,8 @@ class LockedComponent:
     install: bool = True
     post_install: tuple[str, ...] = ()
     post_install_inputs: tuple[InputFiles, ...] = ()
+    bundled_tree: str = ""
+    """A bundle's copy of its sources before any patch, which stands for its repository or its path."""
 
     @property
     def from_source(self) -> bool:
@@ -74,9 +77,8 @@ class LockedComponent:
         patches = tuple(Patches("", files.sha256) for files in self.patches)
         path = self.path if self.post_install else ""
         inputs = tuple(InputFiles("", files.sha256) for files in self.post_install_inputs)
-        return replace(
-            self, wheel="", path=path, repo="", patches=patches, speed_env={}, post_install_inputs=inputs
-        )
+        placeless = replace(self, wheel="", path=path, repo="", bundled_tree="")
+        return replace(placeless, patches=patches, speed_env={}, post_install_inputs=inputs)
 
     def without_post_install(self) -> "LockedComponent":
         return replace(self, post_install=(), post_install_inputs=())
@@ -111,6 +113,20 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Relocation:
+    """Where a stack's inputs are found since it came out of a bundle, or its project was moved."""
+
+    originals: Mapping[str, str] = field(default_factory=dict)
+    """For each text of the lock in which a path was changed, the text that the digest is of."""
+    bundle: str = ""
+    """The entry of the home into which its bundle was unpacked."""
+    wheels: str = ""
+    """That bundle's folder of wheels, which is asked before any index."""
+    repacked: Mapping[str, str] = field(default_factory=dict)
+    """By the hash of a locked file, that of the wheel there which was packed from its installed files."""
+
+
+@dataclass(frozen=True)
 class LockedStack:
     name: str
     python: str
@@ -131,6 +147,7 @@ class LockedStack:
     pass_env: tuple[str, ...] = ()
     untrusted: bool = False
     """It runs a pull request's code, which inherits only the variables that are known to be harmless."""
+    relocation: Relocation = Relocation()
 
     @cached_property
     def digest(self) -> str:
@@ -154,9 +171,9 @@ class LockedStack:
 
     def _identity(self) -> dict[str, Any]:
         components = {name: component.content() for name, component in self.components.items()}
-        return replace(
-            self, name="", public_indexes=(), untrusted=False, request=None, components=components
-        )._contents()
+        bare = replace(self, name="", public_indexes=(), untrusted=False, request=None)
+        contents = replace(bare, components=components, relocation=Relocation())._contents()
+        return dict(with_texts(contents, lambda text: self.relocation.originals.get(text, text)))
 
     def inherited_variables(self) -> dict[str, str]:
         """What its builds and jobs get of this process's environment."""
@@ -179,7 +196,8 @@ class LockedStack:
     def requirement(self, package: str) -> str:
         """The line of a requirements file that only the locked files of `package` satisfy."""
         release = self.releases[package]
-        return " ".join([pin(package, release.version), *(f"--hash={digest}" for digest in release.hashes)])
+        hashes = [*release.hashes, *filter(None, map(self.relocation.repacked.get, release.hashes))]
+        return " ".join([pin(package, release.version), *(f"--hash={digest}" for digest in hashes)])
 
     def wheel_key(self, name: str) -> str:
         """Names a source component's wheel by everything that affects it, and by nothing else."""

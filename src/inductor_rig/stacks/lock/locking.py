@@ -131,6 +131,7 @@ class Locker:
             env=stack.env,
             pass_env=stack.pass_env,
             untrusted=self.held.lock.untrusted or any(map(git.is_pull_request, refs)),
+            relocation=self.held.lock.relocation,
         )
 
     def _lacks_triton(self) -> bool:

@@ -1,5 +1,6 @@
 """A component's source files, from a commit or a local working tree."""
 
+import shutil
 from pathlib import Path
 
 from inductor_rig.stacks.build_log import BuildLog
@@ -36,13 +37,21 @@ def require_unchanged_trees(stack: LockedStack) -> None:
     for name, component in stack.components.items():
         # A plain project, such as Helion, is installed as a wheel, but its harness is run from its tree.
         is_used_in_place = not component.install or not (name in RECIPES or component.patches)
-        if component.path and is_used_in_place:
+        if component.path and is_used_in_place and not bundled_tree(component):
             _require_unchanged(component)
+
+
+def bundled_tree(component: LockedComponent) -> Path | None:
+    """A bundle's copy of the component's sources, unless `clean` has removed it."""
+    tree = Path(component.bundled_tree)
+    return tree if component.bundled_tree and tree.is_dir() else None
 
 
 def materialise(name: str, component: LockedComponent, tree: Path, log: BuildLog) -> None:
     """Make `tree`, a private copy of the component's sources with its patches applied."""
-    if component.path:
+    if bundled := bundled_tree(component):
+        shutil.copytree(bundled, tree)
+    elif component.path:
         _copy(Path(component.path), tree, component, log)
     else:
         unused = set(unused_submodules(name, component.build_env)) - component.submodules.keys()

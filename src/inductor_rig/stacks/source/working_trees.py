@@ -31,7 +31,7 @@ def local_commit(root: Path) -> str:
 
 def local_digest(root: Path) -> str:
     """The hash of a working tree's files, and of whatever else they link to."""
-    files = _source_files(root)
+    files = source_files(root)
     return _digest(root, files, _links_beyond(root, files))
 
 
@@ -42,7 +42,7 @@ def has_digest(root: Path, digest: str) -> bool:
 
 def copy_tree(root: Path, tree: Path) -> None:
     """Copy the tree's files, so that each link in the copy leads to the same content."""
-    files = _source_files(root)
+    files = source_files(root)
     followed = _links_beyond(root, files)
     for path in files:
         target = tree / path.relative_to(root)
@@ -75,7 +75,7 @@ def _links_beyond(root: Path, files: Collection[Path]) -> set[Path]:
     return {link for link in links if link.resolve() not in own}
 
 
-def _source_files(root: Path) -> list[Path]:
+def source_files(root: Path) -> list[Path]:
     """The tree's files, without the runs and the baseline that the tool has written into it."""
     if not root.is_dir():
         raise MissingInputError(f"{root} is not a folder.", "Check the path.")
