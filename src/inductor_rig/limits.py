@@ -22,6 +22,10 @@ JOURNAL = 2048 * MIB
 JOURNAL_LINE = 64 * MIB
 ARCHIVED_TEXT = JSON
 """Any other text file of a run that is put into an archive."""
+BUNDLE = 64 * 1024 * MIB
+"""Packed or unpacked."""
+BUNDLED_FOLDER = 512 * MIB
+"""A folder of the project that a bundle carries only because its jobs may read it."""
 PULL_REQUEST_BODY = MIB // 4
 GITHUB_EVENT = 32 * MIB
 

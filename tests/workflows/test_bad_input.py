@@ -40,7 +40,7 @@ def nothing_was_built():
         ("accuracy --python /no/python", "no interpreter"),
         ("accuracy --harness-args=-n10", "--harness upstream"),
         ("resume --run .", "not a run"),
-        ("repro --run .", "--models is required"),
+        ("repro --run .", "is not a run"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_built(rig, arguments, message):

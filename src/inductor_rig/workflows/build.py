@@ -6,13 +6,13 @@ from pathlib import Path
 from inductor_rig.devices.discovery import select_gpus
 from inductor_rig.devices.gpus import CPU
 from inductor_rig.devices.unusable import UnusableGpuError
-from inductor_rig.errors import InputError, RigError, StackError
+from inductor_rig.errors import InputError, RigError, StackError, unknown
 from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.alone import lock_alone, with_stack_packages
 from inductor_rig.stacks.lock.locking import LockedStack, lock_matrix
 from inductor_rig.stacks.moved_names import warn_of_moved_names
-from inductor_rig.stacks.provision import provide
+from inductor_rig.stacks.provision import provide, reopen
 from inductor_rig.stacks.source.wheels import wheels_of
 from inductor_rig.stacks.spec.files import Stack, load_stacks
 from inductor_rig.stacks.spec.schema import TORCH
@@ -41,6 +41,19 @@ def build_environments(
         with provide(locked, say) as environment:
             warn_of_moved_names(environment, say)
             yield environment
+
+
+def environments_of_run(path: Path, stack: str | None, say: Say) -> Iterator[Environment]:
+    """The environment of each stack of a run or a bundle, or of the one named, built again if it is gone."""
+    from inductor_rig.workflows.resume import run_or_bundle
+
+    with run_or_bundle(path, say) as run:
+        records = {record.name: record for record in run.stacks}
+        if stack and stack not in records:
+            raise unknown("stack of the run", stack, records)
+        for name in [stack] if stack else records:
+            with reopen(records[name], say) as environment:
+                yield environment
 
 
 def build_wheels(stacks: Sequence[Stack], name: str, say: Say) -> Iterator[Path]:

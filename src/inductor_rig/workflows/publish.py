@@ -3,7 +3,9 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +25,8 @@ from inductor_rig.results.journal import stored_form
 from inductor_rig.results.merging import gaps_in, parts_of, separated
 from inductor_rig.results.records import Config, StatusClass
 from inductor_rig.results.runs import Run
-from inductor_rig.stacks.store import digest_of
+from inductor_rig.stacks.build_log import Say, quiet
+from inductor_rig.stacks.store import BUNDLES, Entry, digest_of
 from inductor_rig.suites.selection import file_safe
 
 _GIT_ADDRESS = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|.+\.git/?")
@@ -54,8 +57,13 @@ class Receipt:
     """The one that the run's own reports give. Outside files and merged runs have none."""
 
 
-def publish(run: Run, publication: Publication) -> Receipt:
-    publisher = {"v3": _publish_records, "data-js": _publish_history, "archive": _publish_archive}
+def publish(run: Run, publication: Publication, say: Say = quiet) -> Receipt:
+    publisher: dict[str, Callable[[Run, Publication], Receipt]] = {
+        "v3": _publish_records,
+        "data-js": _publish_history,
+        "archive": _publish_archive,
+        "bundle": partial(_publish_bundle, say=say),
+    }
     receipt = publisher[publication.format](run, publication)
     notes = [*receipt.notes, *_shortfalls(run, _chosen(run, publication.only))]
     return Receipt(receipt.address, notes, _recorded_verdict(run))
@@ -149,6 +157,54 @@ def _publish_archive(run: Run, publication: Publication) -> Receipt:
     return Receipt(store.address(name), notes)
 
 
+def _publish_bundle(run: Run, publication: Publication, say: Say) -> Receipt:
+    from inductor_rig.publishing.bundles import layout, packing
+    from inductor_rig.workflows.resume import stored_run
+
+    if len(parts_of(run)) > 1 or not run.is_ours:
+        raise InputError(
+            "A bundle holds one run of inductor-rig.", "Give --run one run's folder, or one shard's."
+        )
+    store, name = _place_of_bundle(run, publication)
+    # A bundle takes gigabytes, which the system's temporary folder may not have.
+    with _scratch_in_home() as scratch:
+        file = scratch / f"outgoing{layout.SUFFIX}"
+        notes = packing.pack(stored_run(parts_of(run)[0].path), file, say, publication.dry_run)
+        if not publication.dry_run:
+            _deliver(store, file, name, layout.HEADERS)
+    return Receipt(store.address(name), notes)
+
+
+def _place_of_bundle(run: Run, publication: Publication) -> tuple[Folder | Bucket, str]:
+    """Where a bundle goes, and its name there. `--to` is the file itself, unless it is a folder or S3."""
+    from inductor_rig.publishing.bundles import layout, unpacking
+
+    store = _store(publication)
+    name = _file_stem(run, publication, publication.name or run.name) + layout.SUFFIX
+    if isinstance(store, Bucket):
+        return store, store.prefix if store.prefix.endswith(layout.SUFFIX) else joined(
+            "/", store.prefix, name
+        )
+    file = store.path / name if store.path.is_dir() or publication.to.endswith("/") else store.path
+    if file.resolve().is_relative_to(run.path):
+        raise InputError(f"{file} is inside the run.", "Give --to a file outside it.")
+    if file.exists() and not (file.is_file() and (unpacking.is_bundle(file) or not file.stat().st_size)):
+        raise InputError(f"{file} exists, and is not a bundle.", "Give --to another file.")
+    return Folder(file.parent), file.name
+
+
+@contextmanager
+def _scratch_in_home() -> Iterator[Path]:
+    """An empty folder, which `clean` removes if this command is killed."""
+    entry = Entry(BUNDLES, f"draft-{digest_of(uuid.uuid4().hex)}")
+    with entry.held():
+        try:
+            entry.path.mkdir(parents=True)
+            yield entry.path
+        finally:
+            entry.erase()
+
+
 def _publish_history(run: Run, publication: Publication) -> Receipt:
     place, origin = _history_place(publication), origin_of(run, publication.origin)
     if origin.aside and not publication.include_pr:
@@ -192,10 +248,14 @@ def _send(
     with tempfile.TemporaryDirectory(prefix="inductor-rig-") as scratch:
         file = Path(scratch, "outgoing")
         write(file)
-        if isinstance(store, Bucket):
-            store.send(file, name, headers)
-        else:
-            store.send(file, name)
+        _deliver(store, file, name, headers)
+
+
+def _deliver(store: Folder | Bucket, file: Path, name: str, headers: Mapping[str, str]) -> None:
+    if isinstance(store, Bucket):
+        store.send(file, name, headers)
+    else:
+        store.send(file, name)
 
 
 def _store(publication: Publication) -> Folder | Bucket:

@@ -2,7 +2,8 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,13 +13,15 @@ from inductor_rig.engine.queue import JobRequest
 from inductor_rig.engine.resources import Resources
 from inductor_rig.errors import InfrastructureError, InputError, unknown
 from inductor_rig.locations import WORKER
+from inductor_rig.publishing.bundles.unpacking import is_bundle, open_bundle
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
 from inductor_rig.results.model_patterns import matching
-from inductor_rig.results.records import Job, on_stack
+from inductor_rig.results.records import Job, StatusClass, on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.scope import Purpose
-from inductor_rig.results.user_files import changed_since
+from inductor_rig.results.user_files import changed_since, require_files
+from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.varying import vary
@@ -32,6 +35,7 @@ from inductor_rig.workflows.gate import check_rules
 from inductor_rig.workflows.job_changes import JobChanges
 from inductor_rig.workflows.pr import comparing
 from inductor_rig.workflows.progress import Progress
+from inductor_rig.workflows.project import in_this_project
 from inductor_rig.workflows.resolve import MachineOptions, resolve
 from inductor_rig.workflows.run_dir import require_free
 from inductor_rig.workflows.run_session import RunSession
@@ -56,6 +60,10 @@ class Rerun:
 
 
 def stored_run(folder: Path) -> Run:
+    if is_bundle(folder):
+        raise InputError(
+            f"{folder} is a bundle.", "Repeat it with `repro`, and give the run that this leaves."
+        )
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a run of inductor-rig: it has no {MANIFEST}.", "Check --run.")
     run = read_run(folder)
@@ -64,17 +72,28 @@ def stored_run(folder: Path) -> Run:
             f"{run.path} ran no job, because the stack {failed.name} was not built: {failed.failure}",
             "Give the command that made it again, or name another run with --run.",
         )
-    return run
+    return in_this_project(run)
+
+
+@contextmanager
+def run_or_bundle(path: Path, say: Say) -> Iterator[Run]:
+    """The run in a folder, or in a bundle."""
+    if path.is_file():
+        with open_bundle(path, say) as run:
+            yield run
+    else:
+        yield stored_run(path)
 
 
 def resume(rerun: Rerun, progress: Progress) -> GateReport:
     folder = stored_run(rerun.folder).path
     with open_journal(folder) as journal:
-        run = read_run(folder)
+        run = in_this_project(read_run(folder))
         plan = replace(run.plan, rules=run.plan.rules.overridden_by(rerun.rules))
         check_rules(plan, plan.rules)
         left = [outcome.job for outcome in run.outcomes if not outcome.counted_attempts]
         progress.say(f"{len(left)} of {len(plan.jobs)} jobs are left in {folder}")
+        require_files(left)
         if left and (changed := changed_since(run.plan.files, plan.jobs)):
             raise InputError(
                 f"{', '.join(changed)} has changed since {folder} began, and one run tests one version.",
@@ -130,11 +149,21 @@ def chosen_jobs(run: Run, models: Sequence[str], narrowing: Mapping[str, Sequenc
     return jobs
 
 
-def repro(rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, progress: Progress) -> GateReport:
+def failures_among(run: Run, jobs: Sequence[Job]) -> list[Job]:
+    failed = {outcome.job for outcome in run.outcomes if outcome.result.status_class is StatusClass.FAILED}
+    if failed.isdisjoint(jobs):
+        which = "None of these jobs" if failed else "No job"
+        raise InputError(f"{which} of {run.path} failed.", "Name the jobs to repeat with --models.")
+    return [job for job in jobs if job in failed]
+
+
+def repro(
+    run: Run, rerun: Rerun, jobs: Sequence[Job], repeat: int, out: Path | None, progress: Progress
+) -> GateReport:
     """Repeat `jobs` in a run of their own: on their stack, or on the one that the options choose."""
     require_free(out)
-    run = stored_run(rerun.folder)
     jobs, notes = rerun.changes.applied_to(jobs)
+    require_files(jobs, run.plan.files)
     for note in notes:
         progress.say(note)
     for path in changed_since(run.plan.files, jobs):

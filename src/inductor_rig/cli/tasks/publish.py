@@ -1,7 +1,9 @@
 """The task that sends results to dashboards and storage."""
 
 import re
+import sys
 from collections.abc import Callable
+from functools import partial
 
 from inductor_rig.cli.arguments import DryRunArguments, JsonArguments, optional, required, switch
 from inductor_rig.cli.commands import command, print_json
@@ -25,8 +27,10 @@ _inner_path = _matching(r"(\w[\w .-]*/)*\w[\w.-]*\.js", "a path such as dev/benc
 
 
 class PublishArguments(ResultsArguments, DryRunArguments, JsonArguments):
-    format = required("v3, data-js or archive.", one_of("format", "v3", "data-js", "archive"))
-    to = required("A folder, s3://BUCKET/PREFIX, or a git repository.", str)
+    format = required(
+        "v3, data-js, archive or bundle.", one_of("format", "v3", "data-js", "archive", "bundle")
+    )
+    to = required("A folder, s3://BUCKET/PREFIX, a git repository, or a bundle's file.", str)
     name = optional("The series or benchmark name. Default: the suite.", str)
     commit = optional("What was tested. Default: the tested checkout's commit, else torch's.", _commit)
     repo = optional("The commit's repository, as OWNER/NAME. Default: the workflow's.", _repo)
@@ -58,7 +62,7 @@ def _refuse_other_formats_options(arguments: PublishArguments) -> None:
 
 @command
 def publish(arguments: PublishArguments) -> ExitCode:
-    """Send a run to PyTorch's benchmark database, to a data.js history, or to storage."""
+    """Send a run to PyTorch's benchmark database, a data.js history or storage, or bundle it."""
     from inductor_rig.publishing.origin import Origin
     from inductor_rig.reporting.text import one_line
     from inductor_rig.workflows import publish as workflow
@@ -85,7 +89,7 @@ def publish(arguments: PublishArguments) -> ExitCode:
         allow_incomplete=arguments.allow_incomplete,
         dry_run=arguments.dry_run,
     )
-    receipt = workflow.publish(arguments.open_run(), publication)
+    receipt = workflow.publish(arguments.open_run(), publication, partial(print, file=sys.stderr))
     if arguments.json:
         written = bool(receipt.address) and not arguments.dry_run
         print_json({"written": written, **vars(receipt)})

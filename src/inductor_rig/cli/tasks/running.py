@@ -125,7 +125,10 @@ def _begin_again(stored: "StoredCommand", folder: Path, arguments: RerunArgument
 
 
 class ReproArguments(NarrowingArguments, RerunArguments):
-    models = replace(NarrowingArguments.models, is_required=True)
+    run = RerunArguments.run.with_help("The run's folder, or a bundle. Default: reports/latest.")
+    models = NarrowingArguments.models.with_help(
+        "The models to repeat, by commas. Default: those that failed."
+    )
     repeat = optional("How many times to run each job. Default: 1.", whole_number(1))
     budget = ModelArguments.budget.with_help("Repeat only the most telling of these jobs that fit this time.")
     compile_modes = ModelArguments.compile_modes.with_help(
@@ -146,7 +149,7 @@ class ReproArguments(NarrowingArguments, RerunArguments):
 
 @command
 def repro(arguments: ReproArguments) -> ExitCode:
-    """Repeat jobs of a run exactly, alone and with a cold cache."""
+    """Repeat the failures of a run, or other jobs of it, exactly, alone and with a cold cache."""
     from inductor_rig.cli.output.progress import TerminalProgress
     from inductor_rig.results.records import ACCURACY
     from inductor_rig.workflows import resume as resume_workflow
@@ -160,16 +163,18 @@ def repro(arguments: ReproArguments) -> ExitCode:
         batch_size=arguments.batch_size,
     )
     rerun = replace(arguments.rerun(), changes=changes, budget=arguments.budget)
-    run = resume_workflow.stored_run(rerun.folder)
-    jobs = arguments.chosen_in(run)
-    if arguments.stack in [stack.name for stack in run.stacks]:
-        jobs = [job for job in jobs if job.config.stack == arguments.stack]
-        rerun = replace(rerun, machine_options=replace(rerun.machine_options, stack=None))
-    if not arguments.scenario:
-        jobs = [job for job in jobs if job.config.scenario == ACCURACY] or jobs
     progress = TerminalProgress(arguments.json)
-    gate_report = resume_workflow.repro(rerun, jobs, arguments.repeat or 1, arguments.out, progress)
-    return conclude(gate_report, arguments, arguments.json, arguments.explain, arguments.explain_limit)
+    with resume_workflow.run_or_bundle(rerun.folder, progress.say) as run:
+        jobs = arguments.chosen_in(run)
+        if arguments.stack in [stack.name for stack in run.stacks]:
+            jobs = [job for job in jobs if job.config.stack == arguments.stack]
+            rerun = replace(rerun, machine_options=replace(rerun.machine_options, stack=None))
+        if not arguments.models:
+            jobs = resume_workflow.failures_among(run, jobs)
+        elif not arguments.scenario:
+            jobs = [job for job in jobs if job.config.scenario == ACCURACY] or jobs
+        gate_report = resume_workflow.repro(run, rerun, jobs, arguments.repeat or 1, arguments.out, progress)
+        return conclude(gate_report, arguments, arguments.json, arguments.explain, arguments.explain_limit)
 
 
 def start(

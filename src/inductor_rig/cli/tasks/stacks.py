@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 from inductor_rig.cli.arguments import DryRunArguments, JsonArguments, optional, switch
 from inductor_rig.cli.commands import command, print_json
 from inductor_rig.cli.options.machine import BuiltStackArguments, MachineArguments, StackArguments
-from inductor_rig.cli.parsers import absolute_path, byte_count, comma_list, positive_number, whole_number
+from inductor_rig.cli.parsers import (
+    absolute_path,
+    byte_count,
+    comma_list,
+    positive_number,
+    run_path,
+    whole_number,
+)
 from inductor_rig.errors import ExitCode, InputError
 
 if TYPE_CHECKING:
@@ -39,18 +46,25 @@ class EnvArguments(BuiltStackArguments):
         "Default: huggingface, which `accuracy` uses.",
         comma_list,
     )
+    run = optional("Instead, the stack that this run or bundle had. Of several, --stack names one.", run_path)
 
 
 @command
 def env(arguments: EnvArguments) -> ExitCode:
     """Build a stack, or every stack of a matrix, and print the path of its interpreter."""
     from inductor_rig.stacks.description import versions_of
-    from inductor_rig.workflows.build import build_environments, choose_stacks
+    from inductor_rig.workflows.build import build_environments, choose_stacks, environments_of_run
 
-    requirements = () if arguments.requirements == ("none",) else arguments.requirements
-    for environment in build_environments(
-        choose_stacks(arguments.stack, arguments.set, _say), requirements, _say
-    ):
+    if arguments.run:
+        if given := arguments.given_among(EnvArguments.set, EnvArguments.requirements):
+            raise InputError(f"{given[0].flag} does not apply to the stack of a --run.", "Leave it out.")
+        environments = environments_of_run(arguments.run, arguments.stack, _say)
+    else:
+        requirements = () if arguments.requirements == ("none",) else arguments.requirements
+        environments = build_environments(
+            choose_stacks(arguments.stack, arguments.set, _say), requirements, _say
+        )
+    for environment in environments:
         versions = ", ".join(f"{name} {version}" for name, version in versions_of(environment.record).items())
         _say(f"{environment.record.name} is ready: {versions}")
         print(environment.python, flush=True)

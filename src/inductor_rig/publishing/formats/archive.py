@@ -80,6 +80,17 @@ def pack(members: Sequence[Member], archive: Path) -> None:
 
 
 def _add(packed: tarfile.TarFile, member: Member, scratch: Path) -> None:
+    if without_secrets(member, scratch) == member.path:
+        packed.add(member.path, member.name, recursive=False)
+        return
+    entry = packed.gettarinfo(member.path, member.name)
+    entry.type, entry.size = tarfile.REGTYPE, scratch.stat().st_size
+    with scratch.open("rb") as scrubbed:
+        packed.addfile(entry, scrubbed)
+
+
+def without_secrets(member: Member, scratch: Path) -> Path:
+    """The file to pack: `scratch`, filled with a scrubbed copy, or the member itself if it needs none."""
     path, scrubber = member.path, member.scrubber
     is_plain_file = path.is_file() and not path.is_symlink()
     if member.is_text:
@@ -91,12 +102,8 @@ def _add(packed: tarfile.TarFile, member: Member, scratch: Path) -> None:
         shutil.copyfile(path, scratch)
         scrubber.overwrite_in(scratch)
     else:
-        packed.add(path, member.name, recursive=False)
-        return
-    entry = packed.gettarinfo(path, member.name)
-    entry.type, entry.size = tarfile.REGTYPE, scratch.stat().st_size
-    with scratch.open("rb") as scrubbed:
-        packed.addfile(entry, scrubbed)
+        return path
+    return scratch
 
 
 def _copy_workbook(path: Path, scrubber: Scrubber, copy: Path) -> None:
