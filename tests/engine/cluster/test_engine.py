@@ -140,10 +140,14 @@ def test_unsafe_addresses_are_refused_before_any_connection(rig, arguments, mess
 
 def test_each_host_builds_the_stack_but_a_source_wheel_is_built_once(stand_in_stack, cluster):
     cluster.add_workers(["first", "second"], "--gpus", "none", "--jobs", "1")
+    Path("new.patch").write_text("--- /dev/null\n+++ b/torch/new.py\n@@ -0,0 +1 @@\n+A = 1\n")
 
-    done = run("nightly", *cluster.options, *stand_in_stack, "--out", "run")
+    done = run("nightly", *cluster.options, *stand_in_stack, "--set=torch.patches=*.patch", "--out", "run")
 
     assert done.returncode == 0, done.stdout + done.stderr
+    for host in ("first", "second"):
+        assert list(Path(host, "home").glob("envs/*/venv/lib/*/site-packages/torch/new.py"))
+        assert list(Path(host, "home").glob("*/sent-*/**/new.patch"))
     assert Path("builds").read_text().split() == ["widget"]
     stored = read_run(Path("run"))
     assert {each.host for each in stored.results} == {"first", "second"}

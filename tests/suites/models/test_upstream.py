@@ -13,6 +13,8 @@ import openpyxl
 import pytest
 
 from inductor_rig.results.journal import read_run
+from inductor_rig.stacks.source.git_program import redirected
+from inductor_rig.stacks.source.recipes import RECIPES
 from support.packages import (
     Repository,
     make_torch,
@@ -174,8 +176,8 @@ def harness_files():
     }
 
 
-@pytest.mark.parametrize("patched", [False, True])
-def test_the_harness_is_that_of_the_stacks_own_torch_commit(rig, patched):
+@pytest.mark.parametrize(("patched", "is_a_wheel"), [(False, False), (True, False), (True, True)])
+def test_the_harness_is_that_of_the_stacks_own_torch_commit(rig, monkeypatch, patched, is_a_wheel):
     torch = Repository(Path("pytorch").resolve())
     listing = "benchmarks/dynamo/huggingface_models_list.txt"
     commit = torch.commit(
@@ -183,11 +185,15 @@ def test_the_harness_is_that_of_the_stacks_own_torch_commit(rig, patched):
     )
     torch.commit({listing: "Later,1\n"})
     Path("mine.patch").write_text(patch(listing, "Then,1", "Patched,1"))
-    overrides = [
-        f"--set=torch.repo={torch}",
-        f"--set=torch.commit={commit}",
-        *["--set=torch.patches=mine.patch"] * patched,
-    ]
+    overrides = [f"--set=torch.repo={torch}", f"--set=torch.commit={commit}"]
+    if is_a_wheel:
+        files = torch_files("2.13.0+cpu", commit) | {"torch/extra.py": "A = 1\n"}
+        overrides = [f"--set=torch.wheel={make_wheel('own', 'torch', '2.13.0+cpu', files)}"]
+        with Path("mine.patch").open("a") as file:
+            file.write(patch("torch/extra.py", "A = 1", "A = 2"))
+        for name, value in redirected({}, RECIPES["torch"].repo, torch.path).items():
+            monkeypatch.setenv(name, value)
+    overrides += ["--set=torch.patches=mine.patch"] * patched
 
     done = rig("accuracy", "--gpus", "none", *UPSTREAM, *overrides)
 
