@@ -120,16 +120,24 @@ def test_only_the_first_line_of_each_kind_counts():
         directives_in("RUN_INDUCTOR: ,")
 
 
-def test_a_job_that_is_too_noisy_to_tell_is_incomplete(quick_world, tmp_path):
+@pytest.mark.parametrize(("breaks", "code", "rounds"), [([], 5, 10), (["Second"], 4, 3)])
+def test_a_job_that_is_too_noisy_to_tell_is_incomplete_and_does_not_hold_up_a_failure(
+    quick_world, tmp_path, breaks, code, rounds
+):
     world, counter = quick_world, tmp_path / "counter"
     # Each side gets both times in turn, in the order base, head, head, base.
     source = (
         f"with open({str(counter)!r}, 'a') as file:\n"
         "    SECONDS = (0.01, 0.04)[file.tell() // 2 % 2]\n"
         "    file.write('.')\n"
-        "BREAKS = []\n"
     )
-    base = world.widget.commit(project("widget", "1.0", {"widget.py": source}))
-    refs = ("--component", "widget", "--base-ref", base, "--head-ref", world.widget.commit())
-    done = world.run("pr", *refs, *world.options, "--models", "First")
-    assert (done.returncode, "too noisy to tell" in done.stdout) == (5, True), done.stdout
+    base, head = (
+        world.widget.commit(project("widget", "1.0", {"widget.py": f"{source}BREAKS = {broken}\n"}))
+        for broken in ([], breaks)
+    )
+    refs = ("--component", "widget", "--base-ref", base, "--head-ref", head)
+    models = ",".join(["First", *breaks])
+    done = world.run("pr", *refs, *world.options, "--models", models, "--jobs", "1", "--out", "run")
+    assert (done.returncode, "too noisy to tell" in done.stdout) == (code, True), done.stdout
+    timed = [each for each in read_run(Path("run")).outcomes if each.job.config.scenario == "performance"]
+    assert {len(each.attempts) for each in timed if each.job.model == "First"} == {rounds}

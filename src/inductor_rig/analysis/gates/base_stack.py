@@ -6,7 +6,8 @@ from dataclasses import replace
 from inductor_rig.analysis.compare import on_stacks, stack_names
 from inductor_rig.analysis.gates.earlier import EarlierResults
 from inductor_rig.analysis.gates.items import Aspect, Item, State, job_item
-from inductor_rig.analysis.gates.judge import GateReport, judge
+from inductor_rig.analysis.gates.judge import NOTHING_PASSED, GateReport, judge
+from inductor_rig.analysis.gates.measurements import TOO_NOISY
 from inductor_rig.analysis.measures import Change
 from inductor_rig.analysis.stats.timing import MEASURES, timing_change
 from inductor_rig.results.records import Metric, Outcome, Result, StatusClass, on_stack
@@ -22,11 +23,23 @@ def judge_against_base(run: Run, rules: Rules, gaps: Sequence[str] = ()) -> Gate
     report = judge(heads, rules, EarlierResults(base, gaps=tuple(gaps)))
     items = [*_base_items(base), *report.items, *_lost_jobs(run, base, heads), *_lost_metrics(base, heads)]
     items += _unmatched_stacks(base, heads)
+    if any(item.aspect is Aspect.STATUS and item.state is State.FAILED for item in items):
+        items = list(_beside_a_new_failure(items))
     if run.outcomes and not any(outcome.result.status == PASS for outcome in run.outcomes):
         items.append(
             Item(Aspect.RULE, State.NOT_JUDGED, "no job passes on either side, so nothing was compared")
         )
     return replace(report, run=with_legend(run), items=tuple(items))
+
+
+def _beside_a_new_failure(items: Sequence[Item]) -> Iterator[Item]:
+    """The items of a change that is red whatever its timings, so that a noisy one must not hide why."""
+    for item in items:
+        if item.summary == TOO_NOISY:
+            yield replace(item, state=State.HELD, summary=f"{TOO_NOISY}, and not needed for the verdict")
+        # That item would read as if nothing had passed on the base either.
+        elif item != NOTHING_PASSED:
+            yield item
 
 
 def _sides(run: Run, rules: Rules) -> tuple[Run, Run]:

@@ -152,7 +152,9 @@ def finish(recorder: Recorder, plan: Plan) -> GateReport:
         ]
         for number in range(_MOST_ROUNDS):
             done = {outcome.job: outcome for outcome in read_run(recorder.folder).outcomes}
-            unsettled = [job for job in heads if _needs_more(done[on_stack(job, BASE)], done[job], plan)]
+            pairs = {job: (done[on_stack(job, BASE)], done[job]) for job in heads}
+            is_red = any(_newly_fails(*pair) for pair in pairs.values())
+            unsettled = [job for job, pair in pairs.items() if _needs_more(*pair, plan, is_red)]
             # Base, head, head, base: a drift of the machine then weighs on both alike.
             sides = (HEAD, BASE) if number % 2 else (BASE, HEAD)
             for side in sides:
@@ -163,8 +165,12 @@ def finish(recorder: Recorder, plan: Plan) -> GateReport:
     return gate_report
 
 
-def _needs_more(base: Outcome, head: Outcome, plan: Plan) -> bool:
-    """Whether a job must be timed on both sides once more."""
+def _newly_fails(base: Outcome, head: Outcome) -> bool:
+    return (base.result.status_class, head.result.status_class) == (StatusClass.PASSED, StatusClass.FAILED)
+
+
+def _needs_more(base: Outcome, head: Outcome, plan: Plan, is_red: bool) -> bool:
+    """Whether a job must be timed on both sides once more. A red verdict does not wait for a noisy timing."""
     runs = min(len(base.counted_attempts), len(head.counted_attempts))
     if head.job.config.scenario != PERFORMANCE or runs >= _MOST_ROUNDS:
         return False
@@ -177,4 +183,7 @@ def _needs_more(base: Outcome, head: Outcome, plan: Plan) -> bool:
         return True
     limit = plan.rules.alert_threshold or SMALLEST_CHANGE
     change = timing_change(timed(base), timed(head), limit)
-    return change is not None and change.high > limit and (change.low <= limit or runs < _ROUNDS_TO_CONDEMN)
+    if change is None or change.high <= limit:
+        return False
+    looks_slower = change.low > limit
+    return runs < _ROUNDS_TO_CONDEMN if looks_slower else not is_red
