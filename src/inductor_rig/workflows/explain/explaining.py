@@ -4,13 +4,12 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from inductor_rig.analysis.explainable import by_known_cause, why_not_explainable
 from inductor_rig.analysis.gates.judge import GateReport
-from inductor_rig.analysis.own_changes import suspected_changes
 from inductor_rig.errors import InputError, RigError
 from inductor_rig.reporting.reports import write_reports
 from inductor_rig.reporting.text import counted
@@ -103,7 +102,7 @@ def _explain(
         progress.begin(leaders)
         try:
             for finding in runner.findings(investigations):
-                store.add(replace(finding, suspected=suspected_changes(run, failures[finding.job])))
+                store.add(finding)
         finally:
             progress.end()
     late = (result for group in groups for result in group if result.job not in store.findings)

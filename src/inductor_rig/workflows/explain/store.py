@@ -5,9 +5,11 @@ Experiments write their scripts in a draft folder. Those replace the earlier one
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from inductor_rig.analysis.explainable import audited_kernel
+from inductor_rig.analysis.own_changes import suspected_changes
 from inductor_rig.engine.workspace import remove
 from inductor_rig.errors import InfrastructureError, InputError
 from inductor_rig.files import locked_folder, write_atomically
@@ -63,10 +65,11 @@ class FindingStore:
         self._followers = followers
         self._say = say
         self._first_by_cause: dict[object, Finding] = {}
+        self._results = {outcome.job: outcome.result for outcome in run.outcomes}
         self.findings: dict[Job, Finding] = {}
 
     def add(self, finding: Finding) -> None:
-        followers = self._followers[finding.job]
+        finding, followers = self._with_suspects(finding), self._followers[finding.job]
         if earlier := self._better_earlier(finding):
             self._say(f"{finding.model}: less was found this time, so the earlier finding is kept.")
             self.findings[finding.job] = earlier
@@ -78,6 +81,9 @@ class FindingStore:
         else:
             self._keep(finding.sharing(first))
         self._share(first, followers)
+
+    def _with_suspects(self, finding: Finding) -> Finding:
+        return replace(finding, suspected=suspected_changes(self._run, self._results[finding.job]))
 
     def _stored(self, job: Job) -> Finding | None:
         with suppress(InputError):  # A damaged one is replaced.
@@ -113,7 +119,7 @@ class FindingStore:
         for result in followers:
             job, kernel = result.job, audited_kernel(result)
             own = Finding(job.config, job.model, result.status, result.reason, first.stage, kernel)
-            shared = own.sharing(first)
+            shared = self._with_suspects(own).sharing(first)
             self._keep(self._better_earlier(shared) or shared)
         sharers = [
             finding

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from inductor_rig.analysis.own_changes import suspected_changes
 from inductor_rig.reporting.bug_report import bug_report
 from inductor_rig.reporting.findings import project_of
-from inductor_rig.results.findings import Finding, Stage, read_finding, write_finding
+from inductor_rig.results.findings import Finding, Stage, read_finding
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.stacks.lock.locked import LockedComponent, LockedStack, Patches
 from inductor_rig.worker.explain.protocol import Evidence
+from inductor_rig.workflows.explain.store import FindingStore, drafting
 from support.reported import result
 
 FIX = (Patches("/team/fix.patch", "a" * 64),)
@@ -25,10 +25,13 @@ def stack(name, patches=(), version="2.13.0"):
 def finding_beside(base, on_base):
     """The stored finding of a wrong result on the patched stack, with the run."""
     failure = result("Bert", "fail_accuracy", "output differs", stack="head")
-    results = (failure, *([result("Bert", *on_base, stack="base")] if on_base else []))
+    follower = replace(failure, job=replace(failure.job, model="Albert"))
+    results = (failure, follower, *([result("Bert", *on_base, stack="base")] if on_base else []))
     run = Run(Path(), Plan(tuple(each.job for each in results)), results, (base, stack("head", FIX)))
     finding = Finding(failure.job.config, "Bert", failure.status, "", Stage.KERNEL, Evidence("wrong", "k"))
-    write_finding(run.path, replace(finding, suspected=suspected_changes(run, failure)))
+    with drafting(run.path, print):
+        FindingStore(run, {failure.job: [follower]}, print).add(finding)
+    assert read_finding(run.path, follower.job).suspected
     return run, read_finding(run.path, failure.job)
 
 
