@@ -52,7 +52,7 @@ def test_a_read_only_run_cannot_be_resumed(task, monkeypatch):
 
 def test_another_users_dead_lease_holds_nothing_and_a_full_folder_is_named(monkeypatch):
     table = leases.LeaseTable()
-    (leases.lease_folder() / "dead.account").write_text("{}")
+    (leases.lease_folder() / "dead.leases").write_text("{}")
     with monkeypatch.context() as patch:
         patch.setattr(Path, "unlink", failing_with(errno.EPERM))
         with table.transaction() as others:

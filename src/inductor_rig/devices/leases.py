@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filelock import lock_descriptor, unlock_descriptor
 
@@ -39,7 +40,7 @@ class Lease:
 class CommandLeases:
     """One command's entry."""
 
-    name: str = "another command"
+    name: str = ""
     leases: list[Lease] = field(default_factory=list)
     timing_cpus: dict[str, list[int]] = field(default_factory=dict)
     """By GPU. No job of any command compiles on them."""
@@ -64,7 +65,7 @@ def lease_folder() -> Path:
 class LeaseTable:
     def __init__(self) -> None:
         self._folder = lease_folder()
-        self._path = self._folder / f"{uuid.uuid4().hex}.account"
+        self._path = self._folder / f"{uuid.uuid4().hex}.leases"
         self.own = CommandLeases(name=this_command())
         try:
             # Every user's commands write here. A folder that was there already keeps its mode.
@@ -95,12 +96,12 @@ class LeaseTable:
 
     @contextmanager
     def transaction(self) -> Iterator[Sequence[CommandLeases]]:
-        """Give the other commands' accounts, and publish `own` before any of them can change."""
+        """Give the other commands' entries, and publish `own` before any of them can change."""
         with self._guarded():
-            paths = (path for path in self._folder.glob("*.account") if path != self._path)
+            paths = (path for path in self._folder.glob("*.leases") if path != self._path)
             yield [command for path in paths if (command := _live_command(path))]
             self.own.written = time.time()
-            content = json.dumps(_stored_form(self.own), default=vars).encode()
+            content = json.dumps(self.own, default=vars).encode()
             try:
                 os.ftruncate(self._file, os.pwrite(self._file, content, 0))
             except OSError as error:
@@ -126,8 +127,8 @@ class LeaseTable:
 
 
 def _live_command(path: Path) -> CommandLeases | None:
-    """The entry in an account's file. None if its command has died, and then the file is removed."""
-    # In a sticky folder, another user's dead account cannot be removed. It holds nothing all the same.
+    """The entry in a command's file. None if its command has died, and then the file is removed."""
+    # In a sticky folder, another user's dead file cannot be removed. It holds nothing all the same.
     with suppress(FileNotFoundError, PermissionError, ValueError), path.open("rb") as file:
         if not lock_descriptor(file.fileno(), blocking=False):
             return _command_from(json.load(file))
@@ -135,20 +136,7 @@ def _live_command(path: Path) -> CommandLeases | None:
     return None
 
 
-def _stored_form(command: CommandLeases) -> dict[str, object]:
-    # Commands of other releases on this host read the leases under these keys.
-    stored = vars(command).copy()
-    stored["claims"] = [
-        {"card": lease.gpu, "memory": lease.memory, "card_memory": lease.gpu_memory}
-        for lease in stored.pop("leases")
-    ]
-    return stored
-
-
-def _command_from(stored: Mapping[str, object]) -> CommandLeases:
+def _command_from(stored: Mapping[str, Any]) -> CommandLeases:
     command = CommandLeases()
-    vars(command).update(stored)
-    command.leases = [
-        Lease(lease["card"], lease["memory"], lease["card_memory"]) for lease in vars(command)["claims"]
-    ]
+    vars(command).update(stored, leases=[Lease(**lease) for lease in stored["leases"]])
     return command

@@ -57,7 +57,6 @@ class Launcher:
             compile_threads=admission.compile_threads,
             gpu_memory=max(0, admission.lease.computing - CONTEXT_MEMORY),
             machine_lock=self._lease_table.lock_files("machine"),
-            # Commands of other releases on this host lock the file of this name.
             gpu_lock=self._lease_table.lock_files(f"card-{gpu.id}"),
             timing_cpus=self._lease_table.own.timing_cpus.get(gpu.id, []),
             in_batch=batch_of(request.job) is not None and not request.checks_machine,

@@ -69,7 +69,7 @@ class SkipListedSettings(ImpossibleSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRecipe:
-    """What the worker builds a model from."""
+    """What a model is built from, as a job stores it. The worker reads all of it as a `WorkerRecipe`."""
 
     source: str
     """`file` for a user's model, or else the library that builds it."""
