@@ -9,11 +9,17 @@ from pathlib import Path
 
 class ExitCode(IntEnum):
     OK = 0
+    """Complete, and every gate holds. `summary`, `compare`, `trend` and `publish` judge nothing."""
     BAD_INPUT = 2
+    """Bad input, with its cause and remedy. Also a fault that `doctor` found."""
     GATE_FAILED = 4
+    """A gate failed. A model that crashes or times out has a verdict: it failed."""
     INCOMPLETE = 5
+    """A planned job has no verdict, a search was inconclusive, or an upload failed. It outranks 4."""
     STACK_FAILED = 6
+    """The stack could not be built or verified."""
     INTERRUPTED = 130
+    """Interrupted. `resume` goes on with the run."""
 
 
 class RigError(Exception):

@@ -39,14 +39,18 @@ def validated(record: type, key: str, value: object) -> Any:
     try:
         checked = adapter.validate_python(value, strict=True)
     except ValidationError:
-        remedy = [mark for mark in marks if isinstance(mark, str)][-1]
         shown = list(value) if isinstance(value, tuple) else value
-        raise InputError(f"{key} cannot be {shown!r:.80}.", f"Give {remedy}.") from None
+        raise InputError(f"{key} cannot be {shown!r:.80}.", f"Give {expected_value(record, key)}.") from None
     for among in (mark for mark in marks if isinstance(mark, Among)):
         for name in checked if isinstance(checked, tuple) else (checked,):
             if name not in among.known:
                 raise unknown(among.what, name, among.known)
     return checked
+
+
+def expected_value(record: type, key: str) -> str:
+    """What the field takes, in words."""
+    return [mark for mark in _field(record, key)[1] if isinstance(mark, str)][-1]
 
 
 @cache

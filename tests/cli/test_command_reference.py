@@ -10,7 +10,7 @@ PAGE = (ROOT / "docs/commands.md").read_text()
 
 def test_the_generated_tables_are_up_to_date():
     refreshed = runpy.run_path(str(ROOT / "scripts/command_reference.py"))["refreshed"]
-    assert PAGE.count("<!-- generated: ") == 3
+    assert PAGE.count("<!-- generated: ") == 10
     assert refreshed(PAGE) == PAGE, "Run: scripts/run python scripts/command_reference.py"
 
 

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 DEFAULT_EXPLAIN_LIMIT = 600.0
 
-_FIELDS = {"suite": "suites", "env": "variables", "configs": "launch_configs"}
+SELECTION_FIELDS = {"suite": "suites", "env": "variables", "configs": "launch_configs"}
 """The fields of a `Selection` that are not named as their options are."""
 
 
@@ -109,7 +109,7 @@ class SelectingArguments(DeviceArguments, group=Group.JOBS):
         rules = self.rules() if isinstance(self, RuleArguments) else Rules()
         given: dict[str, Any] = {"scenarios": scenarios, "rules": rules}
         for option in self.given_among(*self.selecting_options()):
-            given[_FIELDS.get(option.name, option.name)] = self.value_of(option)
+            given[SELECTION_FIELDS.get(option.name, option.name)] = self.value_of(option)
         return RunOptions(self.machine_options(), given, self.plan, self.out)
 
 

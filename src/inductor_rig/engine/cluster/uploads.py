@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from inductor_rig import limits
 from inductor_rig.errors import InputError
 from inductor_rig.files import MIB
 from inductor_rig.results.runs import StackRecord
@@ -14,7 +15,6 @@ from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.source.patches import files_matching
 from inductor_rig.stacks.store import CHECKOUTS, WHEELS, Entry, Facts, digest_of, file_digest
 
-_FOLDER_LIMIT = 512 * MIB
 _NOT_PATHS = ("variables", "arguments")
 
 
@@ -86,9 +86,10 @@ def users_files(path: Path) -> Upload:
     else:
         found = [path]
     files = sorted(file for file in found if file.is_file() and not _is_hidden(file.relative_to(root)))
-    if len(files) > 1 and sum(file.stat().st_size for file in files) > _FOLDER_LIMIT:
+    if len(files) > 1 and sum(file.stat().st_size for file in files) > limits.CLUSTER_FOLDER:
         raise InputError(
-            f"{root} is too large to send to other hosts.", f"Keep it below {_FOLDER_LIMIT // MIB} MiB."
+            f"{root} is too large to send to other hosts.",
+            f"Keep it below {limits.CLUSTER_FOLDER // MIB} MiB.",
         )
     return _of_files(root, files)
 

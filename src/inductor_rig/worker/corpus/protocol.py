@@ -23,6 +23,7 @@ FORMAT = 1
 INDEX_FILE = "index.json"
 OBJECTS_FOLDER = "objects"
 LARGEST_INDEX = 256 << 20
+"""A corpus's index.json."""
 CHOSEN_CONFIG, ALL_CONFIGS = "chosen", "all"
 TARGET = re.compile(r"sm_\d{2,3}|gfx\d{1,2}[\da-f]{2}")
 REGISTERS, SPILLS = "registers", "spills"
