@@ -7,6 +7,7 @@ from pathlib import Path
 from inductor_rig.analysis.gates.base_stack import judge_against_base
 from inductor_rig.analysis.gates.earlier import EarlierResults
 from inductor_rig.analysis.gates.judge import judge
+from inductor_rig.cli.output.verdict import show_gate_report
 from inductor_rig.results.load import open_run
 from inductor_rig.results.records import Config, Job, Result
 from inductor_rig.results.rules import Rules
@@ -84,3 +85,13 @@ def test_a_program_that_is_wrong_only_after_others_has_a_cause():
     run = replace(run, results=(first, replace(failure, void=True), alone))
     assert summary(judge(run, Rules())) == ("failed", {"intermittent": True})
     assert summary(judge(run, Rules(), EarlierResults(accepted(run)))) == ("passed", {"intermittent": False})
+
+
+def test_a_run_in_which_no_program_passed_says_so(capsys):
+    run = night(0, ["a"], ["a"])
+    show_gate_report(judge(run, Rules(), EarlierResults(accepted(run))))
+    last_line = capsys.readouterr().out.splitlines()[-1]
+    assert (
+        last_line
+        == "FAILED: 0 of 2 jobs passed. Why: no program passed, which accepted causes do not excuse."
+    )

@@ -36,7 +36,7 @@ from inductor_rig.results.variants import with_legend
 
 NOTHING_EARLIER = EarlierResults()
 NOTHING_PASSED = Item(Aspect.RULE, State.FAILED, "no job passed")
-NO_PROGRAM_PASSED = replace(NOTHING_PASSED, summary="one program must pass, even if every cause is accepted")
+NO_PROGRAM_PASSED = replace(NOTHING_PASSED, summary="no program passed, which accepted causes do not excuse")
 
 
 def verdict_of(exit_code: ExitCode) -> str:
