@@ -41,6 +41,12 @@ def moved_text(text: str, place: Place) -> str:
     return _PATH_WITH_SPACES.sub(moved_stretch, text)
 
 
+def paths_named_in(text: str) -> list[str]:
+    """Whatever `moved_text` would try to move. Only some of it may be a path."""
+    stretches = _PATH_WITH_SPACES.findall(text)
+    return [*([text] if text.startswith("/") else []), *stretches, *_PLAIN_PATH.findall(text)]
+
+
 def moved_settings(settings: Settings, place: Place) -> Settings:
     return settings_from(with_texts(to_json(settings), lambda text: moved_text(text, place)))
 

@@ -51,7 +51,8 @@ def in_this_project(run: Run) -> Run:
         places = (path, *(each.applied_to(path) for each in moves))
         return next((place for place in places if glob.glob(place) or _exists(place)), path)  # noqa: PTH207
 
-    run = replace(run, stacks=tuple(relocated(stack, place_of_input) for stack in run.stacks))
+    plan = replace(run.plan, project=run.plan.project and move.applied_to(run.plan.project))
+    run = replace(run, plan=plan, stacks=tuple(relocated(stack, place_of_input) for stack in run.stacks))
     if move == _NO_MOVE and all(map(_exists, named)):
         return run
     place = cache(move.if_found)

@@ -182,9 +182,8 @@ def _place_of_bundle(run: Run, publication: Publication) -> tuple[Folder | Bucke
     store = _store(publication)
     name = _file_stem(run, publication, publication.name or run.name) + layout.SUFFIX
     if isinstance(store, Bucket):
-        return store, store.prefix if store.prefix.endswith(layout.SUFFIX) else joined(
-            "/", store.prefix, name
-        )
+        is_whole_key = store.prefix.endswith(layout.SUFFIX)
+        return store, store.prefix if is_whole_key else joined("/", store.prefix, name)
     file = store.path / name if store.path.is_dir() or publication.to.endswith("/") else store.path
     if file.resolve().is_relative_to(run.path):
         raise InputError(f"{file} is inside the run.", "Give --to a file outside it.")

@@ -40,6 +40,8 @@ from inductor_rig.workflows.resolve import MachineOptions, resolve
 from inductor_rig.workflows.run_dir import require_free
 from inductor_rig.workflows.run_session import RunSession
 
+_MOST_COMMANDS_SHOWN = 10
+
 
 @dataclass(frozen=True)
 class Rerun:
@@ -187,7 +189,7 @@ def repro(
         check_rules(plan, plan.rules)
         session.add_stacks(environments)
         recorder = session.new_run(plan, out, "repro")
-        for job in plan.jobs:
+        for job in plan.jobs[:_MOST_COMMANDS_SHOWN]:
             command = _standalone(job, session.environments[job.config.stack])
             progress.say(
                 f"For a bug report, this runs {job.model} ({job.config.label}) without the tool:\n{command}"

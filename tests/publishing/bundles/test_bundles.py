@@ -53,7 +53,7 @@ def move(task, first, tmp_path, monkeypatch):
         published = task("publish", "--run", "red", "--format", "bundle", "--to", second / "red.zip")
         assert published.code == 0, published.err
         monkeypatch.chdir(second)
-        monkeypatch.setenv("INDUCTOR_RIG_HOME", str(second / "home"))
+        monkeypatch.setenv("INDUCTOR_RIG_HOME", str(tmp_path / "second home"))
         monkeypatch.setenv("UV_CACHE_DIR", str(second / "uv"))
         monkeypatch.setattr(checkouts, "_found", {})
         shutil.rmtree(first)
@@ -85,7 +85,10 @@ def test_a_red_run_fails_alike_with_every_kind_of_component_and_patch(task, move
         indexed = {{ version = "1", patches = ["{Path("patches").resolve()}/*.patch"] }}
         given = {{ wheel = "{given}", patches = ["{Path("given.patch").resolve()}"] }}
         built = {{ repo = "{repo}", commit = "main", patches = ["built:fixes/*.patch"] }}
+        [env]
+        CHECK = "{written("tools/check", "#!/bin/sh").resolve()}"
     """)
+    Path("tools/check").chmod(0o755)
     written("checks/good.py", "import os\nprint(os.environ['HF_TOKEN'])")
     written("data/wrong.txt", "[2, 3, 4]")
     written("data/notes.txt", f"My token is {SECRET}.")
@@ -93,7 +96,8 @@ def test_a_red_run_fails_alike_with_every_kind_of_component_and_patch(task, move
     written("lib/helper.py", "from pathlib import Path\nWRONG = (Path(__file__).parents[1] / 'data')")
     written(
         "checks/bad.py",
-        "import built, given, helper, indexed\nvalues = [indexed.VALUE, given.VALUE, built.VALUE]\n"
+        "import built, given, helper, indexed, os, subprocess\nsubprocess.run(os.environ['CHECK'])\n"
+        "values = [indexed.VALUE, given.VALUE, built.VALUE]\n"
         "raise SystemExit(str(values) == (helper.WRONG / 'wrong.txt').read_text())",
     )
     monkeypatch.setenv("HF_TOKEN", SECRET)

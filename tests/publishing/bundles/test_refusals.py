@@ -113,11 +113,17 @@ def test_what_cannot_travel_is_named(publish):
     )
     for named in (
         f"names {weights} by its full path",
-        "weights of org/model",
+        "weights of the hub's models",
         "credentials.json is left out",
     ):
         assert named in said
     assert not Path("b.zip").exists()
+
+
+def test_the_projects_git_settings_stay_behind(publish):
+    written(".git/config", "extraheader = AUTHORIZATION: basic c2VjcmV0")
+    said = publish(stored_run(of_file("SETTINGS = '../.git/config'")), "bundle", "b.zip", "--dry-run")
+    assert ".git/config is left out" in said
 
 
 def test_an_interpreter_of_the_users_cannot_travel(publish):

@@ -16,14 +16,12 @@ from inductor_rig.scrubbing import Scrubber, is_binary
 
 _OF_KEYS = (
     *("*.pem", "*.key", "*.p12", "id_rsa*", "id_ecdsa*", "id_ed25519*", "credentials*", "secrets*"),
-    *(".env*", "*.env", ".netrc", ".git-credentials", ".pypirc", ".npmrc", "pip.conf"),
+    *(".env*", "*.env", ".netrc", ".git-credentials", ".pypirc", ".npmrc", "pip.conf", "token", "*_tokens"),
 )
 """The names of files in which keys and passwords are kept."""
 _URL = re.compile(rb"://[^\s'\"]{1,4096}")
 _TEMPLATE = re.compile(rb"[{$<]|%s|=$")
 """What shows that a URL only has a place for a secret, which the program fills in."""
-_MARKING_OUTPUT = ("pyvenv.cfg", MANIFEST, "CACHEDIR.TAG")
-"""Files that mark their folder as an environment, a run or a cache."""
 
 
 class BundleContents:
@@ -48,16 +46,16 @@ class BundleContents:
         """Add a file that the jobs may read, unless it may hold a secret."""
         if (member := member or member_for(file)) in self.members:
             return
-        is_key = file.suffix != ".py" and any(
-            path.match(name) for path in (file, file.resolve()) for name in _OF_KEYS
-        )
-        if is_key or self._holds_secret(file):
+        has_name_of_key = any(path.match(name) for path in (file, file.resolve()) for name in _OF_KEYS)
+        if (has_name_of_key and file.suffix != ".py") or self._holds_secret(file):
             self.lacks.append(f"{file} is left out, as it may hold a secret.")
         else:
             self.members[member] = file
 
     def add_folder(self, folder: Path, is_needed: bool = True) -> None:
         """Add a folder of the user's, without hidden files. One that is not surely needed must be small."""
+        if not is_needed and _is_output(folder):
+            return
         files = list(files_in(folder))
         if not is_needed and sum(file.stat().st_size for file in files) > limits.BUNDLED_FOLDER:
             self.lacks.append(
@@ -88,6 +86,11 @@ class BundleContents:
         return any(has_credentials(os.fsdecode(url)) and not _TEMPLATE.search(url) for url in urls)
 
 
+def _is_output(folder: Path) -> bool:
+    """Whether it is an environment, a run or a cache."""
+    return any((folder / name).exists() for name in ("pyvenv.cfg", MANIFEST, "CACHEDIR.TAG"))
+
+
 def files_in(folder: Path, is_source: bool = False, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """The files below `folder`. A bundle has no links, so they are followed, but not back to one `above`."""
     if folder.resolve() in above:
@@ -97,5 +100,5 @@ def files_in(folder: Path, is_source: bool = False, above: tuple[Path, ...] = ()
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and (is_source or not any((path / name).exists() for name in _MARKING_OUTPUT)):
+        elif path.is_dir() and (is_source or not _is_output(path)):
             yield from files_in(path, is_source, (*above, folder.resolve()))

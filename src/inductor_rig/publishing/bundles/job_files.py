@@ -2,13 +2,15 @@
 
 import ast
 import os
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inductor_rig.errors import InputError
+from inductor_rig.locations import home
 from inductor_rig.publishing.bundles.contents import BundleContents
-from inductor_rig.results.moved_paths import moved_text
+from inductor_rig.results.moved_paths import paths_named_in
 from inductor_rig.results.run_secrets import WITH_ARGUMENTS
 from inductor_rig.results.runs import Run
 from inductor_rig.results.settings import (
@@ -27,6 +29,7 @@ from inductor_rig.results.user_files import (
     require_files,
     with_imports,
 )
+from inductor_rig.stacks.store import BUNDLES
 from inductor_rig.suites.models import hub, userbenchmark
 
 _OF_THE_SYSTEM = ("/bin/", "/dev/", "/etc/", "/lib", "/proc/", "/sbin/", "/sys/", "/usr/")
@@ -50,12 +53,24 @@ def add_job_files(run: Run, contents: BundleContents) -> None:
     data = {path for module in modules for path in _data_named_in(module, project, contents)}
     for settings in run.plan.settings:
         data.update(_data_of(settings, project))
-        contents.lacks += _downloads_of(settings)
+        contents.lacks += filter(None, [_download_of(settings)])
+    for stack in run.stacks:
+        data.update(_own_paths_in(stack.source.get("env", {}).values(), project))
+    # Most of what these hold, and the folders above them, has nothing to do with the jobs.
+    too_wide = (project, Path.home(), Path(tempfile.gettempdir()))
     for path in sorted(data):
-        if path.is_file():
+        if _is_hidden(path, project):
+            contents.lacks.append(f"{path} is left out, as it is hidden.")
+        elif path.is_file():
             contents.offer(path)
-        elif path.is_dir() and not project.is_relative_to(path):
+        elif path.is_dir() and not any(folder.is_relative_to(path) for folder in too_wide):
             contents.add_folder(path, is_needed=False)
+
+
+def _is_hidden(path: Path, project: Path) -> bool:
+    """Whether it is, or is in, something like the project's `.git`, whose settings may hold a token."""
+    parts = path.relative_to(project).parts if path.is_relative_to(project) else [path.name]
+    return any(part.startswith(".") for part in parts) and not path.is_relative_to(home() / BUNDLES)
 
 
 def _modules_of(run: Run, contents: BundleContents) -> list[Path]:
@@ -93,50 +108,47 @@ def _pytest_settings(settings: Settings) -> Sequence[str]:
 
 
 def _data_of(settings: Settings, project: Path) -> list[Path]:
-    """A test file's folder, and what a job's variables and arguments name inside the project."""
-    named = []
-
-    def noted(path: str) -> str:
-        named.append(Path(path))
-        return path
-
+    """A test file's folder, and what a job's variables and arguments name."""
     arguments = settings.arguments if isinstance(settings, WITH_ARGUMENTS) else ()
-    for text in (*settings.variables.values(), *arguments):
-        moved_text(text, noted)
     files = [file for file in named_files(settings) if Path(file).name != "conftest.py"]
     of_tests = [Path(file).parent for file in files] if _pytest_root(settings) else []
-    return [*of_tests, *(path for path in named if path.is_relative_to(project) and os.path.exists(path))]  # noqa: PTH110
+    return [*of_tests, *_own_paths_in([*settings.variables.values(), *arguments], project)]
+
+
+def _own_paths_in(texts: Iterable[str], project: Path) -> list[Path]:
+    paths = [Path(path) for text in texts for path in paths_named_in(text) if os.path.exists(path)]  # noqa: PTH110
+    return [path for path in paths if _is_own(path, project)]
+
+
+def _is_own(path: Path, project: Path) -> bool:
+    """Whether it is in the project, or in that of the bundle which the run was repeated from."""
+    return path.is_relative_to(project) or path.is_relative_to(home() / BUNDLES)
 
 
 def _data_named_in(module: Path, project: Path, contents: BundleContents) -> Iterator[Path]:
-    """What the module's strings name beside it, or in a folder of the project above it."""
-    above = [folder for folder in module.parents[1:] if folder.is_relative_to(project)]
-    for node in nodes_of(module):
-        if not (isinstance(node, ast.Constant) and isinstance(text := node.value, str)):
-            continue
+    """The module's folder if it looks there, and what its strings name there or in the project above."""
+    above = [folder for folder in module.parents[1:] if _is_own(folder, project)]
+    nodes = nodes_of(module)
+    if any(isinstance(node, ast.Name) and node.id == "__file__" for node in nodes):
+        yield module.parent
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    for text in sorted(texts):
         if text.startswith("/"):
             if os.path.isfile(text) and not text.startswith(_OF_THE_SYSTEM):  # noqa: PTH113
                 contents.lacks.append(f"{module} names {text} by its full path, so the host must have that.")
             continue
         for folder in (module.parent, *above):
             path = Path(os.path.normpath(folder / text))
-            is_own = path.is_relative_to(project) or path.is_relative_to(module.parent)
-            if is_own and os.path.exists(path) and not module.is_relative_to(path):  # noqa: PTH110
+            is_near = _is_own(path, project) or path.is_relative_to(module.parent)
+            if is_near and os.path.exists(path) and not module.is_relative_to(path):  # noqa: PTH110
                 yield path
 
 
-def _downloads_of(settings: Settings) -> list[str]:
-    """What a job downloads when it runs, as sentences."""
-    if (
-        isinstance(settings, ModelSettings)
-        and settings.recipe.source == hub.SUITE
-        and not named_folder(settings)
-    ):
-        return [
-            f"The weights of {settings.recipe.row.get('name')} stay on the hub, so its jobs need the network."
-        ]
+def _download_of(settings: Settings) -> str:
+    """A sentence on what a job downloads when it runs, if anything."""
+    is_from_hub = isinstance(settings, ModelSettings) and settings.recipe.source == hub.SUITE
+    if is_from_hub and not named_folder(settings):
+        return "The weights of the hub's models are left out, so their jobs need the network."
     if isinstance(settings, UpstreamSettings) or settings.harness == userbenchmark.SUITE:
-        return [
-            f"The jobs of the {settings.harness} harness download their models, so they need the network."
-        ]
-    return []
+        return f"The jobs of the {settings.harness} harness download their models, so they need the network."
+    return ""
