@@ -181,3 +181,13 @@ def test_the_report_has_the_short_script_whole_and_no_path_of_this_host(tmp_path
     assert [word for word in ("/home", "/tmp", "ann ", "_ann", "lee") if word in report] == []
     kept = ('"torch/fx/graph.py"', "g++ kernel.cpp", "-o a/b", "https://pytorch.org/docs/x", "| mine.py:13 |")
     assert [part for part in kept if part not in report] == []
+
+
+def test_in_a_matrix_a_finding_names_its_stack_and_explain_takes_one(views, task):
+    old, failure = replace(CONFIG, stack="old"), failed("DeiT")
+    results = [replace(failure, job=replace(failure.job, config=old)), result("DeiT", stack="new")]
+    screen, summary, _ = views(results, [replace(finding("DeiT"), config=old)])
+    assert f"{CONFIG.label} on old: fail_accuracy" in screen and "on old: fail" in summary
+    assert "nothing to explain" in task("explain", "--run", "run", "--stack", "new").out
+    unknown = task("explain", "--run", "run", "--stack", "newer")
+    assert (unknown.code, "Did you mean new?" in unknown.err) == (2, True)

@@ -37,5 +37,6 @@ def _verdict(summary: Summary) -> Paragraph:
         wordings.append(f"{summary.headline}. Why: {worst}.")
     if summary.is_failing_by_count:
         wordings.append(f"{summary.headline}.")
-    wordings.append(textwrap.shorten(f"{summary.passes}. Why: {worst}.", room, placeholder=" …"))
+    briefest = f"{summary.passes}. Why: {worst}."
+    wordings.append(textwrap.shorten(briefest, room, placeholder=" …", break_on_hyphens=False))
     return Paragraph(next(text for text in wordings if len(text) <= room), lead)
