@@ -31,7 +31,7 @@ BY_TASK = {
     "explain": ("--run reports/tuesday", "--run reports/tuesday --base reports/monday"),
     "bisect": (
         "--good reports/monday --bad reports/tuesday",
-        "--component torch --good 2.13.0 --bad 2.15.0.dev20261201 --repo ~/pytorch --models resnet50",
+        "--component torch --good 2.13.0 --bad 2.14.1 --repo ~/pytorch --models T5Small",
         "--component triton --good v3.4.0 --bad main --reproducer repro.py",
     ),
     "unit-tests": ("--suite tests --skip-list skips.txt", "--suite opinfo -k softmax"),

@@ -106,7 +106,7 @@ def test_masks_gaps_counters_and_dropped_casts_pass(on_torch):
     done = on_torch("accuracy", "--suite", RIGHT / "awkward.py", *FLOAT32, "--modes", "inference")
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "HalfRoundTrip (1 job): The model casts to bfloat16" in done.stdout
+    assert "HalfRoundTrip (1 job): The model casts to bfloat16" in " ".join(done.stdout.split())
 
 
 @pytest.mark.heavy

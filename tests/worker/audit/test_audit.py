@@ -46,7 +46,7 @@ def test_where_the_audit_cannot_run_the_result_says_so(on_torch):
         "state": "unavailable",
         "reason": "the backend is not Inductor",
     }
-    assert (done.returncode, "the backend is not Inductor" in done.stdout) == (0, True)
+    assert (done.returncode, "the backend is not Inductor" in " ".join(done.stdout.split())) == (0, True)
 
 
 def under_refactorings(on_torch, *models, dtype="bfloat16"):

@@ -138,6 +138,8 @@ def test_a_job_that_is_too_noisy_to_tell_is_incomplete_and_does_not_hold_up_a_fa
     refs = ("--component", "widget", "--base-ref", base, "--head-ref", head)
     models = ",".join(["First", *breaks])
     done = world.run("pr", *refs, *world.options, "--models", models, "--jobs", "1", "--out", "run")
-    assert (done.returncode, "too noisy to tell" in done.stdout) == (code, True), done.stdout
+    assert (done.returncode, "too noisy to tell" in " ".join(done.stdout.split())) == (code, True), (
+        done.stdout
+    )
     timed = [each for each in read_run(Path("run")).outcomes if each.job.config.scenario == "performance"]
     assert {len(each.attempts) for each in timed if each.job.model == "First"} == {rounds}
