@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +18,8 @@ from markdown_it import MarkdownIt
 from inductor_rig import __version__
 from inductor_rig.cli.program import namespace
 from inductor_rig.errors import InputError
+from inductor_rig.stacks.spec.files import load_stacks
+from inductor_rig.suites import plans
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -88,6 +91,23 @@ def test_the_first_week_shows_the_example_files_as_they_are():
 
 def test_the_skip_list_is_shown_as_it_is():
     assert (EXAMPLE / "skips.txt").read_text() in (ROOT / "docs/finding-faults.md").read_text()
+
+
+def test_every_stack_file_and_plan_that_is_shown_loads():
+    # The operators in files.md are tested with the fuzzer.
+    pages = [page for page in WRITTEN_PAGES if page.name not in ("files.md", "first-week.md")]
+    texts = [token.content for page in pages for token in parse(page) if token.info == "toml"]
+    Path("rms.py").touch()
+    assert texts
+    for text in texts:
+        tables = tomllib.loads(text)
+        if "components" in tables:
+            Path("mine.toml").write_text(text)
+            assert load_stacks("mine.toml")
+        else:
+            Path("plans.toml").write_text(text)
+            [name] = tables
+            assert plans.select(name, "cuda", {"scenarios": ("accuracy",)}).plan == name
 
 
 def test_the_manual_can_be_read_in_an_evening():
