@@ -78,6 +78,21 @@ def test_paths_stay_relative_to_the_file_that_wrote_them_and_a_name_is_first_loo
     assert heir.components == {"triton": Component(path=f"{here}/shared/tree", patches=patches)}
 
 
+def test_another_version_keeps_the_parents_patch_and_an_inherited_wheel_stays_beside_the_parent():
+    Path("shared").mkdir()
+    Path("shared/base.toml").write_text(
+        'components.torch = { version = "2.12.0", patches = ["a.patch"] }\ncomponents.triton.wheel = "t.whl"'
+    )
+
+    heir = loaded('extends = "../shared/base.toml"\ncomponents.torch.version = "2.13.0"')
+
+    shared = Path("shared").resolve()
+    assert heir.components == {
+        "torch": Component(version="2.13.0", patches=(f"{shared}/a.patch",)),
+        "triton": Component(wheel=f"{shared}/t.whl"),
+    }
+
+
 def test_a_matrix_is_inherited_and_its_members_are_found_by_id():
     stack_file('components.torch.version = ["2.12.0", "2.13.0"]', "base")
     stack_file('extends = "base"\ndevice = "cuda"')
