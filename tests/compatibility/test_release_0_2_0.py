@@ -13,7 +13,6 @@ host `host`.
 """
 
 import json
-import shutil
 import subprocess
 from datetime import date
 from pathlib import Path
@@ -31,6 +30,7 @@ from inductor_rig.stacks.spec.files import load_stacks
 from inductor_rig.suites import plans
 from inductor_rig.worker.protocol import to_json
 from inductor_rig.workflows.bisect.state import begun, read_search
+from support.compatibility import copy_project, lost
 from support.runs import statuses_by
 
 STORED = Path(__file__).with_name("release-0.2.0")
@@ -42,25 +42,13 @@ STATUSES = {"Steady": "pass", "Miscompiled": "fail_accuracy"}
 
 @pytest.fixture(autouse=True)
 def project(tmp_path):
-    """A copy in the current folder, which its paths now name."""
-    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
-    for path in tmp_path.rglob("*.json"):
-        path.write_text(path.read_text().replace('"/project/', f'"{tmp_path}/'))
+    copy_project(STORED, tmp_path)
 
 
 @pytest.fixture
 def widget():
     subprocess.run(["git", "init", "-q", "-b", "main", "widget"], check=True)
     subprocess.run(["git", "-C", "widget", "fast-import", "--quiet"], input=WIDGET.read_bytes(), check=True)
-
-
-def lost(stored, read, place=""):
-    """The places in `stored` that `read` lacks or has changed. It may have more."""
-    if isinstance(stored, dict) and isinstance(read, dict):
-        return [gap for key in stored for gap in lost(stored[key], read.get(key, ...), f"{place}/{key}")]
-    if isinstance(stored, list) and isinstance(read, list) and len(stored) == len(read):
-        return [gap for pair in zip(stored, read, strict=True) for gap in lost(*pair, f"{place}[]")]
-    return [] if stored == read else [place]
 
 
 @pytest.mark.parametrize(
