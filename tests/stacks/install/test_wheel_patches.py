@@ -9,9 +9,10 @@ from inductor_rig.stacks.description import modifications_of
 from inductor_rig.stacks.lock.varying import with_patches
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.spec.files import load_stacks
-from support.packages import Repository, evaluate, locked, make_wheel, patch, stack_file
+from support.packages import Repository, evaluate, locked, make_wheel, patch, stack_file, torch_files
 
 CORE = "widget/core.py"
+DATA = {"widget/table.json": "[]\n", "widget/testing/__init__.py": "B = 1\n"}
 PATCHED = '[components.widget]\nversion = "1"\npatches = ["../fix.patch"]'
 
 
@@ -21,6 +22,7 @@ def wheel(links):
         "widget/__init__.py": "from widget.core import *\n",
         CORE: "VALUE = 1\n",
         "widget/old.py": "A = 1\n",
+        **DATA,
     }
     return make_wheel(links, "widget", "1", files)
 
@@ -49,8 +51,10 @@ def test_the_stack_follows_the_patchs_content_and_others_are_untouched(wheel, is
 def test_a_real_diff_adds_renames_and_deletes_and_the_rest_is_named():
     repo = Repository("repo")
     repo.commit(
-        {CORE: "VALUE = 1\n", "widget/old.py": "A = 1\n", "test/test_it.py": "1\n", "setup.py": "1\n"}
+        {CORE: "VALUE = 1\n", "widget/old.py": "A = 1\n", "test/test_it.py": "1\n", "setup.py": "1\n"} | DATA
     )
+    repo.git("mv", "widget/table.json", "widget/moved.json")
+    repo.git("mv", "widget/testing/__init__.py", "test/common.py")
     repo.git("mv", "widget/old.py", "widget/new name.py")
     changes = {CORE: "from widget.more.deep import VALUE\n", "widget/more/deep.py": "VALUE = 'é'\n"}
     repo.commit(changes | {"test/test_it.py": "2\n", "test/kernel.cpp": "2\n", "setup.py": "2\n"})
@@ -62,8 +66,9 @@ def test_a_real_diff_adds_renames_and_deletes_and_the_rest_is_named():
         package = Path(evaluate(environment, "widget", "__file__")).parent
         described = modifications_of(environment.record)
 
-    assert sorted(file.name for file in package.glob("*.py")) == ["__init__.py", "core.py", "new name.py"]
-    left_out = "setup.py, test/kernel.cpp, test/test_it.py"
+    names = {file.name for file in package.iterdir()} - {"__pycache__"}
+    assert names == {"__init__.py", "core.py", "more", "moved.json", "new name.py"}
+    left_out = "setup.py, test/common.py, test/kernel.cpp, test/test_it.py"
     assert "fix.patch" in described["widget patches"]
     assert described["widget patches leave out"] == left_out
     assert any(left_out in line for line in said)
@@ -95,6 +100,7 @@ def test_a_patch_applies_however_it_was_saved(save):
         ("widget", "widget/kernel.cu"),
         ("widget", "CMakeLists.txt"),
         ("torch", "torch/csrc/inductor/aoti_runtime/model.h"),
+        ("torch", "torch/headeronly/macros/cmake_macros.h.in"),
         ("torch", "aten/src/ATen/native/native_functions.yaml"),
         ("torch", "tools/autograd/derivatives.yaml"),
         ("triton", "third_party/nvidia/lib/TritonNVIDIAGPUToLLVM/DotOpToLLVM.cpp"),
@@ -117,6 +123,9 @@ def test_a_change_to_compiled_code_is_refused_before_anything_is_installed(links
         (patch("widget/../../outside.py", "a", "b"), "change no file of its wheel"),
         (patch(CORE, "VALUE = 7", "VALUE = 2"), "does not apply"),
         (patch(CORE, "VALUE = 1", "VALUE = 2") + patch("widget/newer.py", "a", "b"), "does not apply"),
+        (patch(CORE, "VALUE = 1", "VALUE = 2") + patch("widget/mm.py.jinja", "a", "b"), "does not apply"),
+        (patch(CORE, "VALUE = 1", "VALUE = 2") + "+VALUE = 3\n", "more lines than it says"),
+        (f"--- a/{CORE}\n+++ b/{CORE}\n@@ -1,0 +2 @@\n+VALUE = 2\n", "no context"),
         ("Not a patch at all\n", "not a patch"),
         ("", "not a patch"),
     ],
@@ -125,6 +134,20 @@ def test_a_patch_that_would_not_take_full_effect_gives_no_stack(text, message):
     Path("fix.patch").write_text(text)
     with pytest.raises((InputError, StackError), match=message):
         value_in(locked(PATCHED))
+
+
+def test_the_cpp_that_inductor_compiles_at_run_time_is_patched(links):
+    prefix, interface = "csrc/inductor/cpp_prefix.h", "_inductor/codegen/aoti_runtime/interface.cpp"
+    files = {f"torch/include/torch/{prefix}": "#if 1\nold\n#endif\n", f"torch/{interface}": "old\n"}
+    make_wheel(links, "torch", "1+cpu", files | torch_files("1+cpu"))
+    Path("fix.patch").write_text(
+        "".join(patch(f"torch/{path}", "old", "new") for path in (prefix, interface))
+    )
+
+    with provide(locked(PATCHED.replace("widget", "torch")), print) as environment:
+        site = Path(evaluate(environment, "torch", "__file__")).parents[1]
+
+    assert [(site / path).read_text() for path in files] == ["#if 1\nnew\n#endif\n", "new\n"]
 
 
 def test_tritons_repository_is_mapped_onto_its_wheel_even_where_another_package_brings_it(links):

@@ -9,12 +9,14 @@ from inductor_rig.stacks.source.recipes import recipe_for
 from inductor_rig.stacks.spec.requirements import name_of
 
 _COMPILED = re.compile(
-    r".*(\.(c|cc|cpp|cxx|h|hh|hpp|inc|cu|cuh|hip|m|mm|metal|s|td|ll|rs|f|f90|pyx|pxd|cmake)|CMakeLists\.txt)",
+    r".*(\.(c|cc|cpp|cxx|h|hh|hpp|inc|cu|cuh|hip|m|mm|metal|s|td|ll|rs|f|f90|pyx|pxd|pxi|sycl|cmake)"
+    r"|CMakeLists\.txt)(\.in)?",
     re.IGNORECASE,
 )
 _NOT_THE_PRODUCT = re.compile(
     r"(.*/)?(tests?|unittest|benchmarks?|docs?|examples?|tutorials?)/.*|\..*|.*\.(md|rst)"
 )
+_CODE = (".py", ".jinja", ".c", ".cpp", ".h")
 _PACKAGE_FOLDERS = ("", "src/", "python/")
 """Where a repository keeps its import packages."""
 
@@ -22,7 +24,7 @@ _PACKAGE_FOLDERS = ("", "src/", "python/")
 def is_compiled(component: str, path: str) -> bool:
     """Whether the repository's file goes into the component's compiled code."""
     recipe = recipe_for(component)
-    if _NOT_THE_PRODUCT.fullmatch(path):
+    if _NOT_THE_PRODUCT.fullmatch(path) or re.fullmatch(recipe.run_time_sources, path):
         return False
     return bool(_COMPILED.fullmatch(path) or re.match(recipe.compiled_paths or "$", path))
 
@@ -52,9 +54,9 @@ class WheelLayout:
         inside = self._in_site_packages(path)
         if inside is None:
             return None
-        # A module that this wheel lacks is not passed over: the patch is then for another version.
-        is_module = path.endswith(".py") and not _NOT_THE_PRODUCT.fullmatch(path)
-        return self.site / inside if is_new or is_module or (self.site / inside).is_file() else None
+        # Code that this wheel lacks is not passed over: the patch is then for another version.
+        is_code = path.endswith(_CODE) and not _NOT_THE_PRODUCT.fullmatch(path)
+        return self.site / inside if is_new or is_code or (self.site / inside).is_file() else None
 
     def _in_site_packages(self, path: str) -> str | None:
         if ".." in PurePosixPath(path).parts:

@@ -2,9 +2,11 @@
 
 import base64
 import csv
+import os
 import shutil
 import tempfile
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from inductor_rig.errors import InputError, first_few
@@ -52,13 +54,21 @@ def _apply(
     name: str, patch: Patch, installed: dict[str, Path], left_out: Collection[str], log: BuildLog
 ) -> None:
     """Apply it to copies that are laid out as in the repository, and put those in place of the files."""
+    # git knows a renamed file by its new name. One that leaves the wheel must go all the same.
+    leaving = {new for old, new in patch.renames().items() if old in installed}
+    # torch's build wraps each header that it installs in an #if.
+    has_header = any(path.endswith(".h") for path in installed)
     with tempfile.TemporaryDirectory(prefix="inductor-rig-") as folder:
         tree = Path(folder)
         for path, place in installed.items():
             _move(place, tree / path)
-        patch.apply(name, tree, log, left_out)
+        patch.apply(name, tree, log, {*left_out} - leaving, wrapped=has_header)
         for path, place in installed.items():
             _move(tree / path, place)
+    for place in installed.values():
+        # The empty folder of a deleted package could still be imported.
+        with suppress(OSError):
+            os.removedirs(place.parent)
 
 
 def _move(source: Path, target: Path) -> None:

@@ -20,6 +20,12 @@ from inductor_rig.stacks.source import git, git_program
 from inductor_rig.stacks.store import MissingInputError, changed_input
 
 _SUBMODULE = re.compile(rb"(?m)^\+\+\+ \S+\n@@ .*\n(-Subproject commit \w+\n)?\+Subproject commit ")
+_RENAME = re.compile(rb"(?m)^rename from (.+)\nrename to (.+)$")
+_HUNK = re.compile(
+    rb"(?m)^(?P<header>@@ -(?P<start>\d{1,9})(,(?P<old>\d{1,9}))? \+\d+(,(?P<new>\d{1,9}))? @@).*\n"
+    rb"(?P<lines>(?:(?!--- |-- \r?$)[-+ \\].*\n|\n)*+)"
+)
+"""Its lines end at the next file's header, or at the signature of `git format-patch`."""
 
 
 @dataclass(frozen=True)
@@ -40,15 +46,27 @@ class Patch:
         return sorted({entry.split("\t", 2)[2] for entry in entries})
 
     def new_paths(self) -> set[str]:
-        """The files that it creates."""
+        """The files that it creates, also by renaming."""
         created = (re.fullmatch(r" create (?:mode \d+ )?(.+)", line) for line in self._ask_git("--summary"))
-        return {found[1] for found in created if found}
+        return {found[1] for found in created if found} | set(self.renames().values())
 
-    def apply(self, component: str, tree: Path, log: BuildLog, left_out: Collection[str] = ()) -> None:
-        """Apply it in `tree`, which need be no repository, but for the files in `left_out`."""
-        excluded = ["--exclude=" + re.sub(r"([\\*?[])", r"\\\1", path) for path in left_out]
+    def renames(self) -> dict[str, str]:
+        """The new name of each file that it renames."""
+        return {os.fsdecode(old): os.fsdecode(new) for old, new in _RENAME.findall(self._as_git_wrote_it())}
+
+    def apply(
+        self, component: str, tree: Path, log: BuildLog, left_out: Collection[str] = (), wrapped: bool = False
+    ) -> None:
+        """Apply it in `tree`, which need be no repository, but for the files in `left_out`.
+
+        With `wrapped`, a file may have further lines before and after those that it has in the repository.
+        """
+        options = ["--exclude=" + re.sub(r"([\\*?[])", r"\\\1", path) for path in left_out]
+        if wrapped:
+            # Otherwise git holds a hunk at the start or the end of a file to that place.
+            options.append("--unidiff-zero")
         with self._for_git() as (_, arguments):
-            command = git_program.command(*arguments, "--verbose", "--whitespace=nowarn", *excluded)
+            command = git_program.command(*arguments, "--verbose", "--whitespace=nowarn", *options)
             if log.attempt(command, _confined_to(tree), tree):
                 remedy = "Update it, or leave it out."
                 raise log.error(f"{component}: the patch {self.name} does not apply.", remedy)
@@ -69,6 +87,12 @@ class Patch:
     def _for_git(self) -> Iterator[tuple[Path, list[str]]]:
         """A folder that holds the patch, and the arguments with which git reads it."""
         content = self._as_git_wrote_it()
+        for hunk in _HUNK.finditer(content):
+            if flaw := _flaw_of(hunk):
+                raise InputError(
+                    f"{self.name}: the hunk {hunk['header'].decode()} {flaw}.",
+                    "Edit the files and not the patch, and make it again with `git diff -U3`.",
+                )
         has_no_prefixes = re.search(rb"(?m)^diff --git (\S+) \1$", content)
         with tempfile.TemporaryDirectory(prefix="inductor-rig-") as folder:
             (file := Path(folder, "patch")).write_bytes(content)
@@ -81,6 +105,17 @@ class Patch:
         if not re.search(rb"(?m)^\+\+\+ .*[^\r\n]$", content) or content.startswith(b"\xef\xbb\xbf"):
             content = decoded(content, self.name).encode()
         return content if content.endswith(b"\n") else content + b"\n"
+
+
+def _flaw_of(hunk: re.Match[bytes]) -> str:
+    """Why git would apply the hunk wrongly without a word, if it would."""
+    old, new = (int(hunk[count] or 1) for count in ("old", "new"))
+    if old == 0 and int(hunk["start"]) > 0:
+        return "has no context, so git would add its lines at the end of the file"
+    signs = b"".join(line[:1] or b" " for line in hunk["lines"].split(b"\n")).replace(b"\\", b"").rstrip()
+    if len(signs) - signs.count(b"+") > old or len(signs) - signs.count(b"-") > new:
+        return "has more lines than it says, so git would drop the last"
+    return ""
 
 
 def lock_patches(pattern: str, repo: str = "", commit: str = "") -> Patches:

@@ -63,8 +63,10 @@ class Recipe:
     """By device, the variables that the build gets."""
     compiled_paths: str = ""
     """A pattern for the start of the paths that go into compiled code, whatever their language."""
+    run_time_sources: str = ""
+    """A pattern for the C and C++ files that are shipped as they are, and compiled only when a job runs."""
     moved_paths: tuple[tuple[str, str], ...] = ()
-    """Patterns for the folders that have another place in the wheel, each with that place."""
+    """Patterns for the paths that have another place in the wheel, each with that place."""
 
     def default_repo(self, device: str) -> str:
         return self.forks.get(device, TritonBuild()).repo or self.repo
@@ -113,6 +115,8 @@ RECIPES = {
         variables={device: _torch_for(device) for device in DEVICES},
         # torchgen and tools/autograd are Python and YAML, from which the build generates C++.
         compiled_paths=r"(aten|c10|caffe2|cmake|third_party|torch/csrc|torchgen|tools/autograd)/",
+        run_time_sources=r"torch/_inductor/.*|torch/csrc/inductor/cpp_prefix\.h",
+        moved_paths=((r"torch/csrc/", "torch/include/torch/csrc/"),),
     ),
     TRITON: Recipe(
         repo="https://github.com/triton-lang/triton.git",
@@ -121,6 +125,7 @@ RECIPES = {
         requirement_files=("python/requirements.txt",),
         shaping_variables=_TRITON_VARIABLES,
         compiled_paths=r"(lib|include|cmake|third_party/\w+/(lib|include))/",
+        run_time_sources=r"third_party/\w+/backend/\w+\.c",
         moved_paths=(
             (r"third_party/(\w+)/backend/", r"triton/backends/\1/"),
             (r"third_party/\w+/(language|tools)/", r"triton/\1/extra/"),
