@@ -68,6 +68,7 @@ def _with_components(stack: LockedStack, donor: LockedStack, names: Collection[s
         components=components,
         packages=_swapped(stack.packages, donor.packages, distributions),
         hashes=_swapped(stack.hashes, donor.hashes, distributions),
+        public_indexes=tuple(dict.fromkeys([*stack.public_indexes, *donor.public_indexes])),
         request=replace(request_of(stack), components=asked),
         untrusted=stack.untrusted or donor.untrusted,
     )
