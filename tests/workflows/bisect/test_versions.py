@@ -127,7 +127,7 @@ class Torch(Repository):
 
     def idle(self):
         count = self.git("rev-list", "--count", "HEAD")
-        self.commit({"torch/other.py": f"# {count}\n", "test/test_other.py": f"# {count}\n"})
+        self.commit({"torch/other.py": f"# {count}\n", "torch/unshipped/script.py": f"# {count}\n"})
 
     def nightly(self, day):
         """Publish a wheel as PyTorch does, from a commit of the branch `nightly` that copies `main`."""
@@ -143,6 +143,7 @@ class Torch(Repository):
 
 def test_with_a_repository_the_search_goes_on_to_the_commit_with_no_build(world):
     torch = Torch()
+    torch.idle()
     good = torch.nightly(1)
     torch.idle()
     torch.commit({"torch/csrc/ops.cpp": f"{SOUND}# Faster\n"})
@@ -155,6 +156,21 @@ def test_with_a_repository_the_search_goes_on_to_the_commit_with_no_build(world)
 
     assert (done.returncode, world.builds()) == (0, []), done.stderr
     assert f"The commit is torch {culprit}: Fuse" in done.stdout
+
+
+def test_the_answer_names_the_stacks_own_patch_and_a_clone_that_is_out_of_date(world):
+    torch = Torch()
+    good = torch.nightly(1)
+    torch.git("clone", ".", "../stale")
+    torch.commit({"torch/csrc/ops.cpp": BROKEN})
+    Path("ours.patch").write_text("--- /dev/null\n+++ b/torch/ours.py\n@@ -0,0 +1 @@\n+A = 1\n")
+    options = ("--repo", "stale", "--set", "torch.patches=ours.patch")
+
+    done = world.run(*search(world, good, torch.nightly(2), *options, component="torch"))
+
+    assert "only with the stack's own torch patches: ours.patch" in done.stdout, done.stderr
+    assert "lacks the wheels' commits" in done.stdout
+    assert f"..{torch.git('rev-parse', 'nightly-2')}" in done.stdout
 
 
 @pytest.mark.parametrize("has_decoy", [False, True])

@@ -59,7 +59,9 @@ def _show_step(step: VersionStep, blames: Sequence[Blame]) -> None:
     """What came with the first bad version, and then the commit, or how to go on to it."""
     name = blames[0].component
     if step.untested:
-        print(f"Between them, and not testable: {first_few(step.untested)}")
+        print(f"The fault may have begun earlier, as these cannot be tested: {first_few(step.untested)}")
+    for kind, change in step.own_changes.items():
+        print(f"The fault may show only with the stack's own {kind}: {one_line(change)}")
     if step.packages:
         print(f"With it came: {first_few(step.packages)}")
     if step.commits:

@@ -19,6 +19,8 @@ class VersionStep:
     """The other packages that change with it."""
     commits: tuple[str, str] | None
     """Those that the two wheels were built from, where that is known."""
+    own_changes: Mapping[str, str]
+    """The stack's patches and the like, which every version had. The fault may show only with them."""
 
 
 @dataclass(frozen=True)

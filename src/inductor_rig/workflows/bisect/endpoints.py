@@ -99,7 +99,8 @@ class Ends:
         if not has_later_version(older, newer, self.component):
             raise InputError(
                 f"{self.bad} is not a later version than {self.good}.",
-                "--good is the older version, and --bad the newer.",
+                "--good is the older version, and --bad the newer. What follows a + gives no order: "
+                "for two builds of one version, give their commits.",
             )
         return Search(older, newer, (), self.component)
 

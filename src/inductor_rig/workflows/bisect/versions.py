@@ -9,13 +9,14 @@ from packaging.version import Version
 from inductor_rig.analysis.bisect.next_commit import CommitRange, Conclusion
 from inductor_rig.reporting.text import counted
 from inductor_rig.results.records import Job
+from inductor_rig.stacks.description import own_changes_of
 from inductor_rig.stacks.lock.index_versions import versions_between
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.varying import at_version
 from inductor_rig.workflows.bisect.answer import Blame, VersionStep
 from inductor_rig.workflows.bisect.measure import Measurements
 from inductor_rig.workflows.bisect.walk import Walk
-from inductor_rig.workflows.bisect.wheel_commits import WheelCommits, commit_of_wheel
+from inductor_rig.workflows.bisect.wheel_commits import WheelCommits, commit_of_wheel, stated_commit
 
 
 def has_later_version(before: LockedStack, after: LockedStack, name: str) -> bool:
@@ -57,21 +58,27 @@ def _with_commits(
 ) -> list[Blame]:
     """The blames of one version, with what else came with it, its commits, and the culprit among those."""
     last_good, first_bad = walk.stack_at(found.before[0]), walk.stack_at(found.culprit or "")
-    commits = [commit_of_wheel(measurements.record_of(stack), name, repo) for stack in (last_good, first_bad)]
+    records = [measurements.record_of(stack) for stack in (last_good, first_bad)]
+    stated = [stated_commit(record, name) for record in records]
+    in_repo = [commit_of_wheel(record, name, repo) if repo else "" for record in records]
+    commits = in_repo if all(in_repo) else stated
     step = VersionStep(
         last_good=found.before[0],
         untested=found.remaining[:-1],
         packages=_other_changes(last_good, first_bad, name),
         commits=(commits[0], commits[1]) if all(commits) else None,
+        own_changes=own_changes_of(records[1]),
     )
     behind = {}
-    if repo and step.commits:
-        search = WheelCommits(name, last_good, first_bad, repo, *step.commits, measurements)
+    if all(in_repo):
+        search = WheelCommits(name, last_good, first_bad, repo, in_repo[0], in_repo[1], measurements)
         behind = {blame.job: blame for blame in search.blames([blame.job for blame in blames])}
     elif repo:
-        measurements.say(
-            f"Neither the wheels of {name} nor the repository's tags tell which commits they are."
-        )
+        if all(stated):
+            reason = "the repository lacks the wheels' commits, so run `git fetch` in it"
+        else:
+            reason = "neither the wheels nor the repository's tags tell which commits they are"
+        behind = {blame.job: Blame(blame.job, name, reason=reason) for blame in blames}
     return [replace(blame, remaining=(), step=step, commit=behind.get(blame.job)) for blame in blames]
 
 

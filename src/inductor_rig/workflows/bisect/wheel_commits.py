@@ -29,12 +29,15 @@ _NIGHTLY_RELEASE = re.compile(r".* nightly release \(([0-9a-f]{40})\)")
 _COMMIT_IN_VERSION = re.compile(r"(?:^|\.)g(?:it)?([0-9a-f]{7,40})\b")
 
 
+def stated_commit(record: StackRecord, name: str) -> str:
+    """The commit that a component's wheel says it was built from, if it does."""
+    local = Version(versions_of(record)[name]).local or ""
+    return record.commits.get(name) or "".join(_COMMIT_IN_VERSION.findall(local)[:1])
+
+
 def commit_of_wheel(record: StackRecord, name: str, repo: str) -> str:
-    """The commit that a component's wheel was built from: by its own word, or by a tag. Empty if unknown."""
-    version = Version(versions_of(record)[name])
-    stated = record.commits.get(name) or "".join(_COMMIT_IN_VERSION.findall(version.local or "")[:1])
-    if not repo:
-        return stated
+    """The commit of `repo` that the wheel was built from: by its own word, or by a tag. Empty if unknown."""
+    stated, version = stated_commit(record, name), Version(versions_of(record)[name])
     for ref in filter(None, (stated, f"refs/tags/v{version.public}", f"refs/tags/{version.public}")):
         with suppress(InputError):
             commit = git.resolve_ref(repo, ref)
@@ -57,7 +60,8 @@ class WheelCommits:
 
     def blames(self, jobs: Sequence[Job]) -> Iterator[Blame]:
         if self._fork in ("", self.bad):
-            yield from (Blame(job, self.name, reason="the bad wheel has no later commit") for job in jobs)
+            reason = "the bad wheel has no later commit" if self._fork else "the clone is too shallow"
+            yield from (Blame(job, self.name, reason=reason) for job in jobs)
             return
         self.measurements.say(f"Going on among the commits, by patching {self.name}'s last good wheel.")
         walk = Walk(self._history, self._stack_at, self.measurements)
@@ -91,11 +95,12 @@ class WheelCommits:
         """The stack whose wheel was `built_from` one commit, with the installed files of another."""
         distribution = wheel.components[self.name].distribution
         layout = WheelLayout.of(self.name, distribution, self.measurements.site_packages_of(wheel))
-        paths = [
-            path
-            for path, is_new in history.changed_files(self.repo, built_from, commit).items()
-            if layout.installed(path, is_new) and not is_compiled(self.name, path)
-        ]
+        paths = []
+        for path, is_new in history.changed_files(self.repo, built_from, commit).items():
+            place = layout.installed(path, is_new)
+            # A file that the wheel's own commit has and the wheel lacks is one that is never shipped.
+            if place and (is_new or place.is_file()) and not is_compiled(self.name, path):
+                paths.append(path)
         if not paths:
             return wheel
         file = self.measurements.search_folder / "patches" / f"{built_from[:10]}-to-{commit[:10]}.patch"
