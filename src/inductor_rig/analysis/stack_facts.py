@@ -27,8 +27,11 @@ def host_changes(base: Run, head: Run) -> tuple[StackChange, ...]:
 
 
 def main_versions(stack: StackRecord) -> str:
-    """Such as `Stack cuda: torch 2.11.0, triton 3.6.0`."""
+    """Such as `Stack cuda: torch 2.11.0, triton 3.6.0`, and then its patches."""
     versions = [f"{name} {stack.versions[name]}" for name in (TORCH, TRITON, IPEX) if name in stack.versions]
+    versions += [
+        f"{name} {text}" for name, text in modifications_of(stack).items() if name.endswith("patches")
+    ]
     return f"Stack {stack.name}: {', '.join(versions)}".rstrip(": ")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from inductor_rig.analysis.stack_facts import main_versions
 from inductor_rig.results.journal import read_run
 from support.packages import make_wheel, stack_file
 
@@ -48,6 +49,7 @@ def test_the_patch_file_decides_the_verdict_and_every_report_names_it(world, mon
     for report in ("comment.md", "summary.md", "report.html"):
         assert "my fix.patch" in Path("red", report).read_text(), report
     assert world.run("gate", "--run", "red").returncode == 4
+    assert "widget patches my fix.patch" in main_versions(read_run(Path("red")).stacks[1])
 
 
 def test_two_stack_files_are_timed_in_alternation(world):
