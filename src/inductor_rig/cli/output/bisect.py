@@ -70,10 +70,10 @@ def _show_step(step: VersionStep, blames: Sequence[Blame]) -> None:
     for alike in searched:
         _show_group(_title_of_commit(alike[0]), alike)
     if not searched:
-        ends = f"--good {step.last_good} --bad {blames[0].culprit}"
+        ends = f"--component {name} --good {step.last_good} --bad {blames[0].culprit}"
         print(f"To find the commit, search again with {ends} --repo URL")
     elif step.commits and not all(alike[0].culprit for alike in searched):
-        ends = f"--good {step.commits[0][:10]} --bad {step.commits[1][:10]}"
+        ends = f"--component {name} --good {step.commits[0][:10]} --bad {step.commits[1][:10]}"
         print(f"To build those commits from source, search again with {ends} --set {name}.repo=URL")
 
 

@@ -21,6 +21,7 @@ from inductor_rig.stacks.lock.varying import at_commit, at_version
 from inductor_rig.stacks.provision import provide
 from inductor_rig.stacks.source import git, history
 from inductor_rig.stacks.spec.files import Stack
+from inductor_rig.stacks.spec.schema import ONEAPI
 from inductor_rig.suites import reproducer
 from inductor_rig.suites.planning import make_plan, requirements_for
 from inductor_rig.suites.selection import Selection, Target
@@ -74,6 +75,8 @@ class Ends:
     def of(cls, run_options: RunOptions, component: str, good: str, bad: str) -> "Ends":
         """They are versions if they look so, unless the stack has the component from a repository."""
         require_built_stack(run_options, component)
+        if component == ONEAPI:
+            raise InputError("oneapi has no index or repository to search.", "Run a matrix of its versions.")
         given = only_stack(stacks_for(run_options)).components.get(component)
         is_built = given is not None and given.from_source
         are_versions = not is_built and _is_version(good) and _is_version(bad)
