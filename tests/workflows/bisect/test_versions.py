@@ -158,6 +158,22 @@ def test_with_a_repository_the_search_goes_on_to_the_commit_with_no_build(world)
     assert f"The commit is torch {culprit}: Fuse" in done.stdout
 
 
+def test_commits_that_need_newer_compiled_code_are_searched_on_the_bad_wheel(world):
+    torch = Torch()
+    good = torch.nightly(1)
+    torch.commit(
+        {"torch/lowering.py": "from torch._C import NEW, BREAKS\n", "torch/csrc/ops.cpp": f"NEW = {SOUND}"}
+    )
+    for _ in range(6):
+        torch.idle()
+    culprit = torch.commit({"torch/lowering.py": f"from torch._C import NEW\n{BROKEN}"})
+
+    _, answer = world.answer(*search(world, good, torch.nightly(2), "--repo", "pytorch", component="torch"))
+
+    assert answer["commit"] == culprit
+    assert len(list(Path(answer["search"]).glob("patches/*"))) <= 8
+
+
 def test_the_answer_names_the_stacks_own_patch_and_a_clone_that_is_out_of_date(world):
     torch = Torch()
     good = torch.nightly(1)

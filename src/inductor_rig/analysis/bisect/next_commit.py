@@ -23,6 +23,8 @@ class CommitRange:
     """Each point comes after its parents, and the bad one last. `good` is not among the keys."""
     steps_over_gaps: bool = False
     """The first point that is known to be bad is the culprit, even if those before it cannot be tested."""
+    most_gaps: float = math.inf
+    """The search gives up once more candidates than this cannot be tested."""
 
     @classmethod
     def in_a_row(cls, points: Sequence[str], steps_over_gaps: bool = False) -> "CommitRange":
@@ -96,6 +98,8 @@ def next_step(
         return NextMeasurement(pending[0], _halvings(len(candidates)), candidates)
     if untried := [point for point in candidates if point not in sides]:
         skipped = [point for point in candidates if sides.get(point) is Likeness.UNTESTABLE]
+        if len(skipped) > history.most_gaps:
+            return Conclusion(None, "too many do not build, or give no clear result", candidates)
         return NextMeasurement(
             _middle(history, bits, untried, skipped), _halvings(len(candidates)), candidates
         )

@@ -24,6 +24,7 @@ from inductor_rig.workflows.bisect.measure import Measurements
 from inductor_rig.workflows.bisect.walk import Walk
 
 _GOOD_WHEEL, _BAD_WHEEL = "the last good wheel", "the first bad wheel"
+_MOST_GAPS = 3
 _NIGHTLY_RELEASE = re.compile(r".* nightly release \(([0-9a-f]{40})\)")
 """The subject of a commit on PyTorch's branch `nightly`, which names the commit of `main` that it copies."""
 _COMMIT_IN_VERSION = re.compile(r"(?:^|\.)g(?:it)?([0-9a-f]{7,40})\b")
@@ -64,7 +65,23 @@ class WheelCommits:
             yield from (Blame(job, self.name, reason=reason) for job in jobs)
             return
         self.measurements.say(f"Going on among the commits, by patching {self.name}'s last good wheel.")
-        walk = Walk(self._history, self._stack_at, self.measurements)
+        blames = list(self._searched(jobs, self.good_wheel, self.good))
+        # Python that needs newer compiled code breaks the good wheel, and so hides every commit after it.
+        if hidden := {blame.job: blame.remaining for blame in blames if blame.remaining}:
+            self.measurements.say("That wheel leaves some commits open. Patching the first bad one instead.")
+            again = self._searched(list(hidden), self.bad_wheel, self.bad)
+            found = {blame.job: blame for blame in again if blame.culprit in hidden[blame.job]}
+            blames = [found.get(blame.job, blame) for blame in blames]
+        yield from blames
+
+    def _searched(self, jobs: Sequence[Job], wheel: LockedStack, built_from: str) -> Iterator[Blame]:
+        """The blames that come of giving one of the two wheels the Python of each commit."""
+        ends = {_GOOD_WHEEL: self.good_wheel, _BAD_WHEEL: self.bad_wheel}
+        walk = Walk(
+            self._history,
+            lambda point: ends.get(point) or self._with_python_of(point, wheel, built_from),
+            self.measurements,
+        )
         by_conclusion = defaultdict(list)
         for job, conclusion in walk.conclusions(jobs).items():
             by_conclusion[conclusion].append(job)
@@ -85,11 +102,7 @@ class WheelCommits:
         """It ends with the bad wheel itself, which has the compiled code that the commits' Python lacks."""
         fork = {} if self._fork == self.good else {self._fork: (_GOOD_WHEEL,)}
         commits = history.commits_between(self.repo, self._fork, self.bad)
-        return CommitRange(_GOOD_WHEEL, {**fork, **commits, _BAD_WHEEL: (self.bad,)})
-
-    def _stack_at(self, point: str) -> LockedStack:
-        wheels = {_GOOD_WHEEL: self.good_wheel, _BAD_WHEEL: self.bad_wheel}
-        return wheels.get(point) or self._with_python_of(point, self.good_wheel, self.good)
+        return CommitRange(_GOOD_WHEEL, {**fork, **commits, _BAD_WHEEL: (self.bad,)}, most_gaps=_MOST_GAPS)
 
     def _with_python_of(self, commit: str, wheel: LockedStack, built_from: str) -> LockedStack:
         """The stack whose wheel was `built_from` one commit, with the installed files of another."""
@@ -131,10 +144,12 @@ class WheelCommits:
             self.measurements,
             must_build_ends=False,
         )
+        points = list(self._history.parents)
+        later = tuple(points[points.index(culprit) :])
         checked = {}
         for job, again in walk.conclusions(jobs).items():
             reason = (
                 f"{culprit[:10]} shows the fault only on the last good wheel: on the other, {again.reason}"
             )
-            checked[job] = found if again.culprit else Conclusion(None, reason, before=found.before)
+            checked[job] = found if again.culprit else Conclusion(None, reason, later, found.before)
         return checked
