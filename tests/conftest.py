@@ -121,8 +121,14 @@ def torch_process(torch_server, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def torch_home(tmp_path_factory):
-    """Shared, so that Inductor's trial builds are paid for once."""
-    return tmp_path_factory.mktemp("torch-home")
+    """Its compile caches are those of all xdist's workers, so that Inductor's headers are built once."""
+    from inductor_rig.stacks.store import COMPILE_CACHES
+
+    home, own = tmp_path_factory.mktemp("torch-home"), tmp_path_factory.getbasetemp()
+    caches = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "torch-caches"
+    caches.mkdir(exist_ok=True)
+    (home / COMPILE_CACHES).symlink_to(caches)
+    return home
 
 
 @pytest.fixture
