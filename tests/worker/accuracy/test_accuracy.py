@@ -25,13 +25,20 @@ class AtATie(torch.nn.Module):
 """
 
 
-def test_planted_faults_fail_and_an_honest_backend_passes_in_every_dtype(on_torch):
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        pytest.param(("bfloat16", "amp_bf16"), id="the least precise"),
+        pytest.param(DTYPES, id="all", marks=pytest.mark.heavy),
+    ],
+)
+def test_planted_faults_fail_and_an_honest_backend_passes(on_torch, dtypes):
     models = "Honest,ActivationOff,BackwardOff"
-    done = on_torch("accuracy", *PLANTED, "--models", models, "--dtypes", ",".join(DTYPES))
+    done = on_torch("accuracy", *PLANTED, "--models", models, "--dtypes", ",".join(dtypes))
 
     assert done.returncode == 4, done.stdout + done.stderr
     found = results_by("run", "mode", "dtype")
-    for dtype in DTYPES:
+    for dtype in dtypes:
         assert {
             (model, mode): found[model, mode, dtype].status for model in models.split(",") for mode in MODES
         } == {
