@@ -19,6 +19,8 @@ from inductor_rig.extend import nox_sessions
 nox_sessions()
 
 _ON_TWO_CORES = ["-n", "2", "--dist", "worksteal"]
+# Many of the ordinary tests mostly wait for their jobs, and a third worker uses the core meanwhile.
+_FILLING_TWO_CORES = ["-n", "3", "--dist", "worksteal"]
 
 
 def _install(session: nox.Session) -> None:
@@ -37,7 +39,7 @@ def _pytest(session: nox.Session, *arguments: str) -> None:
 @nox.session(venv_backend="uv", reuse_venv=True)
 def tests(session: nox.Session) -> None:
     """Run the tests and report coverage. Arguments after `--` go to pytest instead of the usual ones."""
-    _pytest(session, *(session.posargs or [*_ON_TWO_CORES, "--cov"]))
+    _pytest(session, *(session.posargs or [*_FILLING_TWO_CORES, "--cov"]))
 
 
 @nox.session(venv_backend="uv", reuse_venv=True, default=False)
