@@ -169,6 +169,9 @@ def test_local_stacks_and_plans_win(from_wheel):
 
 
 @pytest.mark.torch
+@pytest.mark.parametrize(
+    "venv", ["from_wheel", pytest.param("from_git", marks=pytest.mark.heavy)], indirect=True
+)
 def test_a_real_job_runs_and_never_sees_the_tools_packages(venv, stack_python, torch_home, monkeypatch):
     Path("small.py").write_text(SUITE)
     monkeypatch.setenv("INDUCTOR_RIG_HOME", str(torch_home))

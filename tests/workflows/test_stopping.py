@@ -50,7 +50,8 @@ ARGUMENTS = (
 
 
 @pytest.mark.parametrize(
-    ("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
+    ("number", "code"),
+    [(signal.SIGINT, 130), pytest.param(signal.SIGTERM, 130, marks=pytest.mark.heavy), (signal.SIGKILL, -9)],
 )
 def test_a_stopped_run_keeps_its_results_leaves_no_worker_and_resumes(
     rig, on_torch, stack_python, number, code

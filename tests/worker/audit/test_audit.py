@@ -23,7 +23,9 @@ def test_an_honest_deep_model_passes_with_every_kernel_checked(on_torch):
     assert audit.worst.score <= 3 and audit.worst.operators
 
 
-@pytest.mark.parametrize(("operator", "backward"), [("sin", False), ("cos", True)])
+@pytest.mark.parametrize(
+    ("operator", "backward"), [pytest.param("sin", False, marks=pytest.mark.heavy), ("cos", True)]
+)
 def test_one_percent_in_one_block_fails_and_names_the_kernel(on_torch, operator, backward):
     done = on_torch("accuracy", *DEEP, "--env", f"PLANT={operator}")
     [wrong] = result().details.audit.wrong
