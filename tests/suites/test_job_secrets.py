@@ -118,7 +118,8 @@ def test_what_the_first_release_stored_is_scrubbed_on_its_way_out(task, tmp_path
     shown = task("summary", "--run", "run", "--to", "out").out
     assert task("publish", "--run", "run", "--format", "archive", "--to", "sent").code == 0
     with tarfile.open(next(Path("sent").iterdir())) as archive:
-        archive.extractall("out/unpacked", filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall("out/unpacked")
     assert openpyxl.load_workbook("out/unpacked/run/report.xlsx").active["A1"].value == "refused (secret)"
     files = [path for path in Path("out").rglob("*") if path.is_file()]
     everything = shown + "".join(path.read_text(errors="replace") for path in files)

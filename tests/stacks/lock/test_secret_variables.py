@@ -122,6 +122,7 @@ def test_a_record_of_the_first_release_opens_and_loses_its_secret_on_the_way_out
     assert list(Path("out/site").rglob("a.log"))
     task("publish", "--run", "run", "--format", "archive", "--to", "sent")
     with tarfile.open(next(Path("sent").iterdir())) as archive:
-        archive.extractall("out/unpacked", filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall("out/unpacked")
     everything = "".join(each.read_text() for each in Path("out").rglob("*") if each.is_file())
     assert "refused (secret)" in Path("out/report.html").read_text() and "SEKRET7" not in everything
