@@ -60,7 +60,8 @@ def test_faults_in_one_block_of_a_deep_model(on_torch, rig, planted):
             word in report for word in ("def forward", "the reference gives", "| torch |", "deep_planted.py")
         )
     for name in ("summary.md", "report.html"):
-        assert Path("run", name).read_text().count("reproducer.py") == len(planted)
+        scripts = re.findall(r"([\w-]+)/reproducer\.py", Path("run", name).read_text())
+        assert set(scripts) == {Path(finding["reproducer"]).parent.name for finding in found.values()}
     screen = rig("summary", "--run", "run").stdout
     assert "blocks.7.act" in screen
     assert "explain --run" not in screen
