@@ -29,7 +29,7 @@ def running(held, computing=None, compiling=None, left=50, memory=1, waiting=Non
 
 def round_with(leases, cores=8):
     machine = Machine("test", "Test", cores, 100 * GIB, tuple(frozenset([cpu]) for cpu in range(cores)))
-    own = CommandLeases([each.held for each in leases])
+    own = CommandLeases(leases=[each.held for each in leases])
     return SchedulingRound(Capacity(machine, own, [], None, {}), leases)
 
 

@@ -122,7 +122,10 @@ def test_only_the_job_that_would_finish_last_gets_spare_compile_threads():
 def test_jobs_limits_only_its_own_command_and_keeps_no_other_from_free_cores():
     machine = Machine("test", "Test", 16, GIB, tuple(frozenset([cpu]) for cpu in range(16)))
     lease = Lease("GPU-0", 1, 1)
-    limited, other = CommandLeases(written=time.time()), CommandLeases([lease] * 5, written=time.time())
+    limited, other = (
+        CommandLeases(written=time.time()),
+        CommandLeases(leases=[lease] * 5, written=time.time()),
+    )
     assert Capacity(machine, limited, [other], 2, {}).has_turn()
     limited.leases = [lease] * 2
     assert not Capacity(machine, limited, [other], 2, {}).has_turn()
