@@ -6,6 +6,7 @@ What a file has compiled would run compiled on the eager side too, and a miscomp
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import sysconfig
 from pathlib import Path
@@ -19,15 +20,18 @@ StandIn = Callable[[Any, Mapping[str, Any]], Any]
 A module must be given back itself.
 """
 
-_LIBRARY_FOLDERS = (sysconfig.get_paths()["stdlib"], Path(torch.__file__).parent, Path(__file__).parents[1])
-_NOT_THE_USERS = ("<", *(f"{folder}/" for folder in _LIBRARY_FOLDERS))
+
+@functools.lru_cache(maxsize=None)
+def _library_folders() -> tuple[str, ...]:
+    folders = (sysconfig.get_paths()["stdlib"], Path(torch.__file__).parent, Path(__file__).parents[1])
+    return tuple(f"{folder}/" for folder in folders)
 
 
 def is_users_file(path: str) -> bool:
     """Whether a source file belongs to neither Python, an installed package nor this worker."""
     parts = path.split("/")
     is_installed = "site-packages" in parts or "dist-packages" in parts
-    return not (is_installed or path.startswith(_NOT_THE_USERS))
+    return not (is_installed or path.startswith(("<", *_library_folders())))
 
 
 def is_users_module(module: Any) -> bool:
