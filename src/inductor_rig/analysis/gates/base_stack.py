@@ -7,7 +7,6 @@ from inductor_rig.analysis.compare import on_stacks, stack_names
 from inductor_rig.analysis.gates.earlier import EarlierResults
 from inductor_rig.analysis.gates.items import Aspect, Item, State, job_item
 from inductor_rig.analysis.gates.judge import NOTHING_PASSED, GateReport, judge
-from inductor_rig.analysis.gates.measurements import TOO_NOISY
 from inductor_rig.analysis.measures import Change
 from inductor_rig.analysis.stats.timing import MEASURES, timing_change
 from inductor_rig.results.records import Metric, Outcome, Result, StatusClass, on_stack
@@ -35,8 +34,8 @@ def judge_against_base(run: Run, rules: Rules, gaps: Sequence[str] = ()) -> Gate
 def _beside_a_new_failure(items: Sequence[Item]) -> Iterator[Item]:
     """The items of a change that is red whatever its timings, so that a noisy one must not hide why."""
     for item in items:
-        if item.summary == TOO_NOISY:
-            yield replace(item, state=State.HELD, summary=f"{TOO_NOISY}, and not needed for the verdict")
+        if item.is_noisy:
+            yield replace(item, state=State.HELD, summary=f"{item.summary}, and not needed for the verdict")
         # That item would read as if nothing had passed on the base either.
         elif item != NOTHING_PASSED:
             yield item

@@ -58,6 +58,8 @@ class Item:
     """Whether `accept` would make it hold."""
     is_count: bool = False
     """Whether its summary only counts a configuration's jobs, as a report's table of totals does."""
+    is_noisy: bool = False
+    """Whether it is not judged because its timings scatter too much."""
 
     @property
     def job(self) -> Job | None:

@@ -25,8 +25,6 @@ from inductor_rig.results.records import Outcome, Result, StatusClass
 from inductor_rig.results.rules import DEFAULT_MAX_COMPILE_TIME, DEFAULT_MAX_MEMORY, Rules
 from inductor_rig.worker.protocol import PASS
 
-TOO_NOISY = "too noisy to tell"
-
 BASELINE_THRESHOLD = 1.10
 """One earlier run says nothing of a model's noise, so only a plain slowdown against it is red."""
 
@@ -255,7 +253,7 @@ class _Measurement:
         )
         if is_open and not change.is_worse:
             detail = f"({change.low - 1:+.1%} to {change.high - 1:+.1%})"
-            return self._item(State.NOT_JUDGED, TOO_NOISY, detail), change
+            return replace(self._item(State.NOT_JUDGED, "too noisy to tell", detail), is_noisy=True), change
         return self._by_limit(change)
 
     def _only_baseline_held(self, alike: Sequence[Point], measure: Measure, threshold: float) -> bool:
