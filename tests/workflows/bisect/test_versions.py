@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from inductor_rig.locations import home
-from support.packages import Repository, make_wheel, patch, publish, stack_file, torch_files
+from support.packages import Repository, make_wheel, patch, publish, serve, stack_file, torch_files
 
 BROKEN = "BREAKS = ['First']\n"
 SOUND = "BREAKS = []\n"
@@ -45,17 +45,24 @@ def test_among_16_versions_one_does_not_install_and_8_environments_are_enough(wo
     assert len(list(Path("reports").glob("*/steps/*"))) <= 8
 
 
-@pytest.mark.parametrize("fault", ["not a zip", "damaged"])
-def test_a_version_beside_the_culprit_that_does_not_install_is_named(world, fault):
+@pytest.mark.parametrize("fault", ["not a zip", "damaged", "listed but gone"])
+def test_a_version_beside_the_culprit_that_does_not_install_is_named(world, monkeypatch, fault):
     for minor in range(4):
         release(f"1.{minor}", is_bad=minor >= 2)
     wheel = release("1.1", is_bad=False)
     if fault == "not a zip":
         wheel.write_text("<html>Sorry</html>")
-    else:
+    elif fault == "damaged":
         wheel.write_bytes(wheel.read_bytes().replace(b"/RECORD", b"/RECORx"))
+    publish("index", wheel)
+    if fault == "listed but gone":
+        Path("index/widget", wheel.name).unlink()
 
-    code, answer = world.answer(*search(world, "1.0", "1.3"))
+    with serve("index") as (url, _):
+        monkeypatch.delenv("PIP_NO_INDEX")
+        monkeypatch.setenv("PIP_INDEX_URL", url)
+        monkeypatch.setenv("INDUCTOR_RIG_TORCH_INDEX", "none")
+        code, answer = world.answer(*search(world, "1.0", "1.3"))
 
     assert (code, answer["last_good"], answer["culprit"]) == (0, "1.0", "1.2")
     assert answer["findings"][0]["step"]["untested"] == ["1.1"]

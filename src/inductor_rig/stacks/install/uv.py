@@ -25,6 +25,7 @@ Indexes = Sequence[str]
 _NO_SOLUTION = "No solution found"
 _OTHER_BYTES = re.compile(r"Hash mismatch for `([^`]+)`")
 _BROKEN_WHEEL = re.compile(r"Bad CRC|The wheel is invalid|Wheel (version|package name) does not match")
+_GONE_WHEEL = re.compile(r"\((?:404|410) [^)]*\)\s+for\s+url\s+\(\S*/(\S+\.whl)")
 _NOT_ASKED = re.compile(r"Failed to fetch|401 Unauthorized|403 Forbidden|network was disabled")
 """uv reports an index that refuses it, or an offline mode, as a hint below "No solution found"."""
 _NAMING_INDEXES = ("UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX_STRATEGY", "UV_FIND_LINKS")
@@ -188,6 +189,7 @@ class Installer:
                 # A later index may have the locked file, as PyTorch's has a Triton that is not PyPI's.
                 if _NO_SOLUTION not in output and not _OTHER_BYTES.search(output):
                     break
+        self._refuse_gone_wheel("\n".join(failures))
         raise self._not_installed(what, "\n".join(failures))
 
     def _install_bundled(
@@ -246,7 +248,15 @@ class Installer:
                 return (folder / output).read_text()
         if _is_answer(complaint):
             return None
+        self._refuse_gone_wheel(complaint)
         raise self.log.unavailable("A source of packages could not be asked.", _CHECK_SOURCES)
+
+    def _refuse_gone_wheel(self, output: str) -> None:
+        """Raise if an index has answered that it lacks a wheel which it lists. That is no outage."""
+        if found := _GONE_WHEEL.search(output):
+            raise self.log.error(
+                f"An index lists {found[1]}, but does not have it.", "Choose another version."
+            )
 
     def _not_installed(self, what: str, output: str) -> StackError:
         if found := _OTHER_BYTES.search(output):
