@@ -17,6 +17,9 @@ from inductor_rig.workflows.gate import judge_run
 from support import nights
 from support.planned import as_first_release
 
+# Tracing its many generated nights would cost much, and find few lines that other tests miss.
+pytestmark = pytest.mark.no_cover
+
 LAYOUTS = (
     "one run",
     "first release",
