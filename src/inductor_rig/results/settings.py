@@ -12,7 +12,7 @@ from inductor_rig.results.miscompiles import Miscompile
 from inductor_rig.worker.corpus.protocol import ReplayParameters
 from inductor_rig.worker.explain.protocol import ExplainParameters
 from inductor_rig.worker.fuzz.protocol import SECONDS_TO_CUT, ProgramCause
-from inductor_rig.worker.parameters.protocol import CompileOptions
+from inductor_rig.worker.parameters.protocol import CompileOptions, HubModel
 from inductor_rig.worker.protocol import INLINE, OPTIONAL, CoolDown, stored_as
 
 DEFAULT_TIMEOUT = 1800.0
@@ -83,11 +83,16 @@ class ModelRecipe:
     phase: str | None = field(default=None, metadata=OPTIONAL)
     """The part of a language model's inference that is timed."""
     row: Mapping[str, Any] = field(default_factory=dict, metadata=INLINE)
-    """The rest of its row in a model table, or the fields of a `HubModel`. Only the worker looks inside."""
+    """The rest of its row in a model table, or the fields of a `HubModel`."""
 
     @property
     def is_users_own(self) -> bool:
         return self.source == "file"
+
+    @property
+    def saved_folder(self) -> str | None:
+        """The folder of a `hub` model that is not downloaded."""
+        return HubModel.of(self.row).folder if self.source == "hub" else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -86,7 +86,7 @@ def named_folder(settings: Settings) -> str | None:
     """The folder that a job reads as a whole: a saved model, a corpus or an outside harness."""
     match settings:
         case ModelSettings(recipe=recipe):
-            return recipe.row.get("folder")
+            return recipe.saved_folder
         case ReplaySettings(replay=replay):
             return replay.corpus
         case UpstreamSettings(harness_dir=folder) | TritonbenchSettings(harness_dir=folder):
