@@ -1,6 +1,7 @@
 """The public import. tests/test_package.py tries it from the wheel, through Invoke and Nox."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated
@@ -12,7 +13,8 @@ import pytest
 from inductor_rig import extend
 from inductor_rig.cli import program
 from inductor_rig.extend import InputError, call, invoke_tasks, nox_sessions
-from support.actions_runner import commands_in
+from support.actions_runner import commands_in, outputs_in
+from support.nights import written
 from support.reported import result, stored
 
 
@@ -176,3 +178,47 @@ def test_a_session_runs_where_nox_was_called_and_takes_the_place_of_ours(task, r
     with pytest.raises(SystemExit) as stop:
         sessions["nightly"](SimpleNamespace(invoked_from=here, posargs=["--run", "red"]))
     assert (stop.value.code, "inductor_accuracy" in sessions) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("runs", "ending", "verdict", "named"),
+    [
+        ("green", 0, "passed", "green"),
+        ("red,green", 0, "failed", "red"),
+        ("red", 4, "failed", "red"),
+        ("green", 4, "failed", ""),
+        ("green", 1, "incomplete", ""),
+        ("green", SystemExit("No."), "incomplete", ""),
+        ("green", KeyError(), "incomplete", ""),
+        ("green,--json", 0, "incomplete", ""),
+    ],
+)
+def test_the_steps_outputs_pass_only_if_the_task_and_each_of_its_calls_did(
+    own, red, monkeypatch, tmp_path, runs, ending, verdict, named
+):
+    monkeypatch.setenv("GITHUB_OUTPUT", str(written("outputs", "")))
+    monkeypatch.setenv("RUNNER_TEMP", str(tmp_path))
+    stored(Path("green"), [result("Bert")])
+
+    def night():
+        for run in runs.split(","):
+            call("gate", "--run", run, check=False)
+        # The runner may kill the step at any moment.
+        assert outputs_in("outputs") == {}
+        if isinstance(ending, BaseException):
+            raise ending
+        return ending
+
+    with suppress(KeyError):
+        own("night", night)
+
+    outputs = outputs_in("outputs")
+    assert (outputs["verdict"], Path(outputs.get("run", "")).name) == (verdict, named)
+
+
+def test_a_call_from_a_task_whose_end_we_do_not_see_sets_only_a_red_verdict(red, monkeypatch, tmp_path):
+    monkeypatch.setenv("GITHUB_OUTPUT", str(written("outputs", "")))
+    monkeypatch.setenv("RUNNER_TEMP", str(tmp_path))
+    call("gate", "--run", red, check=False)
+    call("gate", "--run", red, "--min-pass", 1)
+    assert outputs_in("outputs")["verdict"] == "failed"

@@ -26,6 +26,7 @@ from invoke.collection import Collection
 from invoke.main import program
 from invoke.tasks import Task
 
+from inductor_rig.cli.github_actions import calling_task
 from inductor_rig.cli.own_commands import own_command
 from inductor_rig.cli.program import main, namespace
 from inductor_rig.cli.usage import check_usage
@@ -72,7 +73,7 @@ def call(*words: str | os.PathLike[str] | float, check: bool = True) -> CalledTa
     texts = [_as_typed(word) for word in words]
     wants_json, output, code = "--json" in texts, io.StringIO(), 0
     try:
-        with redirect_stdout(output if wants_json else sys.stdout):
+        with calling_task(), redirect_stdout(output if wants_json else sys.stdout):
             main(texts)
     except SystemExit as stop:
         code = int(stop.code or 0)

@@ -5,10 +5,12 @@ import re
 import secrets
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, cast
+
+from inductor_rig.errors import ExitCode
 
 if TYPE_CHECKING:
     from inductor_rig.analysis.gates.judge import GateReport
@@ -16,6 +18,11 @@ if TYPE_CHECKING:
 
 # On either stream, the runner obeys `::NAME::` at the start of a line, and `##[NAME]` anywhere in one.
 _COMMAND_AT_START = re.compile(r"(?<![^\r\n])([^\S\r\n]*+)::")
+
+_VERDICTS = (None, "not asked", "passed", "failed", "incomplete")
+"""From the least to the most severe."""
+_withheld: list[dict[str, object]] = []
+"""The outputs so far of a team's own task, and then those of the task that it is calling."""
 
 
 def _is_in_actions() -> bool:
@@ -92,6 +99,47 @@ def set_run_outputs(gate_report: "GateReport") -> None:
         _set_outputs({"summary": summary})
 
 
+def with_one_verdict(name: str, own_task: Callable[[], ExitCode]) -> ExitCode:
+    """Run a team's own task, and then set the outputs of its worst call. If it fails, they never pass."""
+    code: object = ExitCode.INCOMPLETE
+    _withheld.append({})
+    try:
+        return (code := own_task())
+    except SystemExit as stop:
+        code = stop.code
+        raise
+    finally:
+        outputs = _withheld.pop()
+        if code and not _is_red(outputs):
+            verdict = "failed" if code == ExitCode.GATE_FAILED else "incomplete"
+            outputs = {"verdict": verdict, "headline": f"The task {name} did not succeed"}
+        with _warning_if_unwritable():
+            _set_outputs(outputs)
+
+
+@contextmanager
+def calling_task() -> Iterator[None]:
+    """Keep a called task's outputs for `with_one_verdict`. Outside that, only red ones are set."""
+    _withheld.append({})
+    try:
+        yield
+    finally:
+        outputs = _withheld.pop()
+        if _withheld:
+            _withheld[-1] = max(outputs, _withheld[-1], key=_severity)
+        elif _is_red(outputs):
+            with _warning_if_unwritable():
+                _set_outputs(outputs)
+
+
+def _severity(outputs: Mapping[str, object]) -> int:
+    return _VERDICTS.index(outputs.get("verdict"))
+
+
+def _is_red(outputs: Mapping[str, object]) -> bool:
+    return _severity(outputs) > _VERDICTS.index("passed")
+
+
 def _annotate(*annotations: "Annotation") -> None:
     if _is_in_actions():
         # Standard output may be kept for JSON.
@@ -100,7 +148,9 @@ def _annotate(*annotations: "Annotation") -> None:
 
 
 def _set_outputs(outputs: Mapping[str, object]) -> None:
-    if path := os.environ.get("GITHUB_OUTPUT"):
+    if _withheld:
+        _withheld[-1].update(outputs)
+    elif outputs and (path := os.environ.get("GITHUB_OUTPUT")):
         with Path(path).open("a", encoding="utf-8", errors="replace") as file:
             file.writelines(_output_lines(name, str(value)) for name, value in outputs.items())
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Union, cast, get_args, get_origin
 
 from inductor_rig.cli.arguments import Arguments, Form, Group, Option
 from inductor_rig.cli.commands import Command, command
-from inductor_rig.cli.github_actions import workflow_commands
+from inductor_rig.cli.github_actions import with_one_verdict, workflow_commands
 from inductor_rig.errors import ExitCode
 
 _EXIT_CODES = range(256)
@@ -27,6 +27,9 @@ def own_command(function: Callable[..., int | None]) -> Command:
             return declared
 
     def run(arguments: OwnArguments) -> ExitCode:
+        return with_one_verdict(function.__name__, lambda: exit_code_of(arguments))
+
+    def exit_code_of(arguments: OwnArguments) -> ExitCode:
         values = {option.name: arguments.value_of(option) for option in arguments.given_among(*declared)}
         values = {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
         switches = {option.name: False for option in declared if option.is_switch}
