@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,15 @@ from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.secret_variables import hidden_in, require_secrets
 from inductor_rig.stacks.source.source_trees import require_unchanged_trees
 from inductor_rig.stacks.spec.schema import IPEX
-from inductor_rig.stacks.store import BUNDLES, BYTECODE, COMPILE_CACHES, Entry, digest_of
+from inductor_rig.stacks.store import (
+    BUNDLES,
+    BYTECODE,
+    COMPILE_CACHES,
+    ENVIRONMENTS,
+    Entry,
+    MissingInputError,
+    digest_of,
+)
 from inductor_rig.stacks.verification import inventory, verify
 
 __all__ = ["adopt", "in_use", "is_built", "provide", "reopen", "verify"]
@@ -65,10 +73,22 @@ def is_built(locked: LockedStack) -> bool:
 
 @contextmanager
 def in_use(environment: Environment) -> Iterator[Environment]:
-    """Keep `clean` away from an environment's caches. `provide` and `reopen` do so by themselves."""
-    digest = environment.record.digest
-    with Entry(COMPILE_CACHES, digest).held(), Entry(BYTECODE, digest).held():
+    """Keep `clean` and rebuilds away from an environment. `provide` and `reopen` do so by themselves."""
+    with ExitStack() as keep:
+        for kind in (COMPILE_CACHES, BYTECODE):
+            keep.enter_context(Entry(kind, environment.record.digest).held())
+        if _INTERPRETER in environment.record.source and (entry := _entry_with(environment.python)):
+            # Another user's home may be closed to us.
+            with suppress(MissingInputError):
+                keep.enter_context(entry.held())
         yield environment
+
+
+def _entry_with(python: Path) -> Entry | None:
+    """The built stack, in any home, whose interpreter this is, as is one that `env` has printed."""
+    folder = python.parent.resolve().parent.parent
+    entry = Entry(ENVIRONMENTS, folder.name, folder.parent.parent)
+    return entry if entry.path == folder and entry.facts() else None
 
 
 def adopt(python: str, device: str) -> Environment:

@@ -62,6 +62,8 @@ class Entry:
 
     kind: str
     name: str
+    other_home: Path | None = None
+    """Its home, where that need not be this command's."""
 
     @classmethod
     def all(cls, kind: str) -> list["Entry"]:
@@ -74,8 +76,12 @@ class Entry:
         return self.name.rpartition("-")[2]
 
     @property
+    def _home(self) -> Path:
+        return self.other_home or home()
+
+    @property
     def path(self) -> Path:
-        return home() / self.kind / self.name
+        return self._home / self.kind / self.name
 
     @property
     def _marker(self) -> Path:
@@ -171,7 +177,7 @@ class Entry:
     def _lock_file(self, purpose: str) -> IO[str]:
         """The open file to lock. Closing it releases the lock."""
         # Lock files live apart and are never removed: a waiter would be left holding a deleted one.
-        path = home() / "locks" / f"{self.kind}-{self.name}.{purpose}"
+        path = self._home / "locks" / f"{self.kind}-{self.name}.{purpose}"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             return path.open("a+")

@@ -5,6 +5,7 @@ import os
 import py_compile
 import shutil
 import subprocess
+from contextlib import ExitStack
 from dataclasses import replace
 from importlib.util import cache_from_source
 from pathlib import Path
@@ -15,7 +16,7 @@ from uv import find_uv_bin
 from inductor_rig.locations import home
 from inductor_rig.stacks.catalogue import list_home
 from inductor_rig.stacks.install.bytecode import site_packages
-from inductor_rig.stacks.provision import provide
+from inductor_rig.stacks.provision import in_use, provide
 from support.packages import Repository, evaluate, locked, make_wheel
 
 STACK = 'packages = ["widget"]'
@@ -137,6 +138,21 @@ def test_a_damaged_environment_that_is_in_use_is_left_alone(task):
     assert [len(listing.environments) for listing in list_home().stacks if listing.name == "mine"] == [2]
     task("clean", "--stack", "mine")
     assert list(home().glob("envs/*")) == []
+
+
+def test_so_is_one_that_a_command_with_another_home_uses_by_its_interpreter(task, monkeypatch, tmp_path):
+    stack = locked(STACK)
+    with provide(stack, print) as environment:
+        source = {"interpreter": str(environment.python)}
+        adopted = replace(environment, record=replace(environment.record, source=source, digest="0" * 16))
+    with ExitStack() as using:
+        with monkeypatch.context() as patch:
+            patch.setenv("INDUCTOR_RIG_HOME", str(tmp_path / "other home"))
+            using.enter_context(in_use(adopted))
+        (marker := site_of(adopted) / "added.pth").touch()
+        assert "again in another folder" in used(stack)[1]
+        task("clean")
+        assert marker.exists()
 
 
 def test_a_harness_may_leave_results_in_its_tree_and_no_module(tmp_path):
