@@ -62,3 +62,9 @@ def test_a_run_that_is_in_use_or_behind_a_link_stays_whole(task):
 )
 def test_an_unclear_request_removes_nothing(task, arguments):
     assert (task("clean", "--runs", *arguments.split()).code, whole()) == (2, "abcde")
+
+
+def test_another_tools_run_stays_whole(task):
+    written("nights/z/run.json", '{"status": "COMPLETED", "started": 1}')
+    written("nights/z/logs/train.log", "")
+    assert (task("clean", "--runs", "nights", "--keep", "0").code, whole()) == (0, "z")

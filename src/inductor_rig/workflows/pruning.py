@@ -15,7 +15,7 @@ from inductor_rig.reporting.page.groups import JOBS_FILE
 from inductor_rig.reporting.reports import PAGE
 from inductor_rig.results.findings import FOLDER as FINDINGS
 from inductor_rig.results.histories import open_history
-from inductor_rig.results.journal import MANIFEST, RESULTS
+from inductor_rig.results.journal import MANIFEST, RESULTS, read_manifest
 from inductor_rig.results.load import result_files
 from inductor_rig.stacks.disk_usage import DiskCounter
 from inductor_rig.stacks.retention import Removable, Retention
@@ -44,12 +44,21 @@ def prune_runs(folder: Path, retention: Retention, dry_run: bool) -> Iterator[tu
 
 def _own_runs(night: Path, folder: Path) -> list[Path]:
     """The runs of a night, as its shards are. The steps of a search, and runs behind a link, stay whole."""
-    runs = (path for path in result_files(night) if (path / MANIFEST).is_file())
+    runs = (path for path in result_files(night) if _is_ours(path))
     return [
         run
         for run in runs
         if run.is_relative_to(folder) and not any((above / SEARCH).exists() for above in run.parents)
     ]
+
+
+def _is_ours(run: Path) -> bool:
+    """Whether its plan can be read. Other tools also keep a run.json beside their logs."""
+    try:
+        read_manifest(run)
+    except InputError:
+        return False
+    return True
 
 
 def _prunable(run: Path) -> list[Path]:
