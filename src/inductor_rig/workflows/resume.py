@@ -16,7 +16,7 @@ from inductor_rig.locations import WORKER
 from inductor_rig.publishing.bundles.unpacking import is_bundle, open_bundle
 from inductor_rig.results.journal import MANIFEST, open_journal, read_run
 from inductor_rig.results.model_patterns import matching
-from inductor_rig.results.records import Job, StatusClass, on_stack
+from inductor_rig.results.records import Job, on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.scope import Purpose
@@ -149,14 +149,6 @@ def chosen_jobs(run: Run, models: Sequence[str], narrowing: Mapping[str, Sequenc
                 raise InputError(f"{error.cause[:-1]} in {run.path}.", error.remedy)
         jobs = [job for job, value in zip(jobs, values, strict=True) if value in allowed or not allowed]
     return jobs
-
-
-def failures_among(run: Run, jobs: Sequence[Job]) -> list[Job]:
-    failed = {outcome.job for outcome in run.outcomes if outcome.result.status_class is StatusClass.FAILED}
-    if failed.isdisjoint(jobs):
-        which = "None of these jobs" if failed else "No job"
-        raise InputError(f"{which} of {run.path} failed.", "Name the jobs to repeat with --models.")
-    return [job for job in jobs if job in failed]
 
 
 def repro(

@@ -127,7 +127,7 @@ def _begin_again(stored: "StoredCommand", folder: Path, arguments: RerunArgument
 class ReproArguments(NarrowingArguments, RerunArguments):
     run = RerunArguments.run.with_help("The run's folder, or a bundle. Default: reports/latest.")
     models = NarrowingArguments.models.with_help(
-        "The models to repeat, by commas. Default: those that failed."
+        "The models to repeat, by commas. Default: those that failed, or else the slower ones."
     )
     repeat = optional("How many times to run each job. Default: 1.", whole_number(1))
     budget = ModelArguments.budget.with_help("Repeat only the most telling of these jobs that fit this time.")
@@ -154,6 +154,7 @@ def repro(arguments: ReproArguments) -> ExitCode:
     from inductor_rig.results.records import ACCURACY
     from inductor_rig.workflows import resume as resume_workflow
     from inductor_rig.workflows.job_changes import JobChanges
+    from inductor_rig.workflows.red_jobs import red_among
 
     changes = JobChanges(
         backend=arguments.backend,
@@ -170,7 +171,8 @@ def repro(arguments: ReproArguments) -> ExitCode:
             jobs = [job for job in jobs if job.config.stack == arguments.stack]
             rerun = replace(rerun, machine_options=replace(rerun.machine_options, stack=None))
         if not arguments.models:
-            jobs = resume_workflow.failures_among(run, jobs)
+            jobs, rules = red_among(run, jobs, rerun.rules)
+            rerun = replace(rerun, rules=rules)
         elif not arguments.scenario:
             jobs = [job for job in jobs if job.config.scenario == ACCURACY] or jobs
         gate_report = resume_workflow.repro(run, rerun, jobs, arguments.repeat or 1, arguments.out, progress)
