@@ -46,10 +46,12 @@ def first(tmp_path, monkeypatch):
 
 @pytest.fixture
 def move(task, first, tmp_path, monkeypatch):
-    """Bundles the run `red`, and then leaves nothing of the first host. Gives what `publish` said."""
+    """Bundles the run `red` once its index is empty, and removes the first host. Gives what was said."""
 
     def to_second_host():
         (second := tmp_path / "second host").mkdir()
+        for wheel in (first / "links").glob("*.whl"):
+            wheel.unlink()
         published = task("publish", "--run", "red", "--format", "bundle", "--to", second / "red.zip")
         assert published.code == 0, published.err
         monkeypatch.chdir(second)

@@ -13,6 +13,7 @@ from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.install.bytecode import site_packages
 from inductor_rig.stacks.install.file_list import is_bytecode
 from inductor_rig.stacks.install.uv import Installer, create_venv
+from inductor_rig.stacks.install.wheel_patches import unpatched
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.spec.requirements import name_of
 
@@ -24,13 +25,10 @@ _SCRIPTS = ("console_scripts", "gui_scripts")
 def index_packages(stack: LockedStack, venv: Path, scratch: Path) -> dict[str, Path]:
     """By name, the metadata folder of each package that the environment has from an index, as it came.
 
-    Those that a patch or a `post_install` may have changed are installed afresh, in `scratch`.
+    Those that a `post_install` may have changed are installed afresh, in `scratch`.
     """
     installed = {name: info for name, info in _installed_in(venv) if not (info / _FROM_A_FILE).exists()}
-    patched = {locked.distribution for locked in stack.components.values() if locked.patches}
-    changed = [
-        name for name in stack.releases if stack.has_post_install or name in patched or name not in installed
-    ]
+    changed = [name for name in stack.releases if stack.has_post_install or name not in installed]
     if not changed:
         return installed
     log = BuildLog.begin(f"bundle-{stack.digest}")
@@ -47,7 +45,7 @@ def _installed_in(venv: Path) -> Iterator[tuple[str, Path]]:
 
 
 def repack(info: Path, folder: Path) -> Path:
-    """Write into `folder` a wheel that installs the same files as the package with that metadata folder."""
+    """Write into `folder` the wheel of the package with that metadata folder, as it was before any patch."""
     distribution, venv = PathDistribution(info), info.parents[3]
     scripts = {f"bin/{point.name}" for point in distribution.entry_points if point.group in _SCRIPTS}
     left_out = {f"{info.name}/{name}" for name in _OF_THE_INSTALLER}
@@ -56,17 +54,24 @@ def repack(info: Path, folder: Path) -> Path:
     with zipfile.ZipFile(
         wheel, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
     ) as packed:
-        for name, *facts in filter(None, csv.reader((info / "RECORD").read_text().splitlines())):
+        listing = _as_it_came(info / "RECORD", info.parent).read_text()
+        for name, *facts in filter(None, csv.reader(listing.splitlines())):
             file = Path(os.path.normpath(info.parent / name))
             in_venv = os.path.relpath(file, venv)
             if name in left_out or in_venv in scripts or (is_bytecode(f"/{name}") and not file.exists()):
                 continue
             # An installer puts what is under `data` at the top of the environment.
             member = name if file.is_relative_to(info.parent) else f"{info.stem}.data/data/{in_venv}"
-            packed.write(file, member)
+            packed.write(_as_it_came(file, info.parent), member)
             csv.writer(record).writerow([member, *facts])
         packed.writestr(f"{info.name}/RECORD", f"{record.getvalue()}{info.name}/RECORD,,\n")
     return wheel
+
+
+def _as_it_came(file: Path, site: Path) -> Path:
+    if file.is_relative_to(site) and (kept := unpatched(site) / file.relative_to(site)).is_file():
+        return kept
+    return file
 
 
 def _file_name(info: Path) -> str:

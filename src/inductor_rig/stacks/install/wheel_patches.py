@@ -38,6 +38,7 @@ def patch_wheel(name: str, component: LockedComponent, site: Path, log: BuildLog
         new = patch.new_paths()
         places = {path: layout.installed(path, path in new) for path in patch.paths()}
         installed = {path: place for path, place in places.items() if place}
+        _keep_unpatched({*installed.values()} - patched, site)
         _apply(name, patch, installed, places.keys() - installed.keys(), log)
         patched.update(installed.values())
         left_out.update(places.keys() - installed.keys())
@@ -46,8 +47,23 @@ def patch_wheel(name: str, component: LockedComponent, site: Path, log: BuildLog
             f"{name}: the patches change no file of its wheel, only {first_few(sorted(left_out))}.",
             "Is it the right component? Make the patch with `git diff` at the repository's root.",
         )
-    _update_record(record_file(site, component.distribution), patched)
+    record = record_file(site, component.distribution)
+    _keep_unpatched([record], site)
+    _update_record(record, patched)
     return sorted(left_out)
+
+
+def unpatched(site: Path) -> Path:
+    """The folder, laid out as `site` is, with the wheels' own copies of the files that were patched."""
+    return site.parents[3] / "unpatched"
+
+
+def _keep_unpatched(files: Collection[Path], site: Path) -> None:
+    """Copy them aside, so that a bundle can have the wheel after it has left its index."""
+    for file in filter(Path.is_file, files):
+        copy = unpatched(site) / file.relative_to(site)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
 
 
 def _apply(
