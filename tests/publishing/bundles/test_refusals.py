@@ -104,6 +104,7 @@ def test_what_cannot_travel_is_named(publish):
     weights = written("elsewhere/weights.pt", "").resolve()
     hub = ModelSettings(recipe=ModelRecipe(source="hub", row={"name": "org/model"}))
     written("corpus/credentials.json", "{}")
+    written("corpus/account.json", json.dumps({"key": f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}"}))
     corpus = ReplaySettings(replay=ReplayParameters(str(Path("corpus").resolve()), "kernel", ()))
     said = publish(
         stored_run(of_file(f"WEIGHTS, URL = {str(weights)!r}, 'https://host/?token={{token}}'"), hub, corpus),
@@ -115,6 +116,7 @@ def test_what_cannot_travel_is_named(publish):
         f"names {weights} by its full path",
         "weights of the hub's models",
         "credentials.json is left out",
+        "account.json is left out",
     ):
         assert named in said
     assert not Path("b.zip").exists()

@@ -20,6 +20,8 @@ _OF_KEYS = (
 )
 """The names of files in which keys and passwords are kept."""
 _URL = re.compile(rb"://[^\s'\"]{1,4096}")
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[rn])+[\w+/:-]{9}")
+"""The start of a key in PEM's form, which a service account's JSON has too."""
 _TEMPLATE = re.compile(rb"[{$<]|%s|=$")
 """What shows that a URL only has a place for a secret, which the program fills in."""
 
@@ -76,13 +78,17 @@ class BundleContents:
                 self.members[name] = file
 
     def _holds_secret(self, file: Path) -> bool:
-        """Whether it has one of the run's secrets, or is text with a password or token in a URL."""
+        """Whether it has one of the run's secrets, or is text with a private key or a secret in a URL."""
         if not file.stat().st_size:
             return False
         with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
             if any(content.find(os.fsencode(secret)) >= 0 for secret in self._scrubber.secrets):
                 return True
-            urls = [] if is_binary(file) else _URL.findall(content)
+            if is_binary(file):
+                return False
+            if _PRIVATE_KEY.search(content):
+                return True
+            urls = _URL.findall(content)
         return any(has_credentials(os.fsdecode(url)) and not _TEMPLATE.search(url) for url in urls)
 
 
