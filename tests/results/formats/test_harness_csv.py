@@ -208,7 +208,11 @@ TWO_ROWS = "dev,name,batch_size,speedup\ncuda,a,4,1.2\ncuda,b,4,1.4\n"
         (TWO_ROWS.partition("\n")[2], "Grand Total,,,2.6"),
         ("dev,name,batch_size,accuracy\ncuda,a,4,pass\ncuda,b,4,OOM\n", "Total,2,,1 of 2"),
         ("name,accuracy,graph_breaks\na,pass,3\n", "Total,,3"),
-        ("name,speedup\na,1.2\n", "Avg.,1.2"),
+        *(
+            ("name,speedup\na,1.2\n", f"{label},1.2")
+            for label in ("Avg.", "Mean", "Grand total", "Sum (1 job)")
+        ),
+        (TIMED, "Total failed,,,0"),
     ],
 )
 def test_a_row_of_totals_is_passed_over(clean, totals):
@@ -222,10 +226,16 @@ def test_a_row_of_totals_is_passed_over(clean, totals):
     "text",
     [
         "name,speedup\nmean,1.2\n",
+        "name,speedup\nmax pool 2d,1.2\n",
+        'name,speedup\n"sum (4096, 4096)",1.2\n',
+        "name,speedup\nMean,1.2\nSoftmax,1.1\n",
+        "name,speedup\nAverage,0.000\n",
+        "dev,name,batch_size,speedup\ncuda,Max,,0\n",
+        "group,name,speedup\noverall,bert,1.2\n",
         "name,status\nTotal,fail_accuracy\n",
         "dev,name,batch_size,speedup\ncuda,Average,4,1.2\n",
         "dev,name,batch_size,speedup\ncuda,total_variation,,1.2\n",
     ],
 )
 def test_a_job_may_be_named_like_a_total(text):
-    assert len(read_harness_csv(written("results.csv", text), UNSPECIFIED)) == 1
+    assert len(read_harness_csv(written("results.csv", text), UNSPECIFIED)) == text.count("\n") - 1

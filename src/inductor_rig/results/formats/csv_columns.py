@@ -24,8 +24,10 @@ _TOTALS = re.compile(
     re.IGNORECASE,
 )
 """Such as `Total (45 models)`, `Avg.` or `geomean speedup`."""
-_OPERATORS = {"sum", "count", "median", "min", "max", "mean"}
-"""Spelled so, a label may as well be the name of a job."""
+_OPERATOR = "sum|count|median|min|max|mean"
+_NAME_OF_A_JOB = re.compile(rf"{_OPERATOR}|(?i:(?:{_OPERATOR}|avg|average) (?!\(\d+ \w+\)$|of |speedup).+)")
+"""Labels that may as well name a job, such as `mean` or `Max pool 2d`. So may `Mean`, above other jobs."""
+_ZERO = re.compile(r"0+([.,]0+)?")
 _NEWEST_COUNTERS = (*COUNTERS[:2], "fallbacks_to_eager", *COUNTERS[2:])
 
 
@@ -65,7 +67,7 @@ def named_rows(sheet: CsvTable, scenario: str) -> Iterator[tuple[int, Row]]:
         has_name_column = cells[0] not in DEVICES and "name" in map(str.lower, cells)
         if has_name_column and (not started or _as_header(cells)):
             header, started = _checked_header(sheet, line, cells), True
-        elif started and _is_totals(cells, header):
+        elif started and _is_totals(sheet, index, header):
             continue
         elif header and len(cells) <= len(header):
             is_title = len(cells) == 1 and _precedes_header(sheet, index)
@@ -82,19 +84,38 @@ def named_rows(sheet: CsvTable, scenario: str) -> Iterator[tuple[int, Row]]:
         raise sheet.error(sheet.rows[0][0], "these are not harness results", _EXPECTED)
 
 
-def _is_totals(cells: Sequence[str], header: Sequence[str]) -> bool:
+def _is_totals(sheet: CsvTable, index: int, header: Sequence[str]) -> bool:
     """Whether a spreadsheet's user has added the row to sum up the others. A failure is never such a row."""
-    label = next((cell for cell in cells[:2] if cell and not _is_device(cell)), "")
+    _, cells = sheet.rows[index]
+    label = _label(cells)
     if label and not _TOTALS.fullmatch(label):
         return False
     row = dict(zip(header or (*_START, "status"), cells, strict=False))
-    statuses = {cell for name in _RESULT_COLUMNS if (cell := row.get(name, ""))[:1].isalpha()}
-    lacks_device = "dev" in row and not _is_device(row["dev"])
+    results = [row.get(name, "") for name in _RESULT_COLUMNS]
+    statuses = {cell for cell in results if cell[:1].isalpha()}
+    if label and row.get("dev") == label:
+        return statuses <= {PASS}
+    # Zero is how the harness writes that a timed job failed.
+    if any(map(_ZERO.fullmatch, results)):
+        return False
+    name, lacks_device = row.get("name", ""), "dev" in row and not _is_device(row["dev"])
     if not label:
-        return lacks_device and not row.get("name") and not statuses
+        return lacks_device and not name and not statuses
     if lacks_device:
         return statuses <= {PASS}
-    return not (statuses or row.get("batch_size") or label in _OPERATORS)
+    has_another_name = name != label and name[:1].isalpha()
+    is_operator = re.fullmatch(_OPERATOR, label, re.IGNORECASE)
+    names_job = _NAME_OF_A_JOB.fullmatch(label) or (is_operator and _precedes_job(sheet, index))
+    return not (statuses or row.get("batch_size") or has_another_name or names_job)
+
+
+def _label(cells: Sequence[str]) -> str:
+    return next((cell for cell in cells[:2] if cell and not _is_device(cell)), "")
+
+
+def _precedes_job(sheet: CsvTable, index: int) -> bool:
+    following = [cells for _, cells in sheet.rows[index + 1 : index + 2] if cells[1:]]
+    return any(not (_TOTALS.fullmatch(_label(cells)) or _as_header(cells)) for cells in following)
 
 
 def _is_device(cell: str) -> bool:
