@@ -80,6 +80,12 @@ def test_after_any_vendors_device_error_each_cut_gets_a_process_of_its_own(error
     assert tried["reproducer"].explain.isolated
 
 
+def test_a_crash_without_the_compiler_is_not_blamed_on_dynamo():
+    stages = ["eager", "dynamo", "aot_autograd", "inductor_passes", "kernel"]
+    finding, tried = investigate(result(KILLED), dict.fromkeys(stages, KILLED))
+    assert finding.stage == "eager" and tried["eager"].variables == {"TORCHDYNAMO_DISABLE": "1"}
+
+
 def test_a_wrong_kernel_takes_one_compilation_of_the_model():
     finding, tried = investigate(result(WRONG, "cuda"), {"cudagraphs": WRONG}, A_KERNEL)
     assert (finding.stage, finding.evidence) == ("kernel", A_KERNEL)

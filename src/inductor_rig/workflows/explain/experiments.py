@@ -138,7 +138,10 @@ class ExperimentRunner:
             settings = replace(job.settings_as(ModelSettings), options=experiment.options)
         else:
             settings = job.settings_as(ReplaySettings)
-        settings = replace(settings, timeout=timeout, demand=Costs().of(job), explain=request)
+        variables = {**settings.variables, **experiment.variables}
+        settings = replace(
+            settings, variables=variables, timeout=timeout, demand=Costs().of(job), explain=request
+        )
         return Job(config, job.model, settings)
 
     def _variables(self, job: Job) -> dict[str, str]:

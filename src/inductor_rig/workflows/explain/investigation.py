@@ -1,7 +1,7 @@
 """Which experiments to run for one failure, and what their results mean. It starts nothing itself."""
 
-from collections.abc import Generator
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from inductor_rig.analysis.causes import signature
@@ -62,6 +62,8 @@ class Experiment:
     explain: ExplainParameters
     kernel_record: str = ""
     """What a `replay` launches."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Set beside the job's own."""
 
 
 Steps = Generator[list[Experiment], list[Result], Any]
@@ -133,6 +135,11 @@ class Investigation:
         stage = yield from self._first_wrong_stage()
         if stage is not Stage.KERNEL:
             self._evidence = Evidence()
+        if stage is Stage.DYNAMO and self.symptom == CRASH:
+            # A process that dies cannot say whether it had reached the compiler.
+            yield from self._try(Stage.EAGER)
+            if self._is_wrong(Stage.EAGER):
+                return self._finding(Stage.EAGER)
         if not self._evidence.has_reproducer:
             yield from self._reduce(stage)
         return self._finding(stage)
@@ -184,6 +191,9 @@ class Investigation:
         self._results.update(zip(stages, results, strict=True))
 
     def _experiment(self, stage: Stage) -> Experiment:
+        if stage is Stage.EAGER:
+            options, check = self._stopping_at(Stage.DYNAMO, self._options), ExplainParameters("check", CRASH)
+            return Experiment(stage, options, check, variables={"TORCHDYNAMO_DISABLE": "1"})
         if stage is self._last:
             audits = self._is_inductor and self.failure.status == FAIL_ACCURACY
             return Experiment(
