@@ -1,6 +1,5 @@
 """How the report of a run that is not green ends: what failed, why, and the one command to run next."""
 
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from inductor_rig.reporting.findings import OFFER, StoredFindings
 from inductor_rig.reporting.program_causes import cause_entries
 from inductor_rig.reporting.repro_commands import shown_path
 from inductor_rig.reporting.summary_model import Summary
-from inductor_rig.reporting.text import counted, one_line, printable
+from inductor_rig.reporting.text import counted, one_line
 from inductor_rig.results.merging import absent_from
 from inductor_rig.results.records import Outcome, StatusClass
 
@@ -92,22 +91,25 @@ def _steps(summary: Summary, findings: StoredFindings) -> Iterator[tuple[str, st
         yield "To judge all the shards, add a --run for each missing one:", commands.line(["gate", *words])
     for offer in findings.offers:
         yield OFFER, offer
-    for script in _reproducers(summary, findings):
-        command = printable(shlex.join(["python", shown_path(script)]))
-        yield "To see the first fault in a few lines, with the stack's Python:", command
+    for script, stack in _reproducers(summary, findings):
+        yield (
+            "To see the first fault in a few lines, with the stack's Python:",
+            commands.script(script, stack),
+        )
     if repeatable := _worth_repeating(summary, red):
         yield "To run the first of these jobs again, alone:", commands.next_for(repeatable)
     yield summary.accept_offer, summary.accept_line
 
 
-def _reproducers(summary: Summary, findings: StoredFindings) -> Iterator[Path]:
-    """The scripts of the new causes and of the failures that have been explained."""
-    yield from (
-        entry.reproducer for entry in cause_entries(summary.gate_report) if entry.is_new and entry.reproducer
-    )
+def _reproducers(summary: Summary, findings: StoredFindings) -> Iterator[tuple[Path, str]]:
+    """The scripts of the new causes and of the failures that have been explained, each with its stack."""
+    for entry in cause_entries(summary.gate_report):
+        if entry.is_new and entry.reproducer:
+            yield entry.reproducer, entry.stack
     for cause in findings.causes:
-        if summary.gate_report.open_items_of(cause.finding.explained_job):
-            yield from (path for _, path in cause.files if path.suffix == ".py")
+        job = cause.finding.explained_job
+        if summary.gate_report.open_items_of(job):
+            yield from ((path, job.config.stack) for _, path in cause.files if path.suffix == ".py")
 
 
 def _worth_repeating(summary: Summary, red: list[Outcome]) -> Outcome | None:

@@ -27,6 +27,8 @@ class CauseEntry:
     facts: list[Fact]
     code: str
     reproducer: Path | None
+    stack: str
+    """One on which it was found."""
 
 
 def cause_entries(gate_report: GateReport) -> list[CauseEntry]:
@@ -47,7 +49,8 @@ def _entry(gate_report: GateReport, found: FoundCause, is_new: bool) -> CauseEnt
     }
     place = joined(", ", "new" if is_new else "known", cause.status, counted(found.programs, "program"))
     shown = [Fact(name, text) for name, text in facts.items() if text]
-    return CauseEntry(cause.name, is_new, place, cause.description, shown, cause.code, reproducer)
+    stack = found.outcomes[0].job.config.stack
+    return CauseEntry(cause.name, is_new, place, cause.description, shown, cause.code, reproducer, stack)
 
 
 def cause_blocks(gate_report: GateReport) -> Iterator[Block]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from inductor_rig.locations import current_folder
 from inductor_rig.reporting.logs import run_folder
 from inductor_rig.reporting.text import printable
+from inductor_rig.results.journal import MANIFEST
 from inductor_rig.results.merging import MergedRun
 from inductor_rig.results.model_patterns import models_options
 from inductor_rig.results.records import Job, Outcome, StatusClass
@@ -52,6 +53,14 @@ class Commands:
         models = dict.fromkeys(job.model for job in jobs)
         chosen = models_options(models) if len(models) <= _MOST_NAMED else []
         return self.line(["explain", "--run", self._shown_path(folder), *chosen])
+
+    def script(self, path: Path, stack: str) -> str:
+        """The command that runs a script with the Python of the run's `stack`."""
+        python = "python"
+        if (self._run.path / MANIFEST).is_file() and not isinstance(self._run, MergedRun):
+            choice = ["--stack", stack] if len(self._run.stacks) > 1 else []
+            python = f'"$({self.line(["env", "--run", self._shown_path(self._run.path), *choice])})"'
+        return f"{python} {printable(shlex.quote(self._shown_path(path)))}"
 
     def line(self, words: Sequence[str]) -> str:
         """The command with these words after the program's name."""
