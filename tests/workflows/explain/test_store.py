@@ -1,5 +1,7 @@
 import errno
 import math
+import os
+import queue
 import threading
 from pathlib import Path
 from unittest.mock import Mock
@@ -88,17 +90,18 @@ def test_only_a_finding_that_is_as_good_replaces_the_earlier_one(run):
 
 
 def test_a_second_explanation_waits_and_leaves_the_first_ones_draft_alone(run):
-    waiting = threading.Event()
+    said = queue.Queue()
 
     def second():
-        with drafting(run.path, lambda _: waiting.set()):
+        with drafting(run.path, said.put):
             Path("second").touch()
 
     with drafting(run.path, print):
         draft = draft_folder(run.path, JOB) / "reproducer.py"
         written(draft, "first")
         (thread := threading.Thread(target=second)).start()
-        assert waiting.wait(60) and draft.exists() and not Path("second").exists()
+        assert f"(process {os.getpid()}), which explains" in said.get(timeout=60)
+        assert draft.exists() and not Path("second").exists()
     thread.join()
     assert Path("second").exists()
 

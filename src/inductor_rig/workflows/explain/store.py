@@ -13,7 +13,9 @@ from inductor_rig.analysis.own_changes import suspected_changes
 from inductor_rig.engine.workspace import remove
 from inductor_rig.errors import InfrastructureError, InputError
 from inductor_rig.files import locked_folder, write_atomically
+from inductor_rig.programs import this_command
 from inductor_rig.reporting.bug_report import bug_report
+from inductor_rig.reporting.text import one_line
 from inductor_rig.results.findings import (
     FOLDER,
     REPORT_FILE,
@@ -38,10 +40,20 @@ def draft_folder(run_folder: Path, job: Job) -> Path:
 def drafting(run_folder: Path, say: Callable[[str], None]) -> Iterator[None]:
     """Be the one command that explains this run, and leave no draft behind, nor one of a killed command."""
     folder = run_folder / FOLDER
+    holder = folder / _DRAFTS / ".command"
+
+    def say_who_explains() -> None:
+        name = "another command"
+        with suppress(OSError):
+            name = one_line(holder.read_text(errors="replace")) or name
+        say(f"Waiting for {name}, which explains {run_folder}")
+
     try:
-        with locked_folder(folder, lambda: say(f"Waiting for another command that explains {run_folder}")):
+        with locked_folder(folder, say_who_explains):
             remove(folder / _DRAFTS)
             try:
+                holder.parent.mkdir(exist_ok=True)
+                holder.write_text(this_command(), errors="replace")
                 yield
             finally:
                 remove(folder / _DRAFTS)
