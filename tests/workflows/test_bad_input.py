@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from inductor_rig.errors import InputError
 from support.gpus import simulate_gpus
 
 
@@ -90,3 +91,13 @@ def test_a_run_is_announced_with_its_own_suite_and_versions(task):
     ]
     assert first.startswith("Suite ours.py (accuracy) on the CPU")
     assert first.endswith("stack cpu with torch.version=2.14.1, env.PLACE set.")
+
+
+def test_a_runs_folder_is_named_after_its_own_suite(task, monkeypatch):
+    def refuse(spec, progress):
+        raise InputError(spec.label)
+
+    monkeypatch.setattr("inductor_rig.workflows.new_run.run", refuse)
+    Path("ours.py").write_text("def get_example_inputs(): ...\ndef model(x): ...")
+    assert "error: ours-accuracy" in task("accuracy", "--gpus", "none", "--suite", "./ours.py").err
+    assert "error: smoke-accuracy" in task("accuracy", "--gpus", "none").err

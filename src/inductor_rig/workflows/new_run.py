@@ -55,6 +55,18 @@ class RunSpec:
     out: Path | None
 
     @property
+    def chosen_suites(self) -> list[str]:
+        """The suites that `--suite` put in the place of the plan's, without their folders."""
+        suites = self.selection.suites if "suite" in self.selection.left_out.only else ()
+        return [Path(suite).name or suite for suite in suites]
+
+    @property
+    def label(self) -> str:
+        """What follows the time in the name of the run's folder."""
+        subjects = [Path(suite).stem for suite in self.chosen_suites] or [self.selection.plan]
+        return "-".join((*subjects, *self.selection.scenarios))
+
+    @property
     def headline(self) -> str:
         gpus = self.resolved.resources.gpus
         kinds = ", ".join(f"{count} × {name}" for name, count in Counter(gpu.name for gpu in gpus).items())
@@ -64,9 +76,7 @@ class RunSpec:
         if self.resolved.overrides:
             stacks += f" with {', '.join(map(_announced, self.resolved.overrides))}"
         selection = self.selection
-        subject = f"Plan {selection.plan}"
-        if "suite" in selection.left_out.only:
-            subject = f"Suite {', '.join(Path(suite).name or suite for suite in selection.suites)}"
+        subject = f"Suite {', '.join(self.chosen_suites)}" if self.chosen_suites else f"Plan {selection.plan}"
         return printable(f"{subject} ({' and '.join(selection.scenarios)}) on {place}, stack {stacks}.")
 
 
@@ -132,7 +142,7 @@ def _typical_jobs(spec: RunSpec) -> list[Job]:
 
 def run(spec: RunSpec, progress: Progress) -> GateReport:
     resolved, selection = spec.resolved, spec.selection
-    label, records = "-".join((selection.plan, *selection.scenarios)), resolved.records
+    label, records = spec.label, resolved.records
     purpose = Purpose.NARROWED if selection.models or selection.left_out.options else Purpose.NIGHT
     unlisted = Plan((), selection.plan, selection.rules, purpose=purpose)
     note_new_run()
