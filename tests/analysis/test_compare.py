@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from inductor_rig.analysis.compare import compare
+from inductor_rig.analysis.stack_facts import StackChange, stack_changes
 from inductor_rig.errors import InputError
 from inductor_rig.results.records import Metric
 from support.nights import ACCURACY, PERFORMANCE, STACK, result, run
@@ -82,3 +83,11 @@ def test_a_matrix_pairs_by_stack_and_is_never_guessed_at():
     assert compare(matrix, run(m="OOM", config=two)).configs[0].statuses[0].kind == "known failure"
     with pytest.raises(InputError, match="counterpart"):
         compare(matrix, run(m="OOM"))
+
+
+def test_a_single_stack_is_compared_with_each_stack_of_a_matrix():
+    single = run(m="pass")
+    newer = replace(STACK, name="next", digest="d2", versions={"torch": "2.14.0"})
+    matrix = replace(single, stacks=(STACK, newer))
+    assert stack_changes(single, matrix) == (StackChange("next: torch", "2.13.0", "2.14.0"),)
+    assert stack_changes(matrix, single) == (StackChange("next: torch", "2.14.0", "2.13.0"),)

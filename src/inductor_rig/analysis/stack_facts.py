@@ -9,6 +9,7 @@ from inductor_rig.stacks.description import modifications_of, packages_of, versi
 from inductor_rig.stacks.spec.schema import IPEX, TORCH, TRITON
 
 _PACKAGE = " package"
+_DIGEST, _HARDWARE = "stack digest", "hardware"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def stack_changes(base: Run, head: Run) -> tuple[StackChange, ...]:
 
 def changed_facts(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[StackChange, ...]:
     """The facts that differ. There are none where either run does not record its stack."""
+    old, new = _for_each_stack(old, new), _for_each_stack(new, old)
     changed = [name for name in {**old, **new} if old and new and old.get(name) != new.get(name)]
     named = [name for name in changed if not name.endswith((_PACKAGE, "digest"))]
     if all(any(name.endswith(_PACKAGE) for name in facts) for facts in (old, new)):
@@ -76,16 +78,28 @@ def changed_facts(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[Stack
     return tuple(StackChange(name, old.get(name), new.get(name)) for name in named)
 
 
+def _for_each_stack(facts: Mapping[str, str], other: Mapping[str, str]) -> Mapping[str, str]:
+    """The facts of a single stack, once for each stack of `other` if that is of a matrix."""
+    if _DIGEST not in facts:
+        return facts
+    prefixes = [name.removesuffix(_DIGEST) for name in other if name.endswith(_DIGEST)] or [""]
+    return {
+        name if name == _HARDWARE else prefix + name: value
+        for prefix in prefixes
+        for name, value in facts.items()
+    }
+
+
 def stack_facts(run: Run, with_packages: bool = True) -> dict[str, str]:
     """All that is known of a run's stacks, each fact under a name such as `triton commit`."""
     facts: dict[str, str] = {}
     for stack in run.stacks:
         own = versions_of(stack) | {f"{name} commit": commit for name, commit in stack.commits.items()}
-        own |= modifications_of(stack) | {"stack digest": stack.digest}
+        own |= modifications_of(stack) | {_DIGEST: stack.digest}
         if with_packages:
             own |= {name + _PACKAGE: files for name, files in packages_of(stack).items()}
         prefix = f"{stack.name}: " if len(run.stacks) > 1 else ""
         facts |= {prefix + name: value for name, value in own.items()}
     if facts and (hardware := {result.hardware for result in run.results} - {""}):
-        facts["hardware"] = ", ".join(sorted(hardware))
+        facts[_HARDWARE] = ", ".join(sorted(hardware))
     return facts

@@ -110,9 +110,18 @@ function nightFiles(at) {
   );
 }
 
+/** The facts of a single stack, once for each stack of `other` if that is of a matrix. */
+function forEachStack(facts, other) {
+  const prefixes = Object.keys(other).flatMap((name) => name.match(/^.+: (?=stack digest$)/) ?? []);
+  if (!("stack digest" in facts && prefixes.length)) return facts;
+  const under = (prefix) => Object.keys(facts).map((name) => [name === "hardware" ? name : prefix + name, facts[name]]);
+  return Object.fromEntries(prefixes.flatMap(under));
+}
+
 /** As [component, before, after]. The digest says less than any other difference. */
 function stackChanges(base, head) {
-  const [before, after] = [base, head].map((at) => DATA.stacks[DATA.nights[at]?.stack] ?? {});
+  const [older, newer] = [base, head].map((at) => DATA.stacks[DATA.nights[at]?.stack] ?? {});
+  const [before, after] = [forEachStack(older, newer), forEachStack(newer, older)];
   if (!Object.keys(before).length || !Object.keys(after).length) return [];
   const changed = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
   const telling = changed.filter((name) => !name.endsWith("digest"));
