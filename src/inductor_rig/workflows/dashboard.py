@@ -9,7 +9,7 @@ from inductor_rig.reporting.dashboard.site_folder import INDEX, check_site
 from inductor_rig.reporting.dashboard.writing import write_site
 from inductor_rig.results.histories import open_history
 from inductor_rig.results.load import open_run
-from inductor_rig.results.records import Config
+from inductor_rig.results.records import Config, StatusClass
 from inductor_rig.results.rules import Rules
 from inductor_rig.workflows.history import runs_since
 from inductor_rig.workflows.last_night import judge_last_night
@@ -58,6 +58,6 @@ def build_dashboard(options: DashboardOptions) -> Dashboard:
         heading=shown["headings"][0]["title"],
         nights=len(history.nights),
         configurations=len(history.series),
-        broken=len(shown["broken"]),
+        broken=sum(row["tone"] is not StatusClass.MISSING for row in shown["broken"]),
         notes=notes,
     )

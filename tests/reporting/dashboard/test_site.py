@@ -171,6 +171,25 @@ def store_night(number, *results, **given):
     return stored(replace(made, path=Path(f"nights/{number}")))
 
 
+def test_the_heading_tells_a_failure_from_no_verdict_and_counts_the_gates_that_it_leaves_out(monkeypatch):
+    monkeypatch.setattr("inductor_rig.reporting.dashboard.heading._MOST_REASONS", 1)
+    store_night(18, a="pass", b="pass", c="pass")
+    store_night(19, a="crashed", b="infra_error", c="infra_error")
+    built = build("nights", "site")
+    assert built.heading.startswith("1 job broken and 2 jobs without a verdict") and built.broken == 1
+    assert "more gate" in built.index.read_text()
+
+
+def test_a_night_of_one_stack_is_compared_with_each_stack_of_a_matrix(browser, show):
+    store_night(18, a="pass")
+    stacks = (STACK, replace(STACK, name="next", digest="d2", versions={"torch": "2.14.0"}))
+    results = (result("a", "pass", replace(ACCURACY, stack=stack.name)) for stack in stacks)
+    stored(replace(run(*results, name="nights/19", started=START + 19 * DAY), stacks=stacks))
+    build("nights", "site")
+    show("site")
+    assert browser.evaluate("stackChanges(0, 1)") == [["next: torch", "2.13.0", "2.14.0"]]
+
+
 def test_the_heading_is_the_judges_whatever_the_filters_and_however_long_the_list(
     task, browser, show, monkeypatch
 ):

@@ -36,6 +36,15 @@ class Broken:
     recoveries: int
     """In its recent runs."""
 
+    @property
+    def status_class(self) -> StatusClass:
+        return class_of(self.status)
+
+
+def class_of(status: str) -> StatusClass:
+    """The class of a status in a history, where a job may also be absent."""
+    return StatusClass.MISSING if status == ABSENT else StatusClass.of(status)
+
 
 def broken_now(history: History) -> list[Broken]:
     """The broken jobs, the latest to break first. A model that has always been skipped is not broken."""

@@ -17,19 +17,20 @@ from inductor_rig.analysis.nights.latest import (
     Broken,
     acceptances,
     broken_now,
+    class_of,
     last_counter_rises,
     last_night,
     last_steps,
 )
 from inductor_rig.analysis.program_causes import PROGRAMS, is_fuzzed
-from inductor_rig.analysis.series import ABSENT, Series, Step
+from inductor_rig.analysis.series import Series, Step
 from inductor_rig.analysis.trends import RunFacts
 from inductor_rig.credentials import redact
 from inductor_rig.reporting.dashboard.heading import excused_among, headings, reasons
 from inductor_rig.reporting.dashboard.night_files import NightLinks
 from inductor_rig.reporting.nouns import noun_for
 from inductor_rig.reporting.text import one_line
-from inductor_rig.results.records import Config, Job, StatusClass
+from inductor_rig.results.records import Config, Job
 
 Json = dict[str, Any]
 
@@ -168,14 +169,10 @@ def _changes(by_night: Mapping[int, object]) -> list[tuple[int, object]]:
     return [next(same) for _, same in groupby(by_night.items(), lambda pair: pair[1])]
 
 
-def _tone(status: str) -> str:
-    return StatusClass.MISSING if status == ABSENT else StatusClass.of(status)
-
-
 def _broken(broken: Broken, accepted: Expectation | None, finding: str | None) -> Json:
     return {
         "status": one_line(broken.status),
-        "tone": _tone(broken.status),
+        "tone": broken.status_class,
         "reason": one_line(broken.reason, 200),
         "since": broken.since,
         "latest": broken.latest,
@@ -269,7 +266,7 @@ def _model(history: History, series: Series, steps: Sequence[Step]) -> Json:
                 ],
             }
     spells = [
-        (at, one_line(points[at].status), _tone(points[at].status), one_line(points[at].reason))
+        (at, one_line(points[at].status), class_of(points[at].status), one_line(points[at].reason))
         if known
         else (at,)
         for at, known in _changes(statuses)

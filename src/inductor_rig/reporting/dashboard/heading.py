@@ -103,11 +103,13 @@ def _summary(history: History, judged: LastNight, broken: Sequence[Broken], excu
         title = "A stack did not build"
     elif unexcused:
         causes = sum(map(_is_cause, unexcused))
-        jobs = len(unexcused) - causes
+        unjudged = sum(entry.status_class is StatusClass.MISSING for entry in unexcused)
+        jobs = len(unexcused) - causes - unjudged
         title = joined(
             " and ",
             f"{counted(jobs, 'job')} broken" if jobs else "",
             f"{counted(causes, 'cause')} found" if causes else "",
+            f"{counted(unjudged, 'job')} without a verdict" if unjudged else "",
         )
         title += f", {fresh:,} of them since last night" if fresh else ""
     elif ExitCode.INCOMPLETE in codes:
@@ -123,15 +125,20 @@ def _summary(history: History, judged: LastNight, broken: Sequence[Broken], excu
 
 
 def _is_cause(entry: Broken) -> bool:
-    return is_fuzzed(entry.job.config) and StatusClass.of(entry.status) is StatusClass.FAILED
+    return is_fuzzed(entry.job.config) and entry.status_class is StatusClass.FAILED
 
 
 def reasons(judged: LastNight) -> list[OpenCheck]:
     """Why the verdict is not `passed`, the worst first."""
-    return [
+    checks = judged.open_checks
+    found = [
         OpenCheck(
             verdict_of(check.exit_code),
             one_line(joined(": ", check.config.label if check.config else "", check.message), 600),
         )
-        for check in judged.open_checks[:_MOST_REASONS]
+        for check in checks[:_MOST_REASONS]
     ]
+    if rest := checks[_MOST_REASONS:]:
+        text = f"And {counted(len(rest), 'more gate')}, which `gate --run` lists for that night."
+        found.append(OpenCheck(verdict_of(rest[0].exit_code), text))
+    return found
