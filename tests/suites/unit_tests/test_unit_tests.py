@@ -25,7 +25,7 @@ EVERY_OUTCOME = """
 
     def test_pass(): pass
     def test_fail():
-        print("what it printed")
+        print("DEBUG    torch.__trace:utils.py:2126 \\nwhat it printed")
         assert 1 + 1 == 3
     def test_quoting(): assert "CUDA out of memory" == "x"
     def test_skip(): pytest.skip("no such GPU")
@@ -84,7 +84,7 @@ def test_each_kind_of_outcome_has_its_status(unit_tests, write):
     assert done.json["configs"][0]["pass_rate"] == 4 / 22
     failure = results_by("run")["test_all.py::test_fail"]
     assert failure.reason == "assert (1 + 1) == 3"
-    assert "what it printed" in Path("run", failure.log).read_text()
+    assert "call ---\nwhat it printed" in Path("run", failure.log).read_text()
     assert sorted(path.name for path in Path("tests").iterdir()) == ["pytest.ini", "test_all.py"]
 
 

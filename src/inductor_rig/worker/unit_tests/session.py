@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -27,6 +28,8 @@ from .protocol import UnitTestParameters
 
 _STRICT_XPASS_REPORTS = ("[XPASS(strict)]", "Unexpected success")
 """How pytest and its unittest support begin the report of a test that had to fail and passed."""
+_EMPTY_TRACE_RECORD = re.compile(r"^DEBUG +torch\.__trace:\S+ *$\n?", re.MULTILINE)
+"""pytest shows hundreds of these for one compilation, which would bury the failure."""
 
 
 def run_batch(batch: Batch) -> None:
@@ -144,7 +147,7 @@ class _FileSession(Plugin):
     def _failure(self, reports: Sequence[Any]) -> tuple[str, str]:
         for report in reports:
             for title, text in [(f"Failed in {report.when}", report.longreprtext), *report.sections]:
-                print(f"\n--- {title} ---\n{text}")
+                print(f"\n--- {title} ---\n{_EMPTY_TRACE_RECORD.sub('', text)}")
         reason = reason_of(reports[0])
         if isinstance(self._error, Failure):
             return self._error.status, self._error.reason
