@@ -93,6 +93,10 @@ class Change:
         return self.ratio * self.margin
 
     @property
+    def interval(self) -> str:
+        return f"{percent(self.low)} to {percent(self.high)}"
+
+    @property
     def is_worse(self) -> bool:
         return exceeds(self.ratio, self.limit)
 

@@ -2,10 +2,11 @@
 
 from inductor_rig.analysis.gates.base_stack import ungated_changes
 from inductor_rig.analysis.gates.judge import GateReport
-from inductor_rig.analysis.measures import Change
+from inductor_rig.analysis.measures import Change, percent
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE
 from inductor_rig.reporting.job_summary import cut_for_comment, job_summary
 from inductor_rig.reporting.markdown import escaped, table
+from inductor_rig.reporting.text import figure
 
 
 def comment(gate_report: GateReport) -> str:
@@ -34,7 +35,6 @@ def _direction(change: Change, limit: float) -> str:
 
 
 def _row(change: Change, name: str, direction: str) -> list[str]:
-    before, after = (f"{value:.4g} {change.measure.unit}".strip() for value in (change.before, change.after))
-    interval = f"{change.low - 1:+.1%} to {change.high - 1:+.1%}"
+    before, after = (figure(value, change.measure.unit) for value in (change.before, change.after))
     job = f"{name} ({change.config.label})"
-    return [job, before, after, f"{change.ratio - 1:+.1%}", interval, str(change.attempts), direction]
+    return [job, before, after, percent(change.ratio), change.interval, str(change.attempts), direction]

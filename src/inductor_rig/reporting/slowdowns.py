@@ -1,13 +1,15 @@
 """Where a change in latency comes from, in the words that every report uses."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from inductor_rig.analysis.compare import Comparison, matrix_comparisons
 from inductor_rig.analysis.gates.judge import GateReport
+from inductor_rig.analysis.measures import percent
 from inductor_rig.analysis.slowdowns.breakdown import Breakdown
 from inductor_rig.analysis.slowdowns.matching import KernelChange
 from inductor_rig.analysis.stack_facts import stack_facts
+from inductor_rig.errors import first_few
 from inductor_rig.reporting.blocks import ListingEntry
 from inductor_rig.reporting.markdown import escaped, table
 from inductor_rig.reporting.text import counted, figure, joined, one_line
@@ -31,6 +33,10 @@ def conclusion(breakdown: Breakdown) -> str:
         return breakdown.missing
     moves = f"kernels {_signed(breakdown.in_kernels)}, host {_signed(breakdown.on_host)}"
     return f"{_CAUSES[breakdown.cause]} ({moves})"
+
+
+def how_much_slower(breakdown: Breakdown) -> str:
+    return f"{percent(breakdown.timing.ratio).removeprefix('+')} slower"
 
 
 def latency(breakdown: Breakdown) -> str:
@@ -81,14 +87,10 @@ def slowdown_entries(gate_report: GateReport) -> list[ListingEntry]:
     return [
         *(entry for breakdown in slower if not breakdown.missing for entry in _entries(breakdown, is_matrix)),
         *(
-            ListingEntry("neutral", "unknown", _some(names), why)
+            ListingEntry("neutral", "unknown", first_few(names), why)
             for why, names in without_times(slower).items()
         ),
     ]
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
 def _entries(breakdown: Breakdown, is_matrix: bool) -> Iterator[ListingEntry]:
@@ -123,11 +125,11 @@ def slowdown_report(breakdown: Breakdown, comparison: Comparison) -> str:
     timing = breakdown.timing
     config = timing.config
     how = joined(", ", config.dtype, config.mode, config.device, config.variant)
-    interval = f"95% interval {timing.low - 1:+.1%} to {timing.high - 1:+.1%}"
-    eager = f"Eager's latency changed by {timing.eager_ratio - 1:+.1%}." if timing.eager_ratio else ""
+    interval = f"95% interval {timing.interval}"
+    eager = f"Eager's latency changed by {percent(timing.eager_ratio)}." if timing.eager_ratio else ""
     found = conclusion(breakdown)
     blocks = [
-        f"# {escaped(timing.model)} is {timing.ratio - 1:.0%} slower",
+        f"# {escaped(timing.model)} is {how_much_slower(breakdown)}",
         escaped(joined(" ", f"One step ({how}): {latency(breakdown)}, {interval}.", eager)),
         escaped(f"{found[0].upper()}{found[1:]}."),
         *table([heading.capitalize() for heading in HEADINGS], map(kernel_row, breakdown.kernels)),

@@ -620,4 +620,5 @@ def compare(values: Any, eager: Any, exact: Any, tolerance: Tolerance, before: A
 
 def score_remark(value: float) -> str:
     """The end of a wrong tensor's description."""
-    return f" (score {value:,.1f}, limit {LIMIT:g})" if math.isfinite(value) else ""
+    digits = f"{value:,.1f}" if value < 1e9 else f"{value:.2g}"
+    return f" (score {digits}, limit {LIMIT:g})" if math.isfinite(value) else ""

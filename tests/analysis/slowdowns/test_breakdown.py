@@ -8,6 +8,7 @@ from inductor_rig.analysis.gates.judge import judge
 from inductor_rig.cli.output.changes import show_comparison
 from inductor_rig.reporting.job_summary import job_summary
 from inductor_rig.reporting.page.rendering import page
+from inductor_rig.reporting.slowdowns import slowdown_report
 from inductor_rig.results.parsing import parse
 from inductor_rig.results.records import Config, Job, Metric, Result
 from inductor_rig.results.rules import Rules
@@ -71,3 +72,9 @@ def test_every_report_names_the_kernel(earlier, capsys):
     for text in (html, job_summary(gate_report), capsys.readouterr().out):
         assert text.index("triton_poi_fused_add_gelu_1") < text.index("nvjet")
     assert "nvjet&lt;b&gt;" in html
+
+
+def test_a_slowdowns_report_gives_a_large_change_as_a_ratio():
+    compared = compare(BASE, run(6000, times(gelu=5992)))
+    report = slowdown_report(compared.breakdowns[0], compared)
+    assert report.startswith("# Bert is 600.0x slower") and "%" not in report.replace("95%", "")

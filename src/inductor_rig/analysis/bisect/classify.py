@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
+from inductor_rig.analysis.measures import percent
 from inductor_rig.analysis.stats.timing import SMALLEST_CHANGE, timing_change
 from inductor_rig.results.records import Result, StatusClass
 from inductor_rig.worker.protocol import REPRODUCED
@@ -107,7 +108,7 @@ class Classification:
         change = timing_change(self._passed(self.good), self._passed(self.bad)) if self._is_timed else None
         if change is None:
             return "both ends are good"
-        interval = f"{change.ratio - 1:+.1%}, between {change.low - 1:+.1%} and {change.high - 1:+.1%}"
+        interval = f"{percent(change.ratio)}, between {percent(change.low)} and {percent(change.high)}"
         return "" if change.direction == "slower" else f"the bad end is not clearly slower ({interval})"
 
     def side(self, point: str) -> Likeness:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, astuple, replace
 from typing import Any
 
+from inductor_rig.errors import first_few
 from inductor_rig.results.merging import parts_of
 from inductor_rig.results.runs import Plan, Run
 from inductor_rig.results.scope import Budget, LeftOut
@@ -31,9 +32,7 @@ def budget_notes(plan: Plan) -> Iterator[str]:
         run = {job.model for job in plan.jobs}
         # The models that are missing altogether come first.
         models = sorted({job.model for job in left_out}, key=lambda model: (model in run, model))
-        more = f" and {len(models) - _NAMES_SHOWN} more models" if len(models) > _NAMES_SHOWN else ""
-        names = ", ".join(models[:_NAMES_SHOWN]) + more
-        yield f"the budget left out {len(left_out)} of {total} jobs, of {names}"
+        yield f"the budget left out {len(left_out)} of {total} jobs, of {first_few(models, _NAMES_SHOWN)}"
     else:
         yield "every job fits the budget"
     if budget.failures_left_out:

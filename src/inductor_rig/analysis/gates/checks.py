@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from inductor_rig.analysis.gates.items import Item, State
 from inductor_rig.analysis.measures import TITLES, Change
-from inductor_rig.errors import ExitCode
+from inductor_rig.errors import ExitCode, first_few
 from inductor_rig.results.records import Config, file_of
 
 NAMES_SHOWN = 8
@@ -50,4 +50,4 @@ def listed(names: Sequence[str], most: int = NAMES_SHOWN) -> str:
     """The first few names, and how many more there are. Of tests, whose names are long, it has fewer."""
     if names and file_of(names[0]):
         most = min(most, _TESTS_SHOWN)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return first_few(names, most)

@@ -252,7 +252,7 @@ class _Measurement:
             else exceeds(change.ratio, threshold)
         )
         if is_open and not change.is_worse:
-            detail = f"({change.low - 1:+.1%} to {change.high - 1:+.1%})"
+            detail = f"({change.interval})"
             return replace(self._item(State.NOT_JUDGED, "too noisy to tell", detail), is_noisy=True), change
         return self._by_limit(change)
 
@@ -299,7 +299,7 @@ class _Measurement:
         )
         if self.quantity != "latency":
             return change
-        note = f"limit {level.limit - 1:+.1%} from {level.runs} earlier runs"
+        note = f"limit {percent(level.limit)} from {level.runs} earlier runs"
         return replace(change, margin=level.margin, speedup_after=self._attempts[-1].speedup, note=note)
 
     def _still_worse(self) -> Change | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from inductor_rig.analysis.measures import percent
 from inductor_rig.cli.output.screen import show_blocks
 from inductor_rig.reporting.blocks import Block, Heading, Paragraph, plain_table
 from inductor_rig.workflows.replay import KernelChanges
@@ -18,9 +19,9 @@ def show_kernel_changes(changes: KernelChanges) -> None:
         (
             each.kernel,
             each.stack,
-            f"{each.after / each.before - 1:+.0%}",
+            percent(each.after / each.before),
             f"{each.share:.2%}",
-            f"{each.cost:+.2%}",
+            f"{each.cost:+.2%}" if each.cost < 1 else percent(1 + each.cost),
         )
         for each in changes.slower_kernels
     ]

@@ -8,7 +8,14 @@ from inductor_rig.analysis.slowdowns.breakdown import Breakdown
 from inductor_rig.cli.output.screen import aligned, show, styled
 from inductor_rig.reporting.blocks import toned_row
 from inductor_rig.reporting.repro_commands import shown_path
-from inductor_rig.reporting.slowdowns import HEADINGS, conclusion, kernel_row, latency, without_times
+from inductor_rig.reporting.slowdowns import (
+    HEADINGS,
+    conclusion,
+    how_much_slower,
+    kernel_row,
+    latency,
+    without_times,
+)
 from inductor_rig.workflows.slowdowns import Slowdown
 
 _MODELS_SHOWN = 5
@@ -31,7 +38,9 @@ def compared_lines(breakdowns: Sequence[Breakdown], every_model: bool) -> list[T
 def show_slowdowns(slowdowns: Sequence[Slowdown]) -> None:
     for slowdown in slowdowns:
         timing = slowdown.breakdown.timing
-        title = styled(f"{timing.model}  {timing.config.label}: {timing.ratio - 1:.1%} slower", "bold")
+        title = styled(
+            f"{timing.model}  {timing.config.label}: {how_much_slower(slowdown.breakdown)}", "bold"
+        )
         report = styled(f"report: {shown_path(slowdown.report)}", "cyan", 1)
         show([styled(""), title, *_lines(slowdown.breakdown, "One step"), report])
 

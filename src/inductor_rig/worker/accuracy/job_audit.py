@@ -164,7 +164,7 @@ class JobAudit:
             yield f"The audit, which only reports, did not work: {self._gap}."
         counts = self._audit.counts() if self._audit else None
         if counts and 2 * counts.exempt > counts.generated:
-            yield f"Of {counts.generated} kernels, {counts.exempt} are of a kind that the audit cannot judge."
+            yield f"Kernels of a kind that the audit cannot judge: {counts.exempt} of {counts.generated}."
 
     def _doubt_about_a_pass(self) -> str:
         """Why a pass proves little, if neither the end-to-end check nor the audit could have seen a fault."""

@@ -174,3 +174,7 @@ def test_the_timed_check_judges_a_model_that_returns_only_lone_numbers():
     require_close_to_eager(sample(2.01, 4.99), eager, eager)
     with pytest.raises(Failure, match="most outputs are plainly different"):
         require_close_to_eager(sample(-2.0, 50.0), eager, eager)
+
+
+def test_a_huge_score_has_few_digits():
+    assert compare.score_remark(7.1e35) == " (score 7.1e+35, limit 3)"
