@@ -25,8 +25,9 @@ from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
 from inductor_rig.stacks.lock.varying import vary
-from inductor_rig.stacks.provision import provide, reopen
+from inductor_rig.stacks.provision import is_built, provide, reopen
 from inductor_rig.stacks.source.toolchain import require_compiler
+from inductor_rig.stacks.store import BUNDLES, Entry
 from inductor_rig.suites.models.builtin import checked_backend
 from inductor_rig.suites.registry import launch_for
 from inductor_rig.suites.selection import Target
@@ -74,7 +75,22 @@ def stored_run(folder: Path) -> Run:
             f"{run.path} ran no job, because the stack {failed.name} was not built: {failed.failure}",
             "Give the command that made it again, or name another run with --run.",
         )
-    return in_this_project(run)
+    run = in_this_project(run)
+    _require_its_bundle(run)
+    return run
+
+
+def _require_its_bundle(run: Run) -> None:
+    """Refuse a run that was repeated from a bundle, once `clean` has removed what it needs of that."""
+    locks = [LockedStack.from_document(each.source) for each in run.stacks if "relocation" in each.source]
+    for locked in (locked for locked in locks if locked.relocation.bundle):
+        unpacked = Entry(BUNDLES, locked.relocation.bundle)
+        has_files_there = any(Path(path).is_relative_to(unpacked.path) for path in run.plan.files)
+        if unpacked.facts() is None and (has_files_there or not is_built(locked)):
+            raise InputError(
+                f"{run.path} was repeated from a bundle that is not unpacked here.",
+                "Unpack it with `env --run BUNDLE`, then give this command again.",
+            )
 
 
 @contextmanager

@@ -122,7 +122,19 @@ def test_a_red_run_fails_alike_with_every_kind_of_component_and_patch(task, move
 
     assert task("publish", "--run", "again", "--format", "bundle", "--to", "red.zip").code == 0
     shutil.rmtree(home())
+    assert "Unpack it with `env --run BUNDLE`" in task("env", "--run", "again").err
     assert repro(task, "third") == {"bad.py": "reproduced"}
+
+
+def test_a_wheel_that_a_post_install_may_have_changed_must_still_be_on_its_index(task, first):
+    make_wheel(first / "links", "pip", "1")
+    wheel = make_wheel(first / "links", "indexed", "1")
+    stack_file(TORCH + 'indexed = { version = "1", post_install = ["true"] }')
+    task("accuracy", "--harness", "scripts", "--suite", written("bad.py", "raise SystemExit(1)"), *HERE)
+    wheel.unlink()
+    done = task("publish", "--run", "red", "--format", "bundle", "--to", "red.zip")
+    assert (done.code, Path("red.zip").exists(), "clean" in done.err) == (6, False, False), done.err
+    assert "a bundle needs them from their index" in done.err
 
 
 def offer_pytest(links):

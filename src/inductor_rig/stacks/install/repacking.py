@@ -9,6 +9,7 @@ from email import message_from_string
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
+from inductor_rig.errors import StackError
 from inductor_rig.stacks.build_log import BuildLog
 from inductor_rig.stacks.install.bytecode import site_packages
 from inductor_rig.stacks.install.file_list import is_bytecode
@@ -35,7 +36,15 @@ def index_packages(stack: LockedStack, venv: Path, scratch: Path) -> dict[str, P
     python, fallbacks = create_venv(scratch, stack.python, log), (stack.indexes, stack.public_indexes)
     installer = Installer(python, log, fallbacks, stack.untrusted, stack.relocation.wheels)
     what = "packages: the unchanged copies for the bundle"
-    installer.install(what, list(map(stack.requirement, changed)), "--no-deps", cached=False)
+    try:
+        installer.install(what, list(map(stack.requirement, changed)), "--no-deps", cached=False)
+    except StackError as error:
+        # The usual remedy, `clean`, would remove what may be the last copy of these packages.
+        raise StackError(
+            error.cause,
+            "A post_install may have changed the installed ones, so a bundle needs them from their index. "
+            f"Offer them there, or through UV_FIND_LINKS.\nLog: {log.path}",
+        ) from error
     return installed | dict(_installed_in(scratch))
 
 
