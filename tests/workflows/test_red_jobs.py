@@ -1,4 +1,4 @@
-"""`repro` without --models, of a run in which every job passes and one is slower."""
+"""`repro` of a run in which every job passes and one is slower."""
 
 import shutil
 from pathlib import Path
@@ -21,7 +21,7 @@ def test_a_slowdown_is_red_again_until_it_is_fixed_and_never_passes_unjudged(qui
     quick_world.widget.change(seconds=0.2)
     assert task(*night, "--out", "nights/2", "--baseline", "nights/1", *THRESHOLD).code == 4
 
-    assert repeated(task, "again") == (4, 1)
+    assert repeated(task, "again") == repeated(task, "named", "--models", "First") == (4, 1)
     assert repeated(task, "fixed", "--set", f"widget.commit={quick_world.first}") == (0, 1)
 
     shutil.rmtree("nights/1")

@@ -154,7 +154,7 @@ def repro(arguments: ReproArguments) -> ExitCode:
     from inductor_rig.results.records import ACCURACY
     from inductor_rig.workflows import resume as resume_workflow
     from inductor_rig.workflows.job_changes import JobChanges
-    from inductor_rig.workflows.red_jobs import red_among
+    from inductor_rig.workflows.red_jobs import red_among, with_their_rules
 
     changes = JobChanges(
         backend=arguments.backend,
@@ -170,11 +170,14 @@ def repro(arguments: ReproArguments) -> ExitCode:
         if arguments.stack in [stack.name for stack in run.stacks]:
             jobs = [job for job in jobs if job.config.stack == arguments.stack]
             rerun = replace(rerun, machine_options=replace(rerun.machine_options, stack=None))
-        if not arguments.models:
-            jobs, rules = red_among(run, jobs, rerun.rules)
-            rerun = replace(rerun, rules=rules)
-        elif not arguments.scenario:
+        if arguments.models and not arguments.scenario:
             jobs = [job for job in jobs if job.config.scenario == ACCURACY] or jobs
+        rules = rerun.rules
+        if not arguments.models:
+            jobs, rules = red_among(run, jobs, rules)
+        elif not (changes.backend or changes.batch_size or changes.compile_modes):
+            jobs, rules = with_their_rules(run, jobs, rules, rerun.machine_options.names_a_stack)
+        rerun = replace(rerun, rules=rules)
         gate_report = resume_workflow.repro(run, rerun, jobs, arguments.repeat or 1, arguments.out, progress)
         return conclude(gate_report, arguments, arguments.json, arguments.explain, arguments.explain_limit)
 
