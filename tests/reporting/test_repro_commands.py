@@ -6,6 +6,7 @@ import pytest
 
 from inductor_rig.reporting.repro_commands import Commands
 from inductor_rig.results.load import open_run
+from inductor_rig.results.rules import Rules
 from support import nights
 from support.reported import result, stored
 
@@ -23,3 +24,12 @@ def test_a_script_is_run_with_the_python_of_its_stack(stacks, choice):
     run = stored(Path("my run").resolve(), [result("m", stack=stack) for stack in stacks])
     command = Commands(run).script(run.path / "cause.py", "a")
     assert command == f"""\"$(inductor-rig env --run 'my run'{choice})" 'my run/cause.py'"""
+
+
+def test_a_job_that_passed_is_repeated_beside_its_base_and_by_the_same_limits():
+    run = stored(Path("run").resolve(), [result("m", stack=stack) for stack in ("base", "head")])
+    rules = Rules(against="base", alert_threshold=1.05, max_new_graph_breaks=0)
+    options = "--base-stack base --max-new-graph-breaks 0 --alert-threshold 105%"
+    assert (
+        Commands(run).next_for(run.outcomes[1], rules) == f"inductor-rig repro --run run --models m {options}"
+    )

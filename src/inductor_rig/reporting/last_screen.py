@@ -97,7 +97,7 @@ def _steps(summary: Summary, findings: StoredFindings) -> Iterator[tuple[str, st
             commands.script(script, stack),
         )
     if repeatable := _worth_repeating(summary, red):
-        yield "To run the first of these jobs again, alone:", commands.next_for(repeatable)
+        yield "To run the first of these jobs again, alone:", commands.next_for(repeatable, gate_report.rules)
     yield summary.accept_offer, summary.accept_line
 
 

@@ -168,7 +168,7 @@ def test_a_slowdown_is_repeated_and_a_lost_model_is_accepted(task, tmp_path):
     stored(tmp_path / "slower", [timed("slow", 1, 20), timed("lost", 2, 10)])
     stored(tmp_path / "fewer", [timed("slow", 2, 10)])
     slower, fewer = (task("gate", "--run", run, "--baseline", "base").out for run in ("slower", "fewer"))
-    assert slower.splitlines()[-3] == "  inductor-rig repro --run slower --models slow"
+    assert slower.splitlines()[-3] == "  inductor-rig repro --run slower --models slow --baseline base"
     assert fewer.splitlines()[-3].startswith("  inductor-rig accept --run fewer")
     assert fewer.count("inductor-rig accept") == 1
 
