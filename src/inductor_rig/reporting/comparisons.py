@@ -35,7 +35,7 @@ def _all_entries(comparison: Comparison) -> list[ListingEntry]:
         models += remark_entries(compared, label)
     models += unpaired_entries(comparison)
     models.sort(key=lambda entry: entry.tone != "failed")
-    same = ListingEntry("passed", "same", "", "no status or measurement of any model differs")
+    same = ListingEntry("passed", "same", "", "no status differs, and no measurement beyond its noise")
     return version_entries(comparison) + geomeans + (models or [same])
 
 
