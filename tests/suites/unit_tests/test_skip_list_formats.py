@@ -114,3 +114,18 @@ def test_an_entry_with_a_files_very_path_names_no_other_file(file):
     lists, files = lists_of(f"{file}::test_add"), ["sub/test_core.py", "test_core.py"]
     lists.note_files(files)
     assert [each for each in files if lists.matching(f"{each}::test_add")] == [file]
+
+
+@pytest.mark.parametrize(
+    ("line", "node"),
+    [
+        (f"{CORE}::test_dot", NODES["dot8"]),
+        (f'{CORE}::test_dot[r"1-int.*"]@regexp', NODES["dot8"]),
+        (f"{CORE}::test_dot[a # b]", f"{CORE}::test_dot[a # b]"),
+        (XPU_CASE, NODES["xpu"]),
+    ],
+)
+def test_a_comment_may_follow_an_entry_on_its_line(line, node):
+    for ending, comment in (("", "Above"), ("  # Needs CUDA [1], see #12", "Needs CUDA [1], see #12")):
+        [entry] = lists_of(f"# Above\n{line}{ending}\n").matching(node)
+        assert entry.comment == comment

@@ -12,6 +12,8 @@ from inductor_rig.errors import InputError
 from inductor_rig.files import read_text
 
 _PATTERN_ENTRY = re.compile(r'(?P<node>.+)\[r"(?P<pattern>.*?)"\]@regexp')
+_WITH_COMMENT = re.compile(r"(?P<entry>[^\[]*?(\[.*?\](@regexp)?)?)(?<!\s)\s+#\s*(?P<comment>.*)")
+"""A `#` among a test's parameters starts no comment."""
 _XPU_OPS_ENTRY = re.compile(r"[\w-]+,\s*(?P<place>[\w.-]*),\s*(?P<name>\S.*)")
 _XPU_OPS_HEADING = "Cases:"
 _DISABLED_TEST = re.compile(r"(?P<name>\S+)\s+\((?P<place>[^()\s]+)\)")
@@ -230,6 +232,8 @@ def _cases_of_issues(lines: Sequence[str], path: Path) -> Iterator[SkipEntry]:
 
 
 def _entry(line: str, place: str, comment: str) -> SkipEntry:
+    if found := _WITH_COMMENT.fullmatch(line):
+        line, comment = found["entry"], found["comment"]
     if found := _PATTERN_ENTRY.fullmatch(line):
         try:
             return _NodeEntry(line, place, comment, _Test.of(found["node"]), re.compile(found["pattern"]))
