@@ -93,6 +93,15 @@ def test_a_run_is_announced_with_its_own_suite_and_versions(task):
     assert first.endswith("stack cpu with torch.version=2.14.1, env.PLACE set.")
 
 
+@pytest.mark.parametrize(
+    ("name", "component", "is_noted"),
+    [("accuracy", "triton", True), ("kernels", "triton", False), ("accuracy", "torch", False)],
+)
+def test_models_on_the_cpu_are_said_not_to_compare_tritons(task, name, component, is_noted):
+    done = task(name, "--gpus", "none", "--set", f"{component}.version=3.8.0,3.9.0", "--dry-run")
+    assert (done.code, "do not compare the Tritons" in done.out) == (0, is_noted)
+
+
 def test_a_runs_folder_is_named_after_its_own_suite(task, monkeypatch):
     def refuse(spec, progress):
         raise InputError(spec.label)

@@ -1,7 +1,7 @@
 """The main job: from a selection and a stack to a judged run."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,8 +20,10 @@ from inductor_rig.results.scope import Purpose
 from inductor_rig.results.variants import legend
 from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
-from inductor_rig.stacks.spec.schema import Stack
+from inductor_rig.stacks.spec.schema import TRITON, Stack
 from inductor_rig.suites import plans
+from inductor_rig.suites.fuzz import harness as fuzz
+from inductor_rig.suites.models import builtin, upstream
 from inductor_rig.suites.plan_files import stack_of
 from inductor_rig.suites.planning import make_plan, requirements_for, typical_jobs
 from inductor_rig.suites.selection import Selection
@@ -112,9 +114,18 @@ def validate_run(run_options: RunOptions) -> RunSpec:
     unlisted = Plan((), rules=selection.rules, awaits_baseline=selection.awaits_baseline)
     check_rules(plan or unlisted, selection.rules, run_options.out or REPORTS)
     require_free(run_options.out)
-    selection = replace(selection, notes=(*selection.notes, *legend(plan.jobs if plan else ())))
+    notes = (*selection.notes, *legend(plan.jobs if plan else ()), *_unused_tritons(selection, resolved))
+    selection = replace(selection, notes=notes)
     plan = plan and within_budget(plan, selection.budget, resolved.resources)
     return RunSpec(resolved, selection, plan, run_options.out)
+
+
+def _unused_tritons(selection: Selection, resolved: ResolvedTarget) -> Iterator[str]:
+    """A note if the stacks differ in a Triton that these jobs do not call."""
+    tritons = [stack.components.get(TRITON) for stack in resolved.stacks]
+    has_only_inductor = selection.harness in (builtin.HARNESS.name, upstream.HARNESS.name, fuzz.HARNESS.name)
+    if resolved.gpu.device == CPU and has_only_inductor and any(triton != tritons[0] for triton in tritons):
+        yield "On the CPU, Inductor generates C++, so these jobs do not compare the Tritons. `kernels` does."
 
 
 def plan_in(spec: RunSpec, environments: Mapping[str, Environment]) -> Plan:
