@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from inductor_rig.analysis.causes import signature
 from inductor_rig.results.records import ACCURACY, Result, StatusClass
-from inductor_rig.results.settings import ModelSettings, ReplaySettings
+from inductor_rig.results.settings import FuzzSettings, ModelSettings, ReplaySettings
 from inductor_rig.worker.explain.protocol import Evidence
 from inductor_rig.worker.protocol import (
     CRASHED,
@@ -30,6 +30,8 @@ def why_not_explainable(result: Result) -> str:
         return (
             "" if result.status == FAIL_ACCURACY else "of a corpus's kernels, only a wrong one gets a script"
         )
+    if isinstance(result.job.settings, FuzzSettings):
+        return "a random program is already cut down, in summary.md and in a script in the run's causes/"
     if not isinstance(result.job.settings, ModelSettings):
         return "only the built-in harness's models can be taken apart"
     if result.status not in (*WITHOUT_THE_COMPILER, *OF_THE_COMPILER):

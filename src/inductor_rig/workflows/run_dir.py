@@ -23,7 +23,8 @@ def require_free(out: Path | None) -> None:
         return
     if (out / MANIFEST).exists():
         raise InputError(
-            f"{out} already holds a run.", f"Choose another --out, or finish it: resume --run {out}"
+            f"{out} already holds a run.",
+            f"Choose another --out. If that run was stopped: resume --run {out}",
         )
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder.", "Choose another --out.")
