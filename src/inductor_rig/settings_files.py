@@ -9,9 +9,10 @@ from inductor_rig import limits
 from inductor_rig.errors import InputError
 from inductor_rig.files import check_size, read_text
 
+# No group is possessive, since Python before 3.11.5 matches those wrongly. Each ending is optional instead.
 _TOML_STRING_OR_COMMENT = re.compile(
-    r'''"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.)*+"?'''
-    r"""|'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#[^\n]*+""",
+    r'''"""(?:[^"\\]+|\\.|"(?!""))*"{0,5}|"(?:[^"\\\n]+|\\.)*"?'''
+    r"""|'''(?:[^']+|'(?!''))*'{0,5}|'[^'\n]*'?|#[^\n]*""",
     re.DOTALL,
 )
 

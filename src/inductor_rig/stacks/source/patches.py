@@ -23,7 +23,7 @@ _SUBMODULE = re.compile(rb"(?m)^\+\+\+ \S+\n@@ .*\n(-Subproject commit \w+\n)?\+
 _RENAME = re.compile(rb"(?m)^rename from (.+)\nrename to (.+)$")
 _HUNK = re.compile(
     rb"(?m)^(?P<header>@@ -(?P<start>\d{1,9})(,(?P<old>\d{1,9}))? \+\d+(,(?P<new>\d{1,9}))? @@).*\n"
-    rb"(?P<lines>(?:(?!--- |-- \r?$)[-+ \\].*\n|\n)*+)"
+    rb"(?P<lines>(?:(?!--- |-- \r?$)[-+ \\].*\n|\n)*)"
 )
 """Its lines end at the next file's header, or at the signature of `git format-patch`."""
 
