@@ -19,9 +19,9 @@ from inductor_rig.worker.protocol import FAIL_ACCURACY, FAIL_TO_RUN
 
 _ALIASING = re.compile(r"shares? memory with")
 _EXCEPTION = re.compile(r"\w+(?=:|$)")
-# The gate's line has this form in every release: "slower: A +21.0%, B +6.5% and 3 more".
+# The gate's line has this form in every release: "slower: A 4.2x, B +6.5% and 3 more".
 _SLOWER = re.compile(r"(?:^|; )slower: ([^;]*)")
-_MODEL_AND_RISE = re.compile(r"(.+?) \+([0-9]{1,9}\.[0-9])%(?:, |$| and )")
+_MODEL_AND_RISE = re.compile(r"(.+?) \+?([0-9]{1,9}\.[0-9])([%x])(?:, |$| and )")
 
 
 def upgraded_plan(plan: Plan) -> Plan:
@@ -79,8 +79,11 @@ def reported_slowdowns(run: Run) -> dict[Job, float]:
     for config, outcomes in run.by_config.items():
         line = lines.get(config.label) or lines.get(f"{config.label} on {config.stack}", "")
         slower = _SLOWER.search(line)
-        percents = dict(_MODEL_AND_RISE.findall(slower[1])) if slower else {}
-        for outcome in outcomes:
-            if outcome.job.model in percents:
-                ratios[outcome.job] = 1 + float(percents[outcome.job.model]) / 100
+        rises = {
+            model: 1 + float(figure) / 100 if unit == "%" else float(figure)
+            for model, figure, unit in _MODEL_AND_RISE.findall(slower[1] if slower else "")
+        }
+        ratios |= {
+            outcome.job: rises[outcome.job.model] for outcome in outcomes if outcome.job.model in rises
+        }
     return ratios
