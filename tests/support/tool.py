@@ -12,6 +12,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from inductor_rig.locations import current_folder
 from support.forks import PATHS, ForkedProgram
 
 _START = "import sys; sys.path[0] = sys.argv.pop(1); from inductor_rig.cli.program import main; main()"
@@ -25,7 +26,7 @@ _FIRST_VARIABLES = dict(os.environ)
 def run_tool(arguments, variables=None, folder=None, timeout=600, command=COMMAND):
     """What `subprocess.run` gives for it. `command` may be `support.simulated.COMMAND` instead."""
     arguments, variables = list(map(str, arguments)), os.environ | (variables or {})
-    if _read_at_start(variables) != _read_at_start(_FIRST_VARIABLES):
+    if _read_at_start(variables) != _read_at_start(_FIRST_VARIABLES) or current_folder() is None:
         return subprocess.run(
             [*command, *arguments], capture_output=True, text=True, timeout=timeout, env=variables, cwd=folder
         )
