@@ -75,7 +75,7 @@ def reported_slowdowns(run: Run) -> dict[Job, float]:
         for case in root.iterfind("testsuite[@name='gates']/testcase")
         for problem in case
     }
-    ratios = {}
+    ratios: dict[Job, float] = {}
     for config, outcomes in run.by_config.items():
         line = lines.get(config.label) or lines.get(f"{config.label} on {config.stack}", "")
         slower = _SLOWER.search(line)
