@@ -38,8 +38,10 @@ def _pytest(session: nox.Session, *arguments: str) -> None:
 
 @nox.session(venv_backend="uv", reuse_venv=True)
 def tests(session: nox.Session) -> None:
-    """Run the tests and report coverage. Arguments after `--` go to pytest instead of the usual ones."""
-    _pytest(session, *(session.posargs or [*_FILLING_TWO_CORES, "--cov"]))
+    """Run the tests. Arguments after `--` go to pytest instead of the usual ones."""
+    # The workers share the cores, so an OpenMP thread that spins while it waits only steals from them.
+    session.env["OMP_WAIT_POLICY"] = "PASSIVE"
+    _pytest(session, *(session.posargs or _FILLING_TWO_CORES))
 
 
 @nox.session(venv_backend="uv", reuse_venv=True, default=False)
