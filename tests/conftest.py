@@ -189,7 +189,8 @@ def as_on_a_gpu(tmp_path_factory):
                 text=True,
             )
             events.seek(0)
-            [report] = (event for event in map(json.loads, events) if event.pop("event") == "finished")
+            # A timed job reports again after it has profiled its kernels.
+            *_, report = (event for event in map(json.loads, events) if event.pop("event") == "finished")
         return launch.interpret(result_from(report, job), scratch, ""), done.stdout + done.stderr
 
     return run

@@ -104,6 +104,8 @@ class ModelSettings(Settings):
     """In one of explain's experiments, what to find out."""
     miscompile: Miscompile | None = field(default=None, metadata=OPTIONAL)
     """In the `miscompiles` suite, the fault that the job looks for."""
+    repeats_short_steps: bool = field(default=False, metadata=OPTIONAL)
+    """In a timed job of `pr`, each sample of a very short step is the median of many."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,14 @@
 import csv
 import statistics
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from inductor_rig.suites import plans
+from inductor_rig.suites.planning import make_plan
+from inductor_rig.suites.registry import launch_for
+from support.kernels import ENVIRONMENT, GPU
 from support.runs import MODELS, results_by
 
 pytestmark = pytest.mark.torch
@@ -54,3 +59,38 @@ def test_real_inductor_is_timed_by_upstreams_protocol_after_accuracy_has_failed(
     assert float(row["abs_latency"]) == pytest.approx(statistics.median(compiled), abs=1e-6)
     assert min(float(row[name]) for name in ("compilation_latency", "eager_peak_mem", "dynamo_peak_mem")) > 0
     assert Path("run/inductor_log/timed/Inductor_timed_E2E_Test_Report.xlsx").exists()
+
+
+COUNTING_BACKEND = """
+def backend(graph, example_inputs):
+    def run(*inputs):
+        print("A compiled step", flush=True)
+        return graph(*inputs)
+    return run
+"""
+
+
+@pytest.mark.parametrize(
+    ("model", "is_asked", "is_repeated"),
+    [("Steady", True, True), ("Stateful", True, False), ("Steady", False, False)],
+)
+def test_short_steps_are_repeated_on_request_unless_they_write_state(
+    stack_python, as_on_a_gpu, model, is_asked, is_repeated
+):
+    Path("counting.py").write_text(COUNTING_BACKEND)
+    given = {
+        "scenarios": ("performance",),
+        "suites": (str(MODELS / "timed.py"),),
+        "models": (model,),
+        "modes": ("inference",),
+        "dtypes": ("float32",),
+        "backend": f"{Path.cwd()}/counting.py:backend",
+    }
+    [job] = make_plan(plans.select("nightly", "cuda", given), [GPU]).jobs
+    job = replace(job, settings=replace(job.settings, repeats_short_steps=is_asked))
+
+    result, log = as_on_a_gpu(stack_python, job, launch_for(job, ENVIRONMENT), OMP_NUM_THREADS="1")
+
+    assert (result.status, len(result.metrics["latency"].samples)) == ("pass", 30), log
+    # Without repeats there are 5 steps to warm up, 30 to time, and a few to check and to profile.
+    assert (log.count("A compiled step") > 60) == is_repeated

@@ -11,6 +11,7 @@ from support.packages import make_wheel, stack_file
 
 STACK = 'packages = ["gadget"]\n[components.torch]\nversion = "2.13.0"\n[components.widget]\nversion = {}'
 SOURCE = "BREAKS = {}\nSECONDS = {}\n"
+TWO_MODELS = Path(__file__).parents[3] / "examples/first-week/models.py"
 
 
 @pytest.fixture
@@ -95,3 +96,23 @@ def test_set_changes_only_the_head_and_a_matrix_gives_both_sides(world):
 def test_a_request_without_two_sides_is_refused(world, arguments, message):
     done = world.run("pr", *arguments, *world.options)
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+def test_only_the_timed_jobs_of_pr_repeat_short_steps(world):
+    for package in ("numpy", "transformers"):
+        make_wheel("links", package, "1", {f"{package}.py": ""})
+    for name, version in (("mine", '"1"'), ("slow", '"3"')):
+        stack_file(STACK.format(version).replace('"gadget"', '"transformers==1"'), name)
+    jobs = ("--suite", TWO_MODELS, "--models", "Scorer", "--modes", "inference", "--stack", "slow")
+
+    # The stand-in for torch cannot run these jobs, but their plans are stored.
+    done = world.run("pr", "--base-stack", "mine", *jobs, "--out", "pr")
+    assert Path("pr").exists(), done.stderr
+    world.run("perf", *jobs, "--out", "perf")
+
+    def repeating(run):
+        planned = read_run(Path(run)).plan.jobs
+        return {(job.config.scenario, job.settings.repeats_short_steps) for job in planned}
+
+    assert repeating("pr") == {("accuracy", False), ("performance", True)}
+    assert repeating("perf") == {("performance", False)}

@@ -147,9 +147,10 @@ def launch(job: Job, environment: Environment) -> Launch:
     settings = job.settings_as(ModelSettings)
     options, recipe = settings.options, settings.recipe
     preload = [_PRELOAD[recipe.source].format(recipe.class_name)] if recipe.source in _PRELOAD else []
+    model = ModelParameters(to_json(recipe), job.config.dtype, job.config.mode, settings.repeats_short_steps)
     return Launch(
         job.config.scenario,
-        vars(ModelParameters(to_json(recipe), job.config.dtype, job.config.mode)) | vars(options),
+        vars(model) | vars(options),
         imports=("torch", *environment.imports),
         preload=tuple(preload),
         uses_inductor=options.backend == "inductor",

@@ -61,6 +61,7 @@ class ModelParameters(Record):
     """The fields of a `WorkerRecipe`."""
     dtype: str
     mode: str
+    repeats_short_steps: bool = False
 
     @property
     def training(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from dataclasses import dataclass
+from statistics import median
 from typing import Any, Callable
 
 import torch
@@ -36,6 +37,9 @@ from .timing_settings import apply_timing_settings, record_protocol
 
 _WARM_UP_STEPS = 5
 _TIMED_STEPS = 30
+# Thirty steps of some microseconds end before the process has reached its steady speed, and one disturbance
+# covers them all. Processes then differ by far more than the 5% that `pr` must tell.
+_REPEATED_SAMPLE_SECONDS = 0.015
 # The kernels are the same at any rate. At this one the weights stay put, so that the last timed step
 # can still be checked against the first eager one.
 _LEARNING_RATE = 1e-12
@@ -156,6 +160,22 @@ def _saved_state(side: Side) -> Buffers | Snapshot:
     return loaded.snapshot(device="cpu")
 
 
+def _least_sample_seconds(job: RunningJob, loaded: LoadedModel) -> float:
+    # So many steps could take a model that writes its state past the end of its own cache.
+    if ModelParameters.of(job.parameters).repeats_short_steps and not loaded.writes_state:
+        return _REPEATED_SAMPLE_SECONDS
+    return 0.0
+
+
+def _timed_pair(eager: Side, compiled: Side, least_seconds: float) -> tuple[float, float]:
+    """The milliseconds of an eager and a compiled step, as the medians of the pairs that fill this time."""
+    deadline = time.perf_counter() + least_seconds
+    pairs = [(eager.timed(), compiled.timed())]
+    while time.perf_counter() < deadline:
+        pairs.append((eager.timed(), compiled.timed()))
+    return 1e3 * median(pair[0] for pair in pairs), 1e3 * median(pair[1] for pair in pairs)
+
+
 def _measure(job: RunningJob, compiler: Compiler, eager: Side, compiled: Side) -> None:
     with blamed_as(EAGER_FAIL_TO_RUN):
         began = CpuUse.now()
@@ -181,10 +201,11 @@ def _measure(job: RunningJob, compiler: Compiler, eager: Side, compiled: Side) -
         measure("compression_ratio", eager_peak / compiled_peak, "x", "higher")
 
     compilations = compiler.compilations()
+    least_seconds = _least_sample_seconds(job, eager.step.loaded)
     kernel_times.keep_machine(job)
     with job.gpu_lock.alone():
         job.report.details.timed_on_cpus = sorted(os.sched_getaffinity(0))
-        pairs = [(1e3 * eager.timed(), 1e3 * compiled.timed()) for _ in range(_TIMED_STEPS)]
+        pairs = [_timed_pair(eager, compiled, least_seconds) for _ in range(_TIMED_STEPS)]
     if compiler.compilations() != compilations:
         raise Failure(FAIL_TO_RUN, "the model was compiled again while it was being timed")
     require_close_to_eager(compiled.sample(state), expected, variation)

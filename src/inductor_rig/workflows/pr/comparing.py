@@ -9,10 +9,11 @@ from inductor_rig.engine.queue import JobRequest
 from inductor_rig.files import write_atomically
 from inductor_rig.reporting.pr_comment import comment
 from inductor_rig.results.journal import read_run
-from inductor_rig.results.records import PERFORMANCE, Outcome, StatusClass, on_stack
+from inductor_rig.results.records import PERFORMANCE, Job, Outcome, StatusClass, on_stack
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan
 from inductor_rig.results.scope import Purpose
+from inductor_rig.results.settings import ModelSettings
 from inductor_rig.stacks.build_log import Say
 from inductor_rig.stacks.environment import Environment
 from inductor_rig.stacks.lock.locked import LockedStack
@@ -63,11 +64,18 @@ class PrSpec:
         plans = [make_plan(selection, targets) for selection in self.selections]
         if None in plans:
             return None
-        jobs = dict.fromkeys(job for plan in plans if plan for job in plan.jobs)
+        jobs = dict.fromkeys(_repeating_short_steps(job) for plan in plans if plan for job in plan.jobs)
         rules = self.spec.selection.rules
         both = tuple(on_stack(job, side) for side in (BASE, HEAD) for job in jobs)
         plan = Plan(both, "pr", rules, purpose=Purpose.PR)
         return within_budget(plan, self.spec.selection.budget, self.spec.resolved.resources)
+
+
+def _repeating_short_steps(job: Job) -> Job:
+    """The job as `pr` runs it. Only its two sides are compared, so they may leave upstream's protocol."""
+    if job.config.scenario == PERFORMANCE and isinstance(job.settings, ModelSettings):
+        return replace(job, settings=replace(job.settings, repeats_short_steps=True))
+    return job
 
 
 def validate_pr(
