@@ -9,6 +9,7 @@ from inductor_rig.results.journal import read_run
 from inductor_rig.results.records import Config, Job, Metric, Result
 from inductor_rig.results.rules import Rules
 from inductor_rig.results.runs import Plan, Run
+from inductor_rig.workflows.pr.comparing import _most_rounds
 from inductor_rig.workflows.pr.directives import PrDirectives, directives_in
 from support.packages import project
 
@@ -77,6 +78,16 @@ def test_one_lucky_run_does_not_excuse_a_slowdown():
     assert (gate_report.exit_code, gate_report.timings[0].ratio) == (4, 1.3)
 
 
+@pytest.mark.parametrize(("seconds", "rounds"), [(1, 30), (3, 10)])
+def test_only_a_quick_job_gets_more_than_ten_rounds(seconds, rounds):
+    sides = [
+        Job(Config(side, "s", "float32", "inference", "cpu", "performance"), "m") for side in ("base", "head")
+    ]
+    results = tuple(Result(job, "pass", started=1, finished=1 + seconds) for job in sides * 10)
+
+    assert _most_rounds(*Run(Path(), Plan(tuple(sides)), results).outcomes) == rounds
+
+
 @pytest.mark.heavy
 @pytest.mark.alone
 def test_a_commit_against_itself_is_green_19_times_in_20(world):
@@ -120,7 +131,7 @@ def test_only_the_first_line_of_each_kind_counts():
         directives_in("RUN_INDUCTOR: ,")
 
 
-@pytest.mark.parametrize(("breaks", "code", "rounds"), [([], 5, 10), (["Second"], 4, 3)])
+@pytest.mark.parametrize(("breaks", "code", "rounds"), [([], 5, 30), (["Second"], 4, 3)])
 def test_a_job_that_is_too_noisy_to_tell_is_incomplete_and_does_not_hold_up_a_failure(
     quick_world, tmp_path, breaks, code, rounds
 ):

@@ -36,7 +36,9 @@ from inductor_rig.workflows.run_session import RunSession
 
 BASE, HEAD = "base", "head"
 COMMENT = "comment.md"
-_ROUNDS_TO_CONDEMN, _MOST_ROUNDS = 5, 10
+_ROUNDS_TO_CONDEMN, _MOST_ROUNDS_OF_LONG_JOB, _MOST_ROUNDS = 5, 10, 30
+_LONG_JOB_SECONDS = 60
+"""A job is long once its rounds have taken this much on both sides together."""
 
 
 @dataclass(frozen=True)
@@ -177,10 +179,18 @@ def _newly_fails(base: Outcome, head: Outcome) -> bool:
     return (base.result.status_class, head.result.status_class) == (StatusClass.PASSED, StatusClass.FAILED)
 
 
+def _most_rounds(base: Outcome, head: Outcome) -> int:
+    """How many rounds a noisy job may have. One stall of the host takes more than ten to outweigh."""
+    seconds = sum(attempt.seconds for side in (base, head) for attempt in side.attempts)
+    if seconds >= _LONG_JOB_SECONDS:
+        return _MOST_ROUNDS_OF_LONG_JOB
+    return _MOST_ROUNDS
+
+
 def _needs_more(base: Outcome, head: Outcome, plan: Plan, is_red: bool) -> bool:
     """Whether a job must be timed on both sides once more. A red verdict does not wait for a noisy timing."""
     runs = min(len(base.counted_attempts), len(head.counted_attempts))
-    if head.job.config.scenario != PERFORMANCE or runs >= _MOST_ROUNDS:
+    if head.job.config.scenario != PERFORMANCE or runs >= _most_rounds(base, head):
         return False
     if any(
         side.attempts and side.result.status_class in (StatusClass.FAILED, StatusClass.SKIPPED)
