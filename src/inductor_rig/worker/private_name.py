@@ -100,7 +100,20 @@ class PrivateName:
         return patches.wrapped(self.path, wrapper)
 
     def absence(self) -> str:
+        """Why it cannot be had."""
+        if package := self._missing_package():
+            return f"{self.module} needs the package {package}, which is not installed"
         return f"torch {sys.modules['torch'].__version__} has no {self.dotted}"
+
+    def _missing_package(self) -> str:
+        """A package other than torch that its module fails to import, or an empty string."""
+        try:
+            importlib.import_module(self.module)
+        except ImportError as error:
+            is_outside_torch = (error.name or "torch").partition(".")[0] != "torch"
+            if isinstance(error, ModuleNotFoundError) and is_outside_torch:
+                return str(error.name)
+        return ""
 
     def missing(self) -> Iterator[str]:
         """Yields its own name, or those of its attributes, where this torch should have them and does not."""

@@ -58,6 +58,17 @@ def test_the_tests_of_inductor_and_triton_come_from_the_stacks_own_commits(
     assert intels["configs"][0]["statuses"] == {"pass": 1, "collection_error": 12}
 
 
+def test_opinfo_without_a_package_that_it_needs_is_incomplete_and_names_it(rig, cpu_stack_with, torch_home):
+    with_pytest_alone = cpu_stack_with("bench", "triton_interpreter")
+    options = ("--plan", "opinfo", "--python", with_pytest_alone, "--gpus", "none", "--out", "run")
+
+    done = rig("unit-tests", *options, INDUCTOR_RIG_HOME=str(torch_home))
+
+    [result] = results_by("run").values()
+    assert (done.returncode, result.status) == (5, "infra_error"), done.stdout
+    assert result.reason.endswith("needs the package expecttest, which is not installed")
+
+
 def test_opinfo_passes_sound_operators_and_fails_a_wrong_lowering(
     rig, cpu_stack_with, torch_home, monkeypatch
 ):

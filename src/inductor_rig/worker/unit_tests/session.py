@@ -73,6 +73,12 @@ class _FileSession(Plugin):
         self._items: dict[str, Any] = {}
         self._reports: list[Any] = []
         self._error: BaseException | None = None
+        self._own_failures: dict[str, Failure] = {}
+        """By node id, where the worker's own code has failed with a status, as OpInfo's collection may."""
+
+    def pytest_exception_interact(self, node: Any, call: Any) -> None:
+        if isinstance(call.excinfo.value, Failure):
+            self._own_failures[node.nodeid] = call.excinfo.value
 
     def pytest_runtestloop(self, session: Any) -> bool:
         self.has_begun = True
@@ -127,6 +133,8 @@ class _FileSession(Plugin):
             other = node_in(self._file, uncollected)
             if f"{node}::".startswith(f"{other}::") or other.startswith(f"{node}::"):
                 print(report.longreprtext)
+                if failure := self._own_failures.get(uncollected):
+                    return failure.status, failure.reason
                 return TEST_SKIPPED if report.skipped else COLLECTION_ERROR, reason_of(report)
         if not self._reports:
             return COLLECTION_ERROR, "pytest no longer collects it"
