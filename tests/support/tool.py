@@ -9,6 +9,7 @@ import pkgutil
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -26,7 +27,10 @@ _FIRST_VARIABLES = dict(os.environ)
 def run_tool(arguments, variables=None, folder=None, timeout=600, command=COMMAND):
     """What `subprocess.run` gives for it. `command` may be `support.simulated.COMMAND` instead."""
     arguments, variables = list(map(str, arguments)), os.environ | (variables or {})
-    if _read_at_start(variables) != _read_at_start(_FIRST_VARIABLES) or current_folder() is None:
+    # A fork server runs one command at a time, so threads cannot share it.
+    is_in_thread = threading.current_thread() is not threading.main_thread()
+    starts_differently = _read_at_start(variables) != _read_at_start(_FIRST_VARIABLES)
+    if is_in_thread or starts_differently or current_folder() is None:
         return subprocess.run(
             [*command, *arguments], capture_output=True, text=True, timeout=timeout, env=variables, cwd=folder
         )
